@@ -1,0 +1,62 @@
+package watermark
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+// Config configures a [Tracker].
+type Config struct {
+	// Brokers are the addresses by which to find the cluster. Required.
+	Brokers []string
+
+	// OverwriteSaramaConfig supplies TLS, SASL, a dialer and network timeouts.
+	// The tracker copies it, and adds "-headgate" to its client ID.
+	OverwriteSaramaConfig *sarama.Config
+
+	// MaxAge is how long after it was requested a reading can release a message.
+	// The default is 5 s.
+	MaxAge time.Duration
+
+	// Timeout bounds each request, with the connection and login that it may
+	// need. It must be below MaxAge. The default is 2 s, or half of a shorter MaxAge.
+	Timeout time.Duration
+
+	// MaxReadsPerSecond caps the readings of each group. The default is 100.
+	MaxReadsPerSecond int
+}
+
+func (c *Config) setDefaults() {
+	c.MaxAge = cmp.Or(c.MaxAge, 5*time.Second)
+	c.Timeout = cmp.Or(c.Timeout, min(2*time.Second, c.MaxAge/2))
+	c.MaxReadsPerSecond = cmp.Or(c.MaxReadsPerSecond, 100)
+}
+
+// Validate reports the first mistake in the config. Zero values stand for their defaults.
+func (c Config) Validate() error {
+	c.setDefaults()
+	switch {
+	case len(c.Brokers) == 0:
+		return errors.New("no brokers: set Brokers")
+	case c.MaxAge < 0:
+		return fmt.Errorf("MaxAge is negative (%s): leave it zero for the default", c.MaxAge)
+	case c.Timeout < 0:
+		return fmt.Errorf("negative Timeout (%s): leave it zero for the default", c.Timeout)
+	case c.MaxReadsPerSecond < 0:
+		return fmt.Errorf("MaxReadsPerSecond is negative (%d): leave it zero for the default", c.MaxReadsPerSecond)
+	case c.Timeout >= c.MaxAge:
+		return fmt.Errorf("a reading could arrive too old to use: set Timeout (%s) below MaxAge (%s)", c.Timeout, c.MaxAge)
+	case c.MaxAge.Seconds()*float64(c.MaxReadsPerSecond) < 2:
+		return fmt.Errorf("readings would expire before the next is taken: raise MaxAge (%s) or MaxReadsPerSecond (%d)", c.MaxAge, c.MaxReadsPerSecond)
+	}
+	for _, broker := range c.Brokers {
+		if err := validName("broker address", broker); err != nil {
+			return err
+		}
+	}
+	return nil
+}

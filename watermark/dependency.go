@@ -1,0 +1,111 @@
+package watermark
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/headgate/headgate/watermark/internal/core"
+)
+
+// Position is where a message lies in Kafka.
+type Position struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Offset    int64  `json:"offset"`
+}
+
+// Dependency is a consumer group that must have handled a topic's messages first.
+type Dependency struct {
+	// Topic is the topic whose messages are held.
+	Topic string `json:"topic"`
+
+	// Group must have committed past the message.
+	Group string `json:"group"`
+
+	// Origin, if set, is the topic that Group reads, and that Topic is made
+	// from. Group must have passed all that Origin held when the message was
+	// written. Set to Topic, it is a barrier over all partitions.
+	Origin string `json:"origin,omitempty"`
+
+	// Then follows what Group writes. Each stage must have passed all that the
+	// one before derived from the message. That holds if each stage commits
+	// only once its output has been acknowledged with acks=all.
+	Then []Stage `json:"then,omitempty"`
+}
+
+// Stage is a derived topic and the group that reads it.
+type Stage struct {
+	Topic string `json:"topic"`
+	Group string `json:"group"`
+}
+
+// Validate reports why the dependency could never release a message.
+func (d Dependency) Validate() error {
+	err := validName("topic", d.Topic)
+	stages := d.stages()
+	for i, s := range stages {
+		err = cmp.Or(err, validName("topic", s.Topic), validName("group", s.Group))
+		if err == nil && slices.Contains(stages[:i], s) {
+			err = fmt.Errorf("group %q is on topic %q twice, and a loop can't be gated through: name each stage once", s.Group, s.Topic)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("dependency %q on topic %q: %w", d, d.Topic, err)
+	}
+	return nil
+}
+
+// Groups returns the group of each stage, in order.
+func (d Dependency) Groups() []string {
+	groups := []string{d.Group}
+	for _, s := range d.Then {
+		groups = append(groups, s.Group)
+	}
+	return groups
+}
+
+// String names the dependency in logs and metrics: "graph" if it is direct, and
+// for example "extractor > graph@edges" or "graph@payments" if not.
+func (d Dependency) String() string {
+	name := d.Group
+	if d.Origin != "" {
+		name += "@" + d.Origin
+	}
+	for _, s := range d.Then {
+		name += " > " + s.Group + "@" + s.Topic
+	}
+	return name
+}
+
+func (d Dependency) stages() []core.Stage {
+	stages := []core.Stage{{Topic: cmp.Or(d.Origin, d.Topic), Group: d.Group}}
+	for _, s := range d.Then {
+		stages = append(stages, core.Stage(s))
+	}
+	return stages
+}
+
+func (d Dependency) equal(e Dependency) bool {
+	return d.Topic == e.Topic && d.Group == e.Group && d.Origin == e.Origin && slices.Equal(d.Then, e.Then)
+}
+
+func (d Dependency) clone() Dependency {
+	d.Then = slices.Clone(d.Then)
+	return d
+}
+
+func validName(kind, name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("a %s is empty: give its name", kind)
+	case name != strings.TrimSpace(name):
+		return fmt.Errorf("%s %q has space around it: trim it", kind, name)
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return fmt.Errorf("%s %q has a character that isn't text: remove it", kind, name)
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package core
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	// Surveys go to each broker in turn, so of two in a row at least one shows
+	// that a broker has been fenced. Two must fit well within two seconds.
+	surveyEvery = 750 * time.Millisecond
+	// Brokers learn of a new topic or partition one by one, so a message from
+	// one that we don't know speeds the surveys up for a moment.
+	surveyHurried = 50 * time.Millisecond
+	hurryFor      = time.Second
+)
+
+type topic struct {
+	name        string
+	id          [16]byte
+	partitions  int // Falls only when the topic is replaced.
+	describedAt time.Time
+	fault       *Fault
+	ledgers     []*ledger
+	routes      []*Route // Those that hold it, or have it in a stage.
+}
+
+// TopicInfo is what a broker says of a topic.
+type TopicInfo struct {
+	ID         [16]byte // Zero before Kafka 2.8.
+	Partitions int
+	Err        error
+}
+
+// Survey is the job that asks which brokers, topics and partitions there are.
+type Survey struct {
+	Bell Bell
+
+	board     *Board
+	askedAt   time.Time
+	hurriedAt time.Time
+	newTopic  bool
+}
+
+// Due returns when to survey next.
+func (s *Survey) Due(time.Time) time.Time {
+	switch {
+	case len(s.board.topics) == 0:
+		return Never
+	case s.newTopic:
+		return s.askedAt
+	case s.askedAt.Before(s.hurriedAt.Add(hurryFor)):
+		return s.askedAt.Add(surveyHurried)
+	}
+	return s.askedAt.Add(surveyEvery)
+}
+
+// Begin returns the topics to ask about. The answer goes to Board.Described.
+func (s *Survey) Begin(now time.Time) []string {
+	s.askedAt, s.newTopic = now, false
+	return slices.Collect(maps.Keys(s.board.topics))
+}
+
+// hurry is rationed, since a partition that doesn't exist may be asked for forever.
+func (s *Survey) hurry(now time.Time) {
+	if now.Sub(s.hurriedAt) > 10*hurryFor {
+		s.hurriedAt = now
+		s.Bell.Ring()
+	}
+}
+
+// Described takes a broker's word on a topic.
+func (b *Board) Described(name string, info TopicInfo, askedAt, now time.Time) {
+	t := b.topics[name]
+	if b.void(askedAt) || askedAt.Before(t.describedAt) {
+		return
+	}
+	fault := faultOf(info.Err)
+	if fault != nil && fault.State != TopicMissing && fault.State != NotAuthorized && t.partitions > 0 {
+		return // No news of the topic. The readings tell whether Kafka answers.
+	}
+	if fault == nil {
+		wasMissing := t.fault != nil && t.fault.State == TopicMissing
+		if t.partitions > 0 && (info.ID != t.id || wasMissing && info.ID == [16]byte{}) {
+			t.forget()
+			b.voidAt = now
+		}
+		t.id = info.ID
+		t.partitions = max(t.partitions, info.Partitions)
+		for _, l := range t.ledgers {
+			l.grow(now)
+		}
+	}
+	t.describedAt, t.fault = askedAt, fault
+	settle(t.routes, now)
+}
+
+// forget drops all that was known of an earlier topic with the same name.
+func (t *topic) forget() {
+	t.partitions = 0
+	for _, l := range t.ledgers {
+		l.cells, l.broken = nil, 0
+	}
+	for _, r := range t.routes {
+		r.reset()
+		for _, k := range r.links {
+			if k.topic == t {
+				k.ends, k.tails = nil, nil
+			}
+		}
+	}
+}
+
+func (b *Board) topic(name string) *topic {
+	if b.topics[name] == nil {
+		b.topics[name] = &topic{name: name}
+		b.Survey.newTopic = true
+		b.Survey.Bell.Ring()
+	}
+	return b.topics[name]
+}

@@ -1,0 +1,105 @@
+package watermark
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/headgate/headgate/watermark/internal/core"
+)
+
+// State says why a dependency holds a partition. Later releases may add states.
+type State string
+
+// The states. docs/runbook.md has the causes of each, and what to do.
+const (
+	// StateClear means that the dependency is in good order and holds nothing.
+	StateClear = State(core.Clear)
+	// StateAwaitingReading means that a first or a fresh reading is on its way.
+	StateAwaitingReading = State(core.Unread)
+	// StateBehind means that the group has not committed far enough yet.
+	StateBehind = State(core.Behind)
+	// StateStalled means that it has held a message for 30 s with no commit on that partition.
+	StateStalled = State(core.Stalled)
+	// StateRewound means that its commit fell, and is not back where it was.
+	StateRewound = State(core.Rewound)
+	// StateNeverCommitted means that Kafka has no commit of the group on the partition.
+	StateNeverCommitted = State(core.NeverCommitted)
+	// StateBeyondEnd means that the commit lay beyond the partition's end, and is not believed until it changes.
+	StateBeyondEnd = State(core.BeyondEnd)
+	// StateOpenTransaction means that a stage's group waits for a transaction on its topic to end.
+	StateOpenTransaction = State(core.OpenTransaction)
+	// StateDeletedUnread means that a stage's topic has lost offsets which its group had not passed.
+	StateDeletedUnread = State(core.DeletedUnread)
+	// StateTopicMissing means that the topic or the partition doesn't exist.
+	StateTopicMissing = State(core.TopicMissing)
+	// StateLoginFailed means that SASL or the check of a TLS certificate failed.
+	StateLoginFailed = State(core.LoginFailed)
+	// StateNotAuthorized means that the tracker lacks the right that the detail names.
+	StateNotAuthorized = State(core.NotAuthorized)
+	// StateUnreachable means that Kafka gives no usable answer.
+	StateUnreachable = State(core.Unreachable)
+	// StateClosed means that the tracker is closed.
+	StateClosed = State(core.Closed)
+)
+
+// ordinary reports whether a healthy system passes through the state every day.
+func (s State) ordinary() bool {
+	return s == StateClear || s == StateAwaitingReading || s == StateBehind || s == StateOpenTransaction
+}
+
+// Standing is where one dependency stands on one partition. An offset is -1 where there is none.
+type Standing struct {
+	Dependency Dependency `json:"dependency"`
+	State      State      `json:"state"`
+	// Detail has Kafka's error, the missing right or the like, if the state has more to say.
+	Detail string `json:"detail,omitempty"`
+	// Holding means that it holds a message. A waived dependency never does.
+	Holding bool `json:"holding"`
+	Waived  bool `json:"waived"`
+	// Watermark is the first offset on the held partition that this dependency would hold.
+	Watermark int64 `json:"watermark"`
+
+	// Stage and Partition are what the state and the rest are about. On a chain
+	// they name the stage that is holding, and a partition of that stage's topic.
+	Stage     Stage `json:"stage"`
+	Partition int32 `json:"partition"`
+	// Committed is the group's offset in the latest reading, believed or not.
+	Committed int64 `json:"committed"`
+	// Needed is the offset that it must commit for the message to go.
+	Needed int64 `json:"needed"`
+	// ReadingAge is the time since the latest good reading was requested, or zero before the first.
+	ReadingAge time.Duration `json:"reading_age_ns"`
+}
+
+// String gives the standing in one line.
+func (s Standing) String() string {
+	line := fmt.Sprintf("group %q on topic %q partition %d (%s", s.Stage.Group, s.Stage.Topic, s.Partition, s.State)
+	if s.Needed >= 0 {
+		line += fmt.Sprintf(", needs %d", s.Needed)
+	}
+	if s.Committed >= 0 {
+		line += fmt.Sprintf(", committed %d", s.Committed)
+	}
+	if s.Detail != "" {
+		line += ": " + s.Detail
+	}
+	return line + ")"
+}
+
+// standing puts a verdict on the held partition p into public form. The caller holds the lock.
+func (e *entry) standing(v core.Verdict, p int32, now time.Time) Standing {
+	s := Standing{
+		Dependency: e.clone(), State: State(v.State), Waived: e.waived, Watermark: e.route.Watermark(p, now),
+		Stage: Stage(v.Stage), Partition: v.Partition, Committed: v.Committed, Needed: core.None,
+	}
+	if v.Needed > 0 {
+		s.Needed = v.Needed
+	}
+	if v.Err != nil {
+		s.Detail = v.Err.Error()
+	}
+	if !v.ReadAt.IsZero() {
+		s.ReadingAge = now.Sub(v.ReadAt)
+	}
+	return s
+}

@@ -1,0 +1,151 @@
+package watermark
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/watermark/internal/core"
+)
+
+// Status is a snapshot of a gate. It shares no memory with it.
+type Status struct {
+	Name string    `json:"name"`
+	Time time.Time `json:"time"`
+	// Partitions has every partition of every covered topic, in order, whether
+	// or not this process consumes it. A topic with none known shows partition 0.
+	Partitions []PartitionStatus `json:"partitions"`
+	// Totals has one element for each topic and dependency.
+	Totals []Totals `json:"totals"`
+	// Groups has one element for each group that the gate depends on.
+	Groups []GroupTotals `json:"groups"`
+}
+
+// PartitionStatus is how a gate stands on one partition.
+type PartitionStatus struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Watermark is the least among the dependencies that aren't waived. It is
+	// -1 if any of those has none, or if all are waived.
+	Watermark int64 `json:"watermark"`
+	// Held has the messages that are held now, the longest held first.
+	Held []HeldMessage `json:"held"`
+	// Dependencies are in the order of the config. One that holds several
+	// messages is shown as it stands for the longest held.
+	Dependencies []Standing `json:"dependencies"`
+}
+
+// HeldMessage is a message that is held now.
+type HeldMessage struct {
+	Offset int64     `json:"offset"`
+	Since  time.Time `json:"since"`
+}
+
+// Totals counts what one dependency has done since its gate was made.
+type Totals struct {
+	Dependency Dependency `json:"dependency"`
+	// Holds counts the ended holds whose last blocker it was, and HeldFor sums them.
+	Holds   uint64        `json:"holds"`
+	HeldFor time.Duration `json:"held_for_ns"`
+	// HoldBuckets is a cumulative histogram of those holds.
+	HoldBuckets []Bucket `json:"hold_buckets"`
+	// EarlyWaived and EarlyStale count the deliveries that went early with it first in Early.Behind.
+	EarlyWaived uint64 `json:"early_waived"`
+	EarlyStale  uint64 `json:"early_stale"`
+}
+
+// Bucket counts the holds that lasted UpTo or less.
+type Bucket struct {
+	UpTo  time.Duration `json:"up_to_ns"`
+	Holds uint64        `json:"holds"`
+}
+
+// GroupTotals counts the tracker's readings of a group, for all of its gates together.
+type GroupTotals struct {
+	Group    string `json:"group"`
+	Readings uint64 `json:"readings"`
+	// Errors counts the readings that failed, in whole or for a partition.
+	Errors uint64 `json:"errors"`
+}
+
+func newTotals() Totals {
+	var t Totals
+	for _, ms := range []time.Duration{5, 25, 100, 250, 500, 1000, 2500, 5000, 15_000, 60_000, 300_000, 1_800_000} {
+		t.HoldBuckets = append(t.HoldBuckets, Bucket{UpTo: ms * time.Millisecond})
+	}
+	return t
+}
+
+func (t *Totals) held(d time.Duration) {
+	t.Holds++
+	t.HeldFor += d
+	for i := range t.HoldBuckets {
+		if d <= t.HoldBuckets[i].UpTo {
+			t.HoldBuckets[i].Holds++
+		}
+	}
+}
+
+// Status returns a snapshot. It asks Kafka nothing.
+func (w *Watch) Status() Status {
+	w.tracker.mu.Lock()
+	defer w.tracker.mu.Unlock()
+	status := Status{Name: w.config.Name, Time: time.Now(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
+
+	held := map[string]map[int32][]*hold{}
+	for _, h := range w.oldestFirst() {
+		if held[h.cursor.topic] == nil {
+			held[h.cursor.topic] = map[int32][]*hold{}
+		}
+		held[h.cursor.topic][h.Partition] = append(held[h.cursor.topic][h.Partition], h)
+	}
+	for _, topic := range slices.Sorted(maps.Keys(w.entries)) {
+		entries := w.entries[topic]
+		partitions := slices.Collect(maps.Keys(held[topic]))
+		for p := range int32(max(entries[0].route.Partitions(), 1)) {
+			partitions = append(partitions, p)
+		}
+		slices.Sort(partitions)
+		for _, p := range slices.Compact(partitions) {
+			status.Partitions = append(status.Partitions, partitionStatus(entries, p, held[topic][p], status.Time))
+		}
+		for _, e := range entries {
+			totals := e.totals
+			totals.Dependency, totals.HoldBuckets = e.clone(), slices.Clone(totals.HoldBuckets)
+			status.Totals = append(status.Totals, totals)
+			for _, g := range e.route.Groups() {
+				if counts := (GroupTotals{g.Name, g.Readings, g.Errors}); !slices.Contains(status.Groups, counts) {
+					status.Groups = append(status.Groups, counts)
+				}
+			}
+		}
+	}
+	return status
+}
+
+func (w *Watch) oldestFirst() []*hold {
+	return slices.SortedFunc(maps.Keys(w.holds), func(a, b *hold) int { return a.Since.Compare(b.Since) })
+}
+
+func partitionStatus(entries []*entry, p int32, holds []*hold, now time.Time) PartitionStatus {
+	status := PartitionStatus{Topic: entries[0].Topic, Partition: p, Watermark: core.None, Held: []HeldMessage{}}
+	for _, h := range holds {
+		status.Held = append(status.Held, HeldMessage{h.Offset, h.Since})
+	}
+	enforced := false
+	for _, e := range entries {
+		s := e.standing(e.route.Judge(core.Query{Partition: p, Offset: core.None, Since: now}, now), p, now)
+		for _, h := range holds {
+			if v := e.route.Judge(h.Query, now); v.State != core.Clear {
+				s = e.standing(v, p, now)
+				s.Holding = !e.waived
+				break
+			}
+		}
+		if !e.waived && (!enforced || s.Watermark < status.Watermark) {
+			status.Watermark, enforced = s.Watermark, true
+		}
+		status.Dependencies = append(status.Dependencies, s)
+	}
+	return status
+}
