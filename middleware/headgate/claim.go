@@ -1,0 +1,118 @@
+package headgate
+
+import (
+	"context"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// tracer is the one hook that watermill-kafka has into a group's claims. It goes around the user's own.
+type tracer struct {
+	kafka.SaramaTracer
+
+	subscription *subscription
+}
+
+func (t tracer) WrapConsumerGroupHandler(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
+	return claimHandler{t.SaramaTracer.WrapConsumerGroupHandler(drainingHandler{h}), t.subscription}
+}
+
+func usersTracer(config kafka.SubscriberConfig) kafka.SaramaTracer {
+	switch {
+	case config.Tracer != nil:
+		return config.Tracer
+	case config.OTELEnabled: //nolint:staticcheck // Deprecated, but it still works with no gate.
+		return kafka.NewOTELSaramaTracer()
+	}
+	return noTracer{}
+}
+
+type noTracer struct{}
+
+func (noTracer) WrapConsumer(c sarama.Consumer) sarama.Consumer { return c }
+func (noTracer) WrapPartitionConsumer(c sarama.PartitionConsumer) sarama.PartitionConsumer {
+	return c
+}
+func (noTracer) WrapConsumerGroupHandler(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
+	return h
+}
+func (noTracer) WrapSyncProducer(_ *sarama.Config, p sarama.SyncProducer) sarama.SyncProducer {
+	return p
+}
+
+// drainingHandler takes what Watermill leaves in a claim, or a tracer that
+// forwards messages, as otelsarama does, would leak a goroutine at each rebalance.
+type drainingHandler struct{ sarama.ConsumerGroupHandler }
+
+func (h drainingHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
+	defer func() {
+		go func(left <-chan *sarama.ConsumerMessage) {
+			for range left {
+			}
+		}(c.Messages())
+	}()
+	return h.ConsumerGroupHandler.ConsumeClaim(sess, c)
+}
+
+type claimHandler struct {
+	sarama.ConsumerGroupHandler
+
+	subscription *subscription
+}
+
+func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
+	s := h.subscription
+	owned, revoke := context.WithCancel(sess.Context())
+	q := newQueue(sess, c)
+	go func() {
+		q.fill(owned)
+		revoke()
+		close(q.out)
+	}()
+	defer func() {
+		revoke()
+		for range q.out { // Until fill has let go of the claim.
+		}
+	}()
+
+	if c.InitialOffset() < 0 && !s.start.settle(owned, sess, c, q.first) {
+		return nil
+	}
+
+	// Watermill waits for an ack whatever happens to the partition, and marks the
+	// message unless its session has ended. So it gets a session that ends when we
+	// give a message up, and not before: one that is in the handler at a rebalance
+	// is still marked, and isn't handled twice.
+	marking, stopMarking := context.WithCancel(context.WithoutCancel(sess.Context()))
+	defer stopMarking()
+	s.newLane(owned, c.Partition(), func(msg *message.Message) {
+		stopMarking()
+		msg.Ack()
+	})
+	return h.ConsumerGroupHandler.ConsumeClaim(session{sess, marking}, claim{c, q.out})
+}
+
+type session struct {
+	sarama.ConsumerGroupSession
+
+	marking context.Context
+}
+
+func (s session) Context() context.Context { return s.marking }
+
+// MarkMessage checks again, since the user's tracer may show Watermill another context.
+func (s session) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
+	if s.marking.Err() == nil {
+		s.ConsumerGroupSession.MarkMessage(msg, metadata)
+	}
+}
+
+type claim struct {
+	sarama.ConsumerGroupClaim
+
+	messages <-chan *sarama.ConsumerMessage
+}
+
+func (c claim) Messages() <-chan *sarama.ConsumerMessage { return c.messages }

@@ -1,0 +1,134 @@
+// Package headgate holds each Kafka message of a Watermill service until other
+// consumer groups have committed past it.
+//
+// A [Gate] has two forms, and either is enough to never release early.
+// [Gate.Middleware] is one line on a router. [Gate.NewSubscriber] takes the place
+// of kafka.NewSubscriber, and holds messages before the router has them, which
+// keeps rebalances quick and leaves the order of middleware free.
+package headgate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+type (
+	// Status is a snapshot of a gate.
+	Status = watermark.Status
+	// Hold is a wait that has ended.
+	Hold = watermark.Hold
+	// Early describes a message that went before its dependencies were known to be past it.
+	Early = watermark.Early
+)
+
+// Config configures a [Gate].
+type Config struct {
+	// Tracker takes the readings. Required. One serves every gate in a process.
+	Tracker *watermark.Tracker
+
+	// Groups are dependencies on every topic that reaches the gate.
+	Groups []string
+
+	// Dependencies are given topic by topic, in place of Groups.
+	Dependencies []watermark.Dependency
+
+	// Ungated lists the topics that pass freely. Any other topic that has no dependency is an error.
+	Ungated []string
+
+	// Name tells gates apart in logs, status and metrics. The default is "default".
+	Name string
+
+	// Waived lists the groups that start out as after [Gate.Waive].
+	Waived []string
+
+	// ReleaseStaleAfter, if set, lets a message go early once its record's
+	// timestamp is that old, and at the latest that long after it arrived. An old
+	// message still waits for the first reading. See [EarlyFromCtx].
+	ReleaseStaleAfter time.Duration
+
+	// OnHoldEnd, if set, is called after each hold, with the message's context
+	// and with no lock held. The message waits for it, and calls for different
+	// partitions may overlap.
+	OnHoldEnd func(context.Context, Hold)
+
+	// Position, if set, tells the middleware where a message lies in Kafka, in
+	// place of what watermill-kafka puts in its context. For tests on gochannel,
+	// use headgatetest.Position.
+	Position func(*message.Message) (watermark.Position, bool)
+}
+
+func (c Config) watchConfig() watermark.WatchConfig {
+	return watermark.WatchConfig{
+		Name: cmp.Or(c.Name, "default"), Groups: c.Groups, Dependencies: c.Dependencies,
+		Waived: c.Waived, ReleaseStaleAfter: c.ReleaseStaleAfter, OnHoldEnd: c.OnHoldEnd,
+	}
+}
+
+// Validate reports the first mistake in the config.
+func (c Config) Validate() error {
+	if c.Tracker == nil {
+		return errors.New("no tracker: set Tracker to one from watermark.NewTracker")
+	}
+	for _, topic := range c.Ungated {
+		if topic == "" || topic != strings.TrimSpace(topic) {
+			return fmt.Errorf("topic %q in Ungated is empty or has space around it: give its exact name", topic)
+		}
+		if slices.ContainsFunc(c.Dependencies, func(d watermark.Dependency) bool { return d.Topic == topic }) {
+			return fmt.Errorf("topic %q is in both Dependencies and Ungated: remove it from one", topic)
+		}
+	}
+	return c.watchConfig().Validate()
+}
+
+// Gate holds messages until their dependencies have committed past them. It
+// needs no closing, and is safe for concurrent use.
+type Gate struct {
+	watch    *watermark.Watch
+	groups   []string // Of every dependency and stage.
+	ungated  []string
+	position func(*message.Message) (watermark.Position, bool)
+}
+
+// New returns a gate. The logger may be nil.
+func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
+	if err := config.Validate(); err != nil {
+		return nil, fmt.Errorf("invalid gate config: %w", err)
+	}
+	watch, err := config.Tracker.NewWatch(config.watchConfig(), logger)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a gate: %w", err)
+	}
+	g := &Gate{watch: watch, groups: slices.Clone(config.Groups), ungated: slices.Clone(config.Ungated), position: config.Position}
+	for _, d := range config.Dependencies {
+		g.groups = append(g.groups, d.Groups()...)
+	}
+	if g.position == nil {
+		g.position = kafkaPosition
+	}
+	return g, nil
+}
+
+// Status returns a snapshot of the gate. It asks Kafka nothing.
+func (g *Gate) Status() Status { return g.watch.Status() }
+
+// Waive stops every dependency that has the group, in any stage, from holding
+// messages. It is still read and shown, and each message that passes it is marked
+// and counted. It fails if the gate doesn't depend on the group.
+func (g *Gate) Waive(group string) error { return g.watch.Waive(group) }
+
+// Enforce undoes [Gate.Waive], from the next delivery on.
+func (g *Gate) Enforce(group string) error { return g.watch.Enforce(group) }
+
+func errUncovered(err error) error {
+	return fmt.Errorf("%w: %w; or list it in Ungated to let it pass", watermark.ErrHeld, err)
+}

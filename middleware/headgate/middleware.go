@@ -1,0 +1,95 @@
+package headgate
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+// Middleware holds each message before the handler, and so before the ack. Every
+// error of its own matches watermark.ErrHeld.
+//
+// Add it before Timeout, PoisonQueue and InstantAck, which would otherwise take
+// a hold for the handler's work, and start a new group at the oldest offset. A
+// rebalance waits for held messages. [Gate.NewSubscriber] has none of these limits.
+func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
+	// A router calls Middleware once for each handler, so these are one subscription's.
+	cursors := &cursors{gate: g, byLane: map[laneKey]*watermark.Cursor{}}
+
+	return func(msg *message.Message) ([]*message.Message, error) {
+		ctx := msg.Context()
+		position, ok := g.position(msg)
+		if !ok {
+			position.Topic = message.SubscribeTopicFromCtx(ctx)
+		}
+		// A second wait could lose the message: InstantAck may have acked it by now.
+		if topic, admitted := ctx.Value(admittedKey{g}).(string); admitted && (topic == position.Topic || position.Topic == "") {
+			return h(msg)
+		}
+		if slices.Contains(g.ungated, position.Topic) {
+			return h(msg)
+		}
+		if !ok {
+			return nil, fmt.Errorf("%w: message %q from topic %q has no Kafka position: consume it with watermill-kafka on a router "+
+				"and keep its context, set Config.Position, or list the topic in Ungated", watermark.ErrHeld, msg.UUID, position.Topic)
+		}
+
+		cursor, err := cursors.get(laneKey{message.HandlerNameFromCtx(ctx), position.Topic, position.Partition})
+		if err != nil {
+			return nil, err
+		}
+		delivery, passed := cursor.Arrive(position.Offset)
+		if passed {
+			return h(msg)
+		}
+		timestamp, _ := kafka.MessageTimestampFromCtx(ctx)
+		early, err := delivery.Wait(ctx, timestamp)
+		if err != nil {
+			return nil, err
+		}
+		if early != nil {
+			msg.SetContext(withEarly(ctx, *early))
+			defer msg.SetContext(ctx) // A Retry outside the gate has each attempt judged anew.
+		}
+		return h(msg)
+	}
+}
+
+func kafkaPosition(msg *message.Message) (watermark.Position, bool) {
+	ctx := msg.Context()
+	topic := message.SubscribeTopicFromCtx(ctx)
+	partition, hasPartition := kafka.MessagePartitionFromCtx(ctx)
+	offset, hasOffset := kafka.MessagePartitionOffsetFromCtx(ctx)
+	return watermark.Position{Topic: topic, Partition: partition, Offset: offset}, topic != "" && hasPartition && hasOffset
+}
+
+type laneKey struct {
+	handler, topic string
+	partition      int32
+}
+
+type cursors struct {
+	gate   *Gate
+	mu     sync.Mutex
+	byLane map[laneKey]*watermark.Cursor
+}
+
+func (c *cursors) get(key laneKey) (*watermark.Cursor, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cursor := c.byLane[key]; cursor != nil {
+		return cursor, nil
+	}
+	cursor, err := c.gate.watch.NewCursor(key.topic, key.partition, watermill.LogFields{"handler": key.handler})
+	if err != nil {
+		return nil, errUncovered(err)
+	}
+	c.byLane[key] = cursor
+	return cursor, nil
+}
