@@ -1,0 +1,117 @@
+// Command interop puts gated Watermill routers behind real Kafka clients: Flink,
+// Kafka Streams, the Java consumer, librdkafka and Watermill itself.
+//
+//	go run ./testing/interop [scenario or prefix ...]
+//
+// Each dependency works through a backlog, and at each release the gated handler
+// asks the dependency's own store whether it has the record. With safe settings
+// nothing may be early or lost. Unsafe settings are the controls, and must be
+// caught being early. The exit code is 1 otherwise.
+//
+// It uses the cluster in HEADGATE_TEST_BROKERS, or else starts Apache Kafka. It
+// needs a JDK 17 or later, Maven, a C compiler and librdkafka's headers.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/headgate/headgate/testing/internal/apache"
+)
+
+// parallel trials keep two cores busy: they mostly sleep, once their JVM is up.
+const parallel = 4
+
+func main() {
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: interop [scenario or prefix ...]\n\nThe scenarios, which all run by default:")
+		for _, s := range scenarios {
+			fmt.Fprintln(os.Stderr, " ", s.name)
+		}
+	}
+	flag.Parse()
+	if err := run(flag.Args()); err != nil {
+		fmt.Fprintln(os.Stderr, "interop:", err)
+		os.Exit(1)
+	}
+}
+
+func run(prefixes []string) (err error) {
+	chosen, err := choose(prefixes)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	if brokers := os.Getenv("HEADGATE_TEST_BROKERS"); brokers != "" {
+		return runOn(ctx, strings.Split(brokers, ","), chosen)
+	}
+	cluster, err := apache.Start(ctx, apache.Config{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Close()) }()
+	return runOn(ctx, cluster.Addrs(), chosen)
+}
+
+func runOn(ctx context.Context, brokers []string, chosen []scenario) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if err := client.Ping(ctx); err != nil {
+		return fmt.Errorf("no broker answers at %s: %w", strings.Join(brokers, ","), err)
+	}
+	dir, err := os.MkdirTemp("", "headgate-interop-")
+	if err != nil {
+		return err
+	}
+	programs, err := newPrograms(ctx, dir)
+	if err != nil {
+		return err
+	}
+	bench := &bench{brokers: brokers, producer: client, admin: kadm.NewClient(client), programs: programs, dir: dir}
+
+	outcomes := make([]outcome, len(chosen))
+	var trials errgroup.Group
+	trials.SetLimit(parallel)
+	for i, s := range chosen {
+		trials.Go(func() error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			o := bench.try(ctx, s)
+			outcomes[i] = o
+			fmt.Fprintf(os.Stderr, "%s: %s (%s)\n", s.name, o.verdict(), o.took.Round(time.Second))
+			return ctx.Err()
+		})
+	}
+	if err := trials.Wait(); err != nil {
+		return errors.Join(errors.New("interrupted"), os.RemoveAll(dir))
+	}
+
+	fmt.Print("\n", table(outcomes))
+	var failures []error
+	for _, o := range outcomes {
+		if err := o.failure(); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", o.scenario.name, err))
+		}
+	}
+	if len(failures) > 0 {
+		return fmt.Errorf("%w\nLogs and stores are kept in %s", errors.Join(failures...), dir)
+	}
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	partitions = 3
+	payments   = 600
+	backlog    = 200
+
+	// An unsafe client may be ahead by only the payment that it is working on.
+	// Now and then that takes long enough for a commit and a release.
+	usualWork = 5 * time.Millisecond
+	slowWork  = 700 * time.Millisecond
+	slowEvery = 50
+
+	// Padding fills Flink's network buffers, so that its checkpoints meet
+	// back pressure.
+	padding = 4096
+
+	pollInterval = 20 * time.Millisecond
+)
+
+// payment is a record that tells a dependency how long to work on it.
+type payment struct {
+	id   int
+	work time.Duration
+}
+
+func newPayment(id int) payment {
+	if id%slowEvery == slowEvery/2 {
+		return payment{id, slowWork}
+	}
+	return payment{id, usualWork}
+}
+
+func (p payment) encode() []byte {
+	return fmt.Appendf(nil, "%d %d %s", p.id, p.work.Milliseconds(), strings.Repeat("x", padding))
+}
+
+func decodePayment(value []byte) (payment, error) {
+	var id, milliseconds int
+	if _, err := fmt.Sscanf(string(value), "%d %d", &id, &milliseconds); err != nil {
+		return payment{}, fmt.Errorf("not a payment: %w", err)
+	}
+	return payment{id, time.Duration(milliseconds) * time.Millisecond}, nil
+}
+
+// feed produces every payment, staying a backlog ahead of the dependency's store.
+func feed(ctx context.Context, producer *kgo.Client, topic string, store *store) error {
+	for next := 0; next < payments; {
+		stored, err := store.count()
+		if err != nil {
+			return err
+		}
+		var records []*kgo.Record
+		for ; next < min(stored+backlog, payments); next++ {
+			records = append(records, &kgo.Record{Topic: topic, Partition: int32(next % partitions), Value: newPayment(next).encode()})
+		}
+		if err := producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
+			return fmt.Errorf("producing: %w", err)
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+// scenario is a dependency, and how the gate is told of it.
+type scenario struct {
+	name string
+	// control marks settings known to be unsafe, which must be caught early.
+	control  bool
+	services []service
+	// then, if set, gives the stage after the first.
+	then func(names) watermark.Stage
+	// check, if set, runs once every payment has been released.
+	check func(context.Context, *trial) error
+}
+
+// The safe settings, which docs/dependencies.md must show as they are here.
+var (
+	javaClassicAuto = []string{"group.protocol=classic", "auto.offset.reset=earliest", "auto.commit.interval.ms=100", "max.poll.records=50"}
+	javaClassicSync = []string{"group.protocol=classic", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=50"}
+	javaNewSync     = []string{"group.protocol=consumer", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=50"}
+	librdkafkaSafe  = []string{"auto.offset.reset=earliest", "auto.commit.interval.ms=100", "enable.auto.offset.store=false"}
+	flinkAligned    = []string{"execution.checkpointing.interval=500ms", "execution.checkpointing.unaligned.enabled=false"}
+	streamsEOS      = []string{"processing.guarantee=exactly_once_v2", "repartition.purge.interval.ms=100"}
+)
+
+func commitOnTimer(config *sarama.Config) {
+	config.Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond
+}
+
+// commitEach makes watermill-kafka commit after each ack. That commit waits
+// behind the consumer's own fetch, hence the short long poll.
+func commitEach(config *sarama.Config) {
+	config.Consumer.Offsets.AutoCommit.Enable = false
+	config.Consumer.MaxWaitTime = 5 * time.Millisecond
+}
+
+// The unsafe settings.
+var (
+	javaNewAuto       = []string{"group.protocol=consumer", "auto.offset.reset=earliest", "auto.commit.interval.ms=100", "max.poll.records=50"}
+	librdkafkaDefault = []string{"auto.offset.reset=earliest", "auto.commit.interval.ms=100"}
+	flinkUnaligned    = []string{"execution.checkpointing.interval=500ms", "execution.checkpointing.unaligned.enabled=true"}
+)
+
+// scenarios has the slowest first, so that the others run beside them.
+var scenarios = []scenario{
+	{
+		name:     "flink-sink-then",
+		services: []service{flinkStage(flinkAligned), librdkafkaReader(librdkafkaSafe)},
+		then:     func(n names) watermark.Stage { return watermark.Stage{Topic: n.derived, Group: n.reader} },
+	},
+	{name: "flink-sink-no-then", control: true, services: []service{flinkStage(flinkAligned), librdkafkaReader(librdkafkaSafe)}},
+	{name: "flink-aligned", services: []service{flinkJob(flinkAligned)}},
+	{name: "flink-unaligned", control: true, services: []service{flinkJob(flinkUnaligned)}},
+	{
+		name:     "streams-then",
+		services: []service{streamsApp(streamsEOS)},
+		then:     func(n names) watermark.Stage { return watermark.Stage{Topic: n.repartition(), Group: n.group} },
+		check:    wasPurged,
+	},
+	{name: "streams-no-then", control: true, services: []service{streamsApp(streamsEOS)}},
+	{name: "java-classic-auto-commit", services: []service{javaConsumer(javaClassicAuto)}},
+	{name: "java-classic-commit-sync", services: []service{javaConsumer(javaClassicSync)}},
+	{name: "java-classic-worker-thread", control: true, services: []service{javaConsumer(javaClassicAuto, "-Dworker=true")}},
+	{name: "java-consumer-commit-sync", services: []service{javaConsumer(javaNewSync)}},
+	{name: "java-consumer-auto-commit", control: true, services: []service{javaConsumer(javaNewAuto)}},
+	{name: "librdkafka-store-after", services: []service{librdkafkaConsumer(librdkafkaSafe)}},
+	{name: "librdkafka-auto-store", control: true, services: []service{librdkafkaConsumer(librdkafkaDefault)}},
+	{name: "watermill-timer", services: []service{watermillService(commitOnTimer)}},
+	{name: "watermill-commit-each", services: []service{watermillService(commitEach)}},
+	{name: "watermill-instant-ack", control: true, services: []service{watermillService(commitEach, middleware.InstantAck)}},
+}
+
+// choose returns the scenarios whose names begin with one of the prefixes, or
+// all of them if there is none.
+func choose(prefixes []string) ([]scenario, error) {
+	if len(prefixes) == 0 {
+		return scenarios, nil
+	}
+	for _, prefix := range prefixes {
+		if !slices.ContainsFunc(scenarios, func(s scenario) bool { return strings.HasPrefix(s.name, prefix) }) {
+			return nil, fmt.Errorf("no scenario begins with %q: -h lists them", prefix)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool {
+		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s.name, prefix) })
+	}), nil
+}
