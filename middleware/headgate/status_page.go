@@ -1,0 +1,199 @@
+package headgate
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"html/template"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+//go:embed status.html
+var pageHTML string
+
+var pageTemplate = template.Must(template.New("status").
+	Funcs(template.FuncMap{"offset": offsetText, "age": ageText}).Parse(pageHTML))
+
+// A section shows this many partitions and names the rest, so that one
+// dependency's hundreds don't push the next off the screen.
+const shownPartitions = 4
+
+// meanings has a line for each state. docs/runbook.md says more.
+var meanings = map[watermark.State]string{
+	watermark.StateAwaitingReading: "A reading is on its way.",
+	watermark.StateBehind:          "It has not committed this far yet.",
+	watermark.StateStalled:         "It has stopped committing here.",
+	watermark.StateRewound:         "Its commit fell, and is not back where it was.",
+	watermark.StateNeverCommitted:  "Kafka has no commit of this group here.",
+	watermark.StateBeyondEnd:       "Its commit lay beyond the partition's end, and is not believed.",
+	watermark.StateOpenTransaction: "It waits for a producer's transaction to end.",
+	watermark.StateDeletedUnread:   "Offsets were deleted before it had passed them.",
+	watermark.StateTopicMissing:    "The topic or partition doesn't exist.",
+	watermark.StateLoginFailed:     "The tracker can't log in to Kafka.",
+	watermark.StateNotAuthorized:   "The tracker lacks a right.",
+	watermark.StateUnreachable:     "Kafka gives no usable answer.",
+	watermark.StateClosed:          "The tracker is closed.",
+}
+
+type page struct {
+	Time     time.Time
+	All      bool
+	Sections []*section // The blocker first.
+	Unused   []string   // Gates that have seen no topic yet.
+}
+
+// situation is what the partitions in a section have in common.
+type situation struct {
+	Gate, Topic, Dependency string
+	Stage                   watermark.Stage
+	State                   watermark.State
+	Chain, Holding, Waived  bool
+}
+
+type section struct {
+	situation
+
+	Count int
+	Rows  []row   // The longest held first.
+	Rest  []int32 // The partitions that have no row.
+}
+
+type row struct {
+	watermark.Standing
+
+	HeldPartition int32
+	Offset        int64
+	HeldFor       time.Duration
+}
+
+func newPage(statuses []Status, all bool) page {
+	p := page{Time: time.Now().UTC(), All: all}
+	for _, status := range statuses {
+		if len(status.Partitions) == 0 {
+			p.Unused = append(p.Unused, status.Name)
+		}
+		p.Sections = append(p.Sections, sectionsOf(status)...)
+	}
+	for _, s := range p.Sections {
+		s.arrange(all)
+	}
+	slices.SortStableFunc(p.Sections, func(a, b *section) int {
+		x, y := a.Rows[0], b.Rows[0]
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(y.HeldFor, x.HeldFor), cmp.Compare(y.distance(), x.distance()))
+	})
+	return p
+}
+
+func sectionsOf(status Status) (sections []*section) {
+	found := map[situation]*section{}
+	for _, p := range status.Partitions {
+		for _, s := range p.Dependencies {
+			d := s.Dependency
+			key := situation{status.Name, p.Topic, d.String(), s.Stage, s.State, d.Origin != "" || len(d.Then) > 0, s.Holding, s.Waived}
+			if found[key] == nil {
+				found[key] = &section{situation: key}
+				sections = append(sections, found[key])
+			}
+			r := row{Standing: s, HeldPartition: p.Partition}
+			if s.Holding {
+				r.Offset, r.HeldFor = p.Held[0].Offset, status.Time.Sub(p.Held[0].Since)
+			}
+			found[key].Rows = append(found[key].Rows, r)
+		}
+	}
+	return sections
+}
+
+func (s *section) arrange(all bool) {
+	s.Count = len(s.Rows)
+	slices.SortStableFunc(s.Rows, func(a, b row) int { return cmp.Compare(b.HeldFor, a.HeldFor) })
+	if !all && s.Count > shownPartitions+1 {
+		for _, r := range s.Rows[shownPartitions:] {
+			s.Rest = append(s.Rest, r.HeldPartition)
+		}
+		slices.Sort(s.Rest)
+		s.Rows = s.Rows[:shownPartitions]
+	}
+	for i := len(s.Rows) - 1; i > 0; i-- {
+		if s.Rows[i].Detail == s.Rows[i-1].Detail {
+			s.Rows[i].Detail = ""
+		}
+	}
+}
+
+// Trouble reports whether a healthy system is not in this situation every day.
+func (s situation) Trouble() bool {
+	switch s.State {
+	case watermark.StateClear, watermark.StateAwaitingReading, watermark.StateBehind, watermark.StateOpenTransaction:
+		return false
+	case watermark.StateNeverCommitted:
+		return s.Holding // A group need never commit on an empty partition.
+	}
+	return true
+}
+
+func (s situation) rank() int {
+	return slices.Index([]bool{s.Holding && s.Trouble(), s.Holding, s.Trouble(), s.Waived, s.State != watermark.StateClear, true}, true)
+}
+
+func (s situation) Meaning() string { return meanings[s.State] }
+
+func (r row) distance() int64 {
+	if !r.Holding {
+		return 0
+	}
+	return r.Needed - r.Committed
+}
+
+// Blocker is nil if nothing is held.
+func (p page) Blocker() *section {
+	if len(p.Sections) == 0 || !p.Sections[0].Holding {
+		return nil
+	}
+	return p.Sections[0]
+}
+
+// Span is the number of table rows that the section takes.
+func (s *section) Span() int { return len(s.Rows) + min(len(s.Rest), 1) }
+
+// RestText names the first few runs of partitions, as in "4–17, 20, 22–499".
+func (s *section) RestText() string {
+	var runs []string
+	for rest := s.Rest; len(rest) > 0; {
+		if len(runs) == 10 {
+			return strings.Join(runs, ", ") + ", …"
+		}
+		n := 1
+		for n < len(rest) && rest[n] == rest[n-1]+1 {
+			n++
+		}
+		run := fmt.Sprint(rest[0])
+		if n > 1 {
+			run += fmt.Sprint("–", rest[n-1])
+		}
+		runs, rest = append(runs, run), rest[n:]
+	}
+	return strings.Join(runs, ", ")
+}
+
+func offsetText(offset int64) string {
+	if offset < 0 {
+		return "–"
+	}
+	return strconv.FormatInt(offset, 10)
+}
+
+func ageText(d time.Duration) string {
+	switch {
+	case d <= 0:
+		return "–"
+	case d < time.Minute:
+		return fmt.Sprintf("%.1fs", d.Seconds())
+	}
+	return d.Round(time.Second).String()
+}

@@ -1,0 +1,83 @@
+package headgateprom
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+// metrics describes one gate's metrics. Its name is a constant label, so that a
+// registry refuses a second gate with that name at once, and not at each scrape.
+type metrics struct {
+	all []*prometheus.Desc
+
+	holdDuration, early, waived, readingAge *prometheus.Desc
+	heldPartitions, distance                *prometheus.Desc
+	partitions, longestHold                 *prometheus.Desc
+	readings, readingErrors                 *prometheus.Desc
+}
+
+func newMetrics(gate string) *metrics {
+	m := &metrics{}
+	desc := func(name, help string, labels ...string) *prometheus.Desc {
+		d := prometheus.NewDesc(name, help, labels, prometheus.Labels{"gate": gate})
+		m.all = append(m.all, d)
+		return d
+	}
+	m.holdDuration = desc("headgate_hold_duration_seconds",
+		"Duration of the holds that have ended, by their last blocker.", "topic", "dependency")
+	m.early = desc("headgate_early_releases_total",
+		"Deliveries that went before the dependency was known to be past them.", "topic", "dependency", "reason")
+	m.waived = desc("headgate_dependency_waived",
+		"1 if the dependency is waived, and 0 if it is enforced.", "topic", "dependency")
+	m.readingAge = desc("headgate_reading_age_seconds",
+		"Age of the latest good reading, on the partition where it is oldest. Absent before the first.", "topic", "dependency")
+	m.heldPartitions = desc("headgate_held_partitions",
+		"Partitions on which the stage holds a message.", "topic", "dependency", "group", "stage_topic")
+	m.distance = desc("headgate_distance_offsets",
+		"Offsets that the stage has yet to commit for a held message to go, on the partition where they are most.",
+		"topic", "dependency", "group", "stage_topic")
+	m.partitions = desc("headgate_partitions",
+		"Partitions on which the stage is in the state, held or not.", "topic", "dependency", "group", "stage_topic", "state")
+	m.longestHold = desc("headgate_longest_hold_seconds",
+		"Age of the longest current hold by the stage in the state, or 0 if there is none.",
+		"topic", "dependency", "group", "stage_topic", "state")
+	m.readings = desc("headgate_readings_total",
+		"Readings of the group by the gate's tracker, failed ones included.", "group")
+	m.readingErrors = desc("headgate_reading_errors_total",
+		"Readings of the group that failed, in whole or for a partition.", "group")
+	return m
+}
+
+func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) {
+	// These can't panic: a gate refuses every name that isn't valid UTF-8.
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	counter := func(desc *prometheus.Desc, value uint64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
+	}
+
+	for key, d := range summarize(status) {
+		topic, name := key.topic, key.name
+		ch <- prometheus.MustNewConstHistogram(m.holdDuration, d.holds, d.heldFor.Seconds(), d.buckets, topic, name)
+		counter(m.early, d.earlyWaived, topic, name, string(watermark.EarlyWaived))
+		counter(m.early, d.earlyStale, topic, name, string(watermark.EarlyStale))
+		gauge(m.waived, d.waived, topic, name)
+		if d.readingAge > 0 {
+			gauge(m.readingAge, d.readingAge.Seconds(), topic, name)
+		}
+		for stage, s := range d.stages {
+			gauge(m.heldPartitions, float64(s.held), topic, name, stage.Group, stage.Topic)
+			gauge(m.distance, float64(s.distance), topic, name, stage.Group, stage.Topic)
+			for state, partitions := range s.partitions {
+				gauge(m.partitions, float64(partitions), topic, name, stage.Group, stage.Topic, string(state))
+				gauge(m.longestHold, s.longestHold[state].Seconds(), topic, name, stage.Group, stage.Topic, string(state))
+			}
+		}
+	}
+	for _, g := range status.Groups {
+		counter(m.readings, g.Readings, g.Group)
+		counter(m.readingErrors, g.Errors, g.Group)
+	}
+}

@@ -1,0 +1,94 @@
+package headgateprom
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+// states have their series even at zero, so that none comes and goes.
+var states = []watermark.State{
+	watermark.StateClear, watermark.StateAwaitingReading, watermark.StateBehind, watermark.StateStalled,
+	watermark.StateRewound, watermark.StateNeverCommitted, watermark.StateBeyondEnd, watermark.StateOpenTransaction,
+	watermark.StateDeletedUnread, watermark.StateTopicMissing, watermark.StateLoginFailed,
+	watermark.StateNotAuthorized, watermark.StateUnreachable, watermark.StateClosed,
+}
+
+// summary is a gate's status with the partitions summed up. It is keyed by
+// labels, so two dependencies that print alike share series and can't fail a scrape.
+type summary map[dependencyKey]*dependencySummary
+
+type dependencyKey struct{ topic, name string }
+
+type dependencySummary struct {
+	holds, earlyWaived, earlyStale uint64
+	heldFor, readingAge            time.Duration
+	buckets                        map[float64]uint64
+	waived                         float64
+	stages                         map[watermark.Stage]*stageSummary
+}
+
+type stageSummary struct {
+	held        int
+	distance    int64
+	partitions  map[watermark.State]int
+	longestHold map[watermark.State]time.Duration
+}
+
+func summarize(status watermark.Status) summary {
+	sum := summary{}
+	for _, t := range status.Totals {
+		sum.of(t.Dependency).addTotals(t)
+	}
+	for _, p := range status.Partitions {
+		for _, s := range p.Dependencies {
+			d := sum.of(s.Dependency)
+			d.readingAge = max(d.readingAge, s.ReadingAge)
+			if s.Waived {
+				d.waived = 1
+			}
+			stage := d.stage(s.Stage)
+			stage.partitions[s.State]++
+			if s.Holding {
+				stage.held++
+				stage.distance = max(stage.distance, s.Needed-max(s.Committed, 0))
+				stage.longestHold[s.State] = max(stage.longestHold[s.State], status.Time.Sub(p.Held[0].Since))
+			}
+		}
+	}
+	return sum
+}
+
+func (sum summary) of(d watermark.Dependency) *dependencySummary {
+	key := dependencyKey{d.Topic, d.String()}
+	if sum[key] == nil {
+		sum[key] = &dependencySummary{buckets: map[float64]uint64{}, stages: map[watermark.Stage]*stageSummary{}}
+	}
+	return sum[key]
+}
+
+func (d *dependencySummary) addTotals(t watermark.Totals) {
+	d.holds += t.Holds
+	d.heldFor += t.HeldFor
+	d.earlyWaived += t.EarlyWaived
+	d.earlyStale += t.EarlyStale
+	for _, b := range t.HoldBuckets {
+		d.buckets[b.UpTo.Seconds()] += b.Holds
+	}
+	// Every stage has its series, also one that has never held.
+	d.stage(watermark.Stage{Topic: cmp.Or(t.Dependency.Origin, t.Dependency.Topic), Group: t.Dependency.Group})
+	for _, s := range t.Dependency.Then {
+		d.stage(s)
+	}
+}
+
+func (d *dependencySummary) stage(s watermark.Stage) *stageSummary {
+	if d.stages[s] == nil {
+		d.stages[s] = &stageSummary{partitions: map[watermark.State]int{}, longestHold: map[watermark.State]time.Duration{}}
+		for _, state := range states {
+			d.stages[s].partitions[state] = 0
+		}
+	}
+	return d.stages[s]
+}
