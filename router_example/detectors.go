@@ -1,0 +1,69 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/middleware/headgate"
+)
+
+// A finding is what a detector made of one payment.
+type finding struct {
+	alerts []crime
+	stale  int  // answers that came from a service that didn't have the payment yet
+	early  bool // the gate said that it had let the payment go early
+}
+
+// detectors holds the two detectors. Each runs twice, gated and ungated, with
+// the same code.
+type detectors struct {
+	graph      api[relations]
+	aggregates api[activity]
+}
+
+// aml looks for laundering rings and for structuring.
+func (d detectors) aml(msg *message.Message, p payment) (finding, error) {
+	relations, err := d.graph.ask(msg.Context(), p)
+	if err != nil {
+		return finding{}, err
+	}
+	activity, err := d.aggregates.ask(msg.Context(), p)
+	if err != nil {
+		return finding{}, err
+	}
+
+	f := finding{stale: countStale(relations.Included, activity.Included)}
+	if relations.ComesBack {
+		f.alerts = append(f.alerts, ring)
+	}
+	if p.justUnderLimit() && activity.OtherUnderLimit+1 >= patternSize {
+		f.alerts = append(f.alerts, structuring)
+	}
+	return f, nil
+}
+
+// fraud looks for mule accounts.
+func (d detectors) fraud(msg *message.Message, p payment) (finding, error) {
+	relations, err := d.graph.ask(msg.Context(), p)
+	if err != nil {
+		return finding{}, err
+	}
+
+	f := finding{stale: countStale(relations.Included)}
+	if !strings.HasPrefix(p.To, shopPrefix) && relations.OtherPayers+1 >= patternSize {
+		f.alerts = append(f.alerts, mule)
+	}
+	// A real detector would lower its limits for this payment, or look again later.
+	_, f.early = headgate.EarlyFromCtx(msg.Context())
+	return f, nil
+}
+
+func countStale(included ...bool) (n int) {
+	for _, ok := range included {
+		if !ok {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,80 @@
+package main
+
+// These are the lines to copy. The services that the detectors depend on have
+// no Headgate code at all.
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
+)
+
+const fraudDeadline = 2 * time.Second
+
+type gates struct{ aml, fraud *headgate.Gate }
+
+// newGates says what each detector waits for. One tracker serves both gates.
+func newGates(c *cluster) (*watermark.Tracker, gates, error) {
+	tracker, err := watermark.NewTracker(watermark.Config{Brokers: c.brokers}, c.logger)
+	if err != nil {
+		return nil, gates{}, err
+	}
+
+	// payments → aggregates
+	aggregates := watermark.Dependency{Topic: c.payments, Group: c.aggregates}
+	// payments → extractor → edges → graph
+	graph := watermark.Dependency{
+		Topic: c.payments, Group: c.extractor,
+		Then: []watermark.Stage{{Topic: c.edges, Group: c.graph}},
+	}
+
+	// A stale answer is a missed crime, so the AML detector waits as long as it takes.
+	aml, amlErr := headgate.New(headgate.Config{
+		Name:         "aml",
+		Tracker:      tracker,
+		Dependencies: []watermark.Dependency{aggregates, graph},
+	}, c.logger)
+
+	// The fraud detector would rather be stale than late. headgate.EarlyFromCtx tells it when it is.
+	fraud, fraudErr := headgate.New(headgate.Config{
+		Name:              "fraud",
+		Tracker:           tracker,
+		Dependencies:      []watermark.Dependency{graph},
+		ReleaseStaleAfter: fraudDeadline,
+	}, c.logger)
+
+	if err := errors.Join(amlErr, fraudErr); err != nil {
+		return nil, gates{}, errors.Join(err, tracker.Close())
+	}
+	return tracker, gates{aml: aml, fraud: fraud}, nil
+}
+
+// run consumes through the gates until ctx ends. It shows both forms; either is enough.
+func (g gates) run(ctx context.Context, c *cluster, aml, fraud message.NoPublishHandlerFunc) error {
+	router, err := message.NewRouter(message.RouterConfig{}, c.logger)
+	if err != nil {
+		return err
+	}
+
+	// As a subscriber, in place of kafka.NewSubscriber.
+	gated, err := g.aml.NewSubscriber(c.subscriberConfig(c.amlGated), c.logger)
+	if err != nil {
+		return err
+	}
+	router.AddConsumerHandler("aml", c.payments, gated, aml)
+
+	// As middleware, the first of its handler, in a group that starts at the oldest offset.
+	plain, err := kafka.NewSubscriber(c.subscriberConfig(c.fraudGated), c.logger)
+	if err != nil {
+		return err
+	}
+	router.AddConsumerHandler("fraud", c.payments, plain, fraud).AddMiddleware(g.fraud.Middleware)
+
+	return errors.Join(router.Run(ctx), gated.Close(), plain.Close())
+}

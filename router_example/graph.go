@@ -1,0 +1,75 @@
+package main
+
+import (
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// graph is the service that knows who has paid whom. It consumes edges, and
+// knows nothing of Headgate.
+type graph struct {
+	// cost is the time that each edge takes, one edge at a time. The story raises it.
+	cost   atomic.Int64
+	worker sync.Mutex
+
+	mu       sync.Mutex
+	included set[int] // payment IDs
+	payees   map[string]set[string]
+	payers   map[string]set[string]
+}
+
+// relations is the graph's answer about a payment.
+type relations struct {
+	Included    bool `json:"included"`     // the graph has this payment's edge
+	ComesBack   bool `json:"comes_back"`   // payments lead from the payee back to the payer
+	OtherPayers int  `json:"other_payers"` // how many other accounts have paid the payee
+}
+
+func newGraph() *graph {
+	return &graph{included: set[int]{}, payees: map[string]set[string]{}, payers: map[string]set[string]{}}
+}
+
+func (g *graph) handle(_ *message.Message, e edge) error {
+	g.worker.Lock()
+	defer g.worker.Unlock()
+	time.Sleep(time.Duration(g.cost.Load()))
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.included[e.Payment] = true
+	addTo(g.payees, e.From, e.To)
+	addTo(g.payers, e.To, e.From)
+	return nil
+}
+
+func (g *graph) api() http.Handler {
+	return endpoint(func(p payment) relations {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return relations{
+			Included:    g.included[p.ID],
+			ComesBack:   g.reaches(p.To, p.From, set[string]{}),
+			OtherPayers: g.payers[p.To].countExcept(p.From),
+		}
+	})
+}
+
+func (g *graph) reaches(from, to string, visited set[string]) bool {
+	visited[from] = true
+	for next := range g.payees[from] {
+		if next == to || !visited[next] && g.reaches(next, to, visited) {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *graph) handled() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.included)
+}

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+const partitions = 3
+
+// names are the topics and groups of one run.
+type names struct {
+	suffix                                         string
+	payments, edges                                string
+	extractor, graph, aggregates                   string
+	amlGated, amlUngated, fraudGated, fraudUngated string
+}
+
+func newNames(suffix string) names {
+	return names{
+		suffix:   suffix,
+		payments: "payments" + suffix, edges: "edges" + suffix,
+		extractor: "extractor" + suffix, graph: "graph" + suffix, aggregates: "aggregates" + suffix,
+		amlGated: "aml-gated" + suffix, amlUngated: "aml-ungated" + suffix,
+		fraudGated: "fraud-gated" + suffix, fraudUngated: "fraud-ungated" + suffix,
+	}
+}
+
+// uniqueSuffix keeps a run on a real cluster apart from everything else there.
+func uniqueSuffix() string { return "-example-" + strings.ToLower(rand.Text()[:6]) }
+
+func (n names) topics() []string { return []string{n.payments, n.edges} }
+
+func (n names) groups() []string {
+	return []string{n.extractor, n.graph, n.aggregates, n.amlGated, n.amlUngated, n.fraudGated, n.fraudUngated}
+}
+
+// cluster is the example's use of Kafka, none of which is particular to Headgate.
+type cluster struct {
+	names
+	brokers []string
+	admin   sarama.ClusterAdmin
+	logger  watermill.LoggerAdapter
+}
+
+// openCluster creates the run's topics.
+func openCluster(brokers []string, n names, logger watermill.LoggerAdapter) (*cluster, error) {
+	config := sarama.NewConfig()
+	config.Net.DialTimeout, config.Net.ReadTimeout = 5*time.Second, 10*time.Second
+	config.Metadata.Timeout = 5 * time.Second
+	admin, err := sarama.NewClusterAdmin(brokers, config)
+	if err != nil {
+		return nil, fmt.Errorf("no Kafka broker answers at %s: %w", strings.Join(brokers, ","), err)
+	}
+	c := &cluster{names: n, brokers: brokers, admin: admin, logger: logger}
+	for _, topic := range n.topics() {
+		const brokersDefault = -1
+		detail := &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: brokersDefault}
+		if err := admin.CreateTopic(topic, detail, false); err != nil {
+			return nil, errors.Join(fmt.Errorf("create topic %s: %w", topic, err), c.close())
+		}
+	}
+	return c, nil
+}
+
+// close deletes the run's groups and topics.
+func (c *cluster) close() error {
+	var errs []error
+	for _, group := range c.groups() {
+		if err := c.admin.DeleteConsumerGroup(group); err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
+			errs = append(errs, fmt.Errorf("delete group %s: %w", group, err))
+		}
+	}
+	for _, topic := range c.topics() {
+		if err := c.admin.DeleteTopic(topic); err != nil && !errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
+			errs = append(errs, fmt.Errorf("delete topic %s: %w", topic, err))
+		}
+	}
+	return errors.Join(append(errs, c.admin.Close())...)
+}
+
+// joined reports whether every group has its member.
+func (c *cluster) joined() bool {
+	groups, err := c.admin.DescribeConsumerGroups(c.groups())
+	if err != nil {
+		return false // a new cluster has no coordinator yet
+	}
+	for _, group := range groups {
+		if group.State != "Stable" {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *cluster) subscriberConfig(group string) kafka.SubscriberConfig {
+	config := kafka.DefaultSaramaSubscriberConfig()
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	// A gate sees a dependency's work when it commits, which by default is once a second.
+	config.Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond
+	// On a quiet topic, sarama's commit queues behind its fetch, which by default waits 500 ms.
+	config.Consumer.MaxWaitTime = 100 * time.Millisecond
+	return kafka.SubscriberConfig{
+		Brokers:               c.brokers,
+		ConsumerGroup:         group,
+		Unmarshaler:           kafka.DefaultMarshaler{},
+		OverwriteSaramaConfig: config,
+	}
+}
+
+// consume runs a plain Watermill router, with one handler and no gate, until ctx ends.
+func (c *cluster) consume(ctx context.Context, group, topic string, handler message.NoPublishHandlerFunc, middleware ...message.HandlerMiddleware) error {
+	router, err := message.NewRouter(message.RouterConfig{}, c.logger)
+	if err != nil {
+		return err
+	}
+	subscriber, err := kafka.NewSubscriber(c.subscriberConfig(group), c.logger)
+	if err != nil {
+		return err
+	}
+	router.AddConsumerHandler(group, topic, subscriber, handler).AddMiddleware(middleware...)
+	return errors.Join(router.Run(ctx), subscriber.Close())
+}
+
+func (c *cluster) newPublisher() (*kafka.Publisher, error) {
+	config := kafka.DefaultSaramaSyncPublisherConfig()
+	// A stage named in Dependency.Then must publish with acks=all. Watermill's default is acks=1.
+	config.Producer.RequiredAcks = sarama.WaitForAll
+	return kafka.NewPublisher(kafka.PublisherConfig{
+		Brokers:               c.brokers,
+		OverwriteSaramaConfig: config,
+		Marshaler: kafka.NewWithPartitioningMarshaler(func(_ string, msg *message.Message) (string, error) {
+			return msg.Metadata.Get("key"), nil
+		}),
+	}, c.logger)
+}
+
+func publish[Event payment | edge](publisher message.Publisher, topic, key string, event Event) error {
+	payload, err := json.Marshal(event)
+	if err != nil {
+		return err
+	}
+	msg := message.NewMessage(watermill.NewUUID(), payload)
+	msg.Metadata.Set("key", key)
+	return publisher.Publish(topic, msg)
+}
+
+func decoding[Event payment | edge](handle func(*message.Message, Event) error) message.NoPublishHandlerFunc {
+	return func(msg *message.Message) error {
+		var event Event
+		if err := json.Unmarshal(msg.Payload, &event); err != nil {
+			return err
+		}
+		return handle(msg, event)
+	}
+}

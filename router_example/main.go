@@ -1,0 +1,123 @@
+// Command router_example runs a small anti-money-laundering system on Kafka,
+// with each detector both gated and ungated, and counts what each one misses
+// when a service that it calls falls behind.
+//
+//	payments ─┬─ extractor ─ edges ─ graph ◀─┐
+//	          ├─ aggregates ◀────────────────┤ HTTP
+//	          └─ aml and fraud detectors ────┘
+//
+// The lines to copy are in gates.go.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"golang.org/x/term"
+
+	"github.com/headgate/headgate/testing/headgatetest"
+)
+
+const (
+	exitOK          = 0
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C doesn't wait for the clean-up
+	terminal := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
+	os.Exit(command(ctx, os.Args[1:], os.Stdout, os.Stderr, terminal))
+}
+
+func command(ctx context.Context, args []string, stdout, stderr io.Writer, terminal bool) (exitCode int) {
+	o, err := parseOptions(args, stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return exitOK
+	} else if err != nil {
+		return exitUsage
+	}
+	var logger watermill.LoggerAdapter = watermill.NopLogger{}
+	if o.log {
+		logger = watermill.NewSlogLogger(slog.New(slog.NewTextHandler(stderr, nil)))
+	}
+
+	scores, err := run(ctx, o, &display{out: stdout, live: terminal && !o.log}, logger)
+	if scores == nil && ctx.Err() != nil {
+		printf(stderr, "Interrupted.\n")
+		return exitInterrupted
+	}
+	if scores != nil {
+		printScores(stdout, scores)
+		err = errors.Join(verdict(scores), err)
+	}
+	if err != nil {
+		printf(stderr, "%v\n", err)
+		return exitFailed
+	}
+	printf(stdout, "PASS: no unmarked stale read or missed case behind a gate.\n")
+	printf(stdout, "The lines to copy are in router_example/gates.go.\n")
+	return exitOK
+}
+
+// run sets the system up, plays the story and clears up. It returns scores
+// only if the story reached its end.
+func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdapter) (scores []score, err error) {
+	brokers, suffix, where := o.brokers, uniqueSuffix(), strings.Join(o.brokers, ",")
+	if len(brokers) == 0 {
+		embedded, err := headgatetest.Start()
+		if err != nil {
+			return nil, err
+		}
+		defer embedded.Close()
+		brokers, suffix, where = embedded.Brokers(), "", "an embedded Kafka"
+	}
+	closing := func(closer func() error) { err = errors.Join(err, closer()) }
+
+	c, err := openCluster(brokers, newNames(suffix), logger)
+	if err != nil {
+		return nil, err
+	}
+	defer closing(c.close)
+	publisher, err := c.newPublisher()
+	if err != nil {
+		return nil, err
+	}
+	defer closing(publisher.Close)
+	tracker, gates, err := newGates(c)
+	if err != nil {
+		return nil, err
+	}
+	defer closing(tracker.Close)
+
+	s := newStory(o, c, gates, publisher)
+	printf(d.out, "%d payments with %d planted crimes, on %s\n", len(s.stream.payments), len(s.stream.cases), where)
+	if o.listen != "" {
+		server, err := gates.serve(o.listen)
+		if err != nil {
+			return nil, err
+		}
+		defer closing(server.Close)
+		printf(d.out, "Status at http://%s/ and metrics at /metrics\n", server.Addr)
+	}
+	printf(d.out, "\n")
+
+	d.story = s
+	stop := d.show()
+	err = s.play(ctx)
+	stop()
+	if s.currentAct() != finished {
+		return nil, err
+	}
+	return s.scores(), err
+}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/middleware/headgateprom"
+)
+
+// serve starts a server for the gates' status page and their metrics.
+func (g gates) serve(address string) (*http.Server, error) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(headgateprom.NewCollector(g.aml, g.fraud))
+
+	mux := http.NewServeMux()
+	mux.Handle("/{$}", headgate.StatusHandler(g.aml, g.fraud))
+	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("-listen: %w", err)
+	}
+	server := &http.Server{Addr: listener.Addr().String(), Handler: mux, ReadHeaderTimeout: 5 * time.Second}
+	go func() { _ = server.Serve(listener) }() // until Close
+	return server, nil
+}

@@ -1,0 +1,195 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	paymentInterval = 10 * time.Millisecond
+	slowEdge        = 4 * paymentInterval // so a slow graph keeps up with a quarter of the stream
+	patience        = time.Minute         // for the groups to join, and to finish
+)
+
+// An act is a part of the story. A quarter of the payments falls in each of
+// the four between joining and finished.
+type act int32
+
+const (
+	joining act = iota
+	healthy
+	slow
+	stopped
+	returned
+	finished
+)
+
+func (a act) String() string {
+	return [...]string{
+		joining:  "The consumer groups are joining.",
+		healthy:  "All services keep up.",
+		slow:     "The graph service slows down.",
+		stopped:  "The graph service stops consuming, but its API still answers.",
+		returned: "The graph service returns.",
+		finished: "Every payment has been checked.",
+	}[a]
+}
+
+// A story is one run of the whole system.
+type story struct {
+	options
+	cluster   *cluster
+	gates     gates
+	publisher message.Publisher
+	stream    stream
+
+	extractor  *extractor
+	graph      *graph
+	aggregates *aggregates
+
+	amlGated, amlUngated, fraudGated, fraudUngated *scorecard
+
+	act       atomic.Int32
+	published atomic.Int64
+}
+
+func newStory(o options, c *cluster, g gates, publisher message.Publisher) *story {
+	return &story{
+		options: o, cluster: c, gates: g, publisher: publisher,
+		stream:       newStream(o.seed, int(o.duration/paymentInterval)),
+		extractor:    &extractor{publisher: publisher, edges: c.edges},
+		graph:        newGraph(),
+		aggregates:   newAggregates(),
+		amlGated:     newScorecard("aml gated", true, ring, structuring),
+		amlUngated:   newScorecard("aml ungated", false, ring, structuring),
+		fraudGated:   newScorecard("fraud gated", true, mule),
+		fraudUngated: newScorecard("fraud ungated", false, mule),
+	}
+}
+
+// play runs the services and the detectors until each has had every payment.
+func (s *story) play(ctx context.Context) error {
+	graphAPI, aggregatesAPI := httptest.NewServer(s.graph.api()), httptest.NewServer(s.aggregates.api())
+	defer graphAPI.Close()
+	defer aggregatesAPI.Close()
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4 * partitions}}
+	defer client.CloseIdleConnections()
+	d := detectors{
+		graph:      api[relations]{client, graphAPI.URL},
+		aggregates: api[activity]{client, aggregatesAPI.URL},
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	all, ctx := errgroup.WithContext(ctx)
+	c := s.cluster
+	all.Go(func() error { return c.consume(ctx, c.extractor, c.payments, decoding(s.extractor.handle)) })
+	all.Go(func() error { return c.consume(ctx, c.aggregates, c.payments, decoding(s.aggregates.handle)) })
+	all.Go(func() error { return c.consume(ctx, c.amlUngated, c.payments, s.amlUngated.watch(d.aml)) })
+	all.Go(func() error { return c.consume(ctx, c.fraudUngated, c.payments, s.fraudUngated.watch(d.fraud)) })
+	all.Go(func() error { return s.gates.run(ctx, c, s.amlGated.watch(d.aml), s.fraudGated.watch(d.fraud)) })
+	all.Go(func() error {
+		defer stop()
+		return s.direct(ctx, all)
+	})
+	return all.Wait()
+}
+
+// direct publishes the payments, and makes the graph's trouble on the way.
+func (s *story) direct(ctx context.Context, all *errgroup.Group) error {
+	stopGraph := s.startGraph(ctx, all)
+	if err := await(ctx, "the groups to join", s.cluster.joined); err != nil {
+		return err
+	}
+
+	start := time.Now()
+	for i, p := range s.stream.payments {
+		if next := healthy + act(4*i/len(s.stream.payments)); next != s.currentAct() {
+			s.act.Store(int32(next))
+			switch next {
+			case slow:
+				s.graph.cost.Store(int64(slowEdge))
+			case stopped:
+				stopGraph()
+			case returned:
+				s.graph.cost.Store(0)
+				s.startGraph(ctx, all)
+			}
+		}
+		if err := sleep(ctx, time.Until(start.Add(time.Duration(i)*paymentInterval))); err != nil {
+			return err
+		}
+		if err := publish(s.publisher, s.cluster.payments, p.From, p); err != nil {
+			return err
+		}
+		s.published.Add(1)
+	}
+
+	if err := await(ctx, "the detectors to finish", s.allChecked); err != nil {
+		return err
+	}
+	s.act.Store(int32(finished))
+	return nil
+}
+
+func (s *story) startGraph(ctx context.Context, all *errgroup.Group) (stop func()) {
+	var extra []message.HandlerMiddleware
+	if s.commitFirst {
+		extra = append(extra, middleware.InstantAck)
+	}
+	ctx, stop = context.WithCancel(ctx)
+	all.Go(func() error {
+		defer stop()
+		return s.cluster.consume(ctx, s.cluster.graph, s.cluster.edges, decoding(s.graph.handle), extra...)
+	})
+	return stop
+}
+
+func (s *story) currentAct() act { return act(s.act.Load()) }
+
+func (s *story) scores() []score {
+	var scores []score
+	for _, card := range []*scorecard{s.amlGated, s.amlUngated, s.fraudGated, s.fraudUngated} {
+		scores = append(scores, card.score(s.stream.cases))
+	}
+	return scores
+}
+
+func (s *story) allChecked() bool {
+	for _, score := range s.scores() {
+		if score.checked < len(s.stream.payments) {
+			return false
+		}
+	}
+	return true
+}
+
+func await(ctx context.Context, what string, done func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for !done() {
+		if err := sleep(ctx, 100*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("gave up waiting for %s after %v; -log may say why", what, patience)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
