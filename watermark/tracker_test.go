@@ -57,3 +57,93 @@ func TestWaitThroughDerivedTopics(t *testing.T) {
 	require.NoError(t, waitFor(patience, tracker, watermark.Position{Topic: payments, Offset: 1}, origin))
 	require.ErrorContains(t, waitFor(200*time.Millisecond, tracker, watermark.Position{Topic: payments, Offset: 1}, then), extractor)
 }
+
+// committed returns a tracker and a dependency that has committed 5 of 10 messages on partition 0.
+func committed(t *testing.T) (*headgatetest.Cluster, *watermark.Tracker, watermark.Dependency) {
+	t.Helper()
+	cluster := headgatetest.New(t)
+	d := watermark.Dependency{Topic: cluster.Topic(t, 1), Group: cluster.Group(t, "graph")}
+	cluster.Produce(t, d.Topic, 0, 10)
+	cluster.Commit(t, d.Group, d.Topic, 0, 5)
+	tracker := newTracker(t, cluster)
+	require.NoError(t, waitFor(patience, tracker, watermark.Position{Topic: d.Topic, Offset: 4}, d))
+	return cluster, tracker, d
+}
+
+func TestWaitRefusesWhatCouldNeverPass(t *testing.T) {
+	t.Parallel()
+	_, tracker, d := committed(t)
+	at := watermark.Position{Topic: d.Topic}
+	for cause, err := range map[string]error{
+		"no dependency names topic":          waitFor(patience, tracker, at),
+		`no dependency names topic "others"`: waitFor(patience, tracker, watermark.Position{Topic: "others"}, d),
+		"a group is empty":                   waitFor(patience, tracker, at, d, watermark.Dependency{Topic: d.Topic}),
+		"partition 0 and offset -1":          waitFor(patience, tracker, watermark.Position{Topic: d.Topic, Offset: -1}, d),
+		"partition -1 and offset 0":          waitFor(patience, tracker, watermark.Position{Topic: d.Topic, Partition: -1}, d),
+		"has no partition 7":                 waitFor(100*time.Millisecond, tracker, watermark.Position{Topic: d.Topic, Partition: 7}, d),
+	} {
+		require.ErrorIs(t, err, watermark.ErrHeld, cause)
+		require.ErrorContains(t, err, cause)
+	}
+	require.NoError(t, waitFor(patience, tracker, at, d, watermark.Dependency{Topic: "others", Group: "idle"}))
+}
+
+func TestCloseEndsEveryWait(t *testing.T) {
+	t.Parallel()
+	_, tracker, d := committed(t)
+	waiting := make(chan error, 1)
+	go func() { waiting <- waitFor(patience, tracker, watermark.Position{Topic: d.Topic, Offset: 5}, d) }()
+	require.Never(t, func() bool { return len(waiting) > 0 }, 100*time.Millisecond, 20*time.Millisecond)
+
+	require.NoError(t, tracker.Close())
+	for _, err := range []error{
+		<-waiting,
+		waitFor(patience, tracker, watermark.Position{Topic: d.Topic}, d),
+		waitFor(patience, tracker, watermark.Position{Topic: d.Topic}, watermark.Dependency{Topic: d.Topic, Group: "new"}),
+	} {
+		require.ErrorIs(t, err, watermark.ErrHeld)
+		require.ErrorIs(t, err, watermark.ErrClosed)
+		require.NotErrorIs(t, err, context.DeadlineExceeded)
+	}
+	_, err := tracker.NewWatch(watermark.WatchConfig{Name: "late", Groups: []string{d.Group}}, nil)
+	require.ErrorIs(t, err, watermark.ErrClosed)
+}
+
+func TestTheWatermarkFalls(t *testing.T) {
+	t.Parallel()
+	cluster, tracker, d := committed(t)
+	at := watermark.Position{Topic: d.Topic, Offset: 4}
+	cluster.Commit(t, d.Group, d.Topic, 0, 2)
+
+	var err error
+	require.Eventually(t, func() bool {
+		err = waitFor(10*time.Millisecond, tracker, at, d)
+		return err != nil
+	}, patience, 20*time.Millisecond)
+	require.ErrorContains(t, err, "rewound, needs 5, committed 2: it had committed 5")
+}
+
+func TestACursorTakesAFreshReadingForARedelivery(t *testing.T) {
+	t.Parallel()
+	cluster, tracker, d := committed(t)
+	watch, err := tracker.NewWatch(watermark.WatchConfig{Name: "cursor", Dependencies: []watermark.Dependency{d}}, nil)
+	require.NoError(t, err)
+	cursor, err := watch.NewCursor(d.Topic, 0, nil)
+	require.NoError(t, err)
+
+	first, passed := cursor.Arrive(3)
+	require.False(t, passed, "a first message")
+	early, err := first.Wait(t.Context(), time.Time{})
+	require.NoError(t, err)
+	require.Nil(t, early)
+	_, passed = cursor.Arrive(4)
+	require.True(t, passed)
+
+	cluster.Commit(t, d.Group, d.Topic, 0, 4)
+	again, passed := cursor.Arrive(4)
+	require.False(t, passed)
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	_, err = again.Wait(ctx, time.Time{})
+	require.ErrorIs(t, err, watermark.ErrHeld)
+}
