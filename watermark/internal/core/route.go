@@ -119,9 +119,8 @@ func (r *Route) Demand(p int32, now time.Time) {
 		r.links[0].wantedAt = now
 		r.Bell.Ring()
 	}
-	if int(p) >= r.held.partitions {
-		r.board.Survey.hurry(now)
-	} else if !r.origin {
+	r.board.Survey.expect(r.held, p, now)
+	if !r.origin && int(p) < r.held.partitions {
 		r.ledgers[0].cells[p].wantedAt = now
 	}
 }
@@ -130,14 +129,12 @@ func (r *Route) Demand(p int32, now time.Time) {
 func (r *Route) Park(w *Waiter, state State, now time.Time) {
 	if _, parked := r.waiters[w]; !parked {
 		for _, l := range r.ledgers {
-			if l.group.waiters++; l.group.waiters == 1 {
+			if l.group.waiters++; l.group.pace.prompt.waiting(now) || l.group.waiters == 1 {
 				l.group.Bell.Ring()
 			}
 		}
 		r.Bell.Ring()
-		if int(w.Partition) >= r.held.partitions {
-			r.board.Survey.hurry(now)
-		}
+		r.board.Survey.expect(r.held, w.Partition, now)
 	}
 	r.waiters[w] = state
 }

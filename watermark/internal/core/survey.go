@@ -24,6 +24,9 @@ type topic struct {
 	fault       *Fault
 	ledgers     []*ledger
 	routes      []*Route // Those that hold it, or have it in a stage.
+
+	wanted   int // How many partitions the messages so far show it to have.
+	wantedAt time.Time
 }
 
 // TopicInfo is what a broker says of a topic.
@@ -37,23 +40,24 @@ type TopicInfo struct {
 type Survey struct {
 	Bell Bell
 
-	board     *Board
-	askedAt   time.Time
-	hurriedAt time.Time
-	newTopic  bool
+	board    *Board
+	askedAt  time.Time
+	newTopic bool
 }
 
 // Due returns when to survey next.
 func (s *Survey) Due(time.Time) time.Time {
-	switch {
-	case len(s.board.topics) == 0:
-		return Never
-	case s.newTopic:
+	if s.newTopic {
 		return s.askedAt
-	case s.askedAt.Before(s.hurriedAt.Add(hurryFor)):
-		return s.askedAt.Add(surveyHurried)
 	}
-	return s.askedAt.Add(surveyEvery)
+	due := Never
+	for _, t := range s.board.topics {
+		if t.wanted > t.partitions && s.askedAt.Before(t.wantedAt.Add(hurryFor)) {
+			return s.askedAt.Add(surveyHurried)
+		}
+		due = s.askedAt.Add(surveyEvery)
+	}
+	return due
 }
 
 // Begin returns the topics to ask about. The answer goes to Board.Described.
@@ -62,10 +66,11 @@ func (s *Survey) Begin(now time.Time) []string {
 	return slices.Collect(maps.Keys(s.board.topics))
 }
 
-// hurry is rationed, since a partition that doesn't exist may be asked for forever.
-func (s *Survey) hurry(now time.Time) {
-	if now.Sub(s.hurriedAt) > 10*hurryFor {
-		s.hurriedAt = now
+// expect notes a message from a partition. One that doesn't exist may be asked
+// for forever, so only the first time hurries the survey.
+func (s *Survey) expect(t *topic, partition int32, now time.Time) {
+	if int(partition) >= max(t.partitions, t.wanted) {
+		t.wanted, t.wantedAt = int(partition)+1, now
 		s.Bell.Ring()
 	}
 }
@@ -98,7 +103,7 @@ func (b *Board) Described(name string, info TopicInfo, askedAt, now time.Time) {
 
 // forget drops all that was known of an earlier topic with the same name.
 func (t *topic) forget() {
-	t.partitions = 0
+	t.partitions, t.wanted = 0, 0
 	for _, l := range t.ledgers {
 		l.cells, l.broken = nil, 0
 	}
