@@ -1,0 +1,105 @@
+package main
+
+import (
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// check passes entries through a real journal to a new checker.
+func check(t *testing.T, entries ...entry) *checker {
+	t.Helper()
+	j, err := openJournal(filepath.Join(t.TempDir(), "journal"))
+	require.NoError(t, err)
+	defer j.close()
+	c := newChecker(2)
+	for _, e := range entries {
+		j.record(e)
+		require.NoError(t, j.replay(c.see))
+	}
+	return c
+}
+
+func did(g group, detail uint8) entry   { return entry{event: worked, group: g, detail: detail} }
+func given(g group, detail uint8) entry { return entry{event: handled, group: g, detail: detail} }
+
+func TestEarly(t *testing.T) {
+	delivery := entry{event: handled, group: viaSubscriber, partition: 3, offset: 1 << 40}
+	for name, test := range map[string]struct {
+		journal []entry
+		behind  string
+	}{
+		"all is done":           {[]entry{did(aggregates, 0), did(extractor, 2), did(graph, 1), did(graph, 0), delivery}, ""},
+		"no edges":              {[]entry{did(aggregates, 0), did(extractor, 0), delivery}, ""},
+		"graph wrote first":     {[]entry{did(graph, 0), did(extractor, 1), did(aggregates, 0), delivery}, ""},
+		"direct comes after":    {[]entry{did(extractor, 0), delivery, did(aggregates, 0)}, "aggregates"},
+		"another payment":       {[]entry{{event: worked, group: aggregates, payment: 1}, did(extractor, 0), delivery}, "aggregates"},
+		"stage comes after":     {[]entry{did(aggregates, 0), delivery, did(extractor, 0)}, "extractor"},
+		"an edge comes after":   {[]entry{did(aggregates, 0), did(extractor, 2), did(graph, 0), delivery, did(graph, 1)}, "graph"},
+		"one edge twice of two": {[]entry{did(aggregates, 0), did(extractor, 2), did(graph, 1), did(graph, 1), delivery}, "graph"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := check(t, test.journal...).tallies[viaSubscriber]
+			if test.behind == "" {
+				assert.Zero(t, got.early)
+				return
+			}
+			assert.Equal(t, 1, got.early)
+			assert.Equal(t, []string{
+				"subscriber was given payment 0 (payments partition 3 offset 1099511627776) before " + test.behind + " had done it",
+			}, got.examples)
+		})
+	}
+}
+
+func TestAnEdgeWaitsOnlyForItsPaymentsAggregate(t *testing.T) {
+	c := check(t, given(viaOrigin, 0), did(aggregates, 0), given(viaOrigin, 1))
+	assert.Equal(t, 1, c.tallies[viaOrigin].early)
+}
+
+func TestARefusedDeliveryCanBeEarlyAndIsNotHandled(t *testing.T) {
+	c := check(t, entry{event: produced}, entry{event: refused, group: viaMiddleware})
+	assert.Equal(t, 1, c.tallies[viaMiddleware].early)
+	assert.Equal(t, 1, c.missing(viaMiddleware))
+}
+
+func TestADuplicateDoesNotMakeUpForALoss(t *testing.T) {
+	c := check(t,
+		given(viaMiddleware, 0), entry{event: produced}, entry{event: produced, payment: 1}, given(viaMiddleware, 0),
+		did(extractor, 3), given(viaOrigin, 2), given(viaOrigin, 2),
+	)
+	assert.Equal(t, 1, c.missing(viaMiddleware))
+	assert.Equal(t, 1, c.tallies[viaMiddleware].duplicates)
+	assert.Equal(t, 2, c.missing(viaSubscriber))
+	assert.Equal(t, 2, c.missing(viaOrigin))
+	assert.Equal(t, 1, c.tallies[viaOrigin].duplicates)
+}
+
+func TestVerdict(t *testing.T) {
+	caught := given(offByOne, 0)
+	killed := func(g group) entry { return entry{event: faulted, group: g, detail: uint8(kill)} }
+	heldBy := func(g, blocker group) entry { return entry{event: held, group: g, detail: uint8(blocker)} }
+	good := []entry{
+		{event: produced}, caught, did(aggregates, 0), did(extractor, 1), did(graph, 0),
+		given(viaSubscriber, 0), given(viaMiddleware, 0), given(viaOrigin, 0),
+		heldBy(viaSubscriber, aggregates), heldBy(viaMiddleware, aggregates), heldBy(viaOrigin, aggregates),
+		heldBy(viaSubscriber, graph), heldBy(viaMiddleware, graph),
+		killed(graph), killed(viaOrigin), killed(brokers),
+	}
+	require.NoError(t, verdict(check(t, good...), true))
+
+	for without, want := range map[entry]string{
+		caught:                        "did not catch",
+		did(graph, 0):                 "middleware had 1 early",
+		given(viaOrigin, 0):           "origin never handled 1",
+		heldBy(viaOrigin, aggregates): "origin was never held by aggregates",
+		heldBy(viaSubscriber, graph):  "subscriber was never held by graph",
+		killed(brokers):               "nothing was killed among [brokers]",
+	} {
+		journal := slices.DeleteFunc(slices.Clone(good), func(e entry) bool { return e == without })
+		assert.ErrorContains(t, verdict(check(t, journal...), true), want)
+	}
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"syscall"
+	"time"
+
+	"github.com/headgate/headgate/testing/internal/apache"
+)
+
+type fault uint8
+
+const (
+	kill    fault = iota // SIGKILL, and a restart.
+	stop                 // SIGTERM, and a restart.
+	freeze               // SIGSTOP, and SIGCONT. A long one leaves a member or leader that doesn't know it was replaced.
+	isolate              // A broker is cut off from the controller, and goes on answering clients.
+	faultCount
+)
+
+func (f fault) String() string { return [...]string{"kill", "stop", "freeze", "isolate"}[f] }
+
+// brokerTimeout is how long the controller takes to fence a broker.
+const brokerTimeout = 4 * time.Second
+
+// saboteur injects one fault after another, in an order and at intervals that its seed decides.
+type saboteur struct {
+	random  *rand.Rand
+	journal *journal
+	// traffic ends with the last payment. The fault under way is then undone, and is the last.
+	traffic context.Context
+	deck    []int
+}
+
+// draw returns each number below n once before it repeats any.
+func (s *saboteur) draw(n int) int {
+	if len(s.deck) == 0 {
+		s.deck = s.random.Perm(n)
+	}
+	next := s.deck[0]
+	s.deck = s.deck[1:]
+	return next
+}
+
+func (s *saboteur) wait(least, most time.Duration) bool {
+	return sleep(s.traffic, between(s.random.Int64N, least, most))
+}
+
+func (s *saboteur) note(f fault, g group, name string) {
+	log.Printf("%s %s", f, name)
+	s.journal.record(entry{event: faulted, group: g, detail: uint8(f)})
+}
+
+func (s *saboteur) harassMembers(ctx context.Context, members []*member) error {
+	order := []fault{kill, kill, freeze, kill, stop}
+	for i := 0; s.wait(500*time.Millisecond, 4*time.Second); i++ {
+		f, m := order[i%len(order)], members[s.draw(len(members))]
+		s.note(f, m.spec.Group, m.name)
+		var err error
+		longest, undo := 2*time.Second, m.start
+		switch f {
+		case freeze:
+			err = m.process.Signal(syscall.SIGSTOP)
+			longest, undo = 2*sessionTimeout, func() error { return m.process.Signal(syscall.SIGCONT) }
+		case stop:
+			err = m.stop(ctx)
+		default:
+			m.kill()
+		}
+		s.wait(0, longest)
+		if err := errors.Join(err, undo()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// harassBrokers keeps two of the three in sync at all times, so Kafka itself loses nothing.
+func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) error {
+	order := []fault{kill, isolate, kill, freeze}
+	for i := 0; s.wait(3*time.Second, 8*time.Second); i++ {
+		f, b := order[i%len(order)], cluster.Brokers[s.draw(len(cluster.Brokers))]
+		name := fmt.Sprintf("broker %d", b.ID)
+		s.note(f, brokers, name)
+		var err error
+		undo := func() error { return b.Start(ctx) }
+		switch f {
+		case freeze:
+			err, undo = b.Freeze(), b.Thaw
+		case isolate:
+			err, undo = b.Isolate(), b.Heal
+		default:
+			b.Kill()
+		}
+		if f == kill {
+			s.wait(0, brokerTimeout) // Starting takes some seconds more.
+		} else {
+			s.wait(brokerTimeout+time.Second, 2*brokerTimeout)
+		}
+		if err = errors.Join(err, undo()); err == nil {
+			err = cluster.Ready(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("%s after a %s: %w", name, f, err)
+		}
+		log.Printf("%s is back", name)
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+)
+
+// follow feeds the journal to the checker as it grows. It returns errFinished
+// once nothing is missing, and errStuck if whoever has work to do does none.
+func follow(ctx context.Context, j *journal, c *checker, o options) error {
+	type progress struct {
+		count int
+		at    time.Time
+	}
+	latest := map[string]progress{}
+	stuck := func(who string, count, missing int) error {
+		if last, known := latest[who]; !known || count != last.count || missing == 0 {
+			latest[who] = progress{count, time.Now()}
+		} else if time.Since(last.at) > o.patience {
+			return fmt.Errorf("%w: %s has %d messages to go, and has done none for %s", errStuck, who, missing, o.patience)
+		}
+		return nil
+	}
+
+	var shown [groupCount]int
+	for second := 1; sleep(ctx, time.Second); second++ {
+		if err := j.replay(c.see); err != nil {
+			return err
+		}
+		left := o.messages - c.produced
+		if err := stuck("the producer", c.produced, left); err != nil {
+			return err
+		}
+		line := fmt.Sprintf("%d produced; to go:", c.produced)
+		for _, g := range slices.Concat(dependencies, gatedGroups(o.control)) {
+			t, missing := &c.tallies[g], c.missing(g)
+			for ; shown[g] < len(t.examples); shown[g]++ {
+				log.Printf("early: %s", t.examples[shown[g]])
+			}
+			if err := stuck(g.String(), t.done, missing); err != nil {
+				return err
+			}
+			left += missing
+			line += fmt.Sprintf(" %s %d", g, missing)
+		}
+		if left == 0 {
+			return errFinished
+		}
+		if second%10 == 0 {
+			log.Print(line)
+		}
+	}
+	return nil
+}

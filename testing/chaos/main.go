@@ -1,0 +1,107 @@
+// Command chaos runs gated services and their dependencies on three Apache Kafka
+// brokers, kills, freezes and restarts all of them under steady traffic, and
+// counts the messages that were released early or lost.
+//
+//	go run ./testing/chaos                                      # a million messages
+//	go run ./testing/chaos -messages 100000 -rate 3000 -control # the short form
+//
+// The exit code is 1 unless both counts are 0. It needs Java 17 or later, and
+// Maven the first time. docs/chaos.md has the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+type options struct {
+	seed     uint64
+	messages int
+	rate     int
+	control  bool
+	patience time.Duration
+}
+
+func (o options) validate() error {
+	switch {
+	case o.messages < 1 || o.messages > math.MaxInt32:
+		return fmt.Errorf("-messages must be from 1 to %d, not %d", math.MaxInt32, o.messages)
+	case o.rate < 1:
+		return fmt.Errorf("-rate must be positive, not %d", o.rate)
+	case o.patience <= 0:
+		return fmt.Errorf("-patience must be positive, not %s", o.patience)
+	}
+	return nil
+}
+
+// duration is how long the traffic lasts if nothing delays it.
+func (o options) duration() time.Duration {
+	return time.Duration(o.messages) * time.Second / time.Duration(o.rate)
+}
+
+func main() {
+	var o options
+	flag.Uint64Var(&o.seed, "seed", 1, "decides the traffic and the faults")
+	flag.IntVar(&o.messages, "messages", 1_000_000, "how many payments to produce")
+	flag.IntVar(&o.rate, "rate", 7000, "payments a second")
+	flag.BoolVar(&o.control, "control", false, "add a gate that is off by one, and fail unless it is caught")
+	flag.DurationVar(&o.patience, "patience", time.Minute, "how long a group with work to do may do none")
+	flag.Parse()
+
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	if encoded := os.Getenv(specVariable); encoded != "" {
+		err = runMember(ctx, encoded)
+	} else if flag.NArg() > 0 {
+		err = fmt.Errorf("unexpected argument %q: see -help", flag.Arg(0))
+	} else {
+		err = supervise(ctx, o)
+	}
+	release()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "chaos:", err)
+		os.Exit(1)
+	}
+}
+
+func supervise(ctx context.Context, o options) (err error) {
+	if err := o.validate(); err != nil {
+		return err
+	}
+	began := time.Now()
+	log.SetFlags(log.Ltime)
+	log.Printf("seed %d: starting three brokers", o.seed)
+	cluster, err := startCluster(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Close()) }()
+	dir, err := os.MkdirTemp("", "headgate-chaos-")
+	if err != nil {
+		return err
+	}
+
+	log.Printf("producing %d payments over about %s", o.messages, o.duration().Round(time.Second))
+	c := newChecker(o.messages)
+	err = run(ctx, o, cluster, dir, c)
+	if ctx.Err() != nil {
+		return errors.Join(errors.New("interrupted"), os.RemoveAll(dir))
+	}
+	printTable(os.Stdout, c, o.control)
+	if err := errors.Join(err, verdict(c, o.control)); err != nil {
+		return fmt.Errorf("seed %d failed: %w\nThe journal and the members' logs are kept in %s", o.seed, err, dir)
+	}
+	fmt.Printf("Seed %d passed in %s: nothing early, nothing lost.\n", o.seed, time.Since(began).Round(time.Second))
+	if o.control {
+		fmt.Printf("The gate that is off by one was caught %d times.\n", c.tallies[offByOne].early)
+	}
+	return os.RemoveAll(dir)
+}

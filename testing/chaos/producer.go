@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// newClient returns a client that writes idempotently with acks=all, never gives
+// a record up, and is quick to notice a new leader or partition.
+func newClient(addrs []string, more ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(addrs...),
+		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.UnknownTopicRetries(-1),
+		kgo.ProducerLinger(0),
+		kgo.ProduceRequestTimeout(2 * time.Second),
+		kgo.RequestTimeoutOverhead(2 * time.Second),
+		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.MetadataMaxAge(3 * time.Second),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 250 * time.Millisecond }),
+	}, more...)...)
+}
+
+// produce writes the payments at a steady rate. While one partition has no
+// leader, the others go on.
+func produce(ctx context.Context, client *kgo.Client, j *journal, o options) error {
+	const ticksPerSecond = 20
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	acknowledged := func(r *kgo.Record, err error) {
+		if err != nil {
+			fail(fmt.Errorf("producing a payment: %w", err))
+			return
+		}
+		j.record(entryFor(produced, brokers, r.Value, r.Partition, r.Offset))
+	}
+
+	random := rand.New(rand.NewPCG(o.seed, 0))
+	for tick, sent := 1, 0; sent < o.messages && sleep(ctx, time.Second/ticksPerSecond); tick++ {
+		for ; sent < min(tick*o.rate/ticksPerSecond, o.messages); sent++ {
+			account := []byte{byte(random.Uint32())}
+			client.Produce(ctx, &kgo.Record{Topic: paymentsTopic, Key: account, Value: payload(uint32(sent), 0)}, acknowledged)
+		}
+	}
+	_ = client.Flush(ctx) // It fails only if ctx has ended.
+	return context.Cause(ctx)
+}

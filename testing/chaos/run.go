@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/headgate/headgate/testing/internal/apache"
+)
+
+const membersPerGroup = 2
+
+var (
+	// partitions is what each topic starts with. Each gains one half-way through.
+	partitions = map[string]int32{paymentsTopic: 6, edgesTopic: 4}
+
+	errStuck    = errors.New("stuck")
+	errFinished = errors.New("every message has been handled")
+)
+
+func startCluster(ctx context.Context) (*apache.Cluster, error) {
+	return apache.Start(ctx, apache.Config{Brokers: 3, Properties: map[string]string{
+		"auto.create.topics.enable":               "false",
+		"broker.session.timeout.ms":               strconv.FormatInt(brokerTimeout.Milliseconds(), 10),
+		"broker.heartbeat.interval.ms":            "500",
+		"group.min.session.timeout.ms":            strconv.FormatInt(sessionTimeout.Milliseconds(), 10),
+		"leader.imbalance.check.interval.seconds": "5", // A broker that is back soon leads again.
+	}})
+}
+
+// run sends the traffic through the cluster under faults, and feeds the journal
+// to c. It returns when all is handled or it can't go on, with every member ended.
+func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c *checker) error {
+	journalPath := filepath.Join(dir, "journal")
+	j, err := openJournal(journalPath)
+	if err != nil {
+		return err
+	}
+	client, err := newClient(cluster.Addrs())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	admin := kadm.NewClient(client)
+	for topic, n := range partitions {
+		if _, err := admin.CreateTopic(ctx, n, 3, nil, topic); err != nil {
+			return fmt.Errorf("creating topic %s: %w", topic, err)
+		}
+	}
+
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	newMembers := func(groups []group) (members []*member) {
+		for _, g := range groups {
+			for i := range membersPerGroup {
+				m := &member{name: fmt.Sprintf("%s-%d", g, i), spec: spec{g, cluster.Addrs(), journalPath, o.seed}, dir: dir, fail: end}
+				if err := m.start(); err != nil {
+					end(err)
+				}
+				members = append(members, m)
+			}
+		}
+		return members
+	}
+	upstream, gated := newMembers(dependencies), newMembers(gatedGroups(o.control))
+
+	var tasks sync.WaitGroup
+	start := func(task func() error) {
+		tasks.Go(func() {
+			if err := task(); err != nil {
+				end(err)
+			}
+		})
+	}
+	traffic, endTraffic := context.WithCancel(ctx)
+	defer endTraffic()
+	newSaboteur := func(stream uint64) *saboteur {
+		return &saboteur{random: rand.New(rand.NewPCG(o.seed, stream)), journal: j, traffic: traffic}
+	}
+	start(func() error { defer endTraffic(); return produce(ctx, client, j, o) })
+	tasks.Go(func() { addPartitions(traffic, admin, o.duration()/2) })
+	start(func() error { return newSaboteur(1).harassMembers(ctx, upstream) })
+	start(func() error { return newSaboteur(2).harassMembers(ctx, gated) })
+	start(func() error { return newSaboteur(3).harassBrokers(ctx, cluster) })
+	start(func() error { return follow(ctx, j, c, o) })
+	tasks.Wait()
+
+	switch err = context.Cause(ctx); {
+	case errors.Is(err, errFinished):
+		err = nil
+	case errors.Is(err, errStuck):
+		err = fmt.Errorf("%w\n%s", err, statuses(gated))
+	}
+	for _, m := range slices.Concat(upstream, gated) {
+		m.kill()
+	}
+	return errors.Join(err, j.replay(c.see))
+}
+
+// addPartitions gives each topic one more, which a chain must not overlook.
+func addPartitions(ctx context.Context, admin *kadm.Client, after time.Duration) {
+	for topic, n := range partitions {
+		for pause := after; sleep(ctx, pause); pause = time.Second {
+			responses, err := admin.UpdatePartitions(ctx, int(n)+1, topic)
+			if err == nil {
+				err = responses.Error()
+			}
+			// The second means that an attempt whose answer was lost took effect.
+			if err == nil || errors.Is(err, kerr.InvalidPartitions) {
+				log.Printf("add a partition to %s", topic)
+				break
+			}
+			log.Printf("adding a partition to %s: %v", topic, err)
+		}
+		after = 0
+	}
+}

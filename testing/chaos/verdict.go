@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+)
+
+// verdict is nil if the gates were right, the control was caught, and the run was hard enough to mean something.
+func verdict(c *checker, control bool) error {
+	var failures []error
+	failIf := func(failed bool, format string, args ...any) {
+		if failed {
+			failures = append(failures, fmt.Errorf(format, args...))
+		}
+	}
+	for _, g := range gatedGroups(false) {
+		t, lost := &c.tallies[g], c.missing(g)
+		failIf(t.early > 0, "%s had %d early deliveries", g, t.early)
+		failIf(lost > 0, "%s never handled %d messages", g, lost)
+		failIf(t.holds[aggregates] == 0, "%s was never held by %s, so the run proves too little", g, aggregates)
+		failIf(g != viaOrigin && t.holds[graph] == 0, "%s was never held by %s, so the run proves too little", g, graph)
+	}
+	failIf(control && c.tallies[offByOne].early == 0, "the checker did not catch the gate that is off by one")
+	for _, groups := range [][]group{dependencies, gatedGroups(control), {brokers}} {
+		killed := slices.ContainsFunc(groups, func(g group) bool { return c.tallies[g].faults[kill] > 0 })
+		failIf(!killed, "nothing was killed among %v, so the run proves too little", groups)
+	}
+	return errors.Join(failures...)
+}
+
+func printTable(w io.Writer, c *checker, control bool) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
+	row := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format, args...) }
+	row("\tmessages\tearly\tlost\tduplicates\tnacks\tholds by %s/%s/%s\tkills\tstops\tfreezes\tisolations\t\n", aggregates, extractor, graph)
+	for _, g := range slices.Concat(gatedGroups(control), dependencies, []group{brokers}) {
+		t := &c.tallies[g]
+		switch {
+		case g == brokers:
+			row("%s\t%d\t\t\t\t\t\t", g, c.produced)
+		case slices.Contains(dependencies, g):
+			row("%s\t%d\t\t%d\t%d\t\t\t", g, t.done, c.missing(g), t.duplicates)
+		default:
+			row("%s\t%d\t%d\t%d\t%d\t%d\t%d/%d/%d\t", g, t.done, t.early, c.missing(g), t.duplicates, t.nacks,
+				t.holds[aggregates], t.holds[extractor], t.holds[graph])
+		}
+		row("%d\t%d\t%d\t%d\t\n", t.faults[kill], t.faults[stop], t.faults[freeze], t.faults[isolate])
+	}
+	_ = table.Flush()
+}
