@@ -55,11 +55,10 @@ type cluster struct {
 // openCluster creates the run's topics.
 func openCluster(brokers []string, n names, logger watermill.LoggerAdapter) (*cluster, error) {
 	config := sarama.NewConfig()
-	config.Net.DialTimeout, config.Net.ReadTimeout = 5*time.Second, 10*time.Second
-	config.Metadata.Timeout = 5 * time.Second
+	config.Admin.Timeout = 20 * time.Second // the default of 3 s is short for a busy cluster
 	admin, err := sarama.NewClusterAdmin(brokers, config)
 	if err != nil {
-		return nil, fmt.Errorf("no Kafka broker answers at %s: %w", strings.Join(brokers, ","), err)
+		return nil, fmt.Errorf("connect to %s: %w", strings.Join(brokers, ","), err)
 	}
 	c := &cluster{names: n, brokers: brokers, admin: admin, logger: logger}
 	for _, topic := range n.topics() {

@@ -19,6 +19,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"golang.org/x/term"
@@ -35,7 +36,8 @@ const (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C doesn't wait for the clean-up
+	// A later Ctrl-C doesn't wait for the clean-up. Not at once, since timeout(1) signals twice.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	terminal := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
 	os.Exit(command(ctx, os.Args[1:], os.Stdout, os.Stderr, terminal))
 }
@@ -54,6 +56,9 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer, termi
 
 	scores, err := run(ctx, o, &display{out: stdout, live: terminal && !o.log}, logger)
 	if scores == nil && ctx.Err() != nil {
+		if err != nil {
+			printf(stderr, "%v\n", err)
+		}
 		printf(stderr, "Interrupted.\n")
 		return exitInterrupted
 	}
@@ -73,18 +78,21 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer, termi
 // run sets the system up, plays the story and clears up. It returns scores
 // only if the story reached its end.
 func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdapter) (scores []score, err error) {
-	brokers, suffix, where := o.brokers, uniqueSuffix(), strings.Join(o.brokers, ",")
-	if len(brokers) == 0 {
-		embedded, err := headgatetest.Start()
-		if err != nil {
-			return nil, err
-		}
-		defer embedded.Close()
-		brokers, suffix, where = embedded.Brokers(), "", "an embedded Kafka"
+	var kafka *headgatetest.Cluster
+	suffix, where := "", "an embedded Kafka"
+	if len(o.brokers) == 0 {
+		kafka, err = headgatetest.Start()
+	} else {
+		kafka, err = headgatetest.Connect(o.brokers...)
+		suffix, where = uniqueSuffix(), strings.Join(o.brokers, ",")
 	}
+	if err != nil {
+		return nil, err
+	}
+	defer kafka.Close()
 	closing := func(closer func() error) { err = errors.Join(err, closer()) }
 
-	c, err := openCluster(brokers, newNames(suffix), logger)
+	c, err := openCluster(kafka.Brokers(), newNames(suffix), logger)
 	if err != nil {
 		return nil, err
 	}
@@ -116,8 +124,12 @@ func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdap
 	stop := d.show()
 	err = s.play(ctx)
 	stop()
-	if s.currentAct() != finished {
+	switch {
+	case s.currentAct() == finished:
+		return s.scores(), err
+	case ctx.Err() != nil:
+		return nil, nil // an interrupt is no error, but a failure to clear up will be
+	default:
 		return nil, err
 	}
-	return s.scores(), err
 }

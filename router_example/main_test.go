@@ -124,7 +124,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{[]string{"-brokers", ""}, exitUsage, `"" is not host:port`},
 		{[]string{"-duration", "1s"}, exitUsage, "-duration must be from 4s"},
 		{[]string{"fast"}, exitUsage, `unexpected argument "fast"`},
-		{[]string{"-brokers", closed.Addr().String()}, exitFailed, "no Kafka broker answers at " + closed.Addr().String()},
+		{[]string{"-brokers", closed.Addr().String()}, exitFailed, "no broker answers at [" + closed.Addr().String()},
 		{[]string{"-listen", taken.Addr().String()}, exitFailed, "-listen: listen tcp " + taken.Addr().String()},
 	} {
 		e := execute(t.Context(), false, mistake.args...)
