@@ -2,12 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
 )
 
 // form is one of the two ways to use a gate.
@@ -31,6 +35,7 @@ type tally struct {
 // that it is given.
 type detector struct {
 	form  form
+	gate  *headgate.Gate
 	store *store
 
 	mu    sync.Mutex
@@ -38,14 +43,10 @@ type detector struct {
 	tally tally
 }
 
-func (d *detector) run(ctx context.Context, t *trial, config headgate.Config) error {
-	gate, err := headgate.New(config, t.logger)
-	if err != nil {
-		return err
-	}
+func (d *detector) run(ctx context.Context, t *trial) error {
 	subscriberConfig := t.subscriberConfig(t.prefix + "-detector-" + string(d.form))
 	if d.form == asSubscriber {
-		subscriber, err := gate.NewSubscriber(subscriberConfig, t.logger)
+		subscriber, err := d.gate.NewSubscriber(subscriberConfig, t.logger)
 		if err != nil {
 			return err
 		}
@@ -55,7 +56,7 @@ func (d *detector) run(ctx context.Context, t *trial, config headgate.Config) er
 	if err != nil {
 		return err
 	}
-	return t.route(ctx, subscriber, []message.HandlerMiddleware{gate.Middleware}, d.handle)
+	return t.route(ctx, subscriber, []message.HandlerMiddleware{d.gate.Middleware}, d.handle)
 }
 
 // handle judges a payment's first delivery. The store only grows, so no later
@@ -79,6 +80,30 @@ func (d *detector) handle(p payment) error {
 		d.tally.underBacklog++
 	}
 	return nil
+}
+
+// falseAlarm returns an error if the gate says that the dependency has done
+// what none here does. Markers and purges can look like these from outside.
+func (d *detector) falseAlarm() error {
+	alarms := []watermark.State{watermark.StateRewound, watermark.StateBeyondEnd, watermark.StateDeletedUnread}
+	return d.report("raised a false alarm", func(s watermark.Standing) bool { return slices.Contains(alarms, s.State) })
+}
+
+// holds returns an error for each dependency and partition that is holding.
+func (d *detector) holds() error {
+	return d.report("is held", func(s watermark.Standing) bool { return s.Holding })
+}
+
+func (d *detector) report(what string, matches func(watermark.Standing) bool) error {
+	var errs []error
+	for _, partition := range d.gate.Status().Partitions {
+		for _, standing := range partition.Dependencies {
+			if matches(standing) {
+				errs = append(errs, fmt.Errorf("the %s %s: %s", d.form, what, standing))
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (d *detector) count() tally {

@@ -83,7 +83,7 @@ func runOn(ctx context.Context, brokers []string, chosen []scenario) error {
 	if err != nil {
 		return err
 	}
-	bench := &bench{brokers: brokers, producer: client, admin: kadm.NewClient(client), programs: programs, dir: dir}
+	rig := &rig{brokers: brokers, producer: client, admin: kadm.NewClient(client), programs: programs, dir: dir}
 
 	outcomes := make([]outcome, len(chosen))
 	var trials errgroup.Group
@@ -93,7 +93,7 @@ func runOn(ctx context.Context, brokers []string, chosen []scenario) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			o := bench.try(ctx, s)
+			o := rig.try(ctx, s)
 			outcomes[i] = o
 			fmt.Fprintf(os.Stderr, "%s: %s (%s)\n", s.name, o.verdict(), o.took.Round(time.Second))
 			return ctx.Err()

@@ -27,9 +27,9 @@ type scenario struct {
 
 // The safe settings, which docs/dependencies.md must show as they are here.
 var (
-	javaClassicAuto = []string{"group.protocol=classic", "auto.offset.reset=earliest", "auto.commit.interval.ms=100", "max.poll.records=50"}
-	javaClassicSync = []string{"group.protocol=classic", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=50"}
-	javaNewSync     = []string{"group.protocol=consumer", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=50"}
+	javaClassicAuto = []string{"group.protocol=classic", "auto.offset.reset=earliest", "auto.commit.interval.ms=100", "max.poll.records=20"}
+	javaClassicSync = []string{"group.protocol=classic", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=20"}
+	javaNewSync     = []string{"group.protocol=consumer", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=20"}
 	librdkafkaSafe  = []string{"auto.offset.reset=earliest", "auto.commit.interval.ms=100", "enable.auto.offset.store=false"}
 	flinkAligned    = []string{"execution.checkpointing.interval=500ms", "execution.checkpointing.unaligned.enabled=false"}
 	streamsEOS      = []string{"processing.guarantee=exactly_once_v2", "repartition.purge.interval.ms=100"}
@@ -48,7 +48,7 @@ func commitEach(config *sarama.Config) {
 
 // The unsafe settings.
 var (
-	javaNewAuto       = []string{"group.protocol=consumer", "auto.offset.reset=earliest", "auto.commit.interval.ms=100", "max.poll.records=50"}
+	javaNewAuto       = []string{"group.protocol=consumer", "auto.offset.reset=earliest", "auto.commit.interval.ms=100", "max.poll.records=20"}
 	librdkafkaDefault = []string{"auto.offset.reset=earliest", "auto.commit.interval.ms=100"}
 	flinkUnaligned    = []string{"execution.checkpointing.interval=500ms", "execution.checkpointing.unaligned.enabled=true"}
 )

@@ -22,8 +22,8 @@ import (
 // patience is how long a trial may take before what is still held counts as lost.
 const patience = 3 * time.Minute
 
-// bench is what all trials share.
-type bench struct {
+// rig is what all trials share.
+type rig struct {
 	brokers  []string
 	producer *kgo.Client
 	admin    *kadm.Client
@@ -51,20 +51,33 @@ func (n names) repartition() string { return n.group + "-by-account-repartition"
 
 // trial is one run of a scenario.
 type trial struct {
-	*bench
+	*rig
 	names
 	dir    string
 	store  *store
 	logger watermill.LoggerAdapter
 }
 
-// try runs a scenario, with its store and logs in a directory of its name.
-func (b *bench) try(ctx context.Context, s scenario) outcome {
+// try runs a scenario. A control that was not caught runs again, since a client
+// that is unsafe by a race may win it throughout a trial. Nothing else does.
+func (r *rig) try(ctx context.Context, s scenario) outcome {
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		o := r.tryOnce(ctx, s, fmt.Sprintf("%s-%d", s.name, attempt))
+		if !s.control || o.err != nil || o.failure() == nil || attempt == attempts {
+			return o
+		}
+		fmt.Fprintf(os.Stderr, "%s: not caught in attempt %d of %d\n", s.name, attempt, attempts)
+	}
+}
+
+// tryOnce runs a trial, with its store and logs in a directory of the given name.
+func (r *rig) tryOnce(ctx context.Context, s scenario, name string) outcome {
 	began := time.Now()
-	dir := filepath.Join(b.dir, s.name)
+	dir := filepath.Join(r.dir, name)
 	t := &trial{
-		bench: b,
-		names: newNames(filepath.Base(b.dir) + "-" + s.name),
+		rig:   r,
+		names: newNames(filepath.Base(r.dir) + "-" + name),
 		dir:   dir,
 		store: &store{path: filepath.Join(dir, "store")},
 	}
@@ -108,14 +121,19 @@ func (t *trial) run(ctx context.Context, s scenario, detectors []*detector) (err
 	if s.then != nil {
 		dependency.Then = []watermark.Stage{s.then(t.names)}
 	}
-	config := headgate.Config{Tracker: tracker, Dependencies: []watermark.Dependency{dependency}}
+	for _, d := range detectors {
+		config := headgate.Config{Name: string(d.form), Tracker: tracker, Dependencies: []watermark.Dependency{dependency}}
+		if d.gate, err = headgate.New(config, t.logger); err != nil {
+			return err
+		}
+	}
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	running, ctx := errgroup.WithContext(ctx)
 	running.Go(func() error { return feed(ctx, t.producer, t.topic, t.store) })
 	for _, d := range detectors {
-		running.Go(func() error { return d.run(ctx, t, config) })
+		running.Go(func() error { return d.run(ctx, t) })
 	}
 	for _, service := range s.services {
 		running.Go(func() error { return service(ctx, t) })
@@ -143,11 +161,20 @@ var errFinished = errors.New("finished")
 func (t *trial) awaitReleases(ctx context.Context, detectors []*detector) error {
 	timeout := time.After(patience)
 	for slices.ContainsFunc(detectors, func(d *detector) bool { return d.count().released < payments }) {
+		for _, d := range detectors {
+			if err := d.falseAlarm(); err != nil {
+				return err
+			}
+		}
 		select {
 		case <-time.After(pollInterval):
 		case <-timeout:
 			stored, err := t.store.count()
-			return errors.Join(fmt.Errorf("gave up after %s, with %d of %d payments in the dependency's store", patience, stored, payments), err)
+			errs := []error{err, fmt.Errorf("gave up after %s, with %d of %d payments in the dependency's store", patience, stored, payments)}
+			for _, d := range detectors {
+				errs = append(errs, d.holds())
+			}
+			return errors.Join(errs...)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
