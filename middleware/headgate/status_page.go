@@ -23,6 +23,8 @@ var pageTemplate = template.Must(template.New("status").
 // dependency's hundreds don't push the next off the screen.
 const shownPartitions = 4
 
+const tenth = time.Second / 10
+
 // meanings has a line for each state. docs/runbook.md says more.
 var meanings = map[watermark.State]string{
 	watermark.StateAwaitingReading: "A reading is on its way.",
@@ -101,7 +103,8 @@ func sectionsOf(status Status) (sections []*section) {
 			}
 			r := row{Standing: s, HeldPartition: p.Partition}
 			if s.Holding {
-				r.Offset, r.HeldFor = p.Held[0].Offset, status.Time.Sub(p.Held[0].Since)
+				// Rounded as it is shown, so that holds which look equal stay in the order of their partitions.
+				r.Offset, r.HeldFor = p.Held[0].Offset, max(status.Time.Sub(p.Held[0].Since).Round(tenth), tenth)
 			}
 			found[key].Rows = append(found[key].Rows, r)
 		}
@@ -138,7 +141,19 @@ func (s situation) Trouble() bool {
 }
 
 func (s situation) rank() int {
-	return slices.Index([]bool{s.Holding && s.Trouble(), s.Holding, s.Trouble(), s.Waived, s.State != watermark.StateClear, true}, true)
+	switch {
+	case s.Holding && s.Trouble():
+		return 0
+	case s.Holding:
+		return 1
+	case s.Trouble():
+		return 2
+	case s.Waived:
+		return 3
+	case s.State != watermark.StateClear:
+		return 4
+	}
+	return 5
 }
 
 func (s situation) Meaning() string { return meanings[s.State] }
@@ -150,12 +165,14 @@ func (r row) distance() int64 {
 	return r.Needed - r.Committed
 }
 
-// Blocker is nil if nothing is held.
-func (p page) Blocker() *section {
-	if len(p.Sections) == 0 || !p.Sections[0].Holding {
-		return nil
+// Headline is the blocker, or else what is amiss, or nil if all is well.
+func (p page) Headline() *section {
+	if len(p.Sections) > 0 {
+		if s := p.Sections[0]; s.Holding || s.Trouble() || s.Waived {
+			return s
+		}
 	}
-	return p.Sections[0]
+	return nil
 }
 
 // Span is the number of table rows that the section takes.

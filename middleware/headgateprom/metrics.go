@@ -35,7 +35,7 @@ func newMetrics(gate string) *metrics {
 	m.heldPartitions = desc("headgate_held_partitions",
 		"Partitions on which the stage holds a message.", "topic", "dependency", "group", "stage_topic")
 	m.distance = desc("headgate_distance_offsets",
-		"Offsets that the stage has yet to commit for a held message to go, on the partition where they are most.",
+		"Offsets that the stage has yet to commit for a message to go, on the partition where it is furthest behind.",
 		"topic", "dependency", "group", "stage_topic")
 	m.partitions = desc("headgate_partitions",
 		"Partitions on which the stage is in the state, held or not.", "topic", "dependency", "group", "stage_topic", "state")

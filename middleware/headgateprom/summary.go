@@ -50,9 +50,9 @@ func summarize(status watermark.Status) summary {
 			}
 			stage := d.stage(s.Stage)
 			stage.partitions[s.State]++
+			stage.distance = max(stage.distance, s.Needed-max(s.Committed, 0))
 			if s.Holding {
 				stage.held++
-				stage.distance = max(stage.distance, s.Needed-max(s.Committed, 0))
 				stage.longestHold[s.State] = max(stage.longestHold[s.State], status.Time.Sub(p.Held[0].Since))
 			}
 		}

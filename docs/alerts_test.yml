@@ -1,0 +1,143 @@
+# promtool test rules docs/alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: something is always held briefly, and an empty partition has no commit
+    interval: 1m
+    input_series:
+      - series: 'headgate_longest_hold_seconds{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="behind"}'
+        values: 0.9x120
+      - series: 'headgate_partitions{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="behind"}'
+        values: 11x120
+      - series: 'headgate_partitions{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="never_committed"}'
+        values: 1x120
+      - series: 'headgate_partitions{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="unreachable"}'
+        values: 0x120
+      - series: 'headgate_dependency_waived{gate="aml", topic="payments", dependency="graph"}'
+        values: 0x120
+      - series: 'headgate_early_releases_total{gate="aml", topic="payments", dependency="graph", reason="stale"}'
+        values: 0x120
+      - series: 'headgate_readings_total{gate="aml", group="graph"}'
+        values: 0+600x120
+      - series: 'headgate_reading_errors_total{gate="aml", group="graph"}'
+        values: 0+1x120
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[1d])
+        eval_time: 2h
+        exp_samples: []
+
+  - name: an idle Flink job commits 10 s after a checkpoint each minute, and every scrape comes just before
+    interval: 1m
+    input_series:
+      - series: 'headgate_longest_hold_seconds{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="stalled"}'
+        values: 70x120
+      - series: 'headgate_partitions{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="stalled"}'
+        values: 12x120
+      - series: 'headgate_dependency_waived{gate="aml", topic="payments", dependency="graph"}'
+        values: 0x120
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[1d])
+        eval_time: 2h
+        exp_samples: []
+
+  - name: a coordinator is away for a minute
+    interval: 1m
+    input_series:
+      - series: 'headgate_longest_hold_seconds{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="unreachable"}'
+        values: 0x9 5 65 0x48
+      - series: 'headgate_partitions{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="unreachable"}'
+        values: 0x9 12 12 0x48
+      - series: 'headgate_early_releases_total{gate="aml", topic="payments", dependency="graph", reason="stale"}'
+        values: 0x9 100 900x49
+      - series: 'headgate_readings_total{gate="aml", group="graph"}'
+        values: 0+150x60
+      - series: 'headgate_reading_errors_total{gate="aml", group="graph"}'
+        values: 0x9 12 162x49
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[1d])
+        eval_time: 1h
+        exp_samples: []
+
+  - name: the last stage of a chain stops, and returns
+    interval: 1m
+    input_series:
+      - series: 'headgate_longest_hold_seconds{gate="aml", topic="payments", dependency="extractor > graph@edges", group="graph", stage_topic="edges", state="stalled"}'
+        values: 0+60x9 0x5
+    alert_rule_test:
+      - {alertname: HeadgateLongHold, eval_time: 3m, exp_alerts: []}
+      - alertname: HeadgateLongHold
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, topic: payments, dependency: 'extractor > graph@edges', group: graph, stage_topic: edges, state: stalled}
+            exp_annotations:
+              summary: 'Group graph holds payments at gate aml: stalled'
+              description: 'A message has waited 4m 0s for graph on edges.'
+      - {alertname: HeadgateLongHold, eval_time: 10m, exp_alerts: []}
+
+  - name: a right is missing while no message comes, on two gates of which one has waived the group
+    interval: 1m
+    input_series:
+      - series: 'headgate_partitions{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="not_authorized"}'
+        values: 12x10
+      - series: 'headgate_dependency_waived{gate="aml", topic="payments", dependency="graph"}'
+        values: 0x10
+      - series: 'headgate_partitions{gate="fraud", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="not_authorized"}'
+        values: 12x10
+      - series: 'headgate_dependency_waived{gate="fraud", topic="payments", dependency="graph"}'
+        values: 1x10
+    alert_rule_test:
+      - {alertname: HeadgateDependencyFault, eval_time: 1m, exp_alerts: []}
+      - alertname: HeadgateDependencyFault
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, topic: payments, dependency: graph, group: graph, stage_topic: payments, state: not_authorized}
+            exp_annotations:
+              summary: 'Gate aml cannot rely on group graph on payments: not_authorized'
+
+  - name: every fourth reading fails
+    interval: 1m
+    input_series:
+      - series: 'headgate_readings_total{gate="aml", group="graph"}'
+        values: 0+600x30
+      - series: 'headgate_reading_errors_total{gate="aml", group="graph"}'
+        values: 0+150x30
+    alert_rule_test:
+      - {alertname: HeadgateReadingsFailing, eval_time: 14m, exp_alerts: []}
+      - alertname: HeadgateReadingsFailing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, group: graph}
+            exp_annotations:
+              summary: '25% of the readings of group graph fail'
+
+  - name: messages keep going stale
+    interval: 1m
+    input_series:
+      - series: 'headgate_early_releases_total{gate="aml", topic="payments", dependency="graph", reason="stale"}'
+        values: 0+500x30
+      - series: 'headgate_early_releases_total{gate="aml", topic="payments", dependency="graph", reason="waived"}'
+        values: 0+500x30
+    alert_rule_test:
+      - {alertname: HeadgateReleasingStale, eval_time: 14m, exp_alerts: []}
+      - alertname: HeadgateReleasingStale
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, topic: payments, dependency: graph, reason: stale}
+            exp_annotations:
+              summary: 'Gate aml keeps releasing payments ahead of graph'
+
+  - name: a waiver is forgotten
+    interval: 1m
+    input_series:
+      - series: 'headgate_dependency_waived{gate="aml", topic="payments", dependency="graph"}'
+        values: 1x70 0x5
+    alert_rule_test:
+      - {alertname: HeadgateDependencyWaived, eval_time: 59m, exp_alerts: []}
+      - alertname: HeadgateDependencyWaived
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, topic: payments, dependency: graph}
+            exp_annotations:
+              summary: 'graph is still waived on payments at gate aml'
+      - {alertname: HeadgateDependencyWaived, eval_time: 72m, exp_alerts: []}

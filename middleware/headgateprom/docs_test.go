@@ -1,0 +1,78 @@
+package headgateprom_test
+
+import (
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// matches returns the submatches of each match in a file, of which there must be some.
+func matches(t *testing.T, path, pattern string) [][]string {
+	t.Helper()
+	text, err := os.ReadFile("../../" + path)
+	require.NoError(t, err)
+	found := regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1)
+	require.NotEmpty(t, found, "%s in %s", pattern, path)
+	return found
+}
+
+func TestAlertRulesUseOnlySeriesThatExist(t *testing.T) {
+	t.Parallel()
+	s := newIdle(t, "aml", 1)
+	for _, path := range []string{"docs/alerts.yml", "docs/alerts_test.yml"} {
+		for _, selector := range matches(t, path, `(headgate_\w+)(\{[^}]*\})?`) {
+			name := selector[1]
+			require.NotEmpty(t, s.series(name, nil), "%s in %s", name, path)
+			for _, matcher := range regexp.MustCompile(`(\w+)=~?"([^"]*)"`).FindAllStringSubmatch(selector[2], -1) {
+				label := matcher[1]
+				assert.Contains(t, s.labelNames(name), label, "%s in %s", selector[0], path)
+				for value := range strings.SplitSeq(matcher[2], "|") {
+					if label == "state" || label == "reason" {
+						assert.NotEmpty(t, s.series(name, labels{label: value}), "%s of %s in %s", value, name, path)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestTheManualListsExactlyTheMetricsAndTheirLabels(t *testing.T) {
+	t.Parallel()
+	s := newIdle(t, "aml", 1)
+	var listed []string
+	for _, row := range matches(t, "docs/monitoring.md", "(?m)^\\| `(headgate_\\w+)` \\| (\\w+) \\| ([^|]+) \\|") {
+		name := row[1]
+		listed = append(listed, name)
+		require.Contains(t, s.families(), name)
+		assert.Equal(t, strings.ToLower(s.families()[name].GetType().String()), row[2], name)
+		assert.ElementsMatch(t, s.labelNames(name), append(strings.Split(row[3], ", "), "gate"), name)
+	}
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(s.families())), listed)
+}
+
+func TestEveryStateHasASeriesAndASectionInTheRunbook(t *testing.T) {
+	t.Parallel()
+	s := newIdle(t, "aml", 1)
+	var states, sections []string
+	for _, constant := range matches(t, "watermark/internal/core/verdict.go", `State = "(\w+)"`) {
+		states = append(states, constant[1])
+		assert.Len(t, s.series("headgate_partitions", labels{"state": constant[1]}), 1, constant[1])
+	}
+	for _, heading := range matches(t, "docs/runbook.md", "(?m)^### `(\\w+)`$") {
+		sections = append(sections, heading[1])
+	}
+	assert.ElementsMatch(t, states, sections)
+}
+
+func (s scraped) labelNames(metric string) (names []string) {
+	for _, l := range s.series(metric, nil)[0].GetLabel() {
+		names = append(names, l.GetName())
+	}
+	return names
+}

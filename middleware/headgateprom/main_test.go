@@ -1,0 +1,111 @@
+package headgateprom_test
+
+import (
+	"flag"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/middleware/headgateprom"
+	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/watermark"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16")
+	// sarama's metrics start one goroutine for the life of the process.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
+}
+
+// scraped is a gate whose collector is registered.
+type scraped struct {
+	*headgate.Gate
+
+	t        *testing.T
+	registry *prometheus.Registry
+}
+
+func newScraped(t *testing.T, cluster *headgatetest.Cluster, config headgate.Config) scraped {
+	t.Helper()
+	tracker, err := watermark.NewTracker(watermark.Config{Brokers: cluster.Brokers()}, nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
+	config.Tracker, config.Position = tracker, headgatetest.Position
+	s := scraped{t: t, registry: prometheus.NewPedanticRegistry()}
+	s.Gate, err = headgate.New(config, nil)
+	require.NoError(t, err)
+	require.NoError(t, s.registry.Register(headgateprom.NewCollector(s.Gate)))
+	return s
+}
+
+// send delivers a message in the background, until the test ends.
+func (s scraped) send(msg *message.Message) <-chan error {
+	ended := make(chan error, 1)
+	msg.SetContext(s.t.Context())
+	go func() {
+		_, err := s.Middleware(message.PassthroughHandler)(msg)
+		ended <- err
+	}()
+	return ended
+}
+
+func (s scraped) families() map[string]*dto.MetricFamily {
+	gathered, err := s.registry.Gather()
+	assert.NoError(s.t, err)
+	families := map[string]*dto.MetricFamily{}
+	for _, f := range gathered {
+		families[f.GetName()] = f
+	}
+	return families
+}
+
+type labels = prometheus.Labels
+
+// series returns those of a metric that have all the labels.
+func (s scraped) series(name string, want labels) (found []*dto.Metric) {
+	for _, m := range s.families()[name].GetMetric() {
+		matched := 0
+		for _, l := range m.GetLabel() {
+			if want[l.GetName()] == l.GetValue() {
+				matched++
+			}
+		}
+		if matched == len(want) {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// value returns that of the one gauge or counter with the labels, or -1 if there isn't exactly one.
+func (s scraped) value(name string, want labels) float64 {
+	found := s.series(name, want)
+	if len(found) != 1 {
+		return -1
+	}
+	return found[0].GetGauge().GetValue() + found[0].GetCounter().GetValue()
+}
+
+func (s scraped) await(name string, want labels, value float64) {
+	s.t.Helper()
+	require.EventuallyWithT(s.t, func(t *assert.CollectT) {
+		assert.Equal(t, value, s.value(name, want), "%s%v", name, want)
+	}, 30*time.Second, 10*time.Millisecond)
+}
+
+// newIdle returns a gate that has read one dependency, which has committed nothing.
+func newIdle(t *testing.T, name string, partitions int) scraped {
+	t.Helper()
+	cluster := headgatetest.New(t)
+	dependency := watermark.Dependency{Topic: cluster.Topic(t, partitions), Group: cluster.Group(t, name)}
+	s := newScraped(t, cluster, headgate.Config{Name: name, Dependencies: []watermark.Dependency{dependency}})
+	s.await("headgate_partitions", labels{"gate": name, "group": dependency.Group, "state": "never_committed"}, float64(partitions))
+	return s
+}
