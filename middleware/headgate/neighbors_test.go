@@ -1,0 +1,187 @@
+package headgate_test
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
+)
+
+const handlerTimeout = 200 * time.Millisecond
+
+// beside puts Watermill's middleware in the hardest place that the form allows:
+// after the gate's middleware if that is alone, and otherwise before it.
+func beside(s gatedService, others ...message.HandlerMiddleware) gatedService {
+	if s.form.subscriber {
+		s.outer = others
+	} else {
+		s.inner = others
+	}
+	return s
+}
+
+// poisonQueue returns the middleware, and what it sets aside.
+func poisonQueue(t *testing.T) (message.HandlerMiddleware, <-chan *message.Message) {
+	queue := gochannel.NewGoChannel(gochannel.Config{}, nil)
+	t.Cleanup(func() { assert.NoError(t, queue.Close()) })
+	poisoned, err := queue.Subscribe(t.Context(), "poison")
+	require.NoError(t, err)
+	poison, err := middleware.PoisonQueue(queue, "poison")
+	require.NoError(t, err)
+	return poison, poisoned
+}
+
+func quickRetry() message.HandlerMiddleware {
+	return middleware.Retry{MaxRetries: 2, InitialInterval: time.Millisecond, MaxInterval: time.Millisecond, ResetContextOnRetry: true}.Middleware
+}
+
+func offsetOf(msg *message.Message) int64 {
+	offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
+	return offset
+}
+
+func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
+	inEveryForm(t, func(t *testing.T, form gateForm) {
+		r := newRig(t, 4)
+		r.commit(r.graph, 2)
+		poison, poisoned := poisonQueue(t)
+		deadlines := make(chan time.Time, 1)
+		s := r.start(beside(gatedService{form: form, handler: func(msg *message.Message) error {
+			switch offsetOf(msg) {
+			case 2:
+				deadline, _ := msg.Context().Deadline()
+				deadlines <- deadline
+			case 3:
+				return assert.AnError
+			}
+			return nil
+		}}, poison, quickRetry(), middleware.Timeout(handlerTimeout)))
+		s.holds(2)
+		time.Sleep(3 * handlerTimeout)
+		s.holds(2)
+
+		released := time.Now()
+		r.commit(r.graph, 4)
+		r.untilHandled(s.journal, 0, []int64{0, 1, 2, 3, 3, 3})
+		assert.True(t, (<-deadlines).After(released.Add(handlerTimeout)), "the hold used up the handler's time")
+		first := nextMessage(t, poisoned)
+		assert.Equal(t, "3", string(first.Payload), "only the handler's own failure is set aside")
+		r.untilCommitted(r.detector, 0, 4)
+	})
+}
+
+func TestTimeoutBeforeTheMiddlewareEndsAHoldButReleasesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3)
+	r.commit(r.graph, 2)
+	var timeouts atomic.Int64
+	count := func(h message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			produced, err := h(msg)
+			if offsetOf(msg) == 2 && err != nil && assert.ErrorIs(t, err, watermark.ErrHeld) {
+				timeouts.Add(1)
+			}
+			return produced, err
+		}
+	}
+	s := r.start(gatedService{form: asMiddleware, outer: []message.HandlerMiddleware{count, middleware.Timeout(handlerTimeout)}})
+	r.until("the message has been resent", func() bool { return timeouts.Load() >= 2 })
+	s.holds(2)
+	r.untilCommitted(r.detector, 0, 2)
+
+	r.commit(r.graph, 3)
+	s.finishes(3)
+}
+
+// This is why the middleware must come first.
+func TestPoisonQueueBeforeTheMiddlewareTakesAHeldMessage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	poison, poisoned := poisonQueue(t)
+	s := r.start(gatedService{form: asMiddleware, outer: []message.HandlerMiddleware{poison, middleware.Timeout(handlerTimeout)}})
+
+	reason := nextMessage(t, poisoned).Metadata.Get(middleware.ReasonForPoisonedKey)
+	assert.Contains(t, reason, watermark.ErrHeld.Error())
+	assert.Contains(t, reason, r.graph)
+	assert.Empty(t, s.handled(0))
+}
+
+func TestInstantAckDoesNotAckAHeldMessage(t *testing.T) {
+	inEveryForm(t, func(t *testing.T, form gateForm) {
+		r := newRig(t, 50)
+		r.commit(r.graph, 20)
+		s := r.start(beside(gatedService{form: form}, middleware.InstantAck))
+		// Handlers overlap once their messages are acked, so the order is free.
+		handledUpTo := func(end int64) {
+			r.until("the handlers have run", func() bool { return int64(len(s.handled(0))) >= end })
+			require.Equal(t, offsetRange(0, end), slices.Sorted(slices.Values(s.handled(0))))
+			r.untilCommitted(r.detector, 0, end)
+		}
+
+		r.untilHeld(s.gate, s.journal, 0, 20)
+		handledUpTo(20)
+		r.commit(r.graph, 50)
+		handledUpTo(50)
+	})
+}
+
+func TestMiddlewareDoesNotHoldWhatItsSubscriberHasReleased(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 2)
+	r.commit(r.graph, 1)
+	gate := r.gate(headgate.Config{})
+	acked, rewound := make(chan struct{}), make(chan struct{})
+	pause := func(h message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			close(acked)
+			select {
+			case <-rewound:
+			case <-t.Context().Done():
+			}
+			return h(msg)
+		}
+	}
+	s := r.start(gatedService{form: asBoth, gate: gate, outer: []message.HandlerMiddleware{middleware.InstantAck, pause}})
+	r.untilHeld(gate, s.journal, 0, 1)
+	<-acked
+
+	r.commit(r.graph, 0)
+	r.untilWatermark(gate, 0)
+	close(rewound)
+	s.finishes(1)
+}
+
+func TestRetryAndRecovererWorkOnEitherSideOfTheGate(t *testing.T) {
+	inEveryForm(t, func(t *testing.T, form gateForm) {
+		others := []message.HandlerMiddleware{quickRetry(), middleware.Recoverer}
+		for side, s := range map[string]gatedService{"before": {outer: others}, "after": {inner: others}} {
+			t.Run(side, func(t *testing.T) {
+				r := newRig(t, 3)
+				r.commit(r.graph, 2)
+				var attempts atomic.Int64
+				// Three attempts use up Retry, so the fourth is a resend.
+				s.form, s.handler = form, func(msg *message.Message) error {
+					if offsetOf(msg) == 1 && attempts.Add(1) < 5 {
+						panic("not yet")
+					}
+					return nil
+				}
+				s := r.start(s)
+
+				r.untilHeld(s.gate, s.journal, 0, 2)
+				r.commit(r.graph, 3)
+				r.untilHandled(s.journal, 0, []int64{0, 1, 1, 1, 1, 1, 2})
+			})
+		}
+	})
+}

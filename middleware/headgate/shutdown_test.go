@@ -1,0 +1,113 @@
+package headgate_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
+)
+
+// The dependency stands still, so a shutdown that waited for it would fail on the router's CloseTimeout.
+func TestShutdownWhileHeldAcksNothing(t *testing.T) {
+	inEveryForm(t, func(t *testing.T, form gateForm) {
+		r := newRig(t, 1000, 1000)
+		r.commit(r.graph, 4, 0)
+		s := r.start(gatedService{form: form})
+		s.holds(4, 0)
+
+		s.stop()
+		r.untilMembers(0)
+		assert.EqualValues(t, 4, r.Committed(t, r.detector, r.topic, 0))
+		assert.LessOrEqual(t, r.Committed(t, r.detector, r.topic, 1), int64(0))
+		assert.Empty(t, heldOffsets(s.gate))
+
+		s = r.start(gatedService{form: form, journal: s.journal, gate: s.gate})
+		s.holds(4, 0)
+		r.commit(r.graph, 1000, 1000)
+		s.finishes(1000, 1000)
+	})
+}
+
+func TestNewGroupCommitsItsStartOnlyThroughTheSubscriber(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRig(t, 5)
+		config := r.subscriberConfig(r.detector)
+		config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable = false
+		s := r.start(gatedService{form: form, config: config})
+		s.holds(0)
+
+		// With no commit, only starting at the oldest offset brings the middleware's group back here.
+		want := map[gateForm]int64{asSubscriber: 0, asMiddleware: -1}[form]
+		assert.Equal(t, want, r.Committed(t, r.detector, r.topic, 0))
+		s.stop()
+
+		config = r.subscriberConfig(r.detector)
+		config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable = false
+		if form.subscriber {
+			config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetNewest
+		}
+		r.commit(r.graph, 3)
+		r.start(gatedService{form: form, config: config}).holds(3)
+		r.untilCommitted(r.detector, 0, 3)
+	})
+}
+
+func TestEndingASubscriptionWhileHeldClosesItsChannel(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(message.Subscriber, context.CancelFunc) error{
+		"Close":  func(s message.Subscriber, _ context.CancelFunc) error { return s.Close() },
+		"cancel": func(_ message.Subscriber, cancel context.CancelFunc) error { cancel(); return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, 1000)
+			gate := r.gate(headgate.Config{})
+			subscriber := r.subscriber(asSubscriber, gate, r.subscriberConfig(r.detector))
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			messages, err := subscriber.Subscribe(ctx, r.topic)
+			require.NoError(t, err)
+			r.untilHeld(gate, newJournal(), 0, 0)
+
+			require.NoError(t, end(subscriber, cancel))
+			assert.Nil(t, nextMessage(t, messages), "a held message was handed over")
+			assert.EqualValues(t, 0, r.Committed(t, r.detector, r.topic, 0))
+		})
+	}
+}
+
+func TestClosedTrackerHoldsEverything(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRig(t, 10)
+		r.commit(r.graph, 10)
+		// The latest reading would let all ten go.
+		s := r.start(gatedService{form: form, handler: func(*message.Message) error { return r.tracker.Close() }})
+
+		s.holds(1)
+		assert.Equal(t, watermark.StateClosed, s.gate.Status().Partitions[0].Dependencies[0].State)
+		assert.ErrorIs(t, r.untilLogged(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
+		s.stop()
+		r.untilMembers(0)
+		assert.EqualValues(t, 1, r.Committed(t, r.detector, r.topic, 0))
+	})
+}
+
+// nextMessage returns nil if the channel is closed.
+func nextMessage(t *testing.T, messages <-chan *message.Message) *message.Message {
+	t.Helper()
+	select {
+	case msg := <-messages:
+		return msg
+	case <-time.After(rigPatience):
+		t.Fatal("the channel gave nothing, and is still open")
+		return nil
+	}
+}
