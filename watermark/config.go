@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -56,6 +57,9 @@ func (c Config) Validate() error {
 	for _, broker := range c.Brokers {
 		if err := validName("broker address", broker); err != nil {
 			return err
+		}
+		if _, _, err := net.SplitHostPort(broker); err != nil {
+			return fmt.Errorf("each of Brokers must be one host:port: %w", err)
 		}
 	}
 	return nil

@@ -25,6 +25,7 @@ func TestNewTrackerNamesTheMistake(t *testing.T) {
 		"no brokers: set Brokers":             {},
 		"a broker address is empty":           {Brokers: []string{""}},
 		"has space around it":                 {Brokers: []string{" " + brokers[0]}},
+		"must be one host:port":               {Brokers: []string{brokers[0] + "," + brokers[0]}},
 		"MaxAge is negative":                  {Brokers: brokers, MaxAge: -1},
 		"negative Timeout":                    {Brokers: brokers, Timeout: -1},
 		"MaxReadsPerSecond is negative":       {Brokers: brokers, MaxReadsPerSecond: -1},

@@ -147,9 +147,17 @@ func (d *Delivery) judge(h *hold, timestamp, now time.Time) (behind []lag, held 
 	for i, e := range d.cursor.entries {
 		if judged[i].State != core.Clear {
 			behind = append(behind, lag{e, e.standing(judged[i], d.query.Partition, now)})
+			e.overtake(d.query, now)
 		}
 	}
 	return behind, false, 0
+}
+
+func (e *entry) overtake(q core.Query, now time.Time) {
+	if before, ok := e.overtaken[q.Partition]; ok && e.route.Judge(before, now).State != core.Clear {
+		q.Since = before.Since
+	}
+	e.overtaken[q.Partition] = q
 }
 
 // worse reports whether a is more of a blocker than b: trouble comes before an
@@ -173,6 +181,9 @@ func (d *Delivery) end(ctx context.Context, h *hold, err error) bool {
 			delete(w.holds, h)
 			ended.Duration, ended.Blocker = now.Sub(h.heldAt), h.standing(now)
 			h.blocker.totals.held(ended.Duration)
+			for _, e := range d.cursor.entries {
+				e.gaveUp = err != nil
+			}
 		}
 	})
 	if h.heldAt.IsZero() || w.config.OnHoldEnd == nil {
@@ -184,7 +195,7 @@ func (d *Delivery) end(ctx context.Context, h *hold, err error) bool {
 
 func (h *hold) standing(now time.Time) Standing {
 	s := h.blocker.standing(h.verdict, h.Partition, now)
-	s.Holding = true
+	s.Holding, s.Held = true, HeldMessage{h.Offset, h.Since}
 	return s
 }
 

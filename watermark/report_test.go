@@ -91,7 +91,7 @@ func TestALongHoldIsOneLineForAllItsPartitions(t *testing.T) {
 	held.Wait()
 	line = log.settled(t, 2)[1]
 	require.Equal(t, "Long hold ended", line.text)
-	require.Subset(t, line.fields, watermill.LogFields{"topic": topic, "dependency": group})
+	require.Subset(t, line.fields, watermill.LogFields{"topic": topic, "dependency": group, "outcome": "released"})
 }
 
 func TestAMissingTopicIsLoggedOnceWithNothingHeld(t *testing.T) {
@@ -128,4 +128,35 @@ func TestAClosedTrackerSaysOnceThatItHolds(t *testing.T) {
 	}
 	require.Len(t, log.all(), 1)
 	require.ErrorIs(t, log.all()[0].err, watermark.ErrClosed)
+}
+
+func TestADependencyThatMessagesOvertakeIsLoggedAndShownBehind(t *testing.T) {
+	t.Parallel()
+	cluster, tracker, d := committed(t)
+	log := &recorder{}
+	watch, err := tracker.NewWatch(watermark.WatchConfig{Name: "fraud", Groups: []string{d.Group}, ReleaseStaleAfter: patience}, log)
+	require.NoError(t, err)
+	cursor, err := watch.NewCursor(d.Topic, 0, nil)
+	require.NoError(t, err)
+	for offset := int64(5); offset < 8; offset++ {
+		delivery, _ := cursor.Arrive(offset)
+		early, err := delivery.Wait(t.Context(), time.Now().Add(-time.Hour))
+		require.NoError(t, err)
+		require.Equal(t, watermark.EarlyStale, early.Reason)
+	}
+
+	line := log.settled(t, 1)[0]
+	require.Equal(t, "Releasing stale messages early", line.text)
+	require.Equal(t, d.Group, line.fields["dependency"])
+
+	standing := func() watermark.Standing { return watch.Status().Partitions[0].Dependencies[0] }
+	s := standing()
+	require.Equal(t, watermark.StateBehind, s.State)
+	require.Equal(t, []int64{5, 8, 10}, []int64{s.Committed, s.Needed, s.End})
+	require.False(t, s.Holding)
+
+	cluster.Produce(t, d.Topic, 0, 90)
+	require.Eventually(t, func() bool { return standing().End == 100 }, patience, 50*time.Millisecond, "a stopped group's lag grows")
+	cluster.Commit(t, d.Group, d.Topic, 0, 8)
+	require.Eventually(t, func() bool { return standing().State == watermark.StateClear }, patience, 50*time.Millisecond)
 }

@@ -18,7 +18,7 @@ const (
 	StateAwaitingReading = State(core.Unread)
 	// StateBehind means that the group has not committed far enough yet.
 	StateBehind = State(core.Behind)
-	// StateStalled means that it has held a message for 30 s with no commit on that partition.
+	// StateStalled means that it has held a message for 35 s with no commit on that partition.
 	StateStalled = State(core.Stalled)
 	// StateRewound means that its commit fell, and is not back where it was.
 	StateRewound = State(core.Rewound)
@@ -55,7 +55,9 @@ type Standing struct {
 	Detail string `json:"detail,omitempty"`
 	// Holding means that it holds a message. A waived dependency never does.
 	Holding bool `json:"holding"`
-	Waived  bool `json:"waived"`
+	// Held is that message, or the longest held of several.
+	Held   HeldMessage `json:"held,omitzero"`
+	Waived bool        `json:"waived"`
 	// Watermark is the first offset on the held partition that this dependency would hold.
 	Watermark int64 `json:"watermark"`
 
@@ -65,8 +67,11 @@ type Standing struct {
 	Partition int32 `json:"partition"`
 	// Committed is the group's offset in the latest reading, believed or not.
 	Committed int64 `json:"committed"`
-	// Needed is the offset that it must commit for the message to go.
+	// Needed is the offset that it must commit for the held message to go, or to
+	// catch up with the latest that went early.
 	Needed int64 `json:"needed"`
+	// End is where the partition ended a few seconds ago at most. End less Committed is the group's lag.
+	End int64 `json:"end"`
 	// ReadingAge is the time since the latest good reading was requested, or zero before the first.
 	ReadingAge time.Duration `json:"reading_age_ns"`
 }
@@ -90,10 +95,13 @@ func (s Standing) String() string {
 func (e *entry) standing(v core.Verdict, p int32, now time.Time) Standing {
 	s := Standing{
 		Dependency: e.clone(), State: State(v.State), Waived: e.waived, Watermark: e.route.Watermark(p, now),
-		Stage: Stage(v.Stage), Partition: v.Partition, Committed: v.Committed, Needed: core.None,
+		Stage: Stage(v.Stage), Partition: v.Partition, Committed: v.Committed, Needed: core.None, End: v.End,
 	}
 	if v.Needed > 0 {
 		s.Needed = v.Needed
+	}
+	if v.State != core.BeyondEnd && v.End != core.None {
+		s.End = max(v.End, v.Committed) // The commit may be the newer of the two.
 	}
 	if v.Err != nil {
 		s.Detail = v.Err.Error()

@@ -1,6 +1,7 @@
 package watermark
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -88,43 +89,46 @@ func (t *Totals) held(d time.Duration) {
 
 // Status returns a snapshot. It asks Kafka nothing.
 func (w *Watch) Status() Status {
-	w.tracker.mu.Lock()
-	defer w.tracker.mu.Unlock()
-	status := Status{Name: w.config.Name, Time: time.Now(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
-
-	held := map[string]map[int32][]*hold{}
-	for _, h := range w.oldestFirst() {
-		if held[h.cursor.topic] == nil {
-			held[h.cursor.topic] = map[int32][]*hold{}
+	status := Status{Name: w.config.Name, Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
+	var entries map[string][]*entry
+	held := map[core.Place][]*hold{}
+	w.tracker.locked(func(now time.Time) {
+		status.Time, entries = now, maps.Clone(w.entries)
+		for h := range w.holds {
+			at := core.Place{Topic: h.cursor.topic, Partition: h.Partition}
+			held[at] = append(held[at], h)
 		}
-		held[h.cursor.topic][h.Partition] = append(held[h.cursor.topic][h.Partition], h)
-	}
-	for _, topic := range slices.Sorted(maps.Keys(w.entries)) {
-		entries := w.entries[topic]
-		partitions := slices.Collect(maps.Keys(held[topic]))
-		for p := range int32(max(entries[0].route.Partitions(), 1)) {
-			partitions = append(partitions, p)
-		}
-		slices.Sort(partitions)
-		for _, p := range slices.Compact(partitions) {
-			status.Partitions = append(status.Partitions, partitionStatus(entries, p, held[topic][p], status.Time))
-		}
-		for _, e := range entries {
-			totals := e.totals
-			totals.Dependency, totals.HoldBuckets = e.clone(), slices.Clone(totals.HoldBuckets)
-			status.Totals = append(status.Totals, totals)
-			for _, g := range e.route.Groups() {
-				if counts := (GroupTotals{g.Name, g.Readings, g.Errors}); !slices.Contains(status.Groups, counts) {
-					status.Groups = append(status.Groups, counts)
-				}
+		for _, topic := range slices.Sorted(maps.Keys(entries)) {
+			for p := range int32(max(entries[topic][0].route.Partitions(), 1)) {
+				at := core.Place{Topic: topic, Partition: p}
+				held[at] = slices.Clip(held[at]) // Gives each partition a key.
+			}
+			for _, e := range entries[topic] {
+				status.addTotals(e)
 			}
 		}
+	})
+	// The lock is taken for one partition at a time, so that a scrape of thousands delays no release.
+	for _, at := range slices.SortedFunc(maps.Keys(held), func(a, b core.Place) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	}) {
+		slices.SortFunc(held[at], func(a, b *hold) int { return a.Since.Compare(b.Since) })
+		w.tracker.locked(func(now time.Time) {
+			status.Partitions = append(status.Partitions, partitionStatus(entries[at.Topic], at.Partition, held[at], now))
+		})
 	}
 	return status
 }
 
-func (w *Watch) oldestFirst() []*hold {
-	return slices.SortedFunc(maps.Keys(w.holds), func(a, b *hold) int { return a.Since.Compare(b.Since) })
+func (s *Status) addTotals(e *entry) {
+	totals := e.totals
+	totals.Dependency, totals.HoldBuckets = e.clone(), slices.Clone(totals.HoldBuckets)
+	s.Totals = append(s.Totals, totals)
+	for _, g := range e.route.Groups() {
+		if counts := (GroupTotals{g.Name, g.Readings, g.Errors}); !slices.Contains(s.Groups, counts) {
+			s.Groups = append(s.Groups, counts)
+		}
+	}
 }
 
 func partitionStatus(entries []*entry, p int32, holds []*hold, now time.Time) PartitionStatus {
@@ -134,18 +138,30 @@ func partitionStatus(entries []*entry, p int32, holds []*hold, now time.Time) Pa
 	}
 	enforced := false
 	for _, e := range entries {
-		s := e.standing(e.route.Judge(core.Query{Partition: p, Offset: core.None, Since: now}, now), p, now)
-		for _, h := range holds {
-			if v := e.route.Judge(h.Query, now); v.State != core.Clear {
-				s = e.standing(v, p, now)
-				s.Holding = !e.waived
-				break
-			}
-		}
+		s := e.current(p, holds, now)
 		if !e.waived && (!enforced || s.Watermark < status.Watermark) {
 			status.Watermark, enforced = s.Watermark, true
 		}
 		status.Dependencies = append(status.Dependencies, s)
 	}
 	return status
+}
+
+// current is how the dependency stands for the first of these that it isn't past:
+// a held message, the latest that went early, or no message at all.
+func (e *entry) current(p int32, holds []*hold, now time.Time) Standing {
+	for _, h := range holds {
+		if v := e.route.Judge(h.Query, now); v.State != core.Clear && !e.waived {
+			s := e.standing(v, p, now)
+			s.Holding, s.Held = true, HeldMessage{h.Offset, h.Since}
+			return s
+		}
+	}
+	if q, ok := e.overtaken[p]; ok {
+		if v := e.route.Judge(q, now); v.State != core.Clear {
+			return e.standing(v, p, now)
+		}
+		delete(e.overtaken, p)
+	}
+	return e.standing(e.route.Judge(core.Query{Partition: p, Offset: core.None, Since: now}, now), p, now)
 }

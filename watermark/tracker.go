@@ -138,7 +138,7 @@ func (t *Tracker) blocking(entries []*entry, position Position, dependencies []D
 }
 
 func errUncovered(topic string) error {
-	return fmt.Errorf("no dependency names topic %q: add one, or correct its Topic", topic)
+	return fmt.Errorf("no dependency names topic %q: add one", topic)
 }
 
 func errNegative(p Position) error {

@@ -32,6 +32,8 @@ func (c WatchConfig) Validate() error {
 		return errors.New("both Groups and Dependencies are set: keep Groups for every topic, or Dependencies to go topic by topic")
 	case c.ReleaseStaleAfter < 0:
 		return fmt.Errorf("ReleaseStaleAfter is negative (%s): leave it zero to turn it off", c.ReleaseStaleAfter)
+	case c.ReleaseStaleAfter > 0 && c.ReleaseStaleAfter < time.Millisecond:
+		return fmt.Errorf("ReleaseStaleAfter is %s, which would hold nothing: give it a unit, as in 2 * time.Second", c.ReleaseStaleAfter)
 	}
 	errs := []error{validName("gate name", c.Name)}
 	for _, group := range c.Groups {
@@ -81,6 +83,10 @@ type entry struct {
 	route  *core.Route
 	waived bool
 	totals Totals
+	// overtaken has, for a partition, the latest message that passed this
+	// dependency early. Its Since is when the dependency fell behind.
+	overtaken map[int32]core.Query
+	gaveUp    bool // On the latest message that it held.
 }
 
 // NewWatch returns a watch, and starts to read its Dependencies. The logger may be nil.
@@ -113,6 +119,7 @@ func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter) *
 	w := &Watch{
 		tracker: t, config: config, logger: logger,
 		entries: map[string][]*entry{}, waived: map[string]bool{}, holds: map[*hold]struct{}{},
+		log: holdLog{early: map[*entry]*staleRun{}},
 	}
 	w.config.Groups, w.config.Dependencies = slices.Clone(config.Groups), nil
 	for _, d := range config.Dependencies {
@@ -164,7 +171,7 @@ func (w *Watch) add(d Dependency, now time.Time) *entry {
 		return e
 	}
 	e := &entry{Dependency: d.clone(), route: w.tracker.board.Route(d.Topic, d.Origin != "", d.stages(), now)}
-	e.waived, e.totals = w.isWaived(e), newTotals()
+	e.waived, e.totals, e.overtaken = w.isWaived(e), newTotals(), map[int32]core.Query{}
 	w.entries[d.Topic] = append(w.entries[d.Topic], e)
 	w.tracker.track(e.route)
 	return e

@@ -130,5 +130,5 @@ func (g *Gate) Waive(group string) error { return g.watch.Waive(group) }
 func (g *Gate) Enforce(group string) error { return g.watch.Enforce(group) }
 
 func errUncovered(err error) error {
-	return fmt.Errorf("%w: %w; or list it in Ungated to let it pass", watermark.ErrHeld, err)
+	return fmt.Errorf("%w, or list the topic in Ungated to let it pass", err)
 }

@@ -88,7 +88,7 @@ func (c *cursors) get(key laneKey) (*watermark.Cursor, error) {
 	}
 	cursor, err := c.gate.watch.NewCursor(key.topic, key.partition, watermill.LogFields{"handler": key.handler})
 	if err != nil {
-		return nil, errUncovered(err)
+		return nil, fmt.Errorf("%w: %w", watermark.ErrHeld, errUncovered(err))
 	}
 	c.byLane[key] = cursor
 	return cursor, nil

@@ -9,7 +9,8 @@ import "time"
 const (
 	auditEvery = 750 * time.Millisecond
 	auditRetry = 250 * time.Millisecond
-	absurdLeap = 1 << 20 // Offsets past the last end that was seen.
+	auditIdle  = 5 * time.Second // Keeps the end current for the status, when no commit calls for it.
+	absurdLeap = 1 << 20         // Offsets past the last end that was seen.
 )
 
 // audit is the part of a cell that says whether its commit is believed.
@@ -39,7 +40,7 @@ func (c *cell) owed() (owed, urgent bool) {
 		return false, false
 	}
 	urgent = !c.auditedAt.After(c.wantedAt) && c.readAt.After(c.auditedAt)
-	return urgent || !c.vouched() || c.committed > c.end, urgent
+	return urgent || c.committed > c.end || c.readAt.Sub(c.auditedAt) > auditIdle, urgent
 }
 
 // Audit is the job that checks commits against their partitions' ends.

@@ -28,8 +28,8 @@ const None int64 = -1
 
 // StallAfter is how long a message is held, with no commit on the partition
 // that holds it, before Behind becomes Stalled. An idle Flink job commits up to
-// 10 s after its checkpoint, which must not page anyone.
-const StallAfter = 30 * time.Second
+// 10 s after its checkpoint, and Kafka Streams every 30 s. Neither is stalled.
+const StallAfter = 35 * time.Second
 
 // Query is a message to be judged.
 type Query struct {
@@ -47,6 +47,7 @@ type Verdict struct {
 	Partition int32
 	Committed int64
 	Needed    int64
+	End       int64
 	ReadAt    time.Time
 	Err       error
 }
