@@ -1,0 +1,204 @@
+package faults_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
+)
+
+// form is one of the gate's two forms.
+type form string
+
+const (
+	middleware form = "middleware"
+	subscriber form = "subscriber"
+)
+
+func eachForm(t *testing.T, test func(*testing.T, form)) {
+	t.Parallel()
+	for _, f := range []form{middleware, subscriber} {
+		t.Run(string(f), func(t *testing.T) {
+			t.Parallel()
+			test(t, f)
+		})
+	}
+}
+
+// trackerID is the client ID of a tracker that was given Watermill's default config.
+const trackerID = "watermill-headgate"
+
+// setup says how a service differs from the usual one.
+type setup struct {
+	group    string             // Its own. The default is a new one.
+	tracker  *watermark.Tracker // The default is a new one, on Watermill's default config.
+	consumer func(*kafka.SubscriberConfig)
+	// handle runs in the handler, after the check that the message isn't early.
+	handle func(ctx context.Context, partition int32, offset int64) error
+}
+
+// service is a router with one gated handler. It is started once, and never again.
+type service struct {
+	setup
+
+	form form
+	gate *headgate.Gate
+	log  *watermill.CaptureLoggerAdapter
+
+	mu      sync.Mutex
+	handled map[int32]map[int64]time.Time // When each message was first handled.
+}
+
+// serve starts a service that depends on the pipeline's dependency.
+func (p *pipeline) serve(f form, with setup) *service {
+	t := p.t
+	s := &service{setup: with, form: f, log: watermill.NewCaptureLogger(), handled: map[int32]map[int64]time.Time{}}
+	if s.group == "" {
+		s.group = p.kafka.Group(t, string(f))
+	}
+	if s.tracker == nil {
+		s.tracker = newTracker(t, watermark.Config{Brokers: p.kafka.Brokers()})
+	}
+	var err error
+	s.gate, err = headgate.New(headgate.Config{Tracker: s.tracker, Groups: []string{p.dependency}}, s.log)
+	require.NoError(t, err)
+
+	config := kafka.SubscriberConfig{
+		Brokers: p.kafka.Brokers(), ConsumerGroup: s.group, Unmarshaler: kafka.DefaultMarshaler{},
+		OverwriteSaramaConfig: kafka.DefaultSaramaSubscriberConfig(),
+	}
+	config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Interval = 200 * time.Millisecond
+	config.OverwriteSaramaConfig.Consumer.Retry.Backoff = 200 * time.Millisecond
+	config.OverwriteSaramaConfig.Metadata.AllowAutoTopicCreation = false
+	if s.consumer != nil {
+		s.consumer(&config)
+	}
+
+	router, err := message.NewRouter(message.RouterConfig{}, nil)
+	require.NoError(t, err)
+	var source message.Subscriber
+	if f == middleware {
+		router.AddMiddleware(s.gate.Middleware)
+		source, err = kafka.NewSubscriber(config, s.log)
+	} else {
+		source, err = s.gate.NewSubscriber(config, s.log)
+	}
+	require.NoError(t, err)
+	router.AddConsumerHandler("detector", p.topic, source, func(msg *message.Message) error { return s.receive(msg.Context(), p) })
+
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan error, 1)
+	go func() { stopped <- router.Run(ctx) }()
+	select {
+	case <-router.Running():
+	case err := <-stopped:
+		stop()
+		require.FailNow(t, "the router did not start", "%v", err)
+	}
+	t.Cleanup(func() {
+		assert.False(t, router.IsClosed(), "the router stopped by itself")
+		if t.Failed() {
+			s.explain(t)
+		}
+		stop()
+		assert.NoError(t, <-stopped)
+		assert.NoError(t, source.Close())
+	})
+	p.services = append(p.services, s)
+	return s
+}
+
+func newTracker(t *testing.T, config watermark.Config) *watermark.Tracker {
+	t.Helper()
+	if config.OverwriteSaramaConfig == nil {
+		config.OverwriteSaramaConfig = kafka.DefaultSaramaSubscriberConfig()
+	}
+	tracker, err := watermark.NewTracker(config, nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
+	return tracker
+}
+
+func (s *service) receive(ctx context.Context, p *pipeline) error {
+	partition, _ := kafka.MessagePartitionFromCtx(ctx)
+	offset, _ := kafka.MessagePartitionOffsetFromCtx(ctx)
+	if done := p.done[partition].Load(); offset >= done {
+		p.t.Errorf("early: the %s released partition %d offset %d, and the dependency is at %d", s.form, partition, offset, done)
+	}
+	if s.handle != nil {
+		if err := s.handle(ctx, partition, offset); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.handled[partition] == nil {
+		s.handled[partition] = map[int64]time.Time{}
+	}
+	if s.handled[partition][offset].IsZero() {
+		s.handled[partition][offset] = time.Now()
+	}
+	return nil
+}
+
+// forget is for a topic that is replaced, whose offsets are all new again.
+func (s *service) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.handled)
+}
+
+// handledAt returns when a message was first handled, or zero.
+func (s *service) handledAt(partition int32, offset int64) time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.handled[partition][offset]
+}
+
+// unhandled returns the offsets below end that the handler has not had.
+func (s *service) unhandled(partition int32, end int64) (offsets []int64) {
+	for offset := range end {
+		if s.handledAt(partition, offset).IsZero() {
+			offsets = append(offsets, offset)
+		}
+	}
+	return offsets
+}
+
+// status returns the gate's status of a partition, which is empty if it knows of none.
+func (s *service) status(partition int32) watermark.PartitionStatus {
+	all := s.gate.Status().Partitions
+	if i := slices.IndexFunc(all, func(p watermark.PartitionStatus) bool { return p.Partition == partition }); i >= 0 {
+		return all[i]
+	}
+	return watermark.PartitionStatus{Dependencies: make([]watermark.Standing, 1)}
+}
+
+func (s *service) standing(partition int32) watermark.Standing {
+	return s.status(partition).Dependencies[0]
+}
+
+// failedReadings counts the tracker's failed readings of the dependency.
+func (s *service) failedReadings() uint64 { return s.gate.Status().Groups[0].Errors }
+
+func (s *service) explain(t *testing.T) {
+	for _, p := range s.gate.Status().Partitions {
+		t.Logf("%s: holds %v; %s", s.form, p.Held, p.Dependencies[0])
+	}
+	lines := s.log.Captured()[watermill.ErrorLogLevel]
+	for _, line := range lines[max(0, len(lines)-8):] {
+		t.Logf("%s: logged %s: %v", s.form, line.Msg, line.Err)
+	}
+}
