@@ -183,6 +183,7 @@ func TestSubscribeInitializeAndPartitionOffset(t *testing.T) {
 	r := newRig(t, 0)
 	r.topic += "-initialized"
 	config := r.subscriberConfig(r.detector)
+	config.OverwriteSaramaConfig.Metadata.AllowAutoTopicCreation = false
 	config.InitializeTopicDetails = &sarama.TopicDetail{NumPartitions: 3, ReplicationFactor: 1}
 	subscriber, err := r.gate(headgate.Config{}).NewSubscriber(config, nil)
 	require.NoError(t, err)
@@ -194,6 +195,10 @@ func TestSubscribeInitializeAndPartitionOffset(t *testing.T) {
 		_, err := admin.DeleteTopic(t.Context(), r.topic)
 		assert.NoError(t, err)
 	}()
+	r.until("the topic is served", func() bool {
+		ends, err := subscriber.PartitionOffset(r.topic)
+		return err == nil && len(ends) == 3
+	})
 	r.Produce(t, r.topic, 0, 4)
 	r.Produce(t, r.topic, 1, 1)
 	r.Produce(t, r.topic, 2, 7)

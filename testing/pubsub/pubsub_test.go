@@ -1,0 +1,142 @@
+// Package pubsub_test runs Watermill's own Pub/Sub suite through the gate, behind
+// a dependency that really consumes and commits.
+package pubsub_test
+
+import (
+	"flag"
+	"io"
+	"log"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/tests"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/watermark"
+)
+
+const partitions = 8
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so more can run at once than there are cores.
+	_ = flag.Set("test.parallel", "8")
+	log.SetOutput(io.Discard) // The suite logs every read.
+	goleak.VerifyTestMain(m,
+		// sarama's metrics start one goroutine for the life of the process.
+		goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"),
+		// The suite's fan-in is stranded by a duplicate that comes after its test has stopped reading.
+		goleak.IgnoreAnyFunction("github.com/ThreeDotsLabs/watermill/internal/subscriber.(*multiplier).Subscribe.func2"),
+		goleak.IgnoreAnyFunction("github.com/ThreeDotsLabs/watermill/internal/subscriber.(*multiplier).Subscribe.func3"),
+	)
+}
+
+// form makes a gated subscriber.
+type form func(*headgate.Gate, kafka.SubscriberConfig) (message.Subscriber, error)
+
+func gatesSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (message.Subscriber, error) {
+	return gate.NewSubscriber(config, nil)
+}
+
+// The features are those that watermill-kafka claims in its own three runs of the suite.
+var variants = map[string]tests.Features{
+	"unordered": {ConsumerGroups: true, Persistent: true},
+	"ordered":   {ConsumerGroups: true, Persistent: true, GuaranteedOrder: true},
+	// With no group each of 50 subscribers would read all 5,000 messages.
+	"no group": {Persistent: true, NewSubscriberReceivesOldMessages: true, ForceShort: true},
+}
+
+func TestSubscriber(t *testing.T) { runSuite(t, gatesSubscriber, "unordered", "ordered", "no group") }
+
+func TestMiddleware(t *testing.T) { runSuite(t, newRouterSubscriber, "unordered", "ordered") }
+
+func runSuite(t *testing.T, subscriber form, names ...string) {
+	t.Parallel()
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := &suite{cluster: headgatetest.New(t), subscriber: subscriber, features: variants[name], cases: map[*testing.T]*testCase{}}
+			var err error
+			s.tracker, err = watermark.NewTracker(watermark.Config{Brokers: s.cluster.Brokers()}, nil)
+			require.NoError(t, err)
+			t.Cleanup(func() { assert.NoError(t, s.tracker.Close()) })
+
+			tests.TestPubSub(t, s.features, func(t *testing.T) (message.Publisher, message.Subscriber) {
+				return s.pubSub(t, s.testCase(t).group)
+			}, s.pubSub)
+		})
+	}
+}
+
+// suite is one run of Watermill's suite, with one tracker for all of its tests.
+type suite struct {
+	cluster    *headgatetest.Cluster
+	tracker    *watermark.Tracker
+	subscriber form
+	features   tests.Features
+
+	mu    sync.Mutex
+	cases map[*testing.T]*testCase
+}
+
+// testCase is what the Pub/Subs of one of the suite's tests share.
+type testCase struct {
+	group      string
+	gate       *headgate.Gate
+	dependency *dependency
+}
+
+func (s *suite) testCase(t *testing.T) *testCase {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cases[t] == nil {
+		c, group := &testCase{}, s.cluster.Group(t, "dependency")
+		if s.features.ConsumerGroups {
+			c.group = s.cluster.Group(t, "gated")
+		}
+		var err error
+		c.gate, err = headgate.New(headgate.Config{Tracker: s.tracker, Groups: []string{group}}, nil)
+		require.NoError(t, err)
+		c.dependency = startDependency(t, s.cluster.Brokers(), group, c.gate)
+		s.cases[t] = c
+	}
+	return s.cases[t]
+}
+
+func (s *suite) pubSub(t *testing.T, group string) (message.Publisher, message.Subscriber) {
+	c := s.testCase(t)
+	var marshaler kafka.MarshalerUnmarshaler = kafka.DefaultMarshaler{}
+	if s.features.GuaranteedOrder {
+		// The suite expects order among the messages that have the same payload.
+		marshaler = kafka.NewWithPartitioningMarshaler(func(_ string, msg *message.Message) (string, error) { return string(msg.Payload), nil })
+	}
+	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: s.cluster.Brokers(), Marshaler: marshaler}, nil)
+	require.NoError(t, err)
+
+	config := kafka.DefaultSaramaSubscriberConfig()
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.Consumer.Group.Heartbeat.Interval = 500 * time.Millisecond
+	config.Consumer.MaxWaitTime = 250 * time.Millisecond
+	config.Metadata.Full = false
+	config.Admin.Timeout = 30 * time.Second
+	subscriber, err := s.subscriber(c.gate, kafka.SubscriberConfig{
+		Brokers: s.cluster.Brokers(), ConsumerGroup: group, OverwriteSaramaConfig: config,
+		Unmarshaler:            marshaler,
+		NackResendSleep:        time.Millisecond,
+		InitializeTopicDetails: &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1},
+		Tracer:                 witnessTracer{dependency: c.dependency},
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { // The suite leaves some open.
+		assert.NoError(t, subscriber.Close())
+		assert.NoError(t, publisher.Close())
+	})
+	return publisher, subscriber
+}
