@@ -27,7 +27,7 @@ func runDependency(ctx context.Context, s spec, j *journal) error {
 
 	for {
 		poll, cancel := context.WithTimeout(ctx, time.Second) // So that a failed commit is tried again.
-		records := client.PollRecords(poll, 1+rand.IntN(5000)).Records()
+		records := client.PollRecords(poll, 1+rand.IntN(30_000)).Records()
 		cancel()
 		if !sleep(ctx, between(rand.Int64N, 20*time.Millisecond, 200*time.Millisecond)) {
 			return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -33,6 +34,8 @@ type saboteur struct {
 	journal *journal
 	// traffic ends with the last payment. The fault under way is then undone, and is the last.
 	traffic context.Context
+	through *atomic.Int64
+	rate    int
 	deck    []int
 }
 
@@ -46,8 +49,17 @@ func (s *saboteur) draw(n int) int {
 	return next
 }
 
-func (s *saboteur) wait(least, most time.Duration) bool {
-	return sleep(s.traffic, between(s.random.Int64N, least, most))
+func (s *saboteur) wait(least, most time.Duration) {
+	sleep(s.traffic, between(s.random.Int64N, least, most))
+}
+
+// rest waits for a time, and until that time's worth of traffic has gone through.
+// So faults don't pile up on a slow machine, and a group that is stuck is left
+// alone: no restart hides that. It reports false when the traffic has ended.
+func (s *saboteur) rest(least, most time.Duration) bool {
+	pause := between(s.random.Int64N, least, most)
+	enough := s.through.Load() + int64(pause.Seconds()*float64(s.rate))
+	return sleep(s.traffic, pause) && reach(s.traffic, s.through, enough)
 }
 
 func (s *saboteur) note(f fault, g group, name string) {
@@ -57,7 +69,7 @@ func (s *saboteur) note(f fault, g group, name string) {
 
 func (s *saboteur) harassMembers(ctx context.Context, members []*member) error {
 	order := []fault{kill, kill, freeze, kill, stop}
-	for i := 0; s.wait(500*time.Millisecond, 4*time.Second); i++ {
+	for i := 0; s.rest(500*time.Millisecond, 3*time.Second); i++ {
 		f, m := order[i%len(order)], members[s.draw(len(members))]
 		s.note(f, m.spec.Group, m.name)
 		var err error
@@ -82,7 +94,7 @@ func (s *saboteur) harassMembers(ctx context.Context, members []*member) error {
 // harassBrokers keeps two of the three in sync at all times, so Kafka itself loses nothing.
 func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) error {
 	order := []fault{kill, isolate, kill, freeze}
-	for i := 0; s.wait(3*time.Second, 8*time.Second); i++ {
+	for i := 0; s.rest(2*time.Second, 6*time.Second); i++ {
 		f, b := order[i%len(order)], cluster.Brokers[s.draw(len(cluster.Brokers))]
 		name := fmt.Sprintf("broker %d", b.ID)
 		s.note(f, brokers, name)

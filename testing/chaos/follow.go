@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
-// follow feeds the journal to the checker as it grows. It returns errFinished
-// once nothing is missing, and errStuck if whoever has work to do does none.
-func follow(ctx context.Context, j *journal, c *checker, o options) error {
+// follow feeds the journal to the checker as it grows, and keeps through up to date.
+// It returns errFinished once nothing is missing, and errStuck if whoever has
+// work to do does none.
+func follow(ctx context.Context, j *journal, c *checker, o options, through *atomic.Int64) error {
 	type progress struct {
 		count int
 		at    time.Time
@@ -26,10 +28,11 @@ func follow(ctx context.Context, j *journal, c *checker, o options) error {
 	}
 
 	var shown [groupCount]int
-	for second := 1; sleep(ctx, time.Second); second++ {
+	for round := 1; sleep(ctx, 500*time.Millisecond); round++ {
 		if err := j.replay(c.see); err != nil {
 			return err
 		}
+		through.Store(int64(min(c.tallies[viaSubscriber].done, c.tallies[viaMiddleware].done)))
 		left := o.messages - c.produced
 		if err := stuck("the producer", c.produced, left); err != nil {
 			return err
@@ -49,7 +52,7 @@ func follow(ctx context.Context, j *journal, c *checker, o options) error {
 		if left == 0 {
 			return errFinished
 		}
-		if second%10 == 0 {
+		if round%20 == 0 {
 			log.Print(line)
 		}
 	}

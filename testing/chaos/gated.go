@@ -26,7 +26,8 @@ const nackOneIn = 10_000
 // runGated is a member of a gated group: a Watermill router whose handler records each call.
 func runGated(ctx context.Context, s spec, j *journal) error {
 	logger := watermill.NewStdLogger(false, false)
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: s.Brokers}, logger)
+	// The brokers share a machine with every member, so the trackers read less often than by default.
+	tracker, err := watermark.NewTracker(watermark.Config{Brokers: s.Brokers, MaxReadsPerSecond: 30}, logger)
 	if err != nil {
 		return err
 	}

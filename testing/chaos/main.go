@@ -42,16 +42,11 @@ func (o options) validate() error {
 	return nil
 }
 
-// duration is how long the traffic lasts if nothing delays it.
-func (o options) duration() time.Duration {
-	return time.Duration(o.messages) * time.Second / time.Duration(o.rate)
-}
-
 func main() {
 	var o options
 	flag.Uint64Var(&o.seed, "seed", 1, "decides the traffic and the faults")
 	flag.IntVar(&o.messages, "messages", 1_000_000, "how many payments to produce")
-	flag.IntVar(&o.rate, "rate", 7000, "payments a second")
+	flag.IntVar(&o.rate, "rate", 10_000, "payments a second, at most")
 	flag.BoolVar(&o.control, "control", false, "add a gate that is off by one, and fail unless it is caught")
 	flag.DurationVar(&o.patience, "patience", time.Minute, "how long a group with work to do may do none")
 	flag.Parse()
@@ -89,7 +84,7 @@ func supervise(ctx context.Context, o options) (err error) {
 		return err
 	}
 
-	log.Printf("producing %d payments over about %s", o.messages, o.duration().Round(time.Second))
+	log.Printf("producing %d payments at up to %d a second", o.messages, o.rate)
 	c := newChecker(o.messages)
 	err = run(ctx, o, cluster, dir, c)
 	if ctx.Err() != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,9 +27,10 @@ func newClient(addrs []string, more ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // produce writes the payments at a steady rate. While one partition has no
-// leader, the others go on.
-func produce(ctx context.Context, client *kgo.Client, j *journal, o options) error {
-	const ticksPerSecond = 20
+// leader, the others go on. It slows down when it is far ahead of the gated
+// groups, since a gate that is deep in a backlog has nothing to hold.
+func produce(ctx context.Context, client *kgo.Client, j *journal, o options, through *atomic.Int64) error {
+	const ticksPerSecond, farAheadSeconds, slowdown = 20, 6, 5
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	acknowledged := func(r *kgo.Record, err error) {
@@ -40,8 +42,12 @@ func produce(ctx context.Context, client *kgo.Client, j *journal, o options) err
 	}
 
 	random := rand.New(rand.NewPCG(o.seed, 0))
-	for tick, sent := 1, 0; sent < o.messages && sleep(ctx, time.Second/ticksPerSecond); tick++ {
-		for ; sent < min(tick*o.rate/ticksPerSecond, o.messages); sent++ {
+	for sent, due := 0, 0.0; sent < o.messages && sleep(ctx, time.Second/ticksPerSecond); {
+		step := float64(o.rate) / ticksPerSecond
+		if sent-int(through.Load()) > farAheadSeconds*o.rate {
+			step /= slowdown
+		}
+		for due += step; sent < min(int(due), o.messages); sent++ {
 			account := []byte{byte(random.Uint32())}
 			client.Produce(ctx, &kgo.Record{Topic: paymentsTopic, Key: account, Value: payload(uint32(sent), 0)}, acknowledged)
 		}

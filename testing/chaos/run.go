@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -21,7 +22,7 @@ import (
 const membersPerGroup = 2
 
 var (
-	// partitions is what each topic starts with. Each gains one half-way through.
+	// partitions is what each topic starts with. Each gains one a third of the way through.
 	partitions = map[string]int32{paymentsTopic: 6, edgesTopic: 4}
 
 	errStuck    = errors.New("stuck")
@@ -82,17 +83,22 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 			}
 		})
 	}
+	var through atomic.Int64 // How many payments the slowest gated group has handled.
 	traffic, endTraffic := context.WithCancel(ctx)
 	defer endTraffic()
 	newSaboteur := func(stream uint64) *saboteur {
-		return &saboteur{random: rand.New(rand.NewPCG(o.seed, stream)), journal: j, traffic: traffic}
+		return &saboteur{random: rand.New(rand.NewPCG(o.seed, stream)), journal: j, traffic: traffic, through: &through, rate: o.rate}
 	}
-	start(func() error { defer endTraffic(); return produce(ctx, client, j, o) })
-	tasks.Go(func() { addPartitions(traffic, admin, o.duration()/2) })
+	start(func() error { defer endTraffic(); return produce(ctx, client, j, o, &through) })
+	tasks.Go(func() {
+		if reach(traffic, &through, int64(o.messages/3)) {
+			addPartitions(traffic, admin)
+		}
+	})
 	start(func() error { return newSaboteur(1).harassMembers(ctx, upstream) })
 	start(func() error { return newSaboteur(2).harassMembers(ctx, gated) })
 	start(func() error { return newSaboteur(3).harassBrokers(ctx, cluster) })
-	start(func() error { return follow(ctx, j, c, o) })
+	start(func() error { return follow(ctx, j, c, o, &through) })
 	tasks.Wait()
 
 	switch err = context.Cause(ctx); {
@@ -108,9 +114,9 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 }
 
 // addPartitions gives each topic one more, which a chain must not overlook.
-func addPartitions(ctx context.Context, admin *kadm.Client, after time.Duration) {
+func addPartitions(ctx context.Context, admin *kadm.Client) {
 	for topic, n := range partitions {
-		for pause := after; sleep(ctx, pause); pause = time.Second {
+		for pause := time.Duration(0); sleep(ctx, pause); pause = time.Second {
 			responses, err := admin.UpdatePartitions(ctx, int(n)+1, topic)
 			if err == nil {
 				err = responses.Error()
@@ -122,6 +128,5 @@ func addPartitions(ctx context.Context, admin *kadm.Client, after time.Duration)
 			}
 			log.Printf("adding a partition to %s: %v", topic, err)
 		}
-		after = 0
 	}
 }

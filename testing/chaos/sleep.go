@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,6 +14,13 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// reach waits for a count to be at least n, and reports false if ctx ends first.
+func reach(ctx context.Context, count *atomic.Int64, n int64) bool {
+	for count.Load() < n && sleep(ctx, 100*time.Millisecond) {
+	}
+	return ctx.Err() == nil
 }
 
 func between(randomBelow func(int64) int64, least, most time.Duration) time.Duration {
