@@ -140,8 +140,8 @@ const noticeable = 300 * time.Millisecond
 func longestHold(status headgate.Status) (longest time.Duration, blocker watermark.Standing) {
 	for _, p := range status.Partitions {
 		for _, dependency := range p.Dependencies {
-			if dependency.Holding && status.Time.Sub(p.Held[0].Since) > longest {
-				longest, blocker = status.Time.Sub(p.Held[0].Since), dependency
+			if dependency.Holding && status.Time.Sub(dependency.Held.Since) > longest {
+				longest, blocker = status.Time.Sub(dependency.Held.Since), dependency
 			}
 		}
 	}

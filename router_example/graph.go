@@ -15,6 +15,10 @@ type graph struct {
 	// cost is the time that each edge takes, one edge at a time. The story raises it.
 	cost   atomic.Int64
 	worker sync.Mutex
+	// batch is how many edges gather before they are written. Above 1, the
+	// group commits edges that the API doesn't show yet.
+	batch   int
+	pending []edge
 
 	mu       sync.Mutex
 	included set[int] // payment IDs
@@ -29,20 +33,30 @@ type relations struct {
 	OtherPayers int  `json:"other_payers"` // how many other accounts have paid the payee
 }
 
-func newGraph() *graph {
-	return &graph{included: set[int]{}, payees: map[string]set[string]{}, payers: map[string]set[string]{}}
+func newGraph(commitFirst bool) *graph {
+	g := &graph{batch: 1, included: set[int]{}, payees: map[string]set[string]{}, payers: map[string]set[string]{}}
+	if commitFirst {
+		g.batch = 150
+	}
+	return g
 }
 
 func (g *graph) handle(_ *message.Message, e edge) error {
 	g.worker.Lock()
 	defer g.worker.Unlock()
 	time.Sleep(time.Duration(g.cost.Load()))
+	if g.pending = append(g.pending, e); len(g.pending) < g.batch {
+		return nil
+	}
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.included[e.Payment] = true
-	addTo(g.payees, e.From, e.To)
-	addTo(g.payers, e.To, e.From)
+	for _, e := range g.pending {
+		g.included[e.Payment] = true
+		addTo(g.payees, e.From, e.To)
+		addTo(g.payers, e.To, e.From)
+	}
+	g.pending = nil
 	return nil
 }
 

@@ -117,7 +117,7 @@ func (c *cluster) subscriberConfig(group string) kafka.SubscriberConfig {
 }
 
 // consume runs a plain Watermill router, with one handler and no gate, until ctx ends.
-func (c *cluster) consume(ctx context.Context, group, topic string, handler message.NoPublishHandlerFunc, middleware ...message.HandlerMiddleware) error {
+func (c *cluster) consume(ctx context.Context, group, topic string, handler message.NoPublishHandlerFunc) error {
 	router, err := message.NewRouter(message.RouterConfig{}, c.logger)
 	if err != nil {
 		return err
@@ -126,7 +126,7 @@ func (c *cluster) consume(ctx context.Context, group, topic string, handler mess
 	if err != nil {
 		return err
 	}
-	router.AddConsumerHandler(group, topic, subscriber, handler).AddMiddleware(middleware...)
+	router.AddConsumerHandler(group, topic, subscriber, handler)
 	return errors.Join(router.Run(ctx), subscriber.Close())
 }
 

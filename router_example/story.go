@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -67,7 +66,7 @@ func newStory(o options, c *cluster, g gates, publisher message.Publisher) *stor
 		options: o, cluster: c, gates: g, publisher: publisher,
 		stream:       newStream(o.seed, int(o.duration/paymentInterval)),
 		extractor:    &extractor{publisher: publisher, edges: c.edges},
-		graph:        newGraph(),
+		graph:        newGraph(o.commitFirst),
 		aggregates:   newAggregates(),
 		amlGated:     newScorecard("aml gated", true, ring, structuring),
 		amlUngated:   newScorecard("aml ungated", false, ring, structuring),
@@ -111,10 +110,11 @@ func (s *story) direct(ctx context.Context, all *errgroup.Group) error {
 		return err
 	}
 
-	start := time.Now()
+	var due time.Time
 	for i, p := range s.stream.payments {
 		if next := healthy + act(4*i/len(s.stream.payments)); next != s.currentAct() {
 			s.act.Store(int32(next))
+			due = time.Now() // on a slow machine, no act is cut short to catch up
 			switch next {
 			case slow:
 				s.graph.cost.Store(int64(slowEdge))
@@ -125,7 +125,8 @@ func (s *story) direct(ctx context.Context, all *errgroup.Group) error {
 				s.startGraph(ctx, all)
 			}
 		}
-		if err := sleep(ctx, time.Until(start.Add(time.Duration(i)*paymentInterval))); err != nil {
+		due = due.Add(paymentInterval)
+		if err := sleep(ctx, time.Until(due)); err != nil {
 			return err
 		}
 		if err := publish(s.publisher, s.cluster.payments, p.From, p); err != nil {
@@ -142,14 +143,10 @@ func (s *story) direct(ctx context.Context, all *errgroup.Group) error {
 }
 
 func (s *story) startGraph(ctx context.Context, all *errgroup.Group) (stop func()) {
-	var extra []message.HandlerMiddleware
-	if s.commitFirst {
-		extra = append(extra, middleware.InstantAck)
-	}
 	ctx, stop = context.WithCancel(ctx)
 	all.Go(func() error {
 		defer stop()
-		return s.cluster.consume(ctx, s.cluster.graph, s.cluster.edges, decoding(s.graph.handle), extra...)
+		return s.cluster.consume(ctx, s.cluster.graph, s.cluster.edges, decoding(s.graph.handle))
 	})
 	return stop
 }
