@@ -31,7 +31,7 @@ var meanings = map[watermark.State]string{
 	watermark.StateBehind:          "It has not committed this far yet.",
 	watermark.StateStalled:         "It has stopped committing here.",
 	watermark.StateRewound:         "Its commit fell, and is not back where it was.",
-	watermark.StateNeverCommitted:  "Kafka has no commit of this group here.",
+	watermark.StateNeverCommitted:  "Kafka has no commit of it here: is the name right?",
 	watermark.StateBeyondEnd:       "Its commit lay beyond the partition's end, and is not believed.",
 	watermark.StateOpenTransaction: "It waits for a producer's transaction to end.",
 	watermark.StateDeletedUnread:   "Offsets were deleted before it had passed them.",
@@ -55,11 +55,13 @@ type situation struct {
 	Stage                   watermark.Stage
 	State                   watermark.State
 	Chain, Holding, Waived  bool
+	Overtaken               bool // It has yet to pass a message that went early.
 }
 
 type section struct {
 	situation
 
+	Early uint64 // Deliveries that have gone ahead of the dependency, on any partition.
 	Count int
 	Rows  []row   // The longest held first.
 	Rest  []int32 // The partitions that have no row.
@@ -69,7 +71,6 @@ type row struct {
 	watermark.Standing
 
 	HeldPartition int32
-	Offset        int64
 	HeldFor       time.Duration
 }
 
@@ -85,26 +86,36 @@ func newPage(statuses []Status, all bool) page {
 		s.arrange(all)
 	}
 	slices.SortStableFunc(p.Sections, func(a, b *section) int {
+		if !a.Holding || !b.Holding {
+			return cmp.Compare(a.rank(), b.rank()) // Not by lag, which would shuffle them at each refresh.
+		}
 		x, y := a.Rows[0], b.Rows[0]
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(y.HeldFor, x.HeldFor), cmp.Compare(y.distance(), x.distance()))
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(y.HeldFor, x.HeldFor), cmp.Compare(y.Lag(), x.Lag()))
 	})
 	return p
 }
 
 func sectionsOf(status Status) (sections []*section) {
+	early := map[[2]string]uint64{}
+	for _, t := range status.Totals {
+		early[[2]string{t.Dependency.Topic, t.Dependency.String()}] += t.EarlyWaived + t.EarlyStale
+	}
 	found := map[situation]*section{}
 	for _, p := range status.Partitions {
 		for _, s := range p.Dependencies {
 			d := s.Dependency
-			key := situation{status.Name, p.Topic, d.String(), s.Stage, s.State, d.Origin != "" || len(d.Then) > 0, s.Holding, s.Waived}
+			key := situation{
+				Gate: status.Name, Topic: p.Topic, Dependency: d.String(), Stage: s.Stage, State: s.State,
+				Chain: d.Origin != "" || len(d.Then) > 0, Holding: s.Holding, Waived: s.Waived, Overtaken: !s.Holding && s.Needed >= 0,
+			}
 			if found[key] == nil {
-				found[key] = &section{situation: key}
+				found[key] = &section{situation: key, Early: early[[2]string{key.Topic, key.Dependency}]}
 				sections = append(sections, found[key])
 			}
 			r := row{Standing: s, HeldPartition: p.Partition}
 			if s.Holding {
-				// Rounded as it is shown, so that holds which look equal stay in the order of their partitions.
-				r.Offset, r.HeldFor = p.Held[0].Offset, max(status.Time.Sub(p.Held[0].Since).Round(tenth), tenth)
+				// Rounded as it is shown, so that holds which look equal are sorted as equal.
+				r.HeldFor = max(status.Time.Sub(s.Held.Since).Round(tenth), tenth)
 			}
 			found[key].Rows = append(found[key].Rows, r)
 		}
@@ -114,7 +125,7 @@ func sectionsOf(status Status) (sections []*section) {
 
 func (s *section) arrange(all bool) {
 	s.Count = len(s.Rows)
-	slices.SortStableFunc(s.Rows, func(a, b row) int { return cmp.Compare(b.HeldFor, a.HeldFor) })
+	slices.SortStableFunc(s.Rows, func(a, b row) int { return cmp.Or(cmp.Compare(b.HeldFor, a.HeldFor), cmp.Compare(b.Lag(), a.Lag())) })
 	if !all && s.Count > shownPartitions+1 {
 		for _, r := range s.Rows[shownPartitions:] {
 			s.Rest = append(s.Rest, r.HeldPartition)
@@ -122,8 +133,11 @@ func (s *section) arrange(all bool) {
 		slices.Sort(s.Rest)
 		s.Rows = s.Rows[:shownPartitions]
 	}
-	for i := len(s.Rows) - 1; i > 0; i-- {
-		if s.Rows[i].Detail == s.Rows[i-1].Detail {
+	slices.SortFunc(s.Rows, func(a, b row) int {
+		return cmp.Or(cmp.Compare(b.HeldFor, a.HeldFor), cmp.Compare(a.HeldPartition, b.HeldPartition))
+	})
+	for i := range len(s.Rows) - 1 { // A detail stands once, below the rows that share it.
+		if s.Rows[i].Detail == s.Rows[i+1].Detail {
 			s.Rows[i].Detail = ""
 		}
 	}
@@ -148,35 +162,54 @@ func (s situation) rank() int {
 		return 1
 	case s.Trouble():
 		return 2
-	case s.Waived:
+	case s.Overtaken:
 		return 3
-	case s.State != watermark.StateClear:
+	case s.Waived:
 		return 4
+	case s.State != watermark.StateClear:
+		return 5
 	}
-	return 5
+	return 6
 }
 
 func (s situation) Meaning() string { return meanings[s.State] }
 
-func (r row) distance() int64 {
-	if !r.Holding {
-		return 0
+// Lag is negative if it isn't known.
+func (r row) Lag() int64 {
+	if r.Committed < 0 {
+		return -1
 	}
-	return r.Needed - r.Committed
+	return r.End - r.Committed
 }
 
 // Headline is the blocker, or else what is amiss, or nil if all is well.
 func (p page) Headline() *section {
 	if len(p.Sections) > 0 {
-		if s := p.Sections[0]; s.Holding || s.Trouble() || s.Waived {
+		if s := p.Sections[0]; s.Holding || s.Trouble() || s.Waived || s.Overtaken {
 			return s
 		}
 	}
 	return nil
 }
 
+// OtherBlockers counts the sections that hold messages, besides the first.
+func (p page) OtherBlockers() (n int) {
+	for i, s := range p.Sections {
+		if i > 0 && s.Holding {
+			n++
+		}
+	}
+	return n
+}
+
 // Span is the number of table rows that the section takes.
-func (s *section) Span() int { return len(s.Rows) + min(len(s.Rest), 1) }
+func (s *section) Span() int {
+	span := len(s.Rows) + min(len(s.Rest), 1)
+	for _, r := range s.Rows {
+		span += min(len(r.Detail), 1)
+	}
+	return span
+}
 
 // RestText names the first few runs of partitions, as in "4–17, 20, 22–499".
 func (s *section) RestText() string {

@@ -24,7 +24,7 @@ func (s *pageStatus) add(group string, state watermark.State, heldFor time.Durat
 		Partition: p.Partition, State: state, Holding: heldFor > 0, Needed: -1,
 	}}
 	if heldFor > 0 {
-		p.Held = []watermark.HeldMessage{{Offset: 23, Since: s.Time.Add(-heldFor)}}
+		p.Dependencies[0].Held = watermark.HeldMessage{Offset: 23, Since: s.Time.Add(-heldFor)}
 	}
 	s.Partitions = append(s.Partitions, p)
 	return &p.Dependencies[0]
@@ -47,8 +47,8 @@ func TestPagePutsTheBlockerFirst(t *testing.T) {
 	first.add("waived", watermark.StateClear, 0).Waived = true
 	first.add("idle fault", watermark.StateNotAuthorized, 0)
 	first.add("brief", watermark.StateBehind, time.Second)
-	first.add("near", watermark.StateBehind, 20*time.Second).Needed = 1
-	first.add("far", watermark.StateBehind, 20*time.Second).Needed = 900
+	first.add("near", watermark.StateBehind, 20*time.Second).End = 1
+	first.add("far", watermark.StateBehind, 20*time.Second).End = 900
 	second.add("misspelt", watermark.StateNeverCommitted, 3*time.Second)
 	second.add("stalled", watermark.StateStalled, time.Minute)
 
@@ -61,7 +61,7 @@ func TestPagePutsTheBlockerFirst(t *testing.T) {
 
 func TestPageKeepsEveryBlockerInSightAmong500Partitions(t *testing.T) {
 	t.Parallel()
-	var s pageStatus
+	s := pageStatus{Status{Name: "aml"}}
 	for p := range 500 {
 		switch p {
 		case 250:
@@ -74,7 +74,7 @@ func TestPageKeepsEveryBlockerInSightAmong500Partitions(t *testing.T) {
 	}
 
 	text := s.text(t, false)
-	assert.Regexp(t, `^aggregates holds 499 partitions of payments, the longest for 5m0s: stalled`, text)
+	assert.Regexp(t, `^aggregates holds 499 partitions of payments at gate aml, the longest for 5m0s: stalled 1 more blocker below`, text)
 	assert.Regexp(t, ` 250 23 5m0s .* 0 23 2m0s .* and 495 more: 3–249, 251–376, 378–499 graph beyond_end .* 377 23 1m0s .* ended at 5`, text)
 	assert.Equal(t, 3, strings.Count(text, " 23 2m0s"))
 	assert.Equal(t, 498, strings.Count(s.text(t, true), " 23 2m0s"))
@@ -89,6 +89,15 @@ func TestPageCutsAScatteredListShort(t *testing.T) {
 	assert.Contains(t, s.text(t, false), "and 246 more: 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, … ")
 }
 
+func TestPageShowsThePartitionsThatLagMostInOrder(t *testing.T) {
+	t.Parallel()
+	var s pageStatus
+	for _, lag := range []int64{0, 7, 0, 900, 1, 8, 9} {
+		s.add("graph", watermark.StateClear, 0).End = lag
+	}
+	assert.Contains(t, s.text(t, false), " 1 0 0 7 – 3 0 0 900 – 5 0 0 8 – 6 0 0 9 – and 3 more: 0, 2, 4 ")
+}
+
 func TestPageHeadlineWhenNothingIsHeld(t *testing.T) {
 	t.Parallel()
 	s := pageStatus{Status{Name: "aml"}}
@@ -97,6 +106,10 @@ func TestPageHeadlineWhenNothingIsHeld(t *testing.T) {
 	assert.Regexp(t, `^Nothing is held Headgate `, s.text(t, false))
 	s.add("scores", watermark.StateClear, 0).Waived = true
 	assert.Regexp(t, `^Nothing is held, but see scores on payments: clear, waived `, s.text(t, false))
+	overtaken := s.add("slow", watermark.StateBehind, 0)
+	overtaken.Needed, overtaken.End = 590, 600
+	s.Totals = []watermark.Totals{{Dependency: overtaken.Dependency, EarlyStale: 590}}
+	assert.Regexp(t, `^Nothing is held, but see slow on payments: behind, and messages go early .* slow 590 early since`, s.text(t, false))
 	s.add("graph", watermark.StateTopicMissing, 0)
 	assert.Regexp(t, `^Nothing is held, but see graph on payments: topic_missing `, s.text(t, false))
 }

@@ -54,7 +54,7 @@ func statusOfHeldChain(t *testing.T, name string) (http.Handler, watermark.Depen
 	t.Cleanup(func() { assert.ErrorIs(t, <-ended, context.Canceled) })
 	require.Eventually(t, func() bool {
 		s := gate.Status().Partitions[0].Dependencies[0]
-		return s.Holding && s.State == watermark.StateBehind && s.Needed == 9
+		return s.Holding && s.State == watermark.StateBehind && s.Needed == 9 && s.End == 9
 	}, 30*time.Second, 10*time.Millisecond)
 	return headgate.StatusHandler(gate), chain
 }
@@ -87,8 +87,8 @@ func TestStatusHandlerKeepsItsJSONNames(t *testing.T) {
 	for _, part := range []string{
 		`{"gates":[{"name":"aml","time":"`,
 		`"partitions":[{"topic":"` + chain.Topic + `","partition":0,"watermark":-1,"held":[{"offset":0,"since":"`,
-		`"dependencies":[{` + dependency, `"state":"behind"`, `"holding":true`, `"waived":false`,
-		`"stage":` + stage + `,"partition":1,"committed":4,"needed":9,"reading_age_ns":`,
+		`"dependencies":[{` + dependency, `"state":"behind"`, `"holding":true,"held":{"offset":0,"since":"`, `"waived":false`,
+		`"stage":` + stage + `,"partition":1,"committed":4,"needed":9,"end":9,"reading_age_ns":`,
 		`"totals":[{` + dependency + `,"holds":0,"held_for_ns":0,"hold_buckets":[{"up_to_ns":5000000,"holds":0}`,
 		`"early_waived":0,"early_stale":0`, `"groups":[{"group":"` + chain.Group + `","readings":`, `"errors":`,
 	} {
@@ -104,8 +104,8 @@ func TestStatusHandlerShowsABrowserTheStageAndKeepsNamesText(t *testing.T) {
 
 	assert.Equal(t, "text/html; charset=utf-8", response.Header().Get("Content-Type"))
 	assert.Contains(t, page, `http-equiv="refresh"`)
-	assert.Contains(t, page, fmt.Sprintf("<h1><b>%s</b>, reading %s, holds 1 partition of %s,", html.EscapeString(last.Group), last.Topic, chain.Topic))
-	assert.Regexp(t, `>1\n<td class="n">9\n<td class="n">4\n`, page, "the stage's partition, needed and committed")
+	assert.Contains(t, page, fmt.Sprintf("<h1><b>%s</b>, reading %s, holds 1 partition of %s at gate", html.EscapeString(last.Group), last.Topic, chain.Topic))
+	assert.Regexp(t, `>1\n<td class="n">9\n<td class="n">4\n<td class="n">5\n`, page, "the stage's partition, needed, committed and lag")
 	assert.NotContains(t, page, "<i>")
 	assert.Contains(t, page, "</html>")
 }

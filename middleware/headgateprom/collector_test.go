@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
@@ -24,18 +25,22 @@ func TestAHoldShowsWhileItLastsAndIsCountedWhenItEnds(t *testing.T) {
 	bySlow, byQuick := labels{"gate": "default", "topic": topic, "dependency": slow}, labels{"dependency": quick}
 
 	began := time.Now()
-	var ended []<-chan error
+	var held []*message.Message
 	for p, before := range []int{9, 4} {
 		cluster.Produce(t, topic, int32(p), before)
 		msg := cluster.Message(t, topic, int32(p), nil)
+		cluster.Produce(t, topic, int32(p), 30)
 		cluster.Commit(t, slow, topic, int32(p), 3)
 		cluster.CommitPast(t, quick, msg)
-		ended = append(ended, s.send(msg))
+		held = append(held, msg)
 	}
+	ended := []<-chan error{s.send(held[0]), s.send(held[1])}
 	s.await("headgate_partitions", labels{"dependency": slow, "state": "behind"}, 2)
 	s.await("headgate_partitions", labels{"dependency": quick, "state": "clear"}, 2)
 	assert.Equal(t, 2.0, s.value("headgate_held_partitions", bySlow))
 	assert.Equal(t, 7.0, s.value("headgate_distance_offsets", bySlow), "offset 9 needs a commit of 10")
+	s.await("headgate_lag_offsets", bySlow, 37)
+	s.await("headgate_lag_offsets", byQuick, 30)
 	assert.Zero(t, s.value("headgate_held_partitions", byQuick))
 	assert.Zero(t, s.value("headgate_distance_offsets", byQuick))
 	assert.Positive(t, s.value("headgate_reading_age_seconds", bySlow))
@@ -118,11 +123,12 @@ func TestFailedReadingsAreCounted(t *testing.T) {
 	require.Eventually(t, func() bool { return s.value("headgate_reading_errors_total", nil) > 0 }, 30*time.Second, 10*time.Millisecond)
 }
 
-func TestAReadingNeverTakenHasNoAge(t *testing.T) {
+func TestAReadingNeverTakenGivesNoAgeAndNoLag(t *testing.T) {
 	t.Parallel()
 	s := newScraped(t, headgatetest.New(t), headgate.Config{Dependencies: []watermark.Dependency{{Topic: "no-such-topic", Group: "graph"}}})
 	s.await("headgate_partitions", labels{"state": "topic_missing"}, 1)
 	assert.Empty(t, s.series("headgate_reading_age_seconds", nil))
+	assert.Empty(t, s.series("headgate_lag_offsets", nil))
 }
 
 func TestSeriesDoNotGrowWithPartitions(t *testing.T) {

@@ -100,12 +100,13 @@ func (s scraped) await(name string, want labels, value float64) {
 	}, 30*time.Second, 10*time.Millisecond)
 }
 
-// newIdle returns a gate that has read one dependency, which has committed nothing.
+// newIdle returns a gate that has read one dependency, which has committed on partition 0 alone.
 func newIdle(t *testing.T, name string, partitions int) scraped {
 	t.Helper()
 	cluster := headgatetest.New(t)
 	dependency := watermark.Dependency{Topic: cluster.Topic(t, partitions), Group: cluster.Group(t, name)}
+	cluster.Commit(t, dependency.Group, dependency.Topic, 0, 0)
 	s := newScraped(t, cluster, headgate.Config{Name: name, Dependencies: []watermark.Dependency{dependency}})
-	s.await("headgate_partitions", labels{"gate": name, "group": dependency.Group, "state": "never_committed"}, float64(partitions))
+	s.await("headgate_partitions", labels{"gate": name, "group": dependency.Group, "state": "clear"}, 1)
 	return s
 }

@@ -12,7 +12,7 @@ type metrics struct {
 	all []*prometheus.Desc
 
 	holdDuration, early, waived, readingAge *prometheus.Desc
-	heldPartitions, distance                *prometheus.Desc
+	heldPartitions, distance, lag           *prometheus.Desc
 	partitions, longestHold                 *prometheus.Desc
 	readings, readingErrors                 *prometheus.Desc
 }
@@ -35,7 +35,10 @@ func newMetrics(gate string) *metrics {
 	m.heldPartitions = desc("headgate_held_partitions",
 		"Partitions on which the stage holds a message.", "topic", "dependency", "group", "stage_topic")
 	m.distance = desc("headgate_distance_offsets",
-		"Offsets that the stage has yet to commit for a message to go, on the partition where it is furthest behind.",
+		"Offsets that the stage must commit to pass the message that is held or went early, at most. This is not its lag.",
+		"topic", "dependency", "group", "stage_topic")
+	m.lag = desc("headgate_lag_offsets",
+		"Offsets from the stage's commit to the partition's end, on the partition where they are most. Absent if unknown.",
 		"topic", "dependency", "group", "stage_topic")
 	m.partitions = desc("headgate_partitions",
 		"Partitions on which the stage is in the state, held or not.", "topic", "dependency", "group", "stage_topic", "state")
@@ -70,6 +73,9 @@ func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) 
 		for stage, s := range d.stages {
 			gauge(m.heldPartitions, float64(s.held), topic, name, stage.Group, stage.Topic)
 			gauge(m.distance, float64(s.distance), topic, name, stage.Group, stage.Topic)
+			if s.lag >= 0 {
+				gauge(m.lag, float64(s.lag), topic, name, stage.Group, stage.Topic)
+			}
 			for state, partitions := range s.partitions {
 				gauge(m.partitions, float64(partitions), topic, name, stage.Group, stage.Topic, string(state))
 				gauge(m.longestHold, s.longestHold[state].Seconds(), topic, name, stage.Group, stage.Topic, string(state))

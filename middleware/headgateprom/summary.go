@@ -32,6 +32,7 @@ type dependencySummary struct {
 type stageSummary struct {
 	held        int
 	distance    int64
+	lag         int64 // Negative if it isn't known.
 	partitions  map[watermark.State]int
 	longestHold map[watermark.State]time.Duration
 }
@@ -51,9 +52,12 @@ func summarize(status watermark.Status) summary {
 			stage := d.stage(s.Stage)
 			stage.partitions[s.State]++
 			stage.distance = max(stage.distance, s.Needed-max(s.Committed, 0))
+			if s.Committed >= 0 {
+				stage.lag = max(stage.lag, s.End-s.Committed)
+			}
 			if s.Holding {
 				stage.held++
-				stage.longestHold[s.State] = max(stage.longestHold[s.State], status.Time.Sub(p.Held[0].Since))
+				stage.longestHold[s.State] = max(stage.longestHold[s.State], status.Time.Sub(s.Held.Since))
 			}
 		}
 	}
@@ -85,7 +89,7 @@ func (d *dependencySummary) addTotals(t watermark.Totals) {
 
 func (d *dependencySummary) stage(s watermark.Stage) *stageSummary {
 	if d.stages[s] == nil {
-		d.stages[s] = &stageSummary{partitions: map[watermark.State]int{}, longestHold: map[watermark.State]time.Duration{}}
+		d.stages[s] = &stageSummary{lag: -1, partitions: map[watermark.State]int{}, longestHold: map[watermark.State]time.Duration{}}
 		for _, state := range states {
 			d.stages[s].partitions[state] = 0
 		}
