@@ -19,6 +19,7 @@ type audit struct {
 	auditedAt  time.Time // When the latest reading that passed was begun. Zero while in doubt.
 	wantedAt   time.Time // A reading begun after this is to be audited at once.
 	auditFault *Fault
+	failures   int32 // In a row.
 	auditor    int32
 	auditing   bool
 	beyondEnd  bool // Stays until the commit changes, however far the partition grows.
@@ -75,7 +76,7 @@ func (a *Audit) consider(c *cell) {
 	case !owed:
 		return
 	case c.auditFault != nil:
-		pause = auditRetry
+		pause = auditRetry * time.Duration(min(c.failures, 6))
 	case urgent:
 		pause = a.board.spacing(1)
 	}
@@ -130,9 +131,10 @@ func (a *Audit) Finish(claims []Claim, leader int32, ends map[Place]Offset, now 
 // check reports false if the claim lies beyond the end.
 func (c *cell) check(claim Claim, leader int32, end Offset) bool {
 	if c.auditFault = faultOf(end.Err); c.auditFault != nil {
+		c.failures++
 		return true
 	}
-	c.end, c.auditor = end.Offset, leader
+	c.end, c.auditor, c.failures = end.Offset, leader, 0
 	if c.fellFrom > c.end {
 		c.fellFrom = None // That commit was never real.
 	}

@@ -95,6 +95,9 @@ func (b *Board) Described(name string, info TopicInfo, askedAt, now time.Time) {
 		t.partitions = max(t.partitions, info.Partitions)
 		for _, l := range t.ledgers {
 			l.grow(now)
+			if t.fault != nil {
+				l.group.demand(now) // Its job sleeps while none of its topics can be read.
+			}
 		}
 	}
 	t.describedAt, t.fault = askedAt, fault
