@@ -13,6 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
@@ -223,6 +224,40 @@ func TestSubscriberRebalancesWhileTheWatermarkMoves(t *testing.T) {
 		}
 		m.finish(teamBacklog)
 		m.eachHandledOnce(teamBacklog)
+	})
+}
+
+type countingInterceptor struct{ atomic.Int64 }
+
+func (c *countingInterceptor) OnConsume(*sarama.ConsumerMessage) { c.Add(1) }
+
+func TestSubscriberStopsFetchingADeepBacklogAndStillRebalances(t *testing.T) {
+	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+		// A subscription's partitions share 32 MB: about 250 of these records each.
+		const records, size = 1000, 32 << 10
+		value := make([]byte, size)
+		for p := range int32(teamPartitions) {
+			backlog := make([]*kgo.Record, records)
+			for i := range backlog {
+				backlog[i] = &kgo.Record{Partition: p, Value: value}
+			}
+			m.write(backlog...)
+		}
+		fetched, config := &countingInterceptor{}, m.config()
+		config.OverwriteSaramaConfig.Consumer.Interceptors = []sarama.ConsumerInterceptor{fetched}
+		m.release(0)
+		first := m.start(gatedService{form: m.form, journal: m.journal, config: config})
+		m.untilSharedAt(0, first)
+		m.until("fetching stops", func() bool {
+			before := fetched.Load()
+			time.Sleep(500 * time.Millisecond)
+			return fetched.Load() == before
+		})
+		assert.Less(t, fetched.Load(), int64(teamPartitions*records*3/4))
+
+		m.untilSharedAt(0, first, m.join())
+		m.finish(records)
+		m.eachHandledOnce(records)
 	})
 }
 

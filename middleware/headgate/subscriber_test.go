@@ -142,7 +142,7 @@ func TestOTELEnabledStillMakesSpans(t *testing.T) {
 	m.release(5)
 	first := m.join()
 	m.untilSharedAt(5, first)
-	assert.GreaterOrEqual(t, len(spans.Ended()), 5*teamPartitions)
+	require.GreaterOrEqual(t, len(spans.Ended()), 5*teamPartitions)
 	assert.Equal(t, m.topic+" receive", spans.Ended()[0].Name())
 
 	m.untilSharedAt(5, first, m.join())
@@ -238,33 +238,4 @@ func TestSubscriberKeepsTheMessageAndItsContext(t *testing.T) {
 	require.NoError(t, ctx.Err())
 	msg.Ack()
 	r.until("the ack ends the context", func() bool { return ctx.Err() != nil })
-}
-
-type countingInterceptor struct{ atomic.Int64 }
-
-func (c *countingInterceptor) OnConsume(*sarama.ConsumerMessage) { c.Add(1) }
-
-func TestSubscriberStopsFetchingAHeldPartition(t *testing.T) {
-	t.Parallel()
-	// The partitions share 32 MB, so one's share is about 200 of these records.
-	const partitions, records, size = 16, 2000, 10_000
-	r := newRig(t, make([]int, partitions)...)
-	backlog, value := make([]*kgo.Record, records), make([]byte, size)
-	for i := range backlog {
-		backlog[i] = &kgo.Record{Value: value}
-	}
-	r.write(backlog...)
-	fetched, config := &countingInterceptor{}, r.subscriberConfig(r.detector)
-	config.OverwriteSaramaConfig.Consumer.Interceptors = []sarama.ConsumerInterceptor{fetched}
-	s := r.start(gatedService{form: asSubscriber, config: config})
-	s.holds(0)
-
-	r.until("fetching stops", func() bool {
-		before := fetched.Load()
-		time.Sleep(500 * time.Millisecond)
-		return fetched.Load() == before
-	})
-	assert.Less(t, fetched.Load(), int64(records/2))
-	r.commit(r.graph, records)
-	s.finishes(records)
 }
