@@ -36,10 +36,10 @@ type Reading struct {
 }
 
 // Due returns when to read next.
-func (g *Group) Due(now time.Time) time.Time {
+func (g *Group) Due(time.Time) time.Time {
 	for _, l := range g.ledgers {
 		if l.readable() {
-			return g.pace.next(now, g.waiters > 0, !g.askedAt.After(g.wantedAt))
+			return g.pace.next(g.waiters > 0, !g.askedAt.After(g.wantedAt))
 		}
 	}
 	return Never

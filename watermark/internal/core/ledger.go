@@ -19,7 +19,8 @@ type cell struct {
 	readAt    time.Time // When that reading was begun.
 	fault     *Fault    // Of the latest reading, for this partition alone.
 	movedAt   time.Time
-	fellFrom  int64 // The partition counts as rewound while committed is below this.
+	tickAt    time.Time // When the pace last placed a commit closely.
+	fellFrom  int64     // The partition counts as rewound while committed is below this.
 
 	audit
 }
@@ -28,7 +29,7 @@ func (l *ledger) readable() bool { return len(l.cells) > 0 && l.topic.fault == n
 
 func (l *ledger) grow(now time.Time) {
 	for len(l.cells) < l.topic.partitions {
-		l.cells = append(l.cells, cell{committed: None, fellFrom: None})
+		l.cells = append(l.cells, cell{committed: None, fellFrom: None, audit: audit{end: None}})
 		l.group.demand(now)
 	}
 }
@@ -43,15 +44,14 @@ func (l *ledger) record(offsets []Offset, askedAt, now time.Time) bool {
 			whole, l.broken = false, int32(p)
 			continue
 		}
-		if committed := max(o.Offset, None); committed != c.committed {
+		committed := max(o.Offset, None)
+		l.group.pace.saw(c, committed)
+		if committed != c.committed {
 			if committed < c.committed {
 				fell = true
 				if c.vouched() {
 					c.fellFrom = max(c.fellFrom, c.committed)
 				}
-			}
-			if !c.readAt.IsZero() {
-				l.group.pace.moved(c, now)
 			}
 			c.committed, c.movedAt = committed, now
 			c.doubt()
@@ -73,10 +73,11 @@ func (l *ledger) resetRoutes() {
 
 // reading is Clear if the partition has a reading that is whole and new enough.
 func (l *ledger) reading(p int32, notBefore, now time.Time) Verdict {
-	v := Verdict{State: Clear, Stage: Stage{l.topic.name, l.group.Name}, Partition: p, Committed: None}
+	v := Verdict{State: Clear, Stage: Stage{l.topic.name, l.group.Name}, Partition: p, Committed: None, End: None}
 	known := p >= 0 && int(p) < len(l.cells)
 	if known {
-		v.Committed, v.ReadAt = l.cells[p].committed, l.cells[p].readAt
+		c := &l.cells[p]
+		v.Committed, v.End, v.ReadAt = c.committed, c.end, c.readAt
 	}
 	switch b := l.group.board; {
 	case b.closed:

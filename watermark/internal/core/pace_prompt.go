@@ -1,0 +1,52 @@
+package core
+
+import "time"
+
+const (
+	shortestLag = 200 * time.Microsecond
+	notPrompt   = 2 * pollEvery
+)
+
+// prompt predicts the commits of a group that commits after each message. The
+// group gets a message when the gate does, so its commit follows the start of the wait.
+type prompt struct {
+	lag   time.Duration // From the start of a wait to the commit, at about the median.
+	first time.Time     // The first wait to begin since the latest commit, or else zero.
+	last  time.Time     // The latest wait to begin.
+}
+
+// waiting notes a new wait, and reports whether that may bring a reading forward.
+func (p *prompt) waiting(now time.Time) bool {
+	p.last = now
+	if !p.first.IsZero() {
+		return false
+	}
+	p.first = now
+	return p.lag < pollEvery
+}
+
+// next returns when to follow a reading begun at askedAt, if commits have been prompt.
+func (p *prompt) next(askedAt time.Time, poll time.Duration) (due time.Time, known bool) {
+	since := p.first
+	if since.IsZero() {
+		since = p.last
+	}
+	if due = since.Add(p.lag); !due.After(askedAt) {
+		due = askedAt.Add(min(askedAt.Sub(since)/2, poll))
+	}
+	return due, p.lag < pollEvery
+}
+
+// committed moves the lag a step toward that of a commit.
+func (p *prompt) committed(seen span) {
+	switch lag := seen.from.Sub(p.first); {
+	case p.first.IsZero():
+	case lag < p.lag:
+		p.lag = max(p.lag-p.lag/16, shortestLag)
+	case lag < notPrompt:
+		p.lag = min(p.lag+p.lag/8, notPrompt)
+	default:
+		p.lag = min(2*p.lag, notPrompt)
+	}
+	p.first = time.Time{}
+}
