@@ -2,8 +2,11 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/IBM/sarama"
@@ -12,7 +15,8 @@ import (
 )
 
 const (
-	probeBytes = 32 << 10
+	// A probe mostly finds a record or one marker, so it starts small, and grows for an aborted tail.
+	firstBytes, mostBytes = 32 << 10, 1 << 20
 	// maxFetches bounds one probe. The next goes on from what it proved.
 	maxFetches = 256
 )
@@ -24,7 +28,7 @@ func (c *Client) Tails(ctx context.Context, topic string, probes []core.Probe) {
 	scans := make([]*scan, len(probes))
 	for i := range probes {
 		probes[i].To = probes[i].From
-		scans[i] = &scan{Probe: &probes[i], next: probes[i].From}
+		scans[i] = &scan{Probe: &probes[i], next: probes[i].From, bytes: firstBytes}
 	}
 	var leaders sync.WaitGroup
 	for leader, share := range ByLeader(c, scans, func(s *scan) core.Place { return core.Place{Topic: topic, Partition: s.Partition} }) {
@@ -52,7 +56,8 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 		request.Version = 6
 	}
 	for _, s := range scans {
-		request.AddBlock(topic, s.Partition, s.next, probeBytes, -1)
+		request.AddBlock(topic, s.Partition, s.next, s.bytes, -1)
+		s.bytes = min(2*s.bytes, mostBytes)
 	}
 	var response *sarama.FetchResponse
 	addr, err := c.addr(leader)
@@ -61,12 +66,32 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 	}
 	for _, s := range scans {
 		if s.Err = err; err == nil {
-			s.Err = s.read(response.GetBlock(topic, s.Partition), topic, len(scans) == 1)
+			s.Err = s.read(response.GetBlock(topic, s.Partition), topic, len(scans) == 1,
+				func() error { return c.compacted(ctx, addr, topic) })
 		}
 		if s.Err != nil {
 			s.done, s.Err = true, fmt.Errorf("telling markers from records on %q partition %d: %w", topic, s.Partition, s.Err)
 		}
 	}
+}
+
+// compacted fails unless compaction explains a fetch that found nothing. Tiered
+// storage answers in just that way when it is slow or throttled.
+func (c *Client) compacted(ctx context.Context, addr, topic string) error {
+	response, err := call(ctx, c.pool, addr, func(b *sarama.Broker) (*sarama.DescribeConfigsResponse, error) {
+		policy := &sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{"cleanup.policy"}}
+		return b.DescribeConfigs(&sarama.DescribeConfigsRequest{Version: 1, Resources: []*sarama.ConfigResource{policy}})
+	})
+	if err != nil {
+		return err
+	}
+	for _, resource := range response.Resources {
+		err := refusal(sarama.KError(resource.ErrorCode), "DescribeConfigs", "topic", topic)
+		if err != nil || slices.ContainsFunc(resource.Configs, func(e *sarama.ConfigEntry) bool { return strings.Contains(e.Value, "compact") }) {
+			return err
+		}
+	}
+	return errors.New("the leader gave no records, though the partition has some")
 }
 
 // scan is a probe under way. Below next there is no record for the group. To
@@ -75,8 +100,9 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 type scan struct {
 	*core.Probe
 
-	next int64
-	done bool
+	next  int64
+	bytes int32
+	done  bool
 }
 
 func (s *scan) stop(at core.Stop) error {
@@ -84,7 +110,7 @@ func (s *scan) stop(at core.Stop) error {
 	return nil
 }
 
-func (s *scan) read(block *sarama.FetchResponseBlock, topic string, alone bool) error {
+func (s *scan) read(block *sarama.FetchResponseBlock, topic string, alone bool, compacted func() error) error {
 	switch {
 	case block == nil:
 		return errLeftOut
@@ -96,6 +122,7 @@ func (s *scan) read(block *sarama.FetchResponseBlock, topic string, alone bool) 
 	for _, records := range block.RecordsSet {
 		batch := records.RecordBatch
 		if batch != nil && batch.PartialTrailingRecord {
+			s.next = max(s.next, batch.FirstOffset)
 			break
 		}
 		if batch == nil || s.deliverable(batch, block) {
@@ -107,9 +134,10 @@ func (s *scan) read(block *sarama.FetchResponseBlock, topic string, alone bool) 
 		}
 		s.next = max(s.next, batch.LastOffset()+1)
 	}
-	// sarama hides the batches that compaction has emptied, and how far they reach.
 	if alone && len(block.RecordsSet) == 0 && s.next < block.LastStableOffset {
-		s.next++
+		if err := s.skipGap(block, compacted); err != nil {
+			return err
+		}
 	}
 	switch {
 	case s.next >= block.HighWaterMarkOffset:
@@ -119,6 +147,22 @@ func (s *scan) read(block *sarama.FetchResponseBlock, topic string, alone bool) 
 		return s.stop(core.AtOpen)
 	}
 	return nil
+}
+
+// skipGap follows an answer that shows no batch. sarama leaves out those that
+// compaction has emptied, and tells only its own consumer how far they reach.
+// Before Kafka 4, compaction may leave not even those.
+func (s *scan) skipGap(block *sarama.FetchResponseBlock, compacted func() error) error {
+	reach := reflect.ValueOf(block).Elem().FieldByName("recordsNextOffset")
+	if !reach.IsValid() || reach.Type() != reflect.TypeFor[*int64]() {
+		return errors.New("this version of sarama hides how far a compacted gap reaches")
+	}
+	if !reach.IsNil() {
+		s.next = max(s.next, reach.Elem().Int())
+		return nil
+	}
+	s.next = block.LastStableOffset
+	return compacted()
 }
 
 // deliverable reports whether the batch has a record for the group, at or after next.

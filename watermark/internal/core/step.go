@@ -78,10 +78,14 @@ func (r *Route) Ends(s Step, ends []int64, err error, now time.Time) {
 	if k.fault = faultOf(err); k.fault != nil {
 		return
 	}
+	// A broker may be slow to learn of a partition. Only with no topic IDs can a shorter list be the truth.
+	if len(ends) < k.topic.partitions && k.topic.id != [16]byte{} {
+		return
+	}
 	for p, end := range k.ends {
 		if at(ends, int32(p)) < end {
 			r.reset()
-			k.tails = nil
+			k.forget(now)
 			break
 		}
 	}
@@ -91,5 +95,17 @@ func (r *Route) Ends(s Step, ends []int64, err error, now time.Time) {
 		k.aimed = ends
 	case s.generation == r.generation && !slices.Equal(s.mark, k.aimed):
 		k.aim(s.mark, ends, now)
+	}
+}
+
+// forget follows a fall of the topic's ends. The offsets above them will be
+// given to other records, so a proof or a commit up there no longer counts.
+func (k *link) forget(now time.Time) {
+	k.tails = nil
+	if k.ledger != nil {
+		for p := range k.ledger.cells {
+			k.ledger.cells[p].auditedAt = time.Time{}
+		}
+		k.ledger.group.demand(now)
 	}
 }

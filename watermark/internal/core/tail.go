@@ -67,15 +67,19 @@ func (k *link) position(p int) int64 {
 	return max(committed, 0)
 }
 
-// shortOf returns the partitions where the group is short of its next goal, and
+// goal returns the ends that the group must pass next.
+func (k *link) goal() []int64 {
+	if len(k.targets) > 0 {
+		return k.targets[0].ends
+	}
+	return k.ends
+}
+
+// shortOf returns the partitions where the group is short of a goal, and
 // whether one of them is known to stay so until the group commits again.
-func (k *link) shortOf() (short []int, stuck bool) {
+func (k *link) shortOf(goal []int64) (short []int, stuck bool) {
 	if k.ledger == nil {
 		return nil, false
-	}
-	goal := k.ends
-	if len(k.targets) > 0 {
-		goal = k.targets[0].ends
 	}
 	for p, end := range goal {
 		if _, ok := k.ledger.believed(p); ok && k.position(p) < end {
@@ -88,7 +92,7 @@ func (k *link) shortOf() (short []int, stuck bool) {
 }
 
 func (k *link) probeDue(quick time.Duration) time.Time {
-	short, stuck := k.shortOf()
+	short, stuck := k.shortOf(k.goal())
 	switch {
 	case len(short) == 0:
 		return Never
@@ -105,7 +109,11 @@ func (k *link) probeDue(quick time.Duration) time.Time {
 
 func (k *link) probes() []Probe {
 	k.tails = append(k.tails, make([]tail, max(len(k.ends)-len(k.tails), 0))...)
-	short, _ := k.shortOf()
+	short, stuck := k.shortOf(k.goal())
+	if stuck {
+		// The hold may outlast the tails that other partitions have grown since.
+		short, _ = k.shortOf(k.ends)
+	}
 	slices.SortStableFunc(short, func(p, q int) int { return k.tails[p].seenAt.Compare(k.tails[q].seenAt) })
 	var probes []Probe
 	deep := 0
@@ -133,8 +141,9 @@ func (r *Route) Tails(s Step, now time.Time) {
 			*t = tail{from: probe.From, to: probe.From}
 		}
 		wasDeleted := t.stop == AtDeleted
+		t.to = max(t.to, probe.To) // A long tail may take several probes that each run out of time.
 		if t.fault = faultOf(probe.Err); t.fault == nil {
-			t.to, t.stop = probe.To, probe.Stop
+			t.stop = probe.Stop
 		}
 		if !wasDeleted || t.stop != AtDeleted {
 			t.seenAt = now
@@ -147,20 +156,20 @@ var errDeletedUnread = errors.New("the log starts beyond the commit, and what wa
 
 // short says why the group has not passed a target.
 func (k *link) short(goal target, since, now time.Time) Verdict {
-	p := goal.short
+	p := k.targets[0].short // Probes serve the oldest target, and what holds that holds them all.
 	v := k.ledger.reached(p, goal.ends[p], time.Time{}, since, now)
 	t, ok := k.tail(int(p))
 	switch {
 	case v.State == Clear:
 		v.State = Unread
-	case !ok || v.State != Behind && v.State != Stalled && v.State != NeverCommitted:
-	case v.fail(t.fault):
-	case t.stop == AtOpen:
-		v.State = OpenTransaction
+	case !ok || !slices.Contains([]State{Behind, Stalled, NeverCommitted, Rewound}, v.State):
 	// Kafka Streams deletes what it has committed, so only a commit that was
 	// read after the log start shows that records went unread.
 	case t.stop == AtDeleted && v.ReadAt.After(t.seenAt):
 		v.State, v.Err = DeletedUnread, errDeletedUnread
+	case v.State == Rewound, v.fail(t.fault):
+	case t.stop == AtOpen:
+		v.State = OpenTransaction
 	}
 	return v
 }
