@@ -125,6 +125,11 @@ func (t *Tracker) step(route *core.Route) job {
 		}
 		return func() {
 			var ends []int64
+			// A fenced leader would give an old end, and the target would be too
+			// low. Of two brokers in a row, one knows that it has been fenced.
+			if t.client.Brokers() > 1 {
+				t.describe(nil, now)
+			}
 			info := t.describe([]string{step.Topic}, now)[step.Topic]
 			if info.Err == nil {
 				ends, info.Err = t.client.TopicEnds(t.ctx, step.Topic, info.Partitions)

@@ -150,18 +150,22 @@ func partitionStatus(entries []*entry, p int32, holds []*hold, now time.Time) Pa
 // current is how the dependency stands for the first of these that it isn't past:
 // a held message, the latest that went early, or no message at all.
 func (e *entry) current(p int32, holds []*hold, now time.Time) Standing {
+	early, overtaken := e.overtaken[p]
+	overtaken = overtaken && e.route.Judge(early, now).State != core.Clear
 	for _, h := range holds {
-		if v := e.route.Judge(h.Query, now); v.State != core.Clear && !e.waived {
+		q := h.Query
+		if overtaken && early.Since.Before(q.Since) {
+			q.Since = early.Since // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
+		}
+		if v := e.route.Judge(q, now); v.State != core.Clear && !e.waived {
 			s := e.standing(v, p, now)
 			s.Holding, s.Held = true, HeldMessage{h.Offset, h.Since}
 			return s
 		}
 	}
-	if q, ok := e.overtaken[p]; ok {
-		if v := e.route.Judge(q, now); v.State != core.Clear {
-			return e.standing(v, p, now)
-		}
-		delete(e.overtaken, p)
+	if overtaken {
+		return e.standing(e.route.Judge(early, now), p, now)
 	}
+	delete(e.overtaken, p)
 	return e.standing(e.route.Judge(core.Query{Partition: p, Offset: core.None, Since: now}, now), p, now)
 }

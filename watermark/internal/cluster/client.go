@@ -105,6 +105,13 @@ func (c *Client) Describe(ctx context.Context, topics []string) (infos map[strin
 	return c.topics(response), gone, nil
 }
 
+// Brokers returns how many brokers the latest metadata lists.
+func (c *Client) Brokers() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.brokers)
+}
+
 func (c *Client) relist(brokers []*sarama.Broker) (gone []int32) {
 	before := c.brokers
 	c.brokers = map[int32]string{}
