@@ -1,0 +1,238 @@
+package derived_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
+)
+
+// form is how a service uses its gate.
+type form string
+
+const (
+	asMiddleware form = "middleware"
+	asSubscriber form = "subscriber"
+)
+
+func inBothForms(t *testing.T, test func(*testing.T, form)) {
+	t.Parallel()
+	for _, f := range []form{asMiddleware, asSubscriber} {
+		t.Run(string(f), func(t *testing.T) {
+			t.Parallel()
+			test(t, f)
+		})
+	}
+}
+
+func (b broker) tracker() *watermark.Tracker {
+	b.t.Helper()
+	tracker, err := watermark.NewTracker(watermark.Config{Brokers: b.Brokers()}, nil)
+	require.NoError(b.t, err)
+	b.t.Cleanup(func() { assert.NoError(b.t, tracker.Close()) })
+	return tracker
+}
+
+func (b broker) subscriberConfig(group string) kafka.SubscriberConfig {
+	config := kafka.DefaultSaramaSubscriberConfig()
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.Consumer.Offsets.AutoCommit.Interval = 200 * time.Millisecond
+	config.Consumer.MaxWaitTime = 100 * time.Millisecond
+	return kafka.SubscriberConfig{Brokers: b.Brokers(), ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}
+}
+
+func (b broker) subscriber(group string) message.Subscriber {
+	b.t.Helper()
+	s, err := kafka.NewSubscriber(b.subscriberConfig(group), nil)
+	require.NoError(b.t, err)
+	return s
+}
+
+func (b broker) gatedSubscriber(gate *headgate.Gate) message.Subscriber {
+	b.t.Helper()
+	s, err := gate.NewSubscriber(b.subscriberConfig(b.Group(b.t, "aml")), nil)
+	require.NoError(b.t, err)
+	return s
+}
+
+// serve runs a router until the test ends.
+func (b broker) serve(add func(*message.Router)) {
+	b.t.Helper()
+	router, err := message.NewRouter(message.RouterConfig{}, nil)
+	require.NoError(b.t, err)
+	add(router)
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error, 1)
+	go func() { stopped <- router.Run(ctx) }()
+	b.t.Cleanup(func() {
+		cancel()
+		assert.NoError(b.t, <-stopped)
+	})
+}
+
+// detector is a gated service.
+type detector struct {
+	t       *testing.T
+	gate    *headgate.Gate
+	log     *watermill.CaptureLoggerAdapter
+	handled atomic.Int64
+	early   atomic.Int64
+}
+
+func newDetector(t *testing.T, config headgate.Config) *detector {
+	t.Helper()
+	d := &detector{t: t, log: watermill.NewCaptureLogger()}
+	var err error
+	d.gate, err = headgate.New(config, d.log)
+	require.NoError(t, err)
+	return d
+}
+
+func (d *detector) handle(msg *message.Message) error {
+	if _, early := headgate.EarlyFromCtx(msg.Context()); early {
+		d.early.Add(1)
+	}
+	d.handled.Add(1)
+	return nil
+}
+
+// detect starts a detector on the dependencies' topic. It gives each message to check, if that is set.
+func (b broker) detect(f form, tracker *watermark.Tracker, check func(*message.Message), dependencies ...watermark.Dependency) *detector {
+	b.t.Helper()
+	d := newDetector(b.t, headgate.Config{Tracker: tracker, Dependencies: dependencies})
+	b.serve(func(router *message.Router) {
+		var s message.Subscriber
+		if f == asMiddleware {
+			router.AddMiddleware(d.gate.Middleware)
+			s = b.subscriber(b.Group(b.t, "aml"))
+		} else {
+			s = b.gatedSubscriber(d.gate)
+		}
+		router.AddConsumerHandler("detect", dependencies[0].Topic, s, func(msg *message.Message) error {
+			if check != nil {
+				check(msg)
+			}
+			return d.handle(msg)
+		})
+	})
+	return d
+}
+
+// released waits until exactly n messages have been handled.
+func (d *detector) released(n int64) {
+	d.t.Helper()
+	require.EventuallyWithT(d.t, func(c *assert.CollectT) {
+		assert.GreaterOrEqual(c, d.handled.Load(), n, "held by %v", d.blockers())
+	}, patience, tick)
+	require.Equal(d.t, n, d.handled.Load())
+}
+
+func (d *detector) blockers() (blockers []watermark.Standing) {
+	for _, p := range d.gate.Status().Partitions {
+		for _, s := range p.Dependencies {
+			if s.Holding {
+				blockers = append(blockers, s)
+			}
+		}
+	}
+	return blockers
+}
+
+// hold is why a message is held, after so many were handled.
+type hold struct {
+	after     int64
+	state     watermark.State
+	stage     watermark.Stage
+	partition int32
+}
+
+// holds waits for the status to show the hold.
+func (d *detector) holds(want hold) (blocker watermark.Standing) {
+	d.t.Helper()
+	require.EventuallyWithT(d.t, func(c *assert.CollectT) {
+		var holds []hold
+		for _, s := range d.blockers() {
+			holds = append(holds, hold{d.handled.Load(), s.State, s.Stage, s.Partition})
+			if holds[len(holds)-1] == want {
+				blocker = s
+			}
+		}
+		if d.handled.Load() <= want.after {
+			assert.Contains(c, holds, want)
+		}
+	}, patience, tick)
+	require.Equal(d.t, want.after, d.handled.Load(), "a message was released early")
+	return blocker
+}
+
+// explains waits for both the status and the log to show the hold.
+func (d *detector) explains(want hold) watermark.Standing {
+	d.t.Helper()
+	d.holds(want)
+	wanted := fmt.Sprintln(want.state, want.stage.Group, want.stage.Topic, want.partition)
+	require.EventuallyWithT(d.t, func(c *assert.CollectT) {
+		var logged []string
+		for _, lines := range d.log.Captured() {
+			for _, line := range lines {
+				f := line.Fields
+				logged = append(logged, fmt.Sprintln(f["state"], f["group"], f["stage_topic"], f["stage_partition"]))
+			}
+		}
+		if d.handled.Load() <= want.after {
+			assert.Contains(c, logged, wanted)
+		}
+	}, patience, tick)
+	return d.holds(want)
+}
+
+// chain is payments → extractor → edges → graph, where the test plays both stages.
+type chain struct {
+	broker
+
+	payments, edges  string
+	extractor, graph string
+	sent             int64
+}
+
+func newChain(t *testing.T, edgePartitions int) *chain {
+	b := newBroker(t)
+	return &chain{
+		broker: b, payments: b.Topic(t, 1), edges: b.Topic(t, edgePartitions),
+		extractor: b.Group(t, "extractor"), graph: b.Group(t, "graph"),
+	}
+}
+
+func (c *chain) first() watermark.Stage {
+	return watermark.Stage{Topic: c.payments, Group: c.extractor}
+}
+func (c *chain) last() watermark.Stage { return watermark.Stage{Topic: c.edges, Group: c.graph} }
+
+func (c *chain) dependency() watermark.Dependency {
+	return watermark.Dependency{Topic: c.payments, Group: c.extractor, Then: []watermark.Stage{c.last()}}
+}
+
+func (c *chain) start(f form) *detector { return c.detect(f, c.tracker(), nil, c.dependency()) }
+
+// extracted sends a payment, and commits past it for the extractor. What came of it must be written first.
+func (c *chain) extracted() {
+	c.t.Helper()
+	c.Produce(c.t, c.payments, 0, 1)
+	c.sent++
+	c.Commit(c.t, c.extractor, c.payments, 0, c.sent)
+}
+
+func (c *chain) graphed(partition int32, offset int64) {
+	c.t.Helper()
+	c.Commit(c.t, c.graph, c.edges, partition, offset)
+}
