@@ -1,0 +1,217 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// heat runs ways to wait at the same time, on the same messages and the same commits.
+type heat struct {
+	habit
+	ways []way
+
+	warmUp, length    time.Duration
+	dependencies      int     // The default is 2.
+	partitions        int     // The default is 12.
+	rate              float64 // Messages a second. The default is 200.
+	maxReadsPerSecond int
+}
+
+// record is all that happened in a heat.
+type record struct {
+	job      job
+	produced stamps
+	requests [][]request // Of each dependency.
+	commits  [][]commit
+	outcomes map[way]outcome
+}
+
+func (l *lab) run(ctx context.Context, h heat) (*record, error) {
+	j := job{Brokers: l.brokers, Partitions: cmp.Or(h.partitions, 12), MaxReadsPerSecond: h.maxReadsPerSecond}
+	var remove func()
+	var err error
+	if j.Topic, remove, err = l.topic(ctx, j.Partitions); err != nil {
+		return nil, err
+	}
+	defer remove()
+	if slices.Contains(h.ways, join) {
+		if j.Progress, remove, err = l.topic(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer remove()
+	}
+	for range cmp.Or(h.dependencies, 2) {
+		j.Groups = append(j.Groups, unique("dependency"))
+	}
+	j.Measured.From = time.Now().Add(h.warmUp)
+	j.Measured.To = j.Measured.From.Add(h.length)
+	return l.play(ctx, h, j)
+}
+
+func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	var dependencies, workers sync.WaitGroup
+	defer dependencies.Wait()
+	defer workers.Wait()
+	defer stop(nil)
+	check := func(err error) {
+		if err != nil {
+			stop(fmt.Errorf("commits %s: %w", h.name, err))
+		}
+	}
+
+	outcomes, processes := make([]outcome, len(h.ways)), map[way]*process{}
+	for i, w := range h.ways {
+		j.Way = w
+		p, err := l.spawn(ctx, j)
+		if err != nil {
+			return nil, err
+		}
+		processes[w] = p
+		workers.Go(func() {
+			outcomes[i], err = p.wait()
+			check(err)
+		})
+	}
+	var taps []*tap
+	for i, group := range j.Groups {
+		d := &dependency{habit: h.habit, index: i, group: group, job: j}
+		if p := processes[floor]; p != nil {
+			d.tap.onCommit = func() { p.tell(news{Committed: i}) }
+		}
+		taps = append(taps, &d.tap)
+		dependencies.Go(func() { check(d.run(ctx)) })
+	}
+
+	r := &record{job: j, outcomes: map[way]outcome{}}
+	var err error
+	r.produced, err = l.flow(ctx, j.Topic, j.Partitions, cmp.Or(h.rate, 200), j.Measured.To)
+	check(err)
+	for _, t := range taps {
+		requests, commits := t.seen()
+		r.requests, r.commits = append(r.requests, requests), append(r.commits, commits)
+	}
+	until := make([]int, j.Partitions)
+	for _, m := range r.passages() {
+		until[m.partition] = m.offset + 1
+	}
+	for _, p := range processes {
+		p.tell(news{Until: until})
+	}
+	workers.Wait()
+	for i, w := range h.ways {
+		r.outcomes[w] = outcomes[i]
+	}
+	return r, context.Cause(ctx)
+}
+
+// passage is a message that every dependency has committed.
+type passage struct {
+	partition, offset int
+	produced          time.Time
+	commit            // The last of those that it needed.
+}
+
+// passages returns the messages whose last commit came while the heat was measured.
+func (r *record) passages() (all []passage) {
+	for p, times := range r.produced {
+		next := make([]int, len(r.commits)) // Each dependency's first commit that may be past the offset.
+	offsets:
+		for offset, produced := range times {
+			m := passage{partition: p, offset: offset, produced: time.Unix(0, produced)}
+			for d, commits := range r.commits {
+				for next[d] < len(commits) && commits[next[d]].offsets[int32(p)] <= int64(offset) {
+					next[d]++
+				}
+				if next[d] == len(commits) {
+					break offsets
+				}
+				c := commits[next[d]]
+				m.at, m.sentAt = latest(m.at, c.at), latest(m.sentAt, c.sentAt)
+			}
+			if r.job.Measured.has(m.at) {
+				all = append(all, m)
+			}
+		}
+	}
+	return all
+}
+
+func (r *record) handledAt(w way, m passage) time.Time {
+	return time.Unix(0, r.outcomes[w].Handled[m.partition][m.offset])
+}
+
+// score is how one way did in one heat.
+type score struct {
+	fromCommit, fromProduce []time.Duration
+	throughput              float64
+	// A second, for each dependency. Reads are all the requests sent in order to
+	// wait, and readings are the OffsetFetch requests among them.
+	reads, readings, commits, writes float64
+	cpu                              float64 // Of one core.
+	resident                         int64
+}
+
+// followsCommits is false of the ways that rightly handle a message before its commit.
+func (w way) followsCommits() bool { return w != ungated && w != join }
+
+// score fails if a message went early, since then no figure means anything.
+func (r *record) score(w way) (score, error) {
+	o, measured := r.outcomes[w], r.job.Measured
+	s := score{resident: o.Resident, cpu: measured.perSecond(1) * o.CPU.Seconds()}
+	for _, m := range r.passages() {
+		at := r.handledAt(w, m)
+		if w.followsCommits() && at.Before(m.sentAt) {
+			return s, fmt.Errorf("%s handled offset %d of partition %d %s before its commit", w, m.offset, m.partition, m.sentAt.Sub(at))
+		}
+		s.fromCommit, s.fromProduce = append(s.fromCommit, at.Sub(m.at)), append(s.fromProduce, at.Sub(m.produced))
+	}
+	if len(s.fromCommit) == 0 {
+		return s, errors.New("nothing was committed in the time measured: is the machine overloaded?")
+	}
+	each := func(n int) float64 { return measured.perSecond(n) / float64(len(r.job.Groups)) }
+	theirs := slices.Concat(r.requests...)
+	s.throughput = measured.perSecond(o.Handled.within(measured))
+	s.reads, s.readings = each(measured.count(o.Waiting)), each(measured.count(o.Waiting, kmsg.OffsetFetch))
+	s.commits = each(measured.count(theirs, kmsg.OffsetCommit))
+	if s.writes = s.commits + each(measured.count(o.Consuming, kmsg.OffsetCommit)); w == join {
+		s.writes += each(measured.count(theirs, kmsg.Produce))
+	}
+	return s, nil
+}
+
+// scores runs a heat, and prints how each way did.
+func (l *lab) scores(ctx context.Context, h heat) (map[way]score, *record, error) {
+	r, err := l.run(ctx, h)
+	if err != nil {
+		return nil, nil, err
+	}
+	scores := map[way]score{}
+	rows := [][]string{{"way to wait", "commit to handler p50", "p99", "produce to handler p50", "p99", "messages/s", "reads/s", "writes/s", "CPU", "MiB"}}
+	for _, w := range h.ways {
+		s, err := r.score(w)
+		if err != nil {
+			return nil, nil, fmt.Errorf("commits %s: %w", h.name, err)
+		}
+		delay := func(delays []time.Duration, q float64) string { return figure(millis(quantile(delays, q))) }
+		p50, p99 := "", ""
+		if w.followsCommits() {
+			p50, p99 = delay(s.fromCommit, 0.5), delay(s.fromCommit, 0.99)
+		}
+		scores[w], rows = s, append(rows, []string{
+			w.String(), p50, p99, delay(s.fromProduce, 0.5), delay(s.fromProduce, 0.99), figure(s.throughput),
+			figure(s.reads), figure(s.writes), figure(100*s.cpu) + "%", figure(mebibytes(s.resident)),
+		})
+	}
+	l.table("Commits "+h.name+" (ms; requests are for each dependency)", rows)
+	return scores, r, nil
+}
+
+func (s score) median() float64 { return millis(quantile(s.fromCommit, 0.5)) }

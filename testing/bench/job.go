@@ -1,0 +1,148 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// jobVariable makes this program a worker. Each way to wait has a process of its
+// own, so that its CPU time and memory are its own.
+const jobVariable = "HEADGATE_BENCH_JOB"
+
+type kind string
+
+const (
+	ungatedKind    kind = "no gate"
+	floorKind      kind = "the floor"
+	fetchKind      kind = "a fetch for every message"
+	pollKind       kind = "poll"
+	joinKind       kind = "the join"
+	middlewareKind kind = "Headgate middleware"
+	subscriberKind kind = "Headgate subscriber"
+	trackerKind    kind = "Headgate tracker" // With no consumer.
+)
+
+// way is a way to wait.
+type way struct {
+	Kind  kind
+	Pause time.Duration // Of a poll.
+}
+
+var (
+	ungated    = way{Kind: ungatedKind}
+	floor      = way{Kind: floorKind}
+	fetchEach  = way{Kind: fetchKind}
+	join       = way{Kind: joinKind}
+	middleware = way{Kind: middlewareKind}
+	subscriber = way{Kind: subscriberKind}
+	// plainPoll is what the schedule has to match where it can predict nothing.
+	plainPoll = poll(15 * time.Millisecond)
+
+	bothForms = []way{middleware, subscriber}
+)
+
+func poll(pause time.Duration) way { return way{pollKind, pause} }
+
+func (w way) String() string {
+	if w.Kind == pollKind {
+		return fmt.Sprint("poll every ", w.Pause)
+	}
+	return string(w.Kind)
+}
+
+// job is what a worker is to do.
+type job struct {
+	Way        way
+	Brokers    []string
+	Topic      string
+	Partitions int
+	Groups     []string
+	Progress   string // The join's topic.
+
+	MaxReadsPerSecond int
+	FetchBytes        int32
+
+	Measured window
+	Drain    int64 // If set, the job is to handle this many messages, and note only how long that took.
+	Samples  int   // How many times, within Measured, to weigh the heap.
+	Profile  string
+}
+
+// outcome is what a worker saw.
+type outcome struct {
+	Handled stamps
+	Held    stamps // For how many nanoseconds Headgate held each message.
+	Drained time.Duration
+
+	Waiting   []request // Sent in order to wait.
+	Consuming []request // Sent by the consumer itself.
+
+	CPU      time.Duration // Within Measured, or while draining.
+	Resident int64         // Bytes, at the end.
+	Heap     []int64       // Live bytes, over those at the start.
+}
+
+// news is what a worker is told on its standard input.
+type news struct {
+	Committed int   // The dependency that just has, unless Until is set.
+	Until     []int // The job ends once Measured has, and each partition is handled up to this.
+}
+
+// process is a worker, seen from outside.
+type process struct {
+	way      way
+	cmd      *exec.Cmd
+	in       io.Writer
+	out, log bytes.Buffer
+}
+
+func (l *lab) spawn(ctx context.Context, j job) (*process, error) {
+	if j.Brokers = l.brokers; l.profiles != "" {
+		j.Profile = filepath.Join(l.profiles, strings.ReplaceAll(j.Way.String(), " ", "-")+".pprof")
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := json.Marshal(j)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{way: j.Way, cmd: exec.CommandContext(ctx, self)}
+	p.cmd.Env = append(os.Environ(), jobVariable+"="+string(encoded))
+	p.cmd.Stdout, p.cmd.Stderr = &p.out, &p.log
+	if p.in, err = p.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	return p, p.cmd.Start()
+}
+
+// tell can fail only if the worker has ended, which wait reports.
+func (p *process) tell(n news) { _ = json.NewEncoder(p.in).Encode(n) }
+
+func (p *process) wait() (o outcome, err error) {
+	if err := p.cmd.Wait(); err != nil {
+		return o, fmt.Errorf("%s: %w: %s", p.way, err, strings.TrimSpace(p.log.String()))
+	}
+	return o, gob.NewDecoder(&p.out).Decode(&o)
+}
+
+// do runs one job, in which at least each partition's first message must be handled.
+func (l *lab) do(ctx context.Context, j job) (outcome, error) {
+	p, err := l.spawn(ctx, j)
+	if err != nil {
+		return outcome{}, err
+	}
+	p.tell(news{Until: slices.Repeat([]int{1}, j.Partitions)})
+	return p.wait()
+}

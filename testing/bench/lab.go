@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/headgate/headgate/testing/internal/apache"
+)
+
+// options are the command's flags.
+type options struct {
+	quick    bool
+	hold     time.Duration
+	plot     string
+	profiles string
+}
+
+// lab is a cluster to measure on, and the report so far.
+type lab struct {
+	options
+	*report
+
+	brokers []string
+	client  *kgo.Client
+	admin   *kadm.Client
+	stop    func()
+}
+
+// openLab takes "embedded", "apache" or the addresses of a running cluster.
+func openLab(ctx context.Context, kafka string, o options, out io.Writer) (*lab, error) {
+	l := &lab{options: o, report: &report{out: out, judge: !o.quick}, stop: func() {}}
+	switch {
+	case kafka == "embedded":
+		cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
+		if err != nil {
+			return nil, err
+		}
+		l.brokers, l.stop = cluster.ListenAddrs(), cluster.Close
+	case kafka == "apache":
+		cluster, err := apache.Start(ctx, apache.Config{JVMFlags: []string{"-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g"}})
+		if err != nil {
+			return nil, err
+		}
+		l.brokers, l.stop = cluster.Addrs(), func() { _ = cluster.Close() }
+	case strings.Contains(kafka, ":"):
+		l.brokers = strings.Split(kafka, ",")
+	default:
+		return nil, fmt.Errorf("-kafka %q: want embedded, apache or host:port", kafka)
+	}
+
+	var err error
+	if l.client, err = newClient(l.brokers); err != nil {
+		l.stop()
+		return nil, err
+	}
+	l.admin = kadm.NewClient(l.client)
+	if err := l.client.Ping(ctx); err != nil {
+		l.close()
+		return nil, fmt.Errorf("no broker answers at %s: %w", kafka, err)
+	}
+	return l, nil
+}
+
+func (l *lab) close() {
+	l.client.Close()
+	l.stop()
+}
+
+func newClient(brokers []string, more ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(brokers...),
+		kgo.MaxVersions(kversion.V3_9_0()), // Later versions commit by topic ID.
+		kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.DisableClientMetrics(),
+	}, more...)...)
+}
+
+// topic creates a topic, and returns once its leaders serve it.
+func (l *lab) topic(ctx context.Context, partitions int) (name string, remove func(), err error) {
+	name = unique("topic")
+	if _, err := l.admin.CreateTopic(ctx, int32(partitions), -1, nil, name); err != nil {
+		return "", nil, fmt.Errorf("creating a topic: %w", err)
+	}
+	remove = func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		l.client.PurgeTopicsFromClient(name)
+		_, _ = l.admin.DeleteTopic(ctx, name)
+	}
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline) && ctx.Err() == nil; {
+		ends, err := l.admin.ListEndOffsets(ctx, name)
+		if err == nil && ends.Error() == nil && len(ends[name]) == partitions {
+			return name, remove, nil
+		}
+		sleepUntil(ctx, time.Now().Add(20*time.Millisecond))
+	}
+	remove()
+	return "", nil, fmt.Errorf("a new topic isn't served: %w", kerr.LeaderNotAvailable)
+}
+
+// commitOffsets commits for a group that has no members.
+func commitOffsets(ctx context.Context, admin *kadm.Client, group, topic string, offsets map[int32]int64) error {
+	request := kadm.Offsets{}
+	for partition, offset := range offsets {
+		request.AddOffset(topic, partition, offset, -1)
+	}
+	return admin.CommitAllOffsets(ctx, group, request)
+}
+
+// level has the same offset for each partition.
+func level(partitions, offset int) map[int32]int64 {
+	offsets := map[int32]int64{}
+	for p := range int32(partitions) {
+		offsets[p] = int64(offset)
+	}
+	return offsets
+}
+
+func unique(kind string) string { return "bench-" + kind + "-" + strings.ToLower(rand.Text()[:8]) }
+
+// sized returns the first of two sizes, or the second under -quick.
+func sized[T any](l *lab, full, quick T) T {
+	if l.quick {
+		return quick
+	}
+	return full
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// drain is the median of some rounds over one backlog.
+type drain struct {
+	rate  float64 // Messages a second.
+	ratio float64 // To the ungated rate of the same round.
+	cpu   float64 // Microseconds for each message.
+}
+
+// drains has no gate and the given ways take turns over a backlog that two dependencies have committed.
+func (l *lab) drains(ctx context.Context, rounds int, gated ...way) (map[way]drain, error) {
+	const partitions = 12
+	each := sized(l, 40_000, 2_000)
+	topic, remove, err := l.backlog(ctx, partitions, each, payloadBytes)
+	if err != nil {
+		return nil, err
+	}
+	defer remove()
+	groups, err := stoppedAt(ctx, l.admin, 2, topic, partitions, each)
+	if err != nil {
+		return nil, err
+	}
+
+	ways, messages := append([]way{ungated}, gated...), float64(partitions*each)
+	rates, cpus := map[way][]float64{}, map[way][]float64{}
+	for round := range rounds {
+		for i := range ways {
+			w := ways[(i+round)%len(ways)]
+			o, err := l.do(ctx, job{Way: w, Topic: topic, Partitions: partitions, Groups: groups, Drain: int64(messages)})
+			if err != nil {
+				return nil, err
+			}
+			rates[w], cpus[w] = append(rates[w], messages/o.Drained.Seconds()), append(cpus[w], o.CPU.Seconds()*1e6/messages)
+		}
+	}
+	drains := map[way]drain{}
+	rows := [][]string{{"way to wait", "messages/s", "× no gate", "least", "most", "CPU µs a message"}}
+	for _, w := range ways {
+		var ratios []float64
+		for round, rate := range rates[w] {
+			ratios = append(ratios, rate/rates[ungated][round])
+		}
+		d := drain{quantile(rates[w], 0.5), quantile(ratios, 0.5), quantile(cpus[w], 0.5)}
+		drains[w], rows = d, append(rows, []string{
+			w.String(), figure(d.rate), figure(d.ratio), figure(slices.Min(ratios)), figure(slices.Max(ratios)), figure(d.cpu),
+		})
+	}
+	l.table(fmt.Sprintf("A backlog of %.0f messages (medians of %d rounds)", messages, rounds), rows)
+	return drains, nil
+}
+
+func backlog(ctx context.Context, l *lab) error {
+	drains, err := l.drains(ctx, sized(l, 9, 1), bothForms...)
+	if err != nil {
+		return err
+	}
+	l.atLeast(middleware.String(), "rate, × no gate", drains[middleware].ratio, 0.97)
+	l.atLeast(subscriber.String(), "rate, × no gate", drains[subscriber].ratio, 0.95)
+	return nil
+}
+
+// bursts has the subscriber release a second's worth of heavy traffic at each commit.
+func bursts(ctx context.Context, l *lab) error {
+	drains, err := l.drains(ctx, sized(l, 3, 1))
+	if err != nil {
+		return err
+	}
+	h := l.heat(every(sized(l, time.Second, 100*ms)), subscriber)
+	h.rate, h.dependencies = sized(l, 20_000.0, 2_000), 1
+	what := fmt.Sprintf("%.0f messages a second, commits %s", h.rate, h.name)
+	_, r, err := l.scores(ctx, h)
+	if err != nil {
+		return err
+	}
+	batches := map[time.Time][]int64{}
+	for _, m := range r.passages() {
+		batches[m.at] = append(batches[m.at], r.handledAt(subscriber, m).UnixNano())
+	}
+	var ratios []float64
+	for _, times := range batches {
+		took := time.Duration(slices.Max(times) - slices.Min(times))
+		ratios = append(ratios, took.Seconds()*drains[ungated].rate/float64(len(times)))
+	}
+	l.atMost(what, "time to drain a batch, × no gate", quantile(ratios, 0.5), 1.5)
+
+	// No dependency can be past a message before it is produced. The nearest
+	// to a partition that isn't held is one that is committed after each message.
+	h.name, h.promptPartition, h.maxReadsPerSecond = h.name+", but partition 0 after each message", true, raisedLimit
+	p99 := map[way]float64{}
+	rows := [][]string{{"way to wait", "produce to handler p50", "p99", "less the time held, p50", "p99"}}
+	for _, w := range []way{ungated, subscriber} {
+		h.ways = []way{w}
+		if r, err = l.run(ctx, h); err != nil {
+			return err
+		}
+		if _, err := r.score(w); err != nil {
+			return err
+		}
+		whole, unheld := r.firstPartition(w)
+		if len(whole) == 0 {
+			return fmt.Errorf("%s: partition 0 had no commit while it was measured", w)
+		}
+		p99[w], rows = quantile(unheld, 0.99), append(rows, []string{
+			w.String(), figure(quantile(whole, 0.5)), figure(quantile(whole, 0.99)), figure(quantile(unheld, 0.5)), figure(quantile(unheld, 0.99)),
+		})
+	}
+	l.table("Partition 0, with commits "+h.name+" (ms)", rows)
+	l.atMost(what, "p99 of a partition that isn't held, × no gate", p99[subscriber]/p99[ungated], 2)
+	return nil
+}
+
+// firstPartition returns partition 0's delays from produce to handler, whole and
+// without the time for which the gate held that message or one ahead of it.
+func (r *record) firstPartition(w way) (whole, unheld []float64) {
+	o := r.outcomes[w]
+	for _, m := range r.passages() {
+		if m.partition != 0 {
+			break
+		}
+		delay := r.handledAt(w, m).Sub(m.produced)
+		whole = append(whole, millis(delay))
+		for ahead := m.offset; ahead >= 0 && o.Handled.get(0, ahead) > m.produced.UnixNano(); ahead-- {
+			delay -= time.Duration(min(o.Held.get(0, ahead), o.Handled.get(0, ahead)-m.produced.UnixNano()))
+		}
+		unheld = append(unheld, millis(delay))
+	}
+	return whole, unheld
+}
