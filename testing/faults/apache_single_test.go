@@ -93,7 +93,7 @@ func TestApacheWithOneBroker(t *testing.T) {
 		t.Parallel()
 		p := fresh(t)
 		expire := realRetention(p)
-		retentionDeletes(p, sarama.OffsetNewest, expire)
+		retentionDeletes(p, startAtNewest, expire)
 	})
 }
 

@@ -2,30 +2,40 @@ package faults_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/watermark"
 )
 
-// backlog is far more than the subscriber reads ahead, so that it can't hand over from memory what Kafka has deleted.
-const backlog = 20_000
+// The backlog is 64 MiB, twice what the subscriber reads ahead, so that it can't hand it all over from memory.
+const backlog, recordBytes = 1024, 64 << 10
 
 func TestRetentionDeletesHeldMessages(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ initial, oldestLeft int64 }{
-		"on Watermill's default config": {sarama.OffsetNewest, backlog - 1000},
-		"starting at the oldest offset": {sarama.OffsetOldest, backlog - 1000},
-		"and leaves nothing":            {sarama.OffsetNewest, backlog},
+	for name, c := range map[string]struct {
+		consumer   func(*sarama.Config)
+		oldestLeft int64
+	}{
+		"starting at the newest offset": {startAtNewest, backlog - 50},
+		"starting at the oldest offset": {func(*sarama.Config) {}, backlog - 50},
+		"and leaves nothing":            {startAtNewest, backlog},
+		"in a cooperative group": {func(c *sarama.Config) {
+			startAtNewest(c)
+			c.Version = sarama.V2_8_0_0
+			c.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
+		}, backlog - 50},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cluster, p := embedded(t, 1)
-			retentionDeletes(p, c.initial, func() int64 {
+			retentionDeletes(p, c.consumer, func() int64 {
 				require.NoError(t, cluster.DeleteRecords(p.topic, 0, c.oldestLeft))
 				return c.oldestLeft
 			})
@@ -33,17 +43,35 @@ func TestRetentionDeletesHeldMessages(t *testing.T) {
 	}
 }
 
+// startAtNewest restores Watermill's default, by which sarama skips what retention has left.
+func startAtNewest(c *sarama.Config) { c.Consumer.Offsets.Initial = sarama.OffsetNewest }
+
+func TestRetentionDeletesOnlyWhatWasReadAhead(t *testing.T) {
+	eachForm(t, func(t *testing.T, f form) {
+		cluster, p := embedded(t, 1)
+		s := p.serve(f, setup{})
+		p.advance(19)
+		require.NoError(t, cluster.DeleteRecords(p.topic, 0, 20))
+		p.produce(0, 10)
+		p.withholds(0, 19, time.Second)
+		p.finish()
+		assert.Empty(t, s.losses())
+	})
+}
+
 // retentionDeletes holds a backlog while expire deletes records. That returns the oldest offset left.
-func retentionDeletes(p *pipeline, initial int64, expire func() (oldestLeft int64)) {
+func retentionDeletes(p *pipeline, consumer func(*sarama.Config), expire func() (oldestLeft int64)) {
 	t := p.t
-	for p.ends[0] < backlog {
-		p.produce(0, min(1000, backlog-int(p.ends[0])))
+	var records []*kgo.Record
+	for value := make([]byte, recordBytes); p.ends[0] < backlog; p.ends[0]++ {
+		records = append(records, &kgo.Record{Topic: p.topic, Value: value})
 	}
+	require.NoError(t, newAdmin(t, p.kafka.Brokers()).client.ProduceSync(t.Context(), records...).FirstErr())
 	group := p.kafka.Group(t, "detector")
 	p.kafka.Commit(t, group, p.topic, 0, 0)
 	s := p.serve(subscriber, setup{group: group, consumer: func(c *kafka.SubscriberConfig) {
-		c.OverwriteSaramaConfig.Consumer.Offsets.Initial = initial
-		c.OverwriteSaramaConfig.Consumer.Fetch.Default = 16 << 10
+		c.OverwriteSaramaConfig.Consumer.Fetch.Default = recordBytes // These records compress well.
+		consumer(c.OverwriteSaramaConfig)
 	}})
 	p.advance(5)
 

@@ -1,6 +1,8 @@
 package faults_test
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -21,6 +23,14 @@ func (p *pipeline) replaceTopic() {
 	admin := newAdmin(p.t, p.kafka.Brokers())
 	admin.delete(p.t, p.topic)
 	admin.create(p.t, p.topic, len(p.ends))
+	// Until the broker has acted on that, a record would go to the old topic.
+	insist(p.t, func(ctx context.Context) error {
+		ends, err := admin.ListEndOffsets(ctx, p.topic)
+		if end, ok := ends.Lookup(p.topic, 0); !ok || end.Offset != 0 {
+			return errors.Join(err, errors.New("the new topic is not there yet"))
+		}
+		return nil
+	})
 	p.startOver()
 }
 
@@ -135,4 +145,22 @@ func TestTheTopicSeemsMissingForAMoment(t *testing.T) {
 		p.releasesBy(0, 9, time.Now().Add(promptly))
 		p.finish()
 	})
+}
+
+// The middleware has no such test: nothing ends its wait for a message of the old topic.
+func TestTheTopicIsRecreatedSmallerWhileTheSubscriberHolds(t *testing.T) {
+	t.Parallel()
+	_, p := embedded(t, 3)
+	s := p.serve(subscriber, setup{})
+	p.advance(5)
+	for partition := range int32(3) {
+		p.awaitCommit(s, partition, 5)
+	}
+
+	p.ends = p.ends[:1]
+	p.replaceTopic()
+	p.produce(0, 10)
+	p.holds(0, 0, watermark.StateNeverCommitted)
+	p.finish()
+	assert.Len(t, s.gate.Status().Partitions, 1)
 }
