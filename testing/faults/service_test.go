@@ -43,6 +43,7 @@ const trackerID = "watermill-headgate"
 type setup struct {
 	group    string             // Its own. The default is a new one.
 	tracker  *watermark.Tracker // The default is a new one, on Watermill's default config.
+	then     []watermark.Stage  // What follows the dependency.
 	consumer func(*kafka.SubscriberConfig)
 	// handle runs in the handler, after the check that the message isn't early.
 	handle func(ctx context.Context, partition int32, offset int64) error
@@ -71,7 +72,9 @@ func (p *pipeline) serve(f form, with setup) *service {
 		s.tracker = newTracker(t, watermark.Config{Brokers: p.kafka.Brokers()})
 	}
 	var err error
-	s.gate, err = headgate.New(headgate.Config{Tracker: s.tracker, Groups: []string{p.dependency}}, s.log)
+	s.gate, err = headgate.New(headgate.Config{
+		Tracker: s.tracker, Dependencies: []watermark.Dependency{{Topic: p.topic, Group: p.dependency, Then: s.then}},
+	}, s.log)
 	require.NoError(t, err)
 
 	config := kafka.SubscriberConfig{
