@@ -38,10 +38,16 @@ func TestMain(m *testing.M) {
 	)
 }
 
-// form makes a gated subscriber.
-type form func(*headgate.Gate, kafka.SubscriberConfig) (message.Subscriber, error)
+type kafkaSubscriber interface {
+	message.Subscriber
+	message.SubscribeInitializer
+	PartitionOffset(topic string) (kafka.PartitionOffset, error)
+}
 
-func gatesSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (message.Subscriber, error) {
+// form makes a gated subscriber.
+type form func(*headgate.Gate, kafka.SubscriberConfig) (kafkaSubscriber, error)
+
+func gatesSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (kafkaSubscriber, error) {
 	return gate.NewSubscriber(config, nil)
 }
 
@@ -123,8 +129,10 @@ func (s *suite) pubSub(t *testing.T, group string) (message.Publisher, message.S
 	config := kafka.DefaultSaramaSubscriberConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.Group.Heartbeat.Interval = 500 * time.Millisecond
+	// As in watermill-kafka's own run: the suite leaves messages unread, and even with no gate a rebalance waits for those.
+	config.Consumer.Group.Rebalance.Timeout = 3 * time.Second
 	config.Consumer.MaxWaitTime = 250 * time.Millisecond
-	config.Metadata.Full = false
+	config.Metadata.Full, config.Metadata.AllowAutoTopicCreation = false, false
 	config.Admin.Timeout = 30 * time.Second
 	subscriber, err := s.subscriber(c.gate, kafka.SubscriberConfig{
 		Brokers: s.cluster.Brokers(), ConsumerGroup: group, OverwriteSaramaConfig: config,
@@ -138,5 +146,19 @@ func (s *suite) pubSub(t *testing.T, group string) (message.Publisher, message.S
 		assert.NoError(t, subscriber.Close())
 		assert.NoError(t, publisher.Close())
 	})
-	return publisher, subscriber
+	return publisher, patient{subscriber}
+}
+
+// patient waits for a new topic to be served, which Apache Kafka does only some time after it has made it.
+type patient struct{ kafkaSubscriber }
+
+func (p patient) SubscribeInitialize(topic string) error {
+	if err := p.kafkaSubscriber.SubscribeInitialize(topic); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
+		if _, err := p.PartitionOffset(topic); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
 }

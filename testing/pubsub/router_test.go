@@ -20,7 +20,7 @@ type routerSubscriber struct {
 	routers sync.WaitGroup
 }
 
-func newRouterSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (message.Subscriber, error) {
+func newRouterSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (kafkaSubscriber, error) {
 	subscriber, err := kafka.NewSubscriber(config, nil)
 	return &routerSubscriber{Subscriber: subscriber, gate: gate}, err
 }
