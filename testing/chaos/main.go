@@ -87,10 +87,10 @@ func supervise(ctx context.Context, o options) (err error) {
 	log.Printf("producing %d payments at up to %d a second", o.messages, o.rate)
 	c := newChecker(o.messages)
 	err = run(ctx, o, cluster, dir, c)
-	if ctx.Err() != nil {
-		return errors.Join(errors.New("interrupted"), os.RemoveAll(dir))
-	}
 	printTable(os.Stdout, c, o.control)
+	if ctx.Err() != nil {
+		return errors.Join(errors.New("interrupted, so what was still on its way is counted as lost"), os.RemoveAll(dir))
+	}
 	if err := errors.Join(err, verdict(c, o.control)); err != nil {
 		return fmt.Errorf("seed %d failed: %w\nThe journal and the members' logs are kept in %s", o.seed, err, dir)
 	}

@@ -80,7 +80,8 @@ func (m *member) start() error {
 	defer func() { _ = status.Close() }()
 
 	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), specVariable+"="+string(encoded))
+	// A member's heap is so small that by default it would spend its time collecting.
+	cmd.Env = append(os.Environ(), "GOGC=800", specVariable+"="+string(encoded))
 	cmd.Stdout = status
 	process, err := child.Start(cmd, m.path(".log"))
 	if err != nil {

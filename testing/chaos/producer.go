@@ -30,7 +30,7 @@ func newClient(addrs []string, more ...kgo.Opt) (*kgo.Client, error) {
 // leader, the others go on. It slows down when it is far ahead of the gated
 // groups, since a gate that is deep in a backlog has nothing to hold.
 func produce(ctx context.Context, client *kgo.Client, j *journal, o options, through *atomic.Int64) error {
-	const ticksPerSecond, farAheadSeconds, slowdown = 20, 4, 10
+	const ticksPerSecond, farAheadSeconds, slowdown = 20, 6, 4
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	acknowledged := func(r *kgo.Record, err error) {
