@@ -46,7 +46,7 @@ func (p point) place() (x, y float64) {
 
 type canvas struct{ bytes.Buffer }
 
-func (c *canvas) add(format string, args ...any) { fmt.Fprintf(c, format+"\n", args...) }
+func (c *canvas) add(format string, args ...any) { _, _ = fmt.Fprintf(c, format+"\n", args...) }
 
 func (c *canvas) text(x, y float64, anchor, colour, s string) {
 	c.add(`<text x="%.1f" y="%.1f" text-anchor="%s" fill="%s">%s</text>`, x, y, anchor, colour, html.EscapeString(s))
