@@ -2,8 +2,8 @@
 // brokers, kills, freezes and restarts all of them under steady traffic, and
 // counts the messages that were released early or lost.
 //
-//	go run ./testing/chaos                                      # a million messages
-//	go run ./testing/chaos -messages 100000 -rate 3000 -control # the short form
+//	go run ./testing/chaos        # a million messages
+//	go run ./testing/chaos -short # a tenth of that, and the control
 //
 // The exit code is 1 unless both counts are 0. It needs Java 17 or later, and
 // Maven the first time. docs/chaos.md has the method.
@@ -18,6 +18,7 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -49,6 +50,13 @@ func main() {
 	flag.IntVar(&o.rate, "rate", 10_000, "payments a second, at most")
 	flag.BoolVar(&o.control, "control", false, "add a gate that is off by one, and fail unless it is caught")
 	flag.DurationVar(&o.patience, "patience", time.Minute, "how long a group with work to do may do none")
+	flag.BoolFunc("short", "stands for -messages 100000 -rate 3000 -control", func(value string) error {
+		short, err := strconv.ParseBool(value)
+		if short {
+			o.messages, o.rate, o.control = 100_000, 3000, true
+		}
+		return err
+	})
 	flag.Parse()
 
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
