@@ -69,9 +69,9 @@ func (c *Client) Close() { c.pool.close() }
 // Describe asks for the topics' metadata, and never creates one. It also returns
 // the brokers that have left the cluster since the last call.
 //
-// A broker that is cut off from the controller goes on listing itself. So each
-// call asks another broker than the last, and one that has left is asked again
-// only if no other answers.
+// A broker that is cut off from the controller goes on listing itself. So the
+// one that answered last, however quick, is asked again only if all others fail,
+// and one that has left only after that.
 func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]core.TopicInfo, gone []int32, err error) {
 	ask := func(b *sarama.Broker) (*sarama.MetadataResponse, error) {
 		request := sarama.NewMetadataRequest(c.pool.config.Version, nil)
@@ -84,10 +84,14 @@ func (c *Client) Describe(ctx context.Context, topics []string) (infos map[strin
 	}
 	askedAt := time.Now()
 	listed := c.rotation(1)
-	response, witness, err := askAny(ctx, c.pool, listed, ask)
 	unlisted := slices.DeleteFunc(slices.Clone(c.seeds), func(addr string) bool { return slices.Contains(listed, addr) })
-	if err != nil && len(unlisted) > 0 {
-		response, witness, err = askAny(ctx, c.pool, unlisted, ask)
+	last := max(len(listed)-1, 0)
+	var response *sarama.MetadataResponse
+	var witness string
+	for _, addrs := range [][]string{listed[:last], listed[last:], unlisted} {
+		if response == nil && len(addrs) > 0 {
+			response, witness, err = askAny(ctx, c.pool, addrs, ask)
+		}
 	}
 	if err != nil {
 		return nil, nil, err
