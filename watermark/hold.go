@@ -117,6 +117,10 @@ func (d *Delivery) judge(h *hold, timestamp, now time.Time) (behind []lag, held 
 	judged := verdicts[:0]
 	for _, e := range d.cursor.entries {
 		v := e.route.Judge(d.query, now)
+		if e.waived && v.State == core.Unread {
+			// No fresh reading is waited for, so the latest must tell whether the message is early.
+			v = e.route.Judge(core.Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)
+		}
 		judged = append(judged, v)
 		if v.State == core.Clear || e.waived {
 			e.route.Unpark(&h.Waiter)

@@ -147,3 +147,19 @@ func TestACursorTakesAFreshReadingForARedelivery(t *testing.T) {
 	_, err = again.Wait(ctx, time.Time{})
 	require.ErrorIs(t, err, watermark.ErrHeld)
 }
+
+func TestAWaivedDependencyThatIsPastAMessageDoesNotMarkIt(t *testing.T) {
+	t.Parallel()
+	_, tracker, d := committed(t)
+	watch, err := tracker.NewWatch(watermark.WatchConfig{Name: "waived", Groups: []string{d.Group}, Waived: []string{d.Group}}, nil)
+	require.NoError(t, err)
+	cursor, err := watch.NewCursor(d.Topic, 0, nil)
+	require.NoError(t, err)
+
+	for _, offset := range []int64{4, 4, 5} {
+		delivery, _ := cursor.Arrive(offset)
+		early, err := delivery.Wait(t.Context(), time.Time{})
+		require.NoError(t, err)
+		require.Equal(t, offset == 5, early != nil, "offset %d", offset)
+	}
+}
