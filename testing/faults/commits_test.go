@@ -69,10 +69,7 @@ func TestADependencyIsResetWhileAMessageIsResent(t *testing.T) {
 }
 
 func TestADependencysGroupIsDeleted(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
-		_, p := embedded(t, 1)
-		groupIsDeleted(p, f)
-	})
+	onEmbedded(t, groupIsDeleted)
 }
 
 func groupIsDeleted(p *pipeline, f form) {
@@ -100,10 +97,7 @@ func TestACommitLiesBeyondTheEnd(t *testing.T) {
 	t.Parallel()
 	for name, test := range beyondTheEnd {
 		t.Run(name, func(t *testing.T) {
-			eachForm(t, func(t *testing.T, f form) {
-				_, p := embedded(t, 1)
-				test(p, f)
-			})
+			onEmbedded(t, test)
 		})
 	}
 }

@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"strconv"
 	"testing"
@@ -211,30 +212,44 @@ func (p *pipeline) followsTheSuccessor(fenced time.Time, held int32, handler *pa
 }
 
 func TestTheCoordinatorIsCutOffFromTheController(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
-		cluster, p := embedded(t, 2)
-		victim, spared := singleOut(cluster, p)
-		handler := pauseAt(1, 7)
-		s := p.serve(f, setup{group: spared(), handle: handler.handle})
-		p.advance(5)
-		p.commit(1, 20)
-		handler.await(t, 1)
+	t.Parallel()
+	// Brokers that have taken on the victim's load may be slower to answer than it is.
+	for _, delay := range []time.Duration{0, 600 * time.Millisecond} {
+		t.Run(fmt.Sprintf("the others take %s", delay), func(t *testing.T) {
+			eachForm(t, func(t *testing.T, f form) { embeddedCoordinatorIsCutOff(t, f, delay) })
+		})
+	}
+}
 
-		cutOff(cluster, victim, p)
-		cluster.MoveCoordinator(p.dependency, s.group)
-		p.kafka = connect(t, cluster.ListenAddrs()...)
-		victim.Fence()
-		p.followsTheSuccessor(time.Now(), 0, handler)
+func embeddedCoordinatorIsCutOff(t *testing.T, f form, delay time.Duration) {
+	cluster, p := embedded(t, 2)
+	victim, spared := singleOut(cluster, p)
+	handler := pauseAt(1, 7)
+	s := p.serve(f, setup{group: spared(), handle: handler.handle})
+	p.advance(5)
+	p.commit(1, 20)
+	handler.await(t, 1)
 
-		// A tracker that asked the old coordinator again would flap.
-		p.withholds(1, 8, 3*time.Second)
-
-		// Nor may a tracker believe it that knew no other broker to begin with.
-		seeded := newTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()[victim.ID : victim.ID+1]})
-		p.serve(f, setup{tracker: seeded, group: spared()})
-		p.holds(0, 10, watermark.StateBehind)
-		p.finish()
+	onTrackerReply(cluster, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
+		if call.Broker != victim.ID {
+			sleep(t, delay)
+		}
+		return nil
 	})
+	cutOff(cluster, victim, p)
+	cluster.MoveCoordinator(p.dependency, s.group)
+	p.kafka = connect(t, cluster.ListenAddrs()...)
+	victim.Fence()
+	p.followsTheSuccessor(time.Now().Add(delay), 0, handler)
+
+	// A tracker that asked the old coordinator again would flap.
+	p.withholds(1, 8, 3*time.Second)
+
+	// Nor may a tracker believe it that knew no other broker to begin with.
+	seeded := newTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()[victim.ID : victim.ID+1]})
+	p.serve(f, setup{tracker: seeded, group: spared()})
+	p.holds(0, 10, watermark.StateBehind)
+	p.finish()
 }
 
 func TestALeaderIsCutOffFromTheController(t *testing.T) {

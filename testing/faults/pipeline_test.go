@@ -49,6 +49,14 @@ func embedded(t *testing.T, partitions int) (*faulty.Cluster, *pipeline) {
 	return cluster, p
 }
 
+// onEmbedded runs in each form a scenario that Apache Kafka can run too.
+func onEmbedded(t *testing.T, scenario func(*pipeline, form)) {
+	eachForm(t, func(t *testing.T, f form) {
+		_, p := embedded(t, 1)
+		scenario(p, f)
+	})
+}
+
 // pipeline is a topic, a dependency that the test plays, and the services behind
 // it. It knows the truth by itself, and fails the test when a message is early.
 type pipeline struct {

@@ -45,10 +45,7 @@ func (p *pipeline) startOver() {
 }
 
 func TestTheTopicIsRecreated(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
-		_, p := embedded(t, 1)
-		topicIsRecreated(p, f)
-	})
+	onEmbedded(t, topicIsRecreated)
 }
 
 func topicIsRecreated(p *pipeline, f form) {
@@ -94,10 +91,7 @@ func TestTheTopicIsRecreatedAndTheOldCommitLingers(t *testing.T) {
 }
 
 func TestTheTopicIsDeleted(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
-		_, p := embedded(t, 1)
-		topicIsDeleted(p, f)
-	})
+	onEmbedded(t, topicIsDeleted)
 }
 
 // The brokers create topics on demand, and the tracker's config allows it. The consumer's doesn't.
