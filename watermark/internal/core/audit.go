@@ -41,7 +41,8 @@ func (c *cell) owed() (owed, urgent bool) {
 		return false, false
 	}
 	urgent = !c.auditedAt.After(c.wantedAt) && c.readAt.After(c.auditedAt)
-	return urgent || c.committed > c.end || c.readAt.Sub(c.auditedAt) > auditIdle, urgent
+	// Truncating makes all idle partitions fall due together, in one request.
+	return urgent || c.committed > c.end || c.readAt.Truncate(auditIdle).After(c.auditedAt), urgent
 }
 
 // Audit is the job that checks commits against their partitions' ends.

@@ -118,3 +118,21 @@ func TestWhatAnOldBrokerOrTopicSaidIsVoid(t *testing.T) {
 		})
 	}
 }
+
+func TestAStoppedGroupsPartitionsAreAuditedTogether(t *testing.T) {
+	m := newModel(t, 0)
+	g := m.groups[0]
+	audits := 0
+	for second := range 63 {
+		m.now = m.now.Add(time.Second)
+		if second < modelPartitions {
+			g.route.Demand(int32(second), m.now) // Each is first audited at a time of its own.
+		}
+		m.finish(g, g.reading(m.tick()))
+		if second >= modelPartitions && m.board.Audit.Due(m.now) != core.Never {
+			audits++
+		}
+		m.audit(modelEnd)
+	}
+	require.Equal(t, 12, audits, "one every 5 s")
+}
