@@ -21,7 +21,7 @@ func every(period time.Duration) habit {
 }
 
 var (
-	atRandom     = habit{name: "at random, 4 a second", period: 250 * ms, random: true}
+	atRandom     = habit{name: "at random, 10 a second", period: 100 * ms, random: true}
 	afterEachOne = habit{name: "after each message"}
 )
 

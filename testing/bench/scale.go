@@ -43,7 +43,7 @@ func scale(ctx context.Context, l *lab) error {
 		if i > 0 {
 			what, growth := fmt.Sprintf("%d partitions against %d", partitions, sizes[i-1]), float64(partitions/sizes[i-1])
 			l.atMost(what, "requests, ×", c.requests/before.requests, 1.2)
-			l.atMost(what, "CPU time, ×", c.cpu/before.cpu, growth)
+			l.atMost(what, "CPU time for each reading, ×", c.reading/before.reading, growth)
 			l.atMost(what, "heap, ×", float64(c.heap)/float64(before.heap), growth)
 			l.atMost(fmt.Sprint(partitions, " partitions"), "heap bytes for each group and partition", float64(c.heap)/float64(scaleGroups*partitions), 1024)
 		}

@@ -17,7 +17,7 @@ type drain struct {
 // drains has no gate and the given ways take turns over a backlog that two dependencies have committed.
 func (l *lab) drains(ctx context.Context, rounds int, gated ...way) (map[way]drain, error) {
 	const partitions = 12
-	each := sized(l, 40_000, 2_000)
+	each := sized(l, 10_000, 2_000)
 	topic, remove, err := l.backlog(ctx, partitions, each, payloadBytes)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (l *lab) drains(ctx context.Context, rounds int, gated ...way) (map[way]dra
 }
 
 func backlog(ctx context.Context, l *lab) error {
-	drains, err := l.drains(ctx, sized(l, 9, 1), bothForms...)
+	drains, err := l.drains(ctx, sized(l, 41, 1), bothForms...)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func backlog(ctx context.Context, l *lab) error {
 
 // bursts has the subscriber release a second's worth of heavy traffic at each commit.
 func bursts(ctx context.Context, l *lab) error {
-	drains, err := l.drains(ctx, sized(l, 3, 1))
+	drains, err := l.drains(ctx, sized(l, 9, 1))
 	if err != nil {
 		return err
 	}
