@@ -67,6 +67,7 @@ type job struct {
 	Topic      string
 	Partitions int
 	Groups     []string
+	Own        string // The worker's group. The default is a new one.
 	Progress   string // The join's topic.
 
 	MaxReadsPerSecond int

@@ -33,7 +33,12 @@ func (l *lab) drains(ctx context.Context, rounds int, gated ...way) (map[way]dra
 	for round := range rounds {
 		for i := range ways {
 			w := ways[(i+round)%len(ways)]
-			o, err := l.do(ctx, job{Way: w, Topic: topic, Partitions: partitions, Groups: groups, Drain: int64(messages)})
+			// A group that is behind, not a new one, whose first commit the subscriber would wait for.
+			own, err := stoppedAt(ctx, l.admin, 1, topic, partitions, 0)
+			if err != nil {
+				return nil, err
+			}
+			o, err := l.do(ctx, job{Way: w, Topic: topic, Partitions: partitions, Groups: groups, Own: own[0], Drain: int64(messages)})
 			if err != nil {
 				return nil, err
 			}

@@ -82,7 +82,7 @@ func (l *lab) backlog(ctx context.Context, partitions, each, bytes int) (topic s
 func stoppedAt(ctx context.Context, admin *kadm.Client, n int, topic string, partitions, offset int) ([]string, error) {
 	groups := make([]string, n)
 	for i := range groups {
-		groups[i] = unique("dependency")
+		groups[i] = unique("group")
 		if err := commitOffsets(ctx, admin, groups[i], topic, level(partitions, offset)); err != nil {
 			return nil, err
 		}

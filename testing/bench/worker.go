@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/gob"
 	"encoding/json"
@@ -183,7 +184,7 @@ func (w *worker) consume(ctx context.Context, loops *errgroup.Group) error {
 	if err != nil {
 		return err
 	}
-	config := subscriberConfig(w.Brokers, unique("gated"), w.consuming.on(consumerConfig()))
+	config := subscriberConfig(w.Brokers, cmp.Or(w.Own, unique("gated")), w.consuming.on(consumerConfig()))
 	if w.FetchBytes > 0 {
 		config.OverwriteSaramaConfig.Consumer.Fetch.Default = w.FetchBytes
 	}
