@@ -18,6 +18,7 @@ type Cursor struct {
 	partition int32
 	entries   []*entry
 	fields    watermill.LogFields
+	replaced  <-chan struct{}
 
 	previous  int64
 	notBefore time.Time
@@ -33,9 +34,14 @@ func (w *Watch) NewCursor(topic string, partition int32, fields watermill.LogFie
 	defer w.tracker.mu.Unlock()
 	return &Cursor{
 		watch: w, topic: topic, partition: partition, entries: w.entries[topic], fields: fields.Copy(),
-		previous: math.MaxInt64,
+		replaced: w.entries[topic][0].route.Replaced(), previous: math.MaxInt64,
 	}, nil
 }
+
+// Replaced returns a channel that closes when the topic is found to have been
+// deleted and created again since the cursor was made, which takes Kafka 2.8.
+// Drop what was fetched until then: the new topic's commits say nothing of it.
+func (c *Cursor) Replaced() <-chan struct{} { return c.replaced }
 
 // Delivery is one arrival of a message. A resend is another.
 type Delivery struct {

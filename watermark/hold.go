@@ -17,7 +17,8 @@ type Hold struct {
 	Duration time.Duration
 	// Blocker is the last dependency to hold the message, as it stood then.
 	Blocker Standing
-	// Released is false if the message was given up, to be delivered again.
+	// Released is false if the wait was cut short, and the message given up to be
+	// delivered again. A released one is judged once more as it is handed over.
 	Released bool
 }
 
@@ -133,7 +134,7 @@ func (d *Delivery) judge(h *hold, timestamp, now time.Time) (behind []lag, held 
 		held, unread = true, unread || v.State == core.Unread
 	}
 
-	if limit := w.config.ReleaseStaleAfter; held && limit > 0 {
+	if limit := w.config.ReleaseStaleAfter; held && limit > 0 && h.verdict.State != core.Closed {
 		from := d.query.Since
 		if !unread && timestamp.UnixMilli() > 0 && timestamp.Before(from) {
 			from = timestamp

@@ -90,8 +90,8 @@ func (t *Tracker) describe(topics []string, askedAt time.Time) map[string]core.T
 			infos[topic] = info
 			t.board.Described(topic, info, askedAt, now)
 		}
-		for _, broker := range gone {
-			t.board.BrokerGone(broker, now)
+		for broker, listedAt := range gone {
+			t.board.BrokerGone(broker, listedAt, now)
 		}
 	})
 	return infos

@@ -112,8 +112,9 @@ func TestAClosedTrackerSaysOnceThatItHolds(t *testing.T) {
 	t.Parallel()
 	_, tracker, d := committed(t)
 	log := &recorder{}
-	watch, err := tracker.NewWatch(watermark.WatchConfig{Name: "aml", Groups: []string{d.Group}}, log)
+	watch, err := tracker.NewWatch(watermark.WatchConfig{Groups: []string{d.Group}, ReleaseStaleAfter: time.Millisecond}, log)
 	require.NoError(t, err)
+	require.Equal(t, "default", watch.Status().Name)
 	cursor, err := watch.NewCursor(d.Topic, 0, nil)
 	require.NoError(t, err)
 	require.NoError(t, tracker.Close())

@@ -119,7 +119,8 @@ func (t *Tracker) blocking(entries []*entry, position Position, dependencies []D
 	defer t.mu.Unlock()
 	now := time.Now()
 	for _, d := range dependencies {
-		if d.Topic != position.Topic {
+		// A topic that is no name at all may have been meant for this one, and is refused below.
+		if d.Topic != position.Topic && validName("topic", d.Topic) == nil {
 			continue
 		}
 		e, err := t.loose.entry(d, now)

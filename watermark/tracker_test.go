@@ -2,9 +2,11 @@ package watermark_test
 
 import (
 	"context"
+	"math"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/testing/headgatetest"
@@ -78,6 +80,9 @@ func TestWaitRefusesWhatCouldNeverPass(t *testing.T) {
 		"no dependency names topic":          waitFor(patience, tracker, at),
 		`no dependency names topic "others"`: waitFor(patience, tracker, watermark.Position{Topic: "others"}, d),
 		"a group is empty":                   waitFor(patience, tracker, at, d, watermark.Dependency{Topic: d.Topic}),
+		"a topic is empty":                   waitFor(patience, tracker, at, d, watermark.Dependency{Group: "forgotten"}),
+		"has space around it":                waitFor(patience, tracker, at, d, watermark.Dependency{Topic: d.Topic + " ", Group: "padded"}),
+		"behind, needs 9223372036854775807":  waitFor(100*time.Millisecond, tracker, watermark.Position{Topic: d.Topic, Offset: math.MaxInt64}, d),
 		"partition 0 and offset -1":          waitFor(patience, tracker, watermark.Position{Topic: d.Topic, Offset: -1}, d),
 		"partition -1 and offset 0":          waitFor(patience, tracker, watermark.Position{Topic: d.Topic, Partition: -1}, d),
 		"has no partition 7":                 waitFor(100*time.Millisecond, tracker, watermark.Position{Topic: d.Topic, Partition: 7}, d),
@@ -85,6 +90,10 @@ func TestWaitRefusesWhatCouldNeverPass(t *testing.T) {
 		require.ErrorIs(t, err, watermark.ErrHeld, cause)
 		require.ErrorContains(t, err, cause)
 	}
+	barrier := watermark.Dependency{Topic: d.Topic, Origin: d.Topic, Group: d.Group}
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		assert.ErrorContains(c, waitFor(100*time.Millisecond, tracker, watermark.Position{Topic: d.Topic, Partition: 7}, barrier), "has no partition 7")
+	}, patience, time.Millisecond)
 	require.NoError(t, waitFor(patience, tracker, at, d, watermark.Dependency{Topic: "others", Group: "idle"}))
 }
 

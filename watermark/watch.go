@@ -13,6 +13,8 @@ import (
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
+const defaultName = "default"
+
 // WatchConfig configures a [Watch]. Each field means what it does in headgate.Config.
 type WatchConfig struct {
 	Name              string
@@ -35,7 +37,7 @@ func (c WatchConfig) Validate() error {
 	case c.ReleaseStaleAfter > 0 && c.ReleaseStaleAfter < time.Millisecond:
 		return fmt.Errorf("ReleaseStaleAfter is %s, which would hold nothing: give it a unit, as in 2 * time.Second", c.ReleaseStaleAfter)
 	}
-	errs := []error{validName("gate name", c.Name)}
+	errs := []error{validName("gate name", cmp.Or(c.Name, defaultName))}
 	for _, group := range c.Groups {
 		errs = append(errs, validName("group", group))
 	}
@@ -94,6 +96,7 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
+	config.Name = cmp.Or(config.Name, defaultName)
 	t.mu.Lock()
 	if t.ctx.Err() != nil {
 		t.mu.Unlock()

@@ -87,10 +87,19 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 	// is still marked, and isn't handled twice.
 	marking, stopMarking := context.WithCancel(context.WithoutCancel(sess.Context()))
 	defer stopMarking()
-	s.newLane(owned, c.Partition(), func(msg *message.Message) {
+	l := s.newLane(owned, c.Partition(), func(msg *message.Message) {
 		stopMarking()
 		msg.Ack()
 	})
+	// A paused partition doesn't fetch, so sarama can't notice that its topic is a new one.
+	go func() {
+		select {
+		case <-l.cursor.Replaced():
+			stopMarking()
+			revoke()
+		case <-owned.Done():
+		}
+	}()
 	return h.ConsumerGroupHandler.ConsumeClaim(session{sess, marking}, claim{c, q.out})
 }
 

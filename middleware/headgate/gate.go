@@ -8,7 +8,6 @@
 package headgate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +57,7 @@ type Config struct {
 
 	// OnHoldEnd, if set, is called after each hold, with the message's context
 	// and with no lock held. The message waits for it, and calls for different
-	// partitions may overlap.
+	// partitions may overlap. With the subscriber, no Recoverer covers it.
 	OnHoldEnd func(context.Context, Hold)
 
 	// Position, if set, tells the middleware where a message lies in Kafka, in
@@ -69,7 +68,7 @@ type Config struct {
 
 func (c Config) watchConfig() watermark.WatchConfig {
 	return watermark.WatchConfig{
-		Name: cmp.Or(c.Name, "default"), Groups: c.Groups, Dependencies: c.Dependencies,
+		Name: c.Name, Groups: c.Groups, Dependencies: c.Dependencies,
 		Waived: c.Waived, ReleaseStaleAfter: c.ReleaseStaleAfter, OnHoldEnd: c.OnHoldEnd,
 	}
 }

@@ -156,5 +156,5 @@ func TestTheTopicIsRecreatedSmallerWhileTheSubscriberHolds(t *testing.T) {
 	p.produce(0, 10)
 	p.holds(0, 0, watermark.StateNeverCommitted)
 	p.finish()
-	assert.Len(t, s.gate.Status().Partitions, 1)
+	require.Eventually(t, func() bool { return len(s.gate.Status().Partitions) == 1 }, patience, tick)
 }

@@ -27,9 +27,10 @@ type Client struct {
 	seeds []string
 
 	mu           sync.Mutex
-	brokers      map[int32]string // Those that the latest metadata lists.
-	listedAt     time.Time        // When that metadata was asked for.
-	witness      string           // The broker that gave it.
+	brokers      map[int32]string    // Those that the latest metadata lists.
+	listedAt     time.Time           // When that metadata was asked for.
+	witness      string              // The broker that gave it.
+	vouchedAt    map[int32]time.Time // When each was last listed by another.
 	leaders      map[string][]int32
 	coordinators map[string]int32
 }
@@ -58,6 +59,7 @@ func New(seeds []string, config *sarama.Config, timeout time.Duration) (*Client,
 	return &Client{
 		pool:         &pool{config: own, timeout: timeout, idle: map[string][]*conn{}},
 		seeds:        slices.Clone(seeds),
+		vouchedAt:    map[int32]time.Time{},
 		leaders:      map[string][]int32{},
 		coordinators: map[string]int32{},
 	}, nil
@@ -67,12 +69,12 @@ func New(seeds []string, config *sarama.Config, timeout time.Duration) (*Client,
 func (c *Client) Close() { c.pool.close() }
 
 // Describe asks for the topics' metadata, and never creates one. It also returns
-// the brokers that have left the cluster since the last call.
+// the brokers that have left the cluster since the last call, and when another last listed each.
 //
 // A broker that is cut off from the controller goes on listing itself. So the
 // one that answered last, however quick, is asked again only if all others fail,
 // and one that has left only after that.
-func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]core.TopicInfo, gone []int32, err error) {
+func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]core.TopicInfo, gone map[int32]time.Time, err error) {
 	ask := func(b *sarama.Broker) (*sarama.MetadataResponse, error) {
 		request := sarama.NewMetadataRequest(c.pool.config.Version, nil)
 		request.Topics = append([]string{}, topics...) // Nil would ask for all.
@@ -116,15 +118,18 @@ func (c *Client) Brokers() int {
 	return len(c.brokers)
 }
 
-func (c *Client) relist(brokers []*sarama.Broker) (gone []int32) {
-	before := c.brokers
+func (c *Client) relist(brokers []*sarama.Broker) map[int32]time.Time {
+	before, gone := c.brokers, map[int32]time.Time{}
 	c.brokers = map[int32]string{}
 	for _, b := range brokers {
 		c.brokers[b.ID()] = b.Addr()
+		if b.Addr() != c.witness {
+			c.vouchedAt[b.ID()] = c.listedAt
+		}
 	}
 	for id, addr := range before {
 		if _, listed := c.brokers[id]; !listed {
-			gone = append(gone, id)
+			gone[id] = c.vouchedAt[id]
 		}
 		if c.brokers[id] != addr {
 			c.pool.drop(addr)

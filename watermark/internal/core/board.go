@@ -68,9 +68,10 @@ func (b *Board) Close(now time.Time) {
 	settle(b.routes, now)
 }
 
-// BrokerGone voids all that came from a broker which the others no longer list.
-// If it was cut off from the controller, it has been answering with old offsets.
-func (b *Board) BrokerGone(broker int32, now time.Time) {
+// BrokerGone voids what came from a broker which the others no longer list. If
+// it was cut off from the controller, it has been answering with old offsets,
+// though not before one of them last listed it.
+func (b *Board) BrokerGone(broker int32, listedAt, now time.Time) {
 	b.voidAt = now
 	for _, g := range b.groups {
 		if g.coordinator == broker {
@@ -86,7 +87,7 @@ func (b *Board) BrokerGone(broker int32, now time.Time) {
 		}
 	}
 	for _, r := range b.routes {
-		r.reset()
+		r.retract(listedAt.Add(-b.maxAge)) // That broker may have been slow to hear.
 	}
 	settle(b.routes, now)
 }

@@ -19,9 +19,10 @@ type link struct {
 	topic  *topic
 	ledger *ledger // Nil in the link that makes marks from the held topic's ends.
 
-	input   []int64  // The latest mark to arrive. Marks are never changed, only replaced.
-	aimed   []int64  // The latest mark to have been given a target.
-	targets []target // Oldest first.
+	input    []int64   // The latest mark to arrive. Marks are never changed, only replaced.
+	aimed    []int64   // The latest mark to have been given a target.
+	targets  []target  // Oldest first.
+	passedAt time.Time // When the latest target that the group passed was taken.
 
 	ends     []int64
 	readAt   time.Time // When the request for ends was begun.
@@ -40,11 +41,19 @@ type target struct {
 }
 
 // reset drops every mark, since something that they rested on has fallen.
-func (r *Route) reset() {
+func (r *Route) reset() { r.retract(time.Time{}) }
+
+// retract drops the marks that rest on a target taken at the given time or later.
+// A mark's targets are taken in order, so its last tells. The older ones stay,
+// or a stage with a long backlog would have to reach the live end first.
+func (r *Route) retract(since time.Time) {
 	r.generation++
-	r.watermark = nil
-	for _, k := range r.links {
-		k.input, k.aimed, k.targets = nil, nil, nil
+	for i, k := range r.links {
+		k.input, k.aimed = nil, nil
+		k.targets = slices.DeleteFunc(k.targets, func(t target) bool { return !t.takenAt.Before(since) })
+		if i == len(r.links)-1 && !k.passedAt.Before(since) {
+			r.watermark = nil
+		}
 	}
 }
 
@@ -98,7 +107,7 @@ func (k *link) pass() []int64 {
 			t.short++
 		}
 		if int(t.short) == len(t.ends) {
-			mark, passed = t.mark, i+1
+			mark, passed, k.passedAt = t.mark, i+1, t.takenAt
 		}
 	}
 	k.targets = slices.Delete(k.targets, 0, passed)
@@ -133,8 +142,11 @@ func (r *Route) judgeChain(q Query, now time.Time) Verdict {
 			v.State = Unread
 			v.fail(source.fault)
 		}
+		if v.State == Clear && int(q.Partition) >= r.held.partitions {
+			v.fail(r.held.lacks(q.Partition))
+		}
 	} else {
-		v = first.reached(q.Partition, q.Offset+1, q.NotBefore, q.Since, now)
+		v = first.reached(q.Partition, q.needed(), q.NotBefore, q.Since, now)
 	}
 	// A stage that can't be read may have been rewound, so it holds even what it had passed.
 	for _, l := range r.ledgers[1:] {

@@ -84,7 +84,7 @@ func (l *ledger) reading(p int32, notBefore, now time.Time) Verdict {
 		v.State = Closed
 	case v.fail(l.topic.fault):
 	case !known && l.topic.describedAt.After(notBefore):
-		v.State, v.Err = TopicMissing, fmt.Errorf("topic %q has no partition %d", l.topic.name, p)
+		v.fail(l.topic.lacks(p))
 	case !known:
 		v.State = Unread
 	case v.fail(l.group.fault), v.fail(l.cells[p].fault):

@@ -82,7 +82,7 @@ func (t *pipelineTracker) disturb(lossy bool) {
 	case n < 19:
 		t.skipLost(s)
 	case t.oneIn(2):
-		t.board.BrokerGone(int32(t.IntN(3)), t.now)
+		t.board.BrokerGone(int32(t.IntN(3)), t.now.Add(time.Duration(t.IntN(6))*time.Second), t.now) // From all recent targets to none.
 	}
 }
 
@@ -118,7 +118,7 @@ func TestPipelineIsNeverEarlyAndEndsUpClear(t *testing.T) {
 				l.move(l.end(), l.committed)
 			}
 		}
-		p.board.BrokerGone(0, p.now)
+		p.board.BrokerGone(0, time.Time{}, p.now)
 		require.NoError(t, p.run(3*time.Second), "seed %d", seed)
 		require.Empty(t, p.holding(), "seed %d, with every topic emptied", seed)
 	}

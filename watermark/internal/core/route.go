@@ -77,6 +77,9 @@ func (r *Route) IsChain() bool { return len(r.links) > 0 }
 // Partitions returns how many partitions the held topic is known to have.
 func (r *Route) Partitions() int { return r.held.partitions }
 
+// Replaced returns a channel that closes when the held topic next turns out to be a new one.
+func (r *Route) Replaced() <-chan struct{} { return r.held.replaced }
+
 // MissingTopics returns the route's topics that Kafka says don't exist.
 func (r *Route) MissingTopics() []string {
 	var missing []string
@@ -93,7 +96,7 @@ func (r *Route) Judge(q Query, now time.Time) Verdict {
 	if r.IsChain() {
 		return r.judgeChain(q, now)
 	}
-	return r.ledgers[0].reached(q.Partition, q.Offset+1, q.NotBefore, q.Since, now)
+	return r.ledgers[0].reached(q.Partition, q.needed(), q.NotBefore, q.Since, now)
 }
 
 // Watermark returns the first offset of a partition that the route would hold,

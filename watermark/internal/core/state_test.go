@@ -89,7 +89,7 @@ func TestACommitBeyondTheEndIsNotBelieved(t *testing.T) {
 		m := newModel(t, 0)
 		m.commit(20)
 		m.audit(10)
-		m.board.BrokerGone(0, m.tick())
+		m.board.BrokerGone(0, m.now, m.tick())
 		m.commit(20)
 		m.audit(20)
 		require.Equal(t, core.Clear, m.state(19, m.now))
@@ -98,7 +98,7 @@ func TestACommitBeyondTheEndIsNotBelieved(t *testing.T) {
 
 func TestWhatAnOldBrokerOrTopicSaidIsVoid(t *testing.T) {
 	for name, change := range map[string]func(*model){
-		"the coordinator is fenced": func(m *model) { m.board.BrokerGone(0, m.tick()) },
+		"the coordinator is fenced": func(m *model) { m.board.BrokerGone(0, m.now, m.tick()) },
 		"the topic is replaced": func(m *model) {
 			m.board.Described(modelTopic, core.TopicInfo{ID: [16]byte{1}, Partitions: 1}, m.tick(), m.tick())
 		},
@@ -135,4 +135,39 @@ func TestAStoppedGroupsPartitionsAreAuditedTogether(t *testing.T) {
 		m.audit(modelEnd)
 	}
 	require.Equal(t, 12, audits, "one every 5 s")
+}
+
+func TestABrokerThatLeavesTakesOnlyItsLatestTargets(t *testing.T) {
+	m := newModel(t, 0)
+	first, last := m.groups[0], m.groups[1]
+	chain := m.board.Route(modelTopic, false, []core.Stage{{Topic: modelTopic, Group: first.job.Name}, {Topic: modelTopic, Group: last.job.Name}}, m.now)
+	watermark := func(firstCommit, lastCommit int64) int64 {
+		first.commits[0], last.commits[0] = firstCommit, lastCommit
+		m.finish(first, first.reading(m.tick()))
+		m.finish(last, last.reading(m.tick()))
+		m.audit(modelEnd)
+		return chain.Watermark(0, m.now)
+	}
+	aim := func(end int64) {
+		m.now = m.now.Add(time.Minute)
+		step := chain.Begin(m.now)
+		for len(step.Probes) > 0 {
+			step = chain.Begin(m.tick())
+		}
+		chain.Ends(step, []int64{end, 0, 0}, nil, m.tick())
+	}
+	for commit := range int64(3) {
+		watermark(commit+1, 0)
+		aim(10 * (commit + 1))
+	}
+	require.EqualValues(t, 1, watermark(3, 10))
+
+	m.board.BrokerGone(7, m.now, m.tick())
+	require.EqualValues(t, 1, watermark(3, 10), "the watermark rests on an old target")
+	require.EqualValues(t, 2, watermark(3, 30), "the latest target may have been too low")
+
+	aim(35)
+	require.EqualValues(t, 3, watermark(3, 35))
+	m.board.BrokerGone(7, m.now, m.tick())
+	require.Equal(t, core.None, watermark(3, 35))
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -21,6 +22,7 @@ type topic struct {
 	id          [16]byte
 	partitions  int // Falls only when the topic is replaced.
 	describedAt time.Time
+	replaced    chan struct{} // Closed and made anew when the topic turns out to be a new one.
 	fault       *Fault
 	ledgers     []*ledger
 	routes      []*Route // Those that hold it, or have it in a stage.
@@ -104,9 +106,14 @@ func (b *Board) Described(name string, info TopicInfo, askedAt, now time.Time) {
 	settle(t.routes, now)
 }
 
+func (t *topic) lacks(p int32) *Fault {
+	return &Fault{TopicMissing, fmt.Errorf("topic %q has no partition %d", t.name, p)}
+}
+
 // forget drops all that was known of an earlier topic with the same name.
 func (t *topic) forget() {
-	t.partitions, t.wanted = 0, 0
+	close(t.replaced)
+	t.partitions, t.wanted, t.replaced = 0, 0, make(chan struct{})
 	for _, l := range t.ledgers {
 		l.cells, l.broken = nil, 0
 	}
@@ -122,7 +129,7 @@ func (t *topic) forget() {
 
 func (b *Board) topic(name string) *topic {
 	if b.topics[name] == nil {
-		b.topics[name] = &topic{name: name}
+		b.topics[name] = &topic{name: name, replaced: make(chan struct{})}
 		b.Survey.newTopic = true
 		b.Survey.Bell.Ring()
 	}

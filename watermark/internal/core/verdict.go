@@ -1,6 +1,9 @@
 package core
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // State names why a message may or may not pass. Package watermark documents each.
 type State string
@@ -38,6 +41,9 @@ type Query struct {
 	NotBefore time.Time // Only readings begun after this count.
 	Since     time.Time // When the message arrived.
 }
+
+// needed returns the commit that lets the message go. No audit passes the greatest there is.
+func (q Query) needed() int64 { return min(q.Offset, math.MaxInt64-1) + 1 }
 
 // Verdict is the answer to a Query. Stage and Partition say where the state was
 // found, which on a chain need not be on the message's own topic.

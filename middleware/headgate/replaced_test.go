@@ -1,0 +1,49 @@
+package headgate_test
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// With this many partitions a short backlog pauses one, and then no fetch of it can fail.
+func TestTheSubscriberDropsAPausedPartitionOfAReplacedTopic(t *testing.T) {
+	t.Parallel()
+	const partitions, oldSize = 64, 1000
+	r := newRig(t, make([]int, partitions)...)
+	records := make([]*kgo.Record, 1500)
+	for i := range records {
+		records[i] = &kgo.Record{Value: make([]byte, oldSize)}
+	}
+	r.write(records...)
+	r.commit(r.graph, 5)
+	var old, fresh atomic.Int64
+	s := r.start(gatedService{form: asSubscriber, handler: func(msg *message.Message) error {
+		if len(msg.Payload) == oldSize {
+			old.Add(1)
+		} else {
+			fresh.Add(1)
+		}
+		return nil
+	}})
+	r.untilHeld(s.gate, s.journal, 0, 5)
+	r.until("the handled messages are committed", func() bool { return r.Committed(t, r.detector, r.topic, 0) == 5 })
+
+	admin, err := sarama.NewClusterAdmin(r.Brokers(), sarama.NewConfig())
+	require.NoError(t, err)
+	defer func() { require.NoError(t, admin.Close()) }()
+	require.NoError(t, admin.DeleteTopic(r.topic))
+	// A consumer may create it first, with one partition, which serves as well.
+	_ = admin.CreateTopic(r.topic, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1}, false)
+	time.Sleep(2 * time.Second) // The dependency is stopped, and the tracker has this long to notice.
+
+	r.Produce(t, r.topic, 0, 20)
+	r.commit(r.graph, 20)
+	r.until("the new topic is handled", func() bool { return fresh.Load() == 20 || old.Load() > 5 })
+	require.EqualValues(t, 5, old.Load())
+}
