@@ -46,6 +46,7 @@ func (t *Tracker) start(bell core.Bell, due func(time.Time) time.Time, begin job
 func (t *Tracker) locked(f func(now time.Time)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.changes.Add(1)
 	f(time.Now())
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
@@ -30,8 +31,10 @@ type Tracker struct {
 	ctx    context.Context // Ends at Close.
 	cancel context.CancelFunc
 	jobs   sync.WaitGroup
+	// changes rises, under mu, before anything that could lower a watermark. It ends every lease.
+	changes atomic.Uint64
 
-	// mu guards what follows, and all that changes in a Watch or Cursor. It is
+	// mu guards what follows, and all that changes in a Watch. It is
 	// never held over a request, a log line or a callback. Times are taken
 	// under it, so that their order is the order of events.
 	mu      sync.Mutex
@@ -75,10 +78,10 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 // Close stops the tracker without waiting for Kafka. From then on Wait fails, and
 // gates hold each message until its context ends, so close routers first.
 func (t *Tracker) Close() error {
-	t.mu.Lock()
-	t.board.Close(time.Now())
-	t.cancel()
-	t.mu.Unlock()
+	t.locked(func(now time.Time) {
+		t.board.Close(now)
+		t.cancel()
+	})
 
 	t.jobs.Wait()
 	t.client.Close()

@@ -172,3 +172,21 @@ func TestAWaivedDependencyThatIsPastAMessageDoesNotMarkIt(t *testing.T) {
 		require.Equal(t, offset == 5, early != nil, "offset %d", offset)
 	}
 }
+
+func TestACursorThatIsFlowingStopsWithItsTracker(t *testing.T) {
+	t.Parallel()
+	_, tracker, d := committed(t)
+	watch, err := tracker.NewWatch(watermark.WatchConfig{Groups: []string{d.Group}}, nil)
+	require.NoError(t, err)
+	cursor, err := watch.NewCursor(d.Topic, 0, nil)
+	require.NoError(t, err)
+	first, _ := cursor.Arrive(0)
+	_, err = first.Wait(t.Context(), time.Time{})
+	require.NoError(t, err)
+	_, passed := cursor.Arrive(1)
+	require.True(t, passed)
+
+	require.NoError(t, tracker.Close())
+	_, passed = cursor.Arrive(2)
+	require.False(t, passed, "the verdict on offset 1 reached up to the watermark, but the board has changed")
+}

@@ -36,8 +36,7 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 			return h(msg)
 		}
 		if !ok {
-			return nil, fmt.Errorf("%w: message %q from topic %q has no Kafka position: consume it with watermill-kafka on a router "+
-				"and keep its context, set Config.Position, or list the topic in Ungated", watermark.ErrHeld, msg.UUID, position.Topic)
+			return nil, errNoPosition(msg, position.Topic)
 		}
 
 		cursor, err := cursors.get(laneKey{message.HandlerNameFromCtx(ctx), position.Topic, position.Partition})
@@ -48,17 +47,29 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 		if passed {
 			return h(msg)
 		}
-		timestamp, _ := kafka.MessageTimestampFromCtx(ctx)
-		early, err := delivery.Wait(ctx, timestamp)
-		if err != nil {
-			return nil, err
-		}
-		if early != nil {
-			msg.SetContext(withEarly(ctx, *early))
-			defer msg.SetContext(ctx) // A Retry outside the gate has each attempt judged anew.
-		}
-		return h(msg)
+		return holdAndHandle(&delivery, msg, h)
 	}
+}
+
+// holdAndHandle, like errNoPosition and cursors.add, is a function of its own so
+// that a message which may pass fits in its goroutine's first stack.
+func holdAndHandle(delivery *watermark.Delivery, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
+	ctx := msg.Context()
+	timestamp, _ := kafka.MessageTimestampFromCtx(ctx)
+	early, err := delivery.Wait(ctx, timestamp)
+	if err != nil {
+		return nil, err
+	}
+	if early != nil {
+		msg.SetContext(withEarly(ctx, *early))
+		defer msg.SetContext(ctx) // A Retry outside the gate has each attempt judged anew.
+	}
+	return h(msg)
+}
+
+func errNoPosition(msg *message.Message, topic string) error {
+	return fmt.Errorf("%w: message %q from topic %q has no Kafka position: consume it with watermill-kafka on a router "+
+		"and keep its context, set Config.Position, or list the topic in Ungated", watermark.ErrHeld, msg.UUID, topic)
 }
 
 func kafkaPosition(msg *message.Message) (watermark.Position, bool) {
@@ -76,11 +87,21 @@ type laneKey struct {
 
 type cursors struct {
 	gate   *Gate
-	mu     sync.Mutex
+	mu     sync.RWMutex
 	byLane map[laneKey]*watermark.Cursor
 }
 
 func (c *cursors) get(key laneKey) (*watermark.Cursor, error) {
+	c.mu.RLock()
+	cursor := c.byLane[key]
+	c.mu.RUnlock()
+	if cursor == nil {
+		return c.add(key)
+	}
+	return cursor, nil
+}
+
+func (c *cursors) add(key laneKey) (*watermark.Cursor, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if cursor := c.byLane[key]; cursor != nil {
