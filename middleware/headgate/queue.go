@@ -2,6 +2,7 @@ package headgate
 
 import (
 	"context"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -12,6 +13,9 @@ const (
 	queueBytes = 32 << 20
 	// messageBytes is roughly what sarama keeps for a message, besides its content.
 	messageBytes = 300
+	// refillAfter is how long out is left alone once it has been filled, which is less
+	// than Watermill takes to empty it. Waiting on it would wake the queue for every message.
+	refillAfter = 500 * time.Microsecond
 )
 
 // queue always takes what a claim offers. Left full, a claim makes sarama stall
@@ -41,11 +45,15 @@ type pausable interface {
 func (q *queue) fill(owned context.Context) {
 	defer close(q.first)
 	fetcher, canPause := q.claim.(pausable)
+	var refill <-chan time.Time
 	for started := false; ; {
+		if q.topUp() && refill == nil {
+			refill = time.After(refillAfter)
+		}
 		in, out := q.claim.Messages(), q.out
 		var head *sarama.ConsumerMessage
 		var headSize int // Taken now, since a tracer may change a message once it has it.
-		if len(q.messages) > 0 {
+		if len(q.messages) > 0 && refill == nil {
 			head, headSize = q.messages[0], size(q.messages[0])
 		} else {
 			out = nil
@@ -70,12 +78,30 @@ func (q *queue) fill(owned context.Context) {
 			}
 			q.messages, q.bytes = append(q.messages, msg), q.bytes+size(msg)
 		case out <- head:
-			q.messages[0] = nil
-			q.messages, q.bytes = q.messages[1:], q.bytes-headSize
+			q.pop(headSize)
+			refill = time.After(refillAfter)
+		case <-refill:
+			refill = nil
 		case <-owned.Done():
 			return
 		}
 	}
+}
+
+// topUp moves what fits into out, and reports whether that filled it.
+func (q *queue) topUp() (filled bool) {
+	for len(q.messages) > 0 && len(q.out) < cap(q.out) {
+		headSize := size(q.messages[0])
+		q.out <- q.messages[0]
+		q.pop(headSize)
+		filled = len(q.messages) > 0
+	}
+	return filled
+}
+
+func (q *queue) pop(headSize int) {
+	q.messages[0] = nil
+	q.messages, q.bytes = q.messages[1:], q.bytes-headSize
 }
 
 func size(msg *sarama.ConsumerMessage) int {
