@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
 	"golang.org/x/net/proxy"
 )
+
+// spareFor is how long a connection is kept while others to its broker do all the work.
+const spareFor = 30 * time.Second
 
 // pool lends each call a connection of its own, so that no call queues behind
 // another, and one that fails or runs late spoils no other.
@@ -18,13 +22,14 @@ type pool struct {
 	timeout time.Duration
 
 	mu     sync.Mutex
-	idle   map[string][]*conn // Longest idle first, which keeps them all in use.
+	idle   map[string][]*conn // Longest idle first. The last is lent next, so that spare ones grow old.
 	closed bool
 }
 
 type conn struct {
-	socket net.Conn
-	broker *sarama.Broker
+	socket    net.Conn
+	broker    *sarama.Broker
+	idleSince time.Time
 }
 
 // Dial hands sarama the socket that is already open. Its calls take no context
@@ -119,17 +124,27 @@ func (p *pool) take(addr string) *conn {
 	if len(idle) == 0 {
 		return nil
 	}
-	p.idle[addr] = idle[1:]
-	return idle[0]
+	p.idle[addr] = idle[:len(idle)-1]
+	return idle[len(idle)-1]
 }
 
 func (p *pool) put(addr string, c *conn) bool {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.closed {
-		p.idle[addr] = append(p.idle[addr], c)
+	if p.closed {
+		p.mu.Unlock()
+		return false
 	}
-	return !p.closed
+	c.idleSince = time.Now()
+	idle := append(p.idle[addr], c)
+	n := slices.IndexFunc(idle, func(other *conn) bool { return c.idleSince.Sub(other.idleSince) < spareFor })
+	spare := idle[:n]
+	p.idle[addr] = idle[n:]
+	p.mu.Unlock()
+
+	for _, c := range spare {
+		c.close()
+	}
+	return true
 }
 
 // drop closes the idle connections to a broker that has failed or left.
