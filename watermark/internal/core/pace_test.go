@@ -85,6 +85,8 @@ func TestPaceLearnsAChangedTimerWithinFiveCommits(t *testing.T) {
 	for _, c := range []struct{ before, after, phase time.Duration }{
 		{s, 300 * milli, 300 * milli}, {s, 500 * milli, 500 * milli}, {300 * milli, s, s}, {s, 2 * s, 2 * s},
 		{s, 1100 * milli, 1100 * milli}, {s, s, 60 * milli}, {s, s, 400 * milli}, {s, s, 900 * milli},
+		// Every other commit falls on a tick of the old timer.
+		{400 * milli, s, s}, {s, 1500 * milli, 1500 * milli},
 	} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			change := 10 * c.before
@@ -95,6 +97,23 @@ func TestPaceLearnsAChangedTimerWithinFiveCommits(t *testing.T) {
 			assert.LessOrEqual(t, r.perCommit(), 10.0)
 		})
 	}
+}
+
+// A change can cost two commits that are too vague to learn from, which leaves two gaps among five.
+func TestATimerIsLearntFromThreeGapsAndReplacedByTwo(t *testing.T) {
+	var timer timer
+	periodAfter := func(gap time.Duration, times int) time.Duration {
+		for range times {
+			timer.fits = timer.learn(gap)
+		}
+		return timer.period
+	}
+	assert.Zero(t, periodAfter(400*milli, 2))
+	assert.Equal(t, 400*milli, periodAfter(400*milli, 1))
+	assert.Equal(t, 400*milli, periodAfter(400*milli, 5))
+	assert.Equal(t, 400*milli, periodAfter(800*milli, 2), "skipped ticks are no change")
+	assert.Equal(t, 400*milli, periodAfter(time.Second, 1))
+	assert.Equal(t, time.Second, periodAfter(time.Second, 1))
 }
 
 func TestPaceFollowsCommitsAfterEachMessage(t *testing.T) {

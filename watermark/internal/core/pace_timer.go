@@ -93,11 +93,16 @@ func (t *timer) next(askedAt time.Time) (due time.Time, known bool) {
 
 // saw takes one partition of a reading. If it moved, it did so within seen.
 func (t *timer) saw(c *cell, moved bool, seen span, previous time.Time) {
-	if moved && seen.sharp(previous) {
+	switch {
+	case !moved:
+	case seen.sharp(previous):
 		if gap := seen.middle().Sub(c.tickAt); !c.tickAt.IsZero() && (t.gap == 0 || gap < t.gap) {
 			t.gap = gap
 		}
 		c.tickAt = seen.middle()
+	default:
+		// A gap across this commit could pass for skipped ticks, and confirm a period that no longer holds.
+		c.tickAt = time.Time{}
 	}
 	if seen.to.Sub(c.tickAt) < echoes*t.period && (t.nextStalest.IsZero() || c.tickAt.Before(t.nextStalest)) {
 		t.nextStalest = c.tickAt
@@ -121,11 +126,15 @@ func (t *timer) finished(moved bool, seen span, previous time.Time) {
 
 // learn takes the time between two commits of one partition, and reports whether it
 // fits. Three in a row that agree make a period, which those that fit then refine.
+// Two are enough to replace the period of a trusted timer that has just gone astray.
 func (t *timer) learn(gap time.Duration) bool {
 	t.gaps = [3]time.Duration{t.gaps[1], t.gaps[2], gap}
-	mean, spread := (t.gaps[0]+t.gaps[1]+gap)/3, slices.Max(t.gaps[:])-slices.Min(t.gaps[:])
+	mean, spread, n := (t.gaps[0]+t.gaps[1]+gap)/3, slices.Max(t.gaps[:])-slices.Min(t.gaps[:]), time.Duration(3)
+	if t.trust > 0 && !t.fits && spread > slack(mean) {
+		mean, spread, n = (t.gaps[1]+gap)/2, (t.gaps[1] - gap).Abs(), 2
+	}
 	if mean >= shortestPeriod && spread <= slack(mean) && (t.trust <= 0 || (mean-t.period).Abs() > spread+fineStep) {
-		t.period, t.samples, t.trust = mean, 3, 2
+		t.period, t.samples, t.trust = mean, n, 2
 		return true
 	}
 	if t.trust <= 0 {
