@@ -2,9 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+)
+
+const (
+	onIdleMachine = "on an idle machine"
+	amidTraffic   = "amid the same traffic"
 )
 
 // drain is the median of some rounds over one backlog.
@@ -15,7 +21,7 @@ type drain struct {
 }
 
 // drains has no gate and the given ways take turns over a backlog that two dependencies have committed.
-func (l *lab) drains(ctx context.Context, rounds int, gated ...way) (map[way]drain, error) {
+func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way) (map[way]drain, error) {
 	const partitions = 12
 	each := sized(l, 10_000, 2_000)
 	topic, remove, err := l.backlog(ctx, partitions, each, payloadBytes)
@@ -57,12 +63,12 @@ func (l *lab) drains(ctx context.Context, rounds int, gated ...way) (map[way]dra
 			w.String(), figure(d.rate), figure(d.ratio), figure(slices.Min(ratios)), figure(slices.Max(ratios)), figure(d.cpu),
 		})
 	}
-	l.table(fmt.Sprintf("A backlog of %.0f messages (medians of %d rounds)", messages, rounds), rows)
+	l.table(fmt.Sprintf("A backlog of %.0f messages, %s (medians of %d rounds)", messages, where, rounds), rows)
 	return drains, nil
 }
 
 func backlog(ctx context.Context, l *lab) error {
-	drains, err := l.drains(ctx, sized(l, 41, 1), bothForms...)
+	drains, err := l.drains(ctx, onIdleMachine, sized(l, 41, 1), bothForms...)
 	if err != nil {
 		return err
 	}
@@ -73,13 +79,17 @@ func backlog(ctx context.Context, l *lab) error {
 
 // bursts has the subscriber release a second's worth of heavy traffic at each commit.
 func bursts(ctx context.Context, l *lab) error {
-	drains, err := l.drains(ctx, sized(l, 9, 1))
-	if err != nil {
-		return err
-	}
 	h := l.heat(every(sized(l, time.Second, 100*ms)), subscriber)
 	h.rate, h.dependencies = sized(l, 20_000.0, 2_000), 1
 	what := fmt.Sprintf("%.0f messages a second, commits %s", h.rate, h.name)
+	idle, err := l.drains(ctx, onIdleMachine, sized(l, 9, 1))
+	if err != nil {
+		return err
+	}
+	busy, err := l.drainAmid(ctx, h, sized(l, 9, 1))
+	if err != nil {
+		return err
+	}
 	_, r, err := l.scores(ctx, h)
 	if err != nil {
 		return err
@@ -88,12 +98,13 @@ func bursts(ctx context.Context, l *lab) error {
 	for _, m := range r.passages() {
 		batches[m.at] = append(batches[m.at], r.handledAt(subscriber, m).UnixNano())
 	}
-	var ratios []float64
+	var each []float64 // Seconds for each message.
 	for _, times := range batches {
 		took := time.Duration(slices.Max(times) - slices.Min(times))
-		ratios = append(ratios, took.Seconds()*drains[ungated].rate/float64(len(times)))
+		each = append(each, took.Seconds()/float64(len(times)))
 	}
-	l.atMost(what, "time to drain a batch, × no gate", quantile(ratios, 0.5), 1.5)
+	l.atMost(what, "time to drain a batch, × no gate "+onIdleMachine, quantile(each, 0.5)*idle[ungated].rate, 1.5)
+	l.atMost(what, "time to drain a batch, × no gate "+amidTraffic, quantile(each, 0.5)*busy.rate, 1.5)
 
 	// No dependency can be past a message before it is produced. The nearest
 	// to a partition that isn't held is one that is committed after each message.
@@ -119,6 +130,23 @@ func bursts(ctx context.Context, l *lab) error {
 	l.table("Partition 0, with commits "+h.name+" (ms)", rows)
 	l.atMost(what, "p99 of a partition that isn't held, × no gate", p99[subscriber]/p99[ungated], 2)
 	return nil
+}
+
+// drainAmid drains a backlog with no gate, while the heat's producer and dependencies share the machine.
+func (l *lab) drainAmid(ctx context.Context, h heat, rounds int) (drain, error) {
+	h.ways, h.length = nil, time.Hour
+	flowing, stop := context.WithCancel(ctx)
+	ended := make(chan error)
+	go func() {
+		_, err := l.run(flowing, h)
+		ended <- err
+	}()
+	drains, err := l.drains(ctx, amidTraffic, rounds)
+	stop()
+	if traffic := <-ended; !errors.Is(traffic, context.Canceled) {
+		err = errors.Join(err, traffic)
+	}
+	return drains[ungated], err
 }
 
 // firstPartition returns partition 0's delays from produce to handler, whole and
