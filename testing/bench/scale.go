@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,7 +18,8 @@ type cost struct {
 	requests float64 // A second, for each group.
 	cpu      float64 // Of one core.
 	reading  float64 // CPU milliseconds for each reading, with all that it sets off.
-	heap     int64
+	heap     int64   // The least of the samples. The others include readings under way.
+	mostHeap int64
 	releases float64 // A second.
 }
 
@@ -30,7 +32,7 @@ func scale(ctx context.Context, l *lab) error {
 	defer embedded.close()
 
 	sizes, period := sized(l, []int{10, 1000, 10_000}, []int{10, 100}), sized(l, time.Second, 100*ms)
-	rows := [][]string{{"partitions", "releases/s", "requests/s for each group", "CPU", "CPU ms a reading", "heap MiB"}}
+	rows := [][]string{{"partitions", "releases/s", "requests/s for each group", "CPU", "CPU ms a reading", "least heap MiB", "most"}}
 	var before cost
 	for i, partitions := range sizes {
 		c, err := embedded.follow(ctx, partitions, period)
@@ -38,7 +40,8 @@ func scale(ctx context.Context, l *lab) error {
 			return err
 		}
 		rows = append(rows, []string{
-			fmt.Sprint(partitions), figure(c.releases), figure(c.requests), figure(100*c.cpu) + "%", figure(c.reading), figure(mebibytes(c.heap)),
+			fmt.Sprint(partitions), figure(c.releases), figure(c.requests), figure(100*c.cpu) + "%", figure(c.reading),
+			figure(mebibytes(c.heap)), figure(mebibytes(c.mostHeap)),
 		})
 		if i > 0 {
 			what, growth := fmt.Sprintf("%d partitions against %d", partitions, sizes[i-1]), float64(partitions/sizes[i-1])
@@ -61,7 +64,7 @@ func (l *lab) follow(ctx context.Context, partitions int, period time.Duration) 
 		return cost{}, err
 	}
 	defer remove()
-	j := job{Way: way{Kind: trackerKind}, Topic: topic, Partitions: partitions, Samples: 1}
+	j := job{Way: way{Kind: trackerKind}, Topic: topic, Partitions: partitions, Samples: 7}
 	if j.Groups, err = stoppedAt(ctx, l.admin, scaleGroups, topic, partitions, 0); err != nil {
 		return cost{}, err
 	}
@@ -92,7 +95,8 @@ func (l *lab) follow(ctx context.Context, partitions int, period time.Duration) 
 		requests: j.Measured.perSecond(j.Measured.count(o.Waiting)) / scaleGroups,
 		cpu:      j.Measured.perSecond(1) * o.CPU.Seconds(),
 		reading:  millis(o.CPU) / float64(j.Measured.count(o.Waiting, kmsg.OffsetFetch)),
-		heap:     o.Heap[0],
+		heap:     slices.Min(o.Heap),
+		mostHeap: slices.Max(o.Heap),
 		releases: j.Measured.perSecond(o.Handled.within(j.Measured)),
 	}, nil
 }
