@@ -93,7 +93,7 @@ func (c *canvas) points(points []point) {
 		switch p.way.Kind {
 		case floorKind:
 			c.line(left, y, left+innerWidth, y, grey, "4 3")
-			c.text(left+4, y-5, "start", grey, "the floor")
+			c.text(left+innerWidth-4, y-5, "end", grey, "the floor")
 		case pollKind:
 			if previous != nil {
 				px, py := previous.place()
