@@ -129,12 +129,14 @@ func (t *timer) finished(moved bool, seen span, previous time.Time) {
 // Two are enough to replace the period of a trusted timer that has just gone astray.
 func (t *timer) learn(gap time.Duration) bool {
 	t.gaps = [3]time.Duration{t.gaps[1], t.gaps[2], gap}
-	mean, spread, n := (t.gaps[0]+t.gaps[1]+gap)/3, slices.Max(t.gaps[:])-slices.Min(t.gaps[:]), time.Duration(3)
+	recent := t.gaps[:]
+	mean, spread := meanAndSpread(recent)
 	if t.trust > 0 && !t.fits && spread > slack(mean) {
-		mean, spread, n = (t.gaps[1]+gap)/2, (t.gaps[1] - gap).Abs(), 2
+		recent = recent[1:]
+		mean, spread = meanAndSpread(recent)
 	}
 	if mean >= shortestPeriod && spread <= slack(mean) && (t.trust <= 0 || (mean-t.period).Abs() > spread+fineStep) {
-		t.period, t.samples, t.trust = mean, n, 2
+		t.period, t.samples, t.trust = mean, time.Duration(len(recent)), 2
 		return true
 	}
 	if t.trust <= 0 {
@@ -149,4 +151,12 @@ func (t *timer) learn(gap time.Duration) bool {
 	t.samples, t.trust = min(t.samples+1, 32), min(t.trust+1, fullTrust)
 	t.period += miss / ticks / t.samples
 	return true
+}
+
+func meanAndSpread(gaps []time.Duration) (mean, spread time.Duration) {
+	var sum time.Duration
+	for _, gap := range gaps {
+		sum += gap
+	}
+	return sum / time.Duration(len(gaps)), slices.Max(gaps) - slices.Min(gaps)
 }
