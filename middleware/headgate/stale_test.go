@@ -143,11 +143,10 @@ func TestEarlyMessageIsCountedOnceHoweverLongItIsOnOffer(t *testing.T) {
 	gate := r.gate(headgate.Config{ReleaseStaleAfter: time.Hour})
 	messages, err := r.subscriber(asSubscriber, gate, r.subscriberConfig(r.detector)).Subscribe(t.Context(), r.topic)
 	require.NoError(t, err)
-	r.until("the first reading is in", func() bool { return gate.Status().Totals[0].Holds > 0 })
+	r.until("it is counted", func() bool { return gate.Status().Totals[0].EarlyStale > 0 })
 	time.Sleep(500 * time.Millisecond)
 
 	early, _ := headgate.EarlyFromCtx(nextMessage(t, messages).Context())
 	assert.Len(t, early.Behind, 1)
-	r.until("it is counted", func() bool { return gate.Status().Totals[0].EarlyStale > 0 })
 	assert.EqualValues(t, 1, gate.Status().Totals[0].EarlyStale)
 }
