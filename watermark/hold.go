@@ -200,8 +200,14 @@ func (d *Delivery) end(ctx context.Context, h *hold, err error) bool {
 
 func (h *hold) standing(now time.Time) Standing {
 	s := h.blocker.standing(h.verdict, h.Partition, now)
-	s.Holding, s.Held = true, HeldMessage{h.Offset, h.Since}
+	s.Holding, s.Held = true, h.message()
 	return s
+}
+
+func (h *hold) message() HeldMessage {
+	group, _ := h.cursor.fields["consumer_group"].(string)
+	handler, _ := h.cursor.fields["handler"].(string)
+	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: group, Handler: handler}
 }
 
 // early marks and counts a message that goes with dependencies behind it.

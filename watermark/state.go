@@ -40,6 +40,12 @@ const (
 	StateUnreachable = State(core.Unreachable)
 	// StateClosed means that the tracker is closed.
 	StateClosed = State(core.Closed)
+	// StateWrongCluster means that the brokers which answer are another cluster's.
+	StateWrongCluster = State(core.WrongCluster)
+	// StateTopicReplaced means that the held message's topic was deleted and created again. It takes a restart.
+	StateTopicReplaced = State(core.TopicReplaced)
+	// StateAwaitingOwnCommit means that the gate's subscriber has yet to commit the offset that it starts from.
+	StateAwaitingOwnCommit = State(core.AwaitingOwnCommit)
 )
 
 // ordinary reports whether a healthy system passes through the state every day.

@@ -13,6 +13,8 @@ import (
 type Status struct {
 	Name string    `json:"name"`
 	Time time.Time `json:"time"`
+	// ClusterID is the Kafka cluster that the tracker reads, or empty if that gives no ID.
+	ClusterID string `json:"cluster_id"`
 	// Partitions has every partition of every covered topic, in order, whether
 	// or not this process consumes it. A topic with none known shows partition 0.
 	Partitions []PartitionStatus `json:"partitions"`
@@ -20,6 +22,18 @@ type Status struct {
 	Totals []Totals `json:"totals"`
 	// Groups has one element for each group that the gate depends on.
 	Groups []GroupTotals `json:"groups"`
+	// OwnHolds has the partitions that the gate holds for a reason of its own, and not for a dependency.
+	OwnHolds []OwnHold `json:"own_holds,omitempty"`
+}
+
+// OwnHold is a partition that a gate holds for a reason of its own.
+type OwnHold struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Held has the offset -1 if no message has arrived yet.
+	Held   HeldMessage `json:"held"`
+	State  State       `json:"state"`
+	Detail string      `json:"detail,omitempty"`
 }
 
 // PartitionStatus is how a gate stands on one partition.
@@ -40,6 +54,10 @@ type PartitionStatus struct {
 type HeldMessage struct {
 	Offset int64     `json:"offset"`
 	Since  time.Time `json:"since"`
+	// ConsumerGroup and Handler say who is waiting, where that is known. The gate's
+	// subscriber knows the first, and the middleware the second.
+	ConsumerGroup string `json:"consumer_group,omitempty"`
+	Handler       string `json:"handler,omitempty"`
 }
 
 // Totals counts what one dependency has done since its gate was made.
@@ -67,6 +85,8 @@ type GroupTotals struct {
 	Readings uint64 `json:"readings"`
 	// Errors counts the readings that failed, in whole or for a partition.
 	Errors uint64 `json:"errors"`
+	// Waived means that this gate has waived the group.
+	Waived bool `json:"waived"`
 }
 
 func newTotals() Totals {
@@ -104,7 +124,7 @@ func (w *Watch) Status() Status {
 				held[at] = slices.Clip(held[at]) // Gives each partition a key.
 			}
 			for _, e := range entries[topic] {
-				status.addTotals(e)
+				status.addTotals(e, w.waived)
 			}
 		}
 	})
@@ -120,12 +140,12 @@ func (w *Watch) Status() Status {
 	return status
 }
 
-func (s *Status) addTotals(e *entry) {
+func (s *Status) addTotals(e *entry, waived map[string]bool) {
 	totals := e.totals
 	totals.Dependency, totals.HoldBuckets = e.clone(), slices.Clone(totals.HoldBuckets)
 	s.Totals = append(s.Totals, totals)
 	for _, g := range e.route.Groups() {
-		if counts := (GroupTotals{g.Name, g.Readings, g.Errors}); !slices.Contains(s.Groups, counts) {
+		if counts := (GroupTotals{g.Name, g.Readings, g.Errors, waived[g.Name]}); !slices.Contains(s.Groups, counts) {
 			s.Groups = append(s.Groups, counts)
 		}
 	}
@@ -134,7 +154,7 @@ func (s *Status) addTotals(e *entry) {
 func partitionStatus(entries []*entry, p int32, holds []*hold, now time.Time) PartitionStatus {
 	status := PartitionStatus{Topic: entries[0].Topic, Partition: p, Watermark: core.None, Held: []HeldMessage{}}
 	for _, h := range holds {
-		status.Held = append(status.Held, HeldMessage{h.Offset, h.Since})
+		status.Held = append(status.Held, h.message())
 	}
 	enforced := false
 	for _, e := range entries {
@@ -159,7 +179,7 @@ func (e *entry) current(p int32, holds []*hold, now time.Time) Standing {
 		}
 		if v := e.route.Judge(q, now); v.State != core.Clear && !e.waived {
 			s := e.standing(v, p, now)
-			s.Holding, s.Held = true, HeldMessage{h.Offset, h.Since}
+			s.Holding, s.Held = true, h.message()
 			return s
 		}
 	}

@@ -24,6 +24,10 @@ const (
 	NotAuthorized   State = "not_authorized"
 	Unreachable     State = "unreachable"
 	Closed          State = "closed"
+
+	WrongCluster      State = "wrong_cluster"
+	TopicReplaced     State = "topic_replaced"
+	AwaitingOwnCommit State = "awaiting_own_commit"
 )
 
 // None stands for an offset that is absent or unknown.
