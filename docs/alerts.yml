@@ -18,7 +18,7 @@ groups:
       # These states will hold the next message, even if none is held now.
       - alert: HeadgateDependencyFault
         expr: |
-          headgate_partitions{state=~"beyond_end|deleted_unread|topic_missing|login_failed|not_authorized|unreachable|closed"} > 0
+          headgate_partitions{state=~"beyond_end|deleted_unread|topic_missing|login_failed|not_authorized|unreachable|wrong_cluster|closed"} > 0
             unless ignoring (group, stage_topic, state) headgate_dependency_waived == 1
         for: 2m
         labels:

@@ -27,19 +27,22 @@ const tenth = time.Second / 10
 
 // meanings has a line for each state. docs/runbook.md says more.
 var meanings = map[watermark.State]string{
-	watermark.StateAwaitingReading: "A reading is on its way.",
-	watermark.StateBehind:          "It has not committed this far yet.",
-	watermark.StateStalled:         "It has stopped committing here.",
-	watermark.StateRewound:         "Its commit fell, and is not back where it was.",
-	watermark.StateNeverCommitted:  "Kafka has no commit of it here: is the name right?",
-	watermark.StateBeyondEnd:       "Its commit lay beyond the partition's end, and is not believed.",
-	watermark.StateOpenTransaction: "It waits for a producer's transaction to end.",
-	watermark.StateDeletedUnread:   "Offsets were deleted before it had passed them.",
-	watermark.StateTopicMissing:    "The topic or partition doesn't exist.",
-	watermark.StateLoginFailed:     "The tracker can't log in to Kafka.",
-	watermark.StateNotAuthorized:   "The tracker lacks a right.",
-	watermark.StateUnreachable:     "Kafka gives no usable answer.",
-	watermark.StateClosed:          "The tracker is closed.",
+	watermark.StateAwaitingReading:   "A reading is on its way.",
+	watermark.StateBehind:            "It has not committed this far yet.",
+	watermark.StateStalled:           "It has stopped committing here.",
+	watermark.StateRewound:           "Its commit fell, and is not back where it was.",
+	watermark.StateNeverCommitted:    "Kafka has no commit of it here: is the name right?",
+	watermark.StateBeyondEnd:         "Its commit lay beyond the partition's end, and is not believed.",
+	watermark.StateOpenTransaction:   "It waits for a producer's transaction to end.",
+	watermark.StateDeletedUnread:     "Offsets were deleted before it had passed them.",
+	watermark.StateTopicMissing:      "The topic or partition doesn't exist.",
+	watermark.StateLoginFailed:       "The tracker can't log in to Kafka.",
+	watermark.StateNotAuthorized:     "The tracker lacks a right.",
+	watermark.StateUnreachable:       "Kafka gives no usable answer.",
+	watermark.StateClosed:            "The gate or its tracker is closed.",
+	watermark.StateWrongCluster:      "The brokers that answer are another cluster's.",
+	watermark.StateTopicReplaced:     "The message is from a topic that was since deleted and created again. Restart this service.",
+	watermark.StateAwaitingOwnCommit: "The subscriber has yet to commit the offset that it starts from.",
 }
 
 type page struct {

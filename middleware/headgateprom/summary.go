@@ -13,6 +13,7 @@ var states = []watermark.State{
 	watermark.StateRewound, watermark.StateNeverCommitted, watermark.StateBeyondEnd, watermark.StateOpenTransaction,
 	watermark.StateDeletedUnread, watermark.StateTopicMissing, watermark.StateLoginFailed,
 	watermark.StateNotAuthorized, watermark.StateUnreachable, watermark.StateClosed,
+	watermark.StateWrongCluster, watermark.StateTopicReplaced, watermark.StateAwaitingOwnCommit,
 }
 
 // summary is a gate's status with the partitions summed up. It is keyed by
