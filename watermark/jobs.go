@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/headgate/headgate/watermark/internal/cluster"
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
@@ -64,7 +63,13 @@ func (t *Tracker) read(group *core.Group) job {
 	return func(now time.Time) func() {
 		reading := group.Begin(now)
 		return func() {
-			t.client.Commits(t.ctx, group.Name, &reading)
+			partitions := map[string][]int32{}
+			for topic, offsets := range reading.Offsets {
+				for p := range offsets {
+					partitions[topic] = append(partitions[topic], int32(p))
+				}
+			}
+			reading.Offsets, reading.Coordinator, reading.Err = t.client.Commits(t.ctx, group.Name, partitions)
 			t.locked(func(now time.Time) { group.Finish(reading, now) })
 		}
 	}
@@ -102,13 +107,23 @@ func (t *Tracker) describe(topics []string, askedAt time.Time) map[string]core.T
 func (t *Tracker) audit(now time.Time) func() {
 	all := t.board.Audit.Begin(now)
 	return func() {
-		for leader, claims := range cluster.ByLeader(t.client, all, func(c core.Claim) core.Place { return c.Place }) {
+		partitions, byPlace := map[string][]int32{}, map[core.Place][]core.Claim{}
+		for _, claim := range all {
+			if byPlace[claim.Place] == nil {
+				partitions[claim.Topic] = append(partitions[claim.Topic], claim.Partition)
+			}
+			byPlace[claim.Place] = append(byPlace[claim.Place], claim)
+		}
+		for leader, share := range t.client.ByLeader(partitions) {
 			t.jobs.Go(func() {
-				places := make([]core.Place, len(claims))
-				for i, claim := range claims {
-					places[i] = claim.Place
+				var claims []core.Claim
+				ends := map[core.Place]core.Offset{}
+				for topic, offsets := range t.client.Ends(t.ctx, leader, share) {
+					for i, end := range offsets {
+						at := core.Place{Topic: topic, Partition: share[topic][i]}
+						claims, ends[at] = append(claims, byPlace[at]...), end
+					}
 				}
-				ends := t.client.Ends(t.ctx, leader, places)
 				t.locked(func(now time.Time) { t.board.Audit.Finish(claims, leader, ends, now) })
 			})
 		}

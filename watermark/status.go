@@ -109,7 +109,7 @@ func (t *Totals) held(d time.Duration) {
 
 // Status returns a snapshot. It asks Kafka nothing.
 func (w *Watch) Status() Status {
-	status := Status{Name: w.config.Name, Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
+	status := Status{Name: w.config.Name, ClusterID: w.tracker.ClusterID(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
 	var entries map[string][]*entry
 	held := map[core.Place][]*hold{}
 	w.tracker.locked(func(now time.Time) {

@@ -75,6 +75,9 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 	return t, nil
 }
 
+// ClusterID returns the ID of the Kafka cluster that the tracker reads, or "" if that gives none.
+func (t *Tracker) ClusterID() string { return t.client.ClusterID() }
+
 // Close stops the tracker without waiting for Kafka. From then on Wait fails, and
 // gates hold each message until its context ends, so close routers first.
 func (t *Tracker) Close() error {

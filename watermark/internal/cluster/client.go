@@ -27,6 +27,7 @@ type Client struct {
 	seeds []string
 
 	mu           sync.Mutex
+	clusterID    string
 	brokers      map[int32]string    // Those that the latest metadata lists.
 	listedAt     time.Time           // When that metadata was asked for.
 	witness      string              // The broker that gave it.
@@ -104,11 +105,21 @@ func (c *Client) Describe(ctx context.Context, topics []string) (infos map[strin
 	if slices.Contains(listed, witness) && !slices.Contains(slices.Collect(maps.Values(c.brokers)), witness) {
 		return nil, nil, fmt.Errorf("broker %s has left the cluster", witness)
 	}
+	if c.clusterID == "" && response.ClusterID != nil {
+		c.clusterID = *response.ClusterID
+	}
 	if askedAt.After(c.listedAt) {
 		c.listedAt, c.witness = askedAt, witness
 		gone = c.relist(response.Brokers)
 	}
 	return c.topics(response), gone, nil
+}
+
+// ClusterID returns the first cluster ID that a broker gave, or "" if none has.
+func (c *Client) ClusterID() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.clusterID
 }
 
 // Brokers returns how many brokers the latest metadata lists.

@@ -8,19 +8,21 @@ import (
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
-// Commits fills in a reading of a group's committed offsets.
-func (c *Client) Commits(ctx context.Context, group string, r *core.Reading) {
-	r.Coordinator, r.Err = c.coordinator(ctx, group)
-	if r.Err == nil {
-		r.Err = c.fetchOffsets(ctx, group, r)
+// Commits returns a group's committed offsets, and the broker that was asked, or -1.
+// offsets[topic][i] answers partitions[topic][i].
+func (c *Client) Commits(ctx context.Context, group string, partitions map[string][]int32) (offsets map[string][]core.Offset, coordinator int32, err error) {
+	coordinator, err = c.coordinator(ctx, group)
+	if err == nil {
+		offsets, err = c.fetchOffsets(ctx, coordinator, group, partitions)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r.Err == nil {
-		c.coordinators[group] = r.Coordinator
+	if err == nil {
+		c.coordinators[group] = coordinator
 	} else {
 		delete(c.coordinators, group)
 	}
+	return offsets, coordinator, err
 }
 
 func (c *Client) coordinator(ctx context.Context, group string) (int32, error) {
@@ -46,40 +48,36 @@ func (c *Client) coordinator(ctx context.Context, group string) (int32, error) {
 // fetchOffsets names every partition, since Kafka otherwise leaves out forbidden
 // topics in silence. It doesn't ask for stable offsets, so a commit in an open
 // transaction shows as the one before it.
-func (c *Client) fetchOffsets(ctx context.Context, group string, r *core.Reading) error {
-	addr, err := c.addr(r.Coordinator)
+func (c *Client) fetchOffsets(ctx context.Context, coordinator int32, group string, partitions map[string][]int32) (map[string][]core.Offset, error) {
+	addr, err := c.addr(coordinator)
 	if err != nil {
-		return err
-	}
-	partitions := map[string][]int32{}
-	for topic, offsets := range r.Offsets {
-		partitions[topic] = make([]int32, len(offsets))
-		for p := range offsets {
-			partitions[topic][p] = int32(p)
-		}
+		return nil, err
 	}
 	response, err := call(ctx, c.pool, addr, func(b *sarama.Broker) (*sarama.OffsetFetchResponse, error) {
 		return b.FetchOffset(sarama.NewOffsetFetchRequest(c.pool.config.Version, group, partitions))
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// Apache Kafka answers for an unknown group with no commits, but other brokers with this error.
 	unknown := response.GroupError() == sarama.ErrGroupIDNotFound
 	if err := refusal(response.GroupError(), "Describe", "group", group); err != nil && !unknown {
-		return err
+		return nil, err
 	}
-	for topic, offsets := range r.Offsets {
-		for p := range offsets {
-			switch block := response.GetBlock(topic, int32(p)); {
+	all := map[string][]core.Offset{}
+	for topic, asked := range partitions {
+		offsets := make([]core.Offset, len(asked))
+		for i, p := range asked {
+			switch block := response.GetBlock(topic, p); {
 			case unknown:
-				offsets[p].Offset = core.None
+				offsets[i].Offset = core.None
 			case block == nil:
-				offsets[p].Err = errLeftOut
+				offsets[i].Err = errLeftOut
 			default:
-				offsets[p] = core.Offset{Offset: block.Offset, Err: refusal(block.Err, "Describe", "topic", topic)}
+				offsets[i] = core.Offset{Offset: block.Offset, Err: refusal(block.Err, "Describe", "topic", topic)}
 			}
 		}
+		all[topic] = offsets
 	}
-	return nil
+	return all, nil
 }

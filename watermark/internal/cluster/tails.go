@@ -25,13 +25,15 @@ const (
 func (c *Client) Tails(ctx context.Context, topic string, probes []core.Probe) {
 	ctx, cancel := context.WithTimeout(ctx, c.pool.timeout)
 	defer cancel()
-	scans := make([]*scan, len(probes))
+	shares := map[int32][]*scan{}
 	for i := range probes {
 		probes[i].To = probes[i].From
-		scans[i] = &scan{Probe: &probes[i], next: probes[i].From, bytes: firstBytes}
+		for leader := range c.ByLeader(map[string][]int32{topic: {probes[i].Partition}}) {
+			shares[leader] = append(shares[leader], &scan{Probe: &probes[i], next: probes[i].From, bytes: firstBytes})
+		}
 	}
 	var leaders sync.WaitGroup
-	for leader, share := range ByLeader(c, scans, func(s *scan) core.Place { return core.Place{Topic: topic, Partition: s.Partition} }) {
+	for leader, share := range shares {
 		leaders.Go(func() {
 			// One fetch settles nearly all. Kafka promises a whole batch only
 			// to a request's first partition, so the rest go on one by one.
