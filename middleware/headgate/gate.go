@@ -92,7 +92,9 @@ func (c Config) Validate() error {
 // Gate holds messages until their dependencies have committed past them. It
 // needs no closing, and is safe for concurrent use.
 type Gate struct {
+	tracker  *watermark.Tracker
 	watch    *watermark.Watch
+	ownHolds ownHolds
 	groups   []string // Of every dependency and stage.
 	ungated  []string
 	position func(*message.Message) (watermark.Position, bool)
@@ -107,7 +109,7 @@ func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a gate: %w", err)
 	}
-	g := &Gate{watch: watch, groups: slices.Clone(config.Groups), ungated: slices.Clone(config.Ungated), position: config.Position}
+	g := &Gate{tracker: config.Tracker, watch: watch, groups: slices.Clone(config.Groups), ungated: slices.Clone(config.Ungated), position: config.Position}
 	for _, d := range config.Dependencies {
 		g.groups = append(g.groups, d.Groups()...)
 	}
@@ -118,7 +120,11 @@ func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 }
 
 // Status returns a snapshot of the gate. It asks Kafka nothing.
-func (g *Gate) Status() Status { return g.watch.Status() }
+func (g *Gate) Status() Status {
+	status := g.watch.Status()
+	status.OwnHolds = append(status.OwnHolds, g.ownHolds.snapshot()...)
+	return status
+}
 
 // Waive stops every dependency that has the group, in any stage, from holding
 // messages. It is still read and shown, and each message that passes it is marked
