@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
@@ -36,12 +37,12 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 			return h(msg)
 		}
 		if !ok {
-			return nil, errNoPosition(msg, position.Topic)
+			return nil, refuse(msg, errNoPosition(msg, position.Topic))
 		}
 
 		cursor, err := cursors.get(laneKey{message.HandlerNameFromCtx(ctx), position.Topic, position.Partition})
 		if err != nil {
-			return nil, err
+			return nil, refuse(msg, err)
 		}
 		delivery, passed := cursor.Arrive(position.Offset)
 		if passed {
@@ -58,13 +59,26 @@ func holdAndHandle(delivery *watermark.Delivery, msg *message.Message, h message
 	timestamp, _ := kafka.MessageTimestampFromCtx(ctx)
 	early, err := delivery.Wait(ctx, timestamp)
 	if err != nil {
-		return nil, err
+		return nil, refuse(msg, err)
 	}
 	if early != nil {
 		msg.SetContext(withEarly(ctx, *early))
 		defer msg.SetContext(ctx) // A Retry outside the gate has each attempt judged anew.
 	}
 	return h(msg)
+}
+
+// refusalPause paces the resends of a message that can never pass. Some
+// subscribers, gochannel among them, resend at once after a Nack.
+const refusalPause = 250 * time.Millisecond
+
+// refuse returns err after refusalPause, or as soon as the message's context ends.
+func refuse(msg *message.Message, err error) error {
+	select {
+	case <-time.After(refusalPause):
+	case <-msg.Context().Done():
+	}
+	return err
 }
 
 func errNoPosition(msg *message.Message, topic string) error {
