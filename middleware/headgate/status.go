@@ -10,7 +10,7 @@ import (
 
 // StatusHandler serves the gates' [Gate.Status] as JSON, in the form
 // {"gates":[...]}, and to a browser as a table that refreshes itself, with the
-// blocker first. It answers GET and HEAD on any path, and asks Kafka nothing.
+// worst trouble first. It answers GET and HEAD on any path, and asks Kafka nothing.
 //
 // It has no login of its own, and shows the names of topics and groups, and
 // broker addresses in errors. Serve it where you serve metrics.

@@ -39,7 +39,7 @@ func (s *pageStatus) text(t *testing.T, all bool) string {
 	return strings.Join(strings.Fields(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(body, "")), " ")
 }
 
-func TestPagePutsTheBlockerFirst(t *testing.T) {
+func TestPagePutsTheWorstFirst(t *testing.T) {
 	t.Parallel()
 	var first, second pageStatus
 	first.add("clear", watermark.StateClear, 0)
@@ -56,7 +56,7 @@ func TestPagePutsTheBlockerFirst(t *testing.T) {
 	for _, s := range newPage([]Status{first.Status, second.Status}, false).Sections {
 		order = append(order, s.Dependency)
 	}
-	assert.Equal(t, []string{"stalled", "misspelt", "far", "near", "brief", "idle fault", "waived", "empty partition", "clear"}, order)
+	assert.Equal(t, []string{"stalled", "misspelt", "idle fault", "far", "near", "waived", "brief", "empty partition", "clear"}, order)
 }
 
 func TestPageKeepsEveryBlockerInSightAmong500Partitions(t *testing.T) {
@@ -74,7 +74,7 @@ func TestPageKeepsEveryBlockerInSightAmong500Partitions(t *testing.T) {
 	}
 
 	text := s.text(t, false)
-	assert.Regexp(t, `^aggregates holds 499 partitions of payments at gate aml, the longest for 5m0s: stalled 1 more blocker below`, text)
+	assert.Regexp(t, `^aggregates holds 499 partitions of payments at gate aml, the longest for 5m0s: stalled 1 more to look at below`, text)
 	assert.Regexp(t, ` 250 23 5m0s .* 0 23 2m0s .* and 495 more: 3–249, 251–376, 378–499 graph beyond_end .* 377 23 1m0s .* ended at 5`, text)
 	assert.Equal(t, 3, strings.Count(text, " 23 2m0s"))
 	assert.Equal(t, 498, strings.Count(s.text(t, true), " 23 2m0s"))
@@ -98,18 +98,89 @@ func TestPageShowsThePartitionsThatLagMostInOrder(t *testing.T) {
 	assert.Contains(t, s.text(t, false), " 1 0 0 7 – 3 0 0 900 – 5 0 0 8 – 6 0 0 9 – and 3 more: 0, 2, 4 ")
 }
 
-func TestPageHeadlineWhenNothingIsHeld(t *testing.T) {
+// headline returns the words of the page's heading.
+func (s *pageStatus) headline(t *testing.T) string {
+	t.Helper()
+	return regexp.MustCompile(`^(.*?)( \d+ more to look at below.)? Headgate at`).FindStringSubmatch(s.text(t, false))[1]
+}
+
+// Each step adds something worse than all before it.
+func TestPageHeadlineIsTheWorstTrouble(t *testing.T) {
 	t.Parallel()
 	s := pageStatus{Status{Name: "aml"}}
-	assert.Regexp(t, `^Nothing is held Headgate .* No topic has reached this gate yet.gate aml`, s.text(t, false))
 	s.add("graph", watermark.StateNeverCommitted, 0)
-	assert.Regexp(t, `^Nothing is held Headgate `, s.text(t, false))
+	assert.Equal(t, "All is well", s.headline(t))
+	s.add("healthy", watermark.StateBehind, 200*time.Millisecond)
+	s.add("healthy", watermark.StateAwaitingReading, 200*time.Millisecond)
+	assert.Equal(t, "All is well", s.headline(t), "waiting for the next commit is no trouble")
+
 	s.add("scores", watermark.StateClear, 0).Waived = true
-	assert.Regexp(t, `^Nothing is held, but see scores on payments: clear, waived `, s.text(t, false))
+	assert.Equal(t, "scores is waived on payments at gate aml: clear", s.headline(t))
+	s.add("flink", watermark.StateBehind, 20*time.Second)
+	assert.Equal(t, "flink holds 1 partition of payments at gate aml, for 20.0s: behind", s.headline(t))
 	overtaken := s.add("slow", watermark.StateBehind, 0)
 	overtaken.Needed, overtaken.End = 590, 600
 	s.Totals = []watermark.Totals{{Dependency: overtaken.Dependency, EarlyStale: 590}}
-	assert.Regexp(t, `^Nothing is held, but see slow on payments: behind, and messages go early .* slow 590 early since`, s.text(t, false))
+	assert.Equal(t, "Messages of payments go early, ahead of slow, at gate aml: behind", s.headline(t))
+	assert.Contains(t, s.text(t, false), "slow 590 early since")
+	dead := s.add("pricing", watermark.StateStalled, 0)
+	dead.Waived, dead.Needed = true, 300
+	assert.Equal(t, "pricing is waived, and messages of payments go early, at gate aml: stalled", s.headline(t))
 	s.add("graph", watermark.StateTopicMissing, 0)
-	assert.Regexp(t, `^Nothing is held, but see graph on payments: topic_missing `, s.text(t, false))
+	assert.Equal(t, "graph would hold payments at gate aml: topic_missing", s.headline(t))
+	s.add("graph", watermark.StateRewound, time.Second)
+	assert.Equal(t, "graph holds 1 partition of payments at gate aml, for 1.0s: rewound", s.headline(t))
+	assert.Contains(t, s.text(t, false), " 5 more to look at below.")
+}
+
+func TestPageNamesWhoIsWaiting(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{Status{Name: "aml"}}
+	graph := s.add("graph", watermark.StateStalled, time.Minute)
+	graph.Held.ConsumerGroup = "detector"
+	s.Partitions[0].Held = []watermark.HeldMessage{graph.Held, {Offset: 23, Handler: "audit"}, {Offset: 5, ConsumerGroup: "held by another"}}
+	assert.Equal(t, "graph holds 1 partition of payments at gate aml, for 1m0s: stalled Waiting: consumer group detector, handler audit", s.headline(t))
+}
+
+func TestPageShowsTheGatesOwnHolds(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{Status{Name: "aml", Time: time.Now(), OwnHolds: []watermark.OwnHold{{
+		Topic: "payments", Partition: 7, State: watermark.StateAwaitingOwnCommit,
+		Held: watermark.HeldMessage{Offset: -1, Since: time.Now(), ConsumerGroup: "detector"},
+	}}}}
+	s.add("graph", watermark.StateClear, 0)
+	assert.Equal(t, "All is well", s.headline(t), "every new group begins so")
+
+	s.OwnHolds[0].Held.Since, s.OwnHolds[0].Detail = s.Time.Add(-3*time.Second), "not authorized to access group"
+	assert.Equal(t, "Gate aml itself holds 1 partition of payments, for 3.0s: awaiting_own_commit Waiting: consumer group detector", s.headline(t))
+	assert.Regexp(t, ` 7 – 3.0s .* not authorized to access group`, s.text(t, false))
+}
+
+func TestPageShowsGroupsBeforeTheirFirstTopic(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{Status{Name: "aml", Groups: []watermark.GroupTotals{{Group: "graph"}, {Group: "scores"}}}}
+	assert.Equal(t, "No topic is being gated", s.headline(t))
+	assert.Regexp(t, ` graph No topic .* gate aml scores No topic .* gate aml`, s.text(t, false))
+	s.Groups[1].Waived = true
+	assert.Equal(t, "scores is waived at gate aml", s.headline(t))
+}
+
+func TestPageNamesTheCluster(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{Status{Name: "aml", ClusterID: "MkU3OEVBNTcwNTJENDM2Qk"}}
+	assert.Contains(t, s.text(t, false), "Gate aml reads cluster MkU3OEVBNTcwNTJENDM2Qk.")
+}
+
+func TestPageHeadlineNamesTheStageAndKeepsNamesText(t *testing.T) {
+	t.Parallel()
+	const name, escaped = "</title><i>", "&lt;/title&gt;&lt;i&gt;"
+	s := pageStatus{Status{Name: name, ClusterID: name}}
+	stage := s.add(name, watermark.StateStalled, time.Minute)
+	stage.Stage.Topic, stage.Held.ConsumerGroup, stage.Detail = "edges", name, name
+	stage.Dependency.Then = []watermark.Stage{stage.Stage}
+	assert.Equal(t, strings.ReplaceAll("X, reading edges, holds 1 partition of payments at gate X, for 1m0s: stalled Waiting: consumer group X", "X", escaped), s.headline(t))
+
+	var html strings.Builder
+	require.NoError(t, pageTemplate.Execute(&html, newPage([]Status{s.Status}, false)))
+	assert.NotContains(t, html.String(), "<i>")
 }

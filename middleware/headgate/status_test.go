@@ -104,7 +104,7 @@ func TestStatusHandlerShowsABrowserTheStageAndKeepsNamesText(t *testing.T) {
 
 	assert.Equal(t, "text/html; charset=utf-8", response.Header().Get("Content-Type"))
 	assert.Contains(t, page, `http-equiv="refresh"`)
-	assert.Contains(t, page, fmt.Sprintf("<h1><b>%s</b>, reading %s, holds 1 partition of %s at gate", html.EscapeString(last.Group), last.Topic, chain.Topic))
+	assert.Contains(t, page, fmt.Sprintf("<b>%s</b> on %s <small>a stage of", html.EscapeString(last.Group), last.Topic))
 	assert.Regexp(t, `>1\n<td class="n">9\n<td class="n">4\n<td class="n">5\n`, page, "the stage's partition, needed, committed and lag")
 	assert.NotContains(t, page, "<i>")
 	assert.Contains(t, page, "</html>")

@@ -3,6 +3,7 @@ package headgateprom_test
 import (
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,12 +13,17 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// matches returns the submatches of each match in a file, of which there must be some.
+// matches returns the submatches of each match in the files that a glob names, of which there must be some.
 func matches(t *testing.T, path, pattern string) [][]string {
 	t.Helper()
-	text, err := os.ReadFile("../../" + path)
+	files, err := filepath.Glob("../../" + path)
 	require.NoError(t, err)
-	found := regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1)
+	var found [][]string
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		require.NoError(t, err)
+		found = append(found, regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1)...)
+	}
 	require.NotEmpty(t, found, "%s in %s", pattern, path)
 	return found
 }
@@ -60,7 +66,7 @@ func TestEveryStateHasASeriesAndASectionInTheRunbook(t *testing.T) {
 	t.Parallel()
 	s := newIdle(t, "aml", 1)
 	var states, sections []string
-	for _, constant := range matches(t, "watermark/internal/core/verdict.go", `State = "(\w+)"`) {
+	for _, constant := range matches(t, "watermark/internal/core/*.go", `State = "(\w+)"`) {
 		states = append(states, constant[1])
 		assert.Len(t, s.series("headgate_partitions", labels{"state": constant[1]}), 1, constant[1])
 	}
