@@ -1,6 +1,7 @@
 package headgateprom_test
 
 import (
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -169,4 +170,35 @@ func TestMistakesAreRefusedAtRegistration(t *testing.T) {
 	assert.Error(t, aml.registry.Register(headgateprom.NewCollector(twin.Gate)), "the same name in a second collector")
 	require.NoError(t, aml.registry.Register(headgateprom.NewCollector(fraud.Gate)))
 	assert.Len(t, aml.series("headgate_dependency_waived", nil), 2)
+}
+
+// Users' dashboards and alerts are written against these. Add to the list, and never change a line.
+func TestMetricsKeepTheirNamesTypesAndLabels(t *testing.T) {
+	t.Parallel()
+	s := newIdle(t, "aml", 1)
+	var got []string
+	for name, family := range s.families() {
+		got = append(got, fmt.Sprint(name, " ", family.GetType(), " ", s.labelNames(name)))
+	}
+	assert.ElementsMatch(t, []string{
+		"headgate_cluster_info GAUGE [cluster_id gate]",
+		"headgate_dependency_waived GAUGE [dependency gate topic]",
+		"headgate_distance_offsets GAUGE [dependency gate group stage_topic topic]",
+		"headgate_early_releases_total COUNTER [dependency gate reason topic]",
+		"headgate_held_partitions GAUGE [dependency gate group stage_topic topic]",
+		"headgate_hold_duration_seconds HISTOGRAM [dependency gate topic]",
+		"headgate_lag_offsets GAUGE [dependency gate group stage_topic topic]",
+		"headgate_longest_hold_seconds GAUGE [dependency gate group stage_topic state topic]",
+		"headgate_partitions GAUGE [dependency gate group stage_topic state topic]",
+		"headgate_reading_age_seconds GAUGE [dependency gate topic]",
+		"headgate_reading_errors_total COUNTER [gate group]",
+		"headgate_readings_total COUNTER [gate group]",
+	}, got)
+}
+
+func TestTheClusterIsNamed(t *testing.T) {
+	t.Parallel()
+	s := newIdle(t, "aml", 1)
+	require.NotEmpty(t, s.Status().ClusterID)
+	assert.Equal(t, 1.0, s.value("headgate_cluster_info", labels{"cluster_id": s.Status().ClusterID}))
 }

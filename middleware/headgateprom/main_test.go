@@ -30,6 +30,7 @@ type scraped struct {
 
 	t        *testing.T
 	registry *prometheus.Registry
+	handler  message.HandlerFunc
 }
 
 func newScraped(t *testing.T, cluster *headgatetest.Cluster, config headgate.Config) scraped {
@@ -41,6 +42,7 @@ func newScraped(t *testing.T, cluster *headgatetest.Cluster, config headgate.Con
 	s := scraped{t: t, registry: prometheus.NewPedanticRegistry()}
 	s.Gate, err = headgate.New(config, nil)
 	require.NoError(t, err)
+	s.handler = s.Middleware(message.PassthroughHandler)
 	require.NoError(t, s.registry.Register(headgateprom.NewCollector(s.Gate)))
 	return s
 }
@@ -50,7 +52,7 @@ func (s scraped) send(msg *message.Message) <-chan error {
 	ended := make(chan error, 1)
 	msg.SetContext(s.t.Context())
 	go func() {
-		_, err := s.Middleware(message.PassthroughHandler)(msg)
+		_, err := s.handler(msg)
 		ended <- err
 	}()
 	return ended

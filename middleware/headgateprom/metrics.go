@@ -1,6 +1,8 @@
 package headgateprom
 
 import (
+	"strings"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/headgate/headgate/watermark"
@@ -14,7 +16,7 @@ type metrics struct {
 	holdDuration, early, waived, readingAge *prometheus.Desc
 	heldPartitions, distance, lag           *prometheus.Desc
 	partitions, longestHold                 *prometheus.Desc
-	readings, readingErrors                 *prometheus.Desc
+	readings, readingErrors, cluster        *prometheus.Desc
 }
 
 func newMetrics(gate string) *metrics {
@@ -49,18 +51,30 @@ func newMetrics(gate string) *metrics {
 		"Readings of the group by the gate's tracker, failed ones included.", "group")
 	m.readingErrors = desc("headgate_reading_errors_total",
 		"Readings of the group that failed, in whole or for a partition.", "group")
+	m.cluster = desc("headgate_cluster_info",
+		"Always 1. The label is the ID of the Kafka cluster that the gate reads. Absent if that gives none.", "cluster_id")
 	return m
 }
 
 func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) {
-	// These can't panic: a gate refuses every name that isn't valid UTF-8.
+	// These can't panic: a gate refuses a dependency whose names aren't valid UTF-8, and the rest go through asLabel.
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	counter := func(desc *prometheus.Desc, value uint64, labels ...string) {
 		ch <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
 	}
+	holds := func(topic, dependency string, stage watermark.Stage, s *stageSummary) {
+		gauge(m.heldPartitions, float64(s.held), topic, dependency, stage.Group, stage.Topic)
+		for state, partitions := range s.partitions {
+			gauge(m.partitions, float64(partitions), topic, dependency, stage.Group, stage.Topic, string(state))
+			gauge(m.longestHold, s.longestHold[state].Seconds(), topic, dependency, stage.Group, stage.Topic, string(state))
+		}
+	}
 
+	for own, s := range summarizeOwnHolds(status) {
+		holds(own.Topic, "", own, s)
+	}
 	for key, d := range summarize(status) {
 		topic, name := key.topic, key.name
 		ch <- prometheus.MustNewConstHistogram(m.holdDuration, d.holds, d.heldFor.Seconds(), d.buckets, topic, name)
@@ -71,14 +85,10 @@ func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) 
 			gauge(m.readingAge, d.readingAge.Seconds(), topic, name)
 		}
 		for stage, s := range d.stages {
-			gauge(m.heldPartitions, float64(s.held), topic, name, stage.Group, stage.Topic)
+			holds(topic, name, stage, s)
 			gauge(m.distance, float64(s.distance), topic, name, stage.Group, stage.Topic)
 			if s.lag >= 0 {
 				gauge(m.lag, float64(s.lag), topic, name, stage.Group, stage.Topic)
-			}
-			for state, partitions := range s.partitions {
-				gauge(m.partitions, float64(partitions), topic, name, stage.Group, stage.Topic, string(state))
-				gauge(m.longestHold, s.longestHold[state].Seconds(), topic, name, stage.Group, stage.Topic, string(state))
 			}
 		}
 	}
@@ -86,4 +96,9 @@ func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) 
 		counter(m.readings, g.Readings, g.Group)
 		counter(m.readingErrors, g.Errors, g.Group)
 	}
+	if status.ClusterID != "" {
+		gauge(m.cluster, 1, asLabel(status.ClusterID))
+	}
 }
+
+func asLabel(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }

@@ -57,10 +57,23 @@ func summarize(status watermark.Status) summary {
 				stage.lag = max(stage.lag, s.End-s.Committed)
 			}
 			if s.Holding {
-				stage.held++
-				stage.longestHold[s.State] = max(stage.longestHold[s.State], status.Time.Sub(s.Held.Since))
+				stage.hold(s.State, status.Time.Sub(s.Held.Since))
 			}
 		}
+	}
+	return sum
+}
+
+// summarizeOwnHolds sums up the gate's own holds, as those of a stage whose group is the one that waits.
+func summarizeOwnHolds(status watermark.Status) map[watermark.Stage]*stageSummary {
+	sum := map[watermark.Stage]*stageSummary{}
+	for _, h := range status.OwnHolds {
+		own := watermark.Stage{Topic: h.Topic, Group: asLabel(h.Held.ConsumerGroup)}
+		if sum[own] == nil {
+			sum[own] = newStageSummary()
+		}
+		sum[own].partitions[h.State]++
+		sum[own].hold(h.State, status.Time.Sub(h.Held.Since))
 	}
 	return sum
 }
@@ -90,10 +103,19 @@ func (d *dependencySummary) addTotals(t watermark.Totals) {
 
 func (d *dependencySummary) stage(s watermark.Stage) *stageSummary {
 	if d.stages[s] == nil {
-		d.stages[s] = &stageSummary{lag: -1, partitions: map[watermark.State]int{}, longestHold: map[watermark.State]time.Duration{}}
+		d.stages[s] = newStageSummary()
 		for _, state := range states {
 			d.stages[s].partitions[state] = 0
 		}
 	}
 	return d.stages[s]
+}
+
+func newStageSummary() *stageSummary {
+	return &stageSummary{lag: -1, partitions: map[watermark.State]int{}, longestHold: map[watermark.State]time.Duration{}}
+}
+
+func (s *stageSummary) hold(state watermark.State, heldFor time.Duration) {
+	s.held++
+	s.longestHold[state] = max(s.longestHold[state], heldFor)
 }
