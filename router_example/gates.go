@@ -17,13 +17,16 @@ import (
 
 const fraudDeadline = 2 * time.Second
 
-type gates struct{ aml, fraud *headgate.Gate }
+type gates struct {
+	tracker    *watermark.Tracker
+	aml, fraud *headgate.Gate
+}
 
 // newGates says what each detector waits for. One tracker serves both gates.
-func newGates(c *cluster) (*watermark.Tracker, gates, error) {
+func newGates(c *cluster) (gates, error) {
 	tracker, err := watermark.NewTracker(watermark.Config{Brokers: c.brokers}, c.logger)
 	if err != nil {
-		return nil, gates{}, err
+		return gates{}, err
 	}
 
 	// payments → aggregates
@@ -50,14 +53,18 @@ func newGates(c *cluster) (*watermark.Tracker, gates, error) {
 	}, c.logger)
 
 	if err := errors.Join(amlErr, fraudErr); err != nil {
-		return nil, gates{}, errors.Join(err, tracker.Close())
+		return gates{}, errors.Join(err, tracker.Close())
 	}
-	return tracker, gates{aml: aml, fraud: fraud}, nil
+	return gates{tracker: tracker, aml: aml, fraud: fraud}, nil
 }
 
 // run consumes through the gates until ctx ends. It shows both forms; either is enough.
-func (g gates) run(ctx context.Context, c *cluster, aml, fraud message.NoPublishHandlerFunc) error {
+func (g gates) run(ctx context.Context, c *cluster, publisher message.Publisher, aml, fraud message.NoPublishHandlerFunc) error {
 	router, err := message.NewRouter(message.RouterConfig{}, c.logger)
+	if err != nil {
+		return err
+	}
+	onFailure, err := c.onFailure(publisher)
 	if err != nil {
 		return err
 	}
@@ -67,14 +74,16 @@ func (g gates) run(ctx context.Context, c *cluster, aml, fraud message.NoPublish
 	if err != nil {
 		return err
 	}
-	router.AddConsumerHandler("aml", c.payments, gated, aml)
+	router.AddConsumerHandler("aml", c.payments, gated, aml).AddMiddleware(onFailure...)
 
 	// As middleware, the first of its handler, in a group that starts at the oldest offset.
 	plain, err := kafka.NewSubscriber(c.subscriberConfig(c.fraudGated), c.logger)
 	if err != nil {
 		return err
 	}
-	router.AddConsumerHandler("fraud", c.payments, plain, fraud).AddMiddleware(g.fraud.Middleware)
+	handler := router.AddConsumerHandler("fraud", c.payments, plain, fraud)
+	handler.AddMiddleware(g.fraud.Middleware)
+	handler.AddMiddleware(onFailure...)
 
 	return errors.Join(router.Run(ctx), gated.Close(), plain.Close())
 }

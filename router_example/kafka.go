@@ -20,7 +20,7 @@ const partitions = 3
 // names are the topics and groups of one run.
 type names struct {
 	suffix                                         string
-	payments, edges                                string
+	payments, edges, deadLetters                   string
 	extractor, graph, aggregates                   string
 	amlGated, amlUngated, fraudGated, fraudUngated string
 }
@@ -28,7 +28,7 @@ type names struct {
 func newNames(suffix string) names {
 	return names{
 		suffix:   suffix,
-		payments: "payments" + suffix, edges: "edges" + suffix,
+		payments: "payments" + suffix, edges: "edges" + suffix, deadLetters: "dead-letters" + suffix,
 		extractor: "extractor" + suffix, graph: "graph" + suffix, aggregates: "aggregates" + suffix,
 		amlGated: "aml-gated" + suffix, amlUngated: "aml-ungated" + suffix,
 		fraudGated: "fraud-gated" + suffix, fraudUngated: "fraud-ungated" + suffix,
@@ -38,7 +38,7 @@ func newNames(suffix string) names {
 // uniqueSuffix keeps a run on a real cluster apart from everything else there.
 func uniqueSuffix() string { return "-example-" + strings.ToLower(rand.Text()[:6]) }
 
-func (n names) topics() []string { return []string{n.payments, n.edges} }
+func (n names) topics() []string { return []string{n.payments, n.edges, n.deadLetters} }
 
 func (n names) groups() []string {
 	return []string{n.extractor, n.graph, n.aggregates, n.amlGated, n.amlUngated, n.fraudGated, n.fraudUngated}
@@ -157,7 +157,7 @@ func decoding[Event payment | edge](handle func(*message.Message, Event) error) 
 	return func(msg *message.Message) error {
 		var event Event
 		if err := json.Unmarshal(msg.Payload, &event); err != nil {
-			return err
+			return fmt.Errorf("%w: %w", errMalformed, err)
 		}
 		return handle(msg, event)
 	}

@@ -102,11 +102,11 @@ func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdap
 		return nil, err
 	}
 	defer closing(publisher.Close)
-	tracker, gates, err := newGates(c)
+	gates, err := newGates(c)
 	if err != nil {
 		return nil, err
 	}
-	defer closing(tracker.Close)
+	defer closing(gates.tracker.Close)
 
 	s := newStory(o, c, gates, publisher)
 	printf(d.out, "%d payments with %d planted crimes, on %s\n", len(s.stream.payments), len(s.stream.cases), where)

@@ -95,7 +95,9 @@ func (s *story) play(ctx context.Context) error {
 	all.Go(func() error { return c.consume(ctx, c.aggregates, c.payments, decoding(s.aggregates.handle)) })
 	all.Go(func() error { return c.consume(ctx, c.amlUngated, c.payments, s.amlUngated.watch(d.aml)) })
 	all.Go(func() error { return c.consume(ctx, c.fraudUngated, c.payments, s.fraudUngated.watch(d.fraud)) })
-	all.Go(func() error { return s.gates.run(ctx, c, s.amlGated.watch(d.aml), s.fraudGated.watch(d.fraud)) })
+	all.Go(func() error {
+		return s.gates.run(ctx, c, s.publisher, s.amlGated.watch(d.aml), s.fraudGated.watch(d.fraud))
+	})
 	all.Go(func() error {
 		defer stop()
 		return s.direct(ctx, all)
