@@ -2,7 +2,6 @@ package apache
 
 import (
 	"context"
-	"errors"
 	"syscall"
 )
 
@@ -53,7 +52,7 @@ func (b *Broker) Heal() error { return b.setCut(false) }
 
 func (b *Broker) setCut(cut bool) error {
 	if b.link == nil {
-		return errors.New("a single broker is its own controller: start three to cut one off")
+		return errOwnController
 	}
 	b.link.setCut(cut)
 	return nil

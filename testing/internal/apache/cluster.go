@@ -23,6 +23,8 @@ import (
 //go:embed pom.xml
 var pom []byte
 
+var errOwnController = errors.New("a single broker is its own controller: start three to part them")
+
 // Config describes a cluster. The zero value is one broker on a free port.
 type Config struct {
 	// Brokers is 1 or 3. With 3, topics default to three replicas, of which
@@ -115,6 +117,25 @@ func (c *Cluster) Restart(ctx context.Context) error {
 		return err
 	}
 	return c.start(ctx)
+}
+
+// KillController ends the controller with SIGKILL. The brokers go on serving what
+// they lead, but none is fenced and no leader is elected until StartController.
+func (c *Cluster) KillController() error {
+	if c.controller == nil {
+		return errOwnController
+	}
+	c.controller.kill()
+	return nil
+}
+
+// StartController starts a killed controller again, with the same data and
+// addresses. It doesn't wait for it to serve.
+func (c *Cluster) StartController() error {
+	if c.controller == nil {
+		return errOwnController
+	}
+	return c.controller.start()
 }
 
 // Close kills whatever still runs and removes the data.

@@ -48,7 +48,10 @@ func TestFaultsTakeEffect(t *testing.T) {
 		require.NoError(t, cluster.Ready(ctx))
 	})
 
-	t.Run("a killed broker starts again", func(t *testing.T) {
+	t.Run("a killed broker and controller start again", func(t *testing.T) {
+		require.NoError(t, cluster.KillController())
+		require.ErrorContains(t, cluster.Ready(ctx), "controller is not running")
+		require.NoError(t, cluster.StartController())
 		victim.Kill()
 		require.ErrorContains(t, cluster.Ready(ctx), "broker-0 is not running")
 		require.NoError(t, victim.Start(ctx))

@@ -45,11 +45,25 @@ func (s *server) format(ctx context.Context) error {
 	if err := os.WriteFile(s.propertiesPath(), []byte(file.String()), 0o600); err != nil {
 		return err
 	}
+	if s.properties["process.roles"] == "broker" {
+		return s.writeIdentity()
+	}
 	tool := s.java("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", s.propertiesPath())
 	if out, err := tool.CombinedOutput(); err != nil {
 		return fmt.Errorf("formatting the storage of %s: %w\n%s", s.name, err, out)
 	}
 	return ctx.Err()
+}
+
+// writeIdentity writes all the storage that a broker needs if it is no controller.
+// That saves a JVM for Kafka's storage tool.
+func (s *server) writeIdentity() error {
+	data := s.properties["log.dirs"]
+	if err := os.MkdirAll(data, 0o700); err != nil {
+		return err
+	}
+	identity := fmt.Sprintf("version=1\ncluster.id=%s\nnode.id=%s\n", clusterID, s.properties["node.id"])
+	return os.WriteFile(filepath.Join(data, "meta.properties"), []byte(identity), 0o600)
 }
 
 func (s *server) start() (err error) {
