@@ -7,12 +7,13 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-type earlyKey struct{}
+// earlyKey is the nil *Early, a key that headgatetest.EarlyContext can make too.
+var earlyKey *Early
 
 // EarlyFromCtx reports whether the message with this context went early, by a
 // waiver or by ReleaseStaleAfter, and which dependencies were behind it.
 func EarlyFromCtx(ctx context.Context) (Early, bool) {
-	early, ok := ctx.Value(earlyKey{}).(Early)
+	early, ok := ctx.Value(earlyKey).(Early)
 	return early, ok
 }
 
@@ -24,5 +25,5 @@ func withEarly(ctx context.Context, early Early) context.Context {
 			early.Reason = before.Reason
 		}
 	}
-	return context.WithValue(ctx, earlyKey{}, early)
+	return context.WithValue(ctx, earlyKey, early)
 }

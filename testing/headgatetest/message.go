@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/watermark"
 )
@@ -21,8 +23,26 @@ const (
 // whose gate has [Position] as its Config.Position.
 func (c *Cluster) Message(t testing.TB, topic string, partition int32, payload []byte) *message.Message {
 	t.Helper()
-	msg := message.NewMessage(watermill.NewUUID(), payload)
-	record := newRecord(topic, partition, msg.UUID, payload)
+	return c.Publish(t, topic, partition, "", message.NewMessage(watermill.NewUUID(), payload))
+}
+
+// Publish writes msg as [kafka.DefaultMarshaler] would, with its UUID and
+// metadata, and with the key unless that is empty. It returns a copy of msg that
+// carries the record's position, as [Cluster.Message] does.
+func (c *Cluster) Publish(t testing.TB, topic string, partition int32, key string, msg *message.Message) *message.Message {
+	t.Helper()
+	if msg.Metadata.Get(kafka.UUIDHeaderKey) != "" {
+		t.Fatalf("headgatetest: metadata %s is reserved for the message's UUID", kafka.UUIDHeaderKey)
+	}
+	msg = msg.Copy()
+	delete(msg.Metadata, positionKey) // That of an earlier record.
+	record := newRecord(topic, partition, msg.UUID, msg.Payload)
+	if key != "" {
+		record.Key = []byte(key)
+	}
+	for name, value := range msg.Metadata {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
+	}
 	if err := c.write(record); err != nil {
 		t.Fatalf("headgatetest: produce to %s/%d: %v", topic, partition, err)
 	}
@@ -30,8 +50,8 @@ func (c *Cluster) Message(t testing.TB, topic string, partition int32, payload [
 	return msg
 }
 
-// Position returns the position of a message made by [Cluster.Message], or of
-// a copy of one. It reports false for any other message.
+// Position returns the position of a message from [Cluster.Publish] or
+// [Cluster.Message], or of a copy of one. It reports false for any other message.
 func Position(msg *message.Message) (watermark.Position, bool) {
 	var p watermark.Position
 	if _, err := fmt.Sscanf(msg.Metadata.Get(positionKey), positionFormat, &p.Topic, &p.Partition, &p.Offset); err != nil {
@@ -41,13 +61,19 @@ func Position(msg *message.Message) (watermark.Position, bool) {
 }
 
 // CommitPast commits for a group as if it had just handled msg, which must
-// come from [Cluster.Message]. That covers the earlier messages of its
-// partition too, and none of the later ones.
+// come from [Cluster.Publish] or [Cluster.Message]. That covers the earlier
+// messages of its partition too, and none of the later ones.
 func (c *Cluster) CommitPast(t testing.TB, group string, msg *message.Message) {
+	t.Helper()
+	p := mustPosition(t, msg)
+	c.Commit(t, group, p.Topic, p.Partition, p.Offset+1)
+}
+
+func mustPosition(t testing.TB, msg *message.Message) watermark.Position {
 	t.Helper()
 	p, ok := Position(msg)
 	if !ok {
-		t.Fatalf("headgatetest: message %s has no position; make it with Cluster.Message", msg.UUID)
+		t.Fatalf("headgatetest: message %s has no position; use the one that Cluster.Publish or Cluster.Message returns", msg.UUID)
 	}
-	c.Commit(t, group, p.Topic, p.Partition, p.Offset+1)
+	return p
 }

@@ -18,18 +18,19 @@ import (
 func TestHeldOnGoChannelUntilTheDependencyCommits(t *testing.T) {
 	cluster := headgatetest.New(t)
 	topic, graph := cluster.Topic(t, 1), cluster.Group(t, "graph")
-	pubSub, handled := runService(t, cluster, topic, graph)
+	gate, pubSub, handled := runService(t, cluster, topic, graph)
 
 	msg := cluster.Message(t, topic, 0, []byte("payment"))
 	require.NoError(t, pubSub.Publish(topic, msg))
-	require.Never(t, func() bool { return len(handled) > 0 }, time.Second, 10*time.Millisecond)
+	headgatetest.AwaitHeld(t, gate, graph, msg)
+	require.Empty(t, handled)
 
 	cluster.CommitPast(t, graph, msg)
 	require.Eventually(t, func() bool { return len(handled) == 1 }, time.Minute, 10*time.Millisecond)
 }
 
 // runService stands for the service under test: a gated router, here on gochannel.
-func runService(t *testing.T, cluster *headgatetest.Cluster, topic, dependency string) (message.Publisher, <-chan *message.Message) {
+func runService(t *testing.T, cluster *headgatetest.Cluster, topic, dependency string) (*headgate.Gate, message.Publisher, <-chan *message.Message) {
 	tracker, err := watermark.NewTracker(watermark.Config{Brokers: cluster.Brokers()}, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
@@ -51,7 +52,7 @@ func runService(t *testing.T, cluster *headgatetest.Cluster, topic, dependency s
 	running.Go(func() { assert.NoError(t, router.Run(t.Context())) })
 	t.Cleanup(running.Wait)
 	<-router.Running()
-	return pubSub, handled
+	return gate, pubSub, handled
 }
 
 func TestAMessageStandsForARealRecord(t *testing.T) {

@@ -3,6 +3,7 @@ package headgatetest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -16,17 +17,27 @@ import (
 // broker knows the topic. On a real cluster it is deleted when the test ends.
 func (c *Cluster) Topic(t testing.TB, partitions int) string {
 	t.Helper()
+	return c.NamedTopic(t, unique("topic"), partitions)
+}
+
+// NamedTopic is [Cluster.Topic] for a service whose topic has a fixed name. It
+// fails the test if the topic exists, so on a real cluster only one test at a
+// time can use a name.
+func (c *Cluster) NamedTopic(t testing.TB, topic string, partitions int) string {
+	t.Helper()
 	if partitions < 1 || partitions > math.MaxInt32 {
 		t.Fatalf("headgatetest: a topic can't have %d partitions", partitions)
 	}
-	topic := unique("topic")
 	err := retry(func(ctx context.Context) error {
 		const brokersDefault = -1
 		_, err := c.admin.CreateTopic(ctx, int32(partitions), brokersDefault, nil, topic)
 		return err
 	})
+	if errors.Is(err, kerr.TopicAlreadyExists) {
+		t.Fatalf("headgatetest: topic %q exists: create it before the service starts, and in one test at a time", topic)
+	}
 	if err != nil {
-		t.Fatalf("headgatetest: create topic %s: %v", topic, err)
+		t.Fatalf("headgatetest: create topic %q: %v", topic, err)
 	}
 	if c.embedded == nil {
 		t.Cleanup(func() {
