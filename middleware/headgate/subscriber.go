@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/watermark"
 )
 
 // Subscriber is a kafka.Subscriber that holds messages before it hands them over.
@@ -18,6 +21,7 @@ type Subscriber struct {
 	config kafka.SubscriberConfig
 	logger watermill.LoggerAdapter
 	plain  *kafka.Subscriber // For ungated topics, and all that isn't a subscription.
+	made   []io.Closer       // What NewSubscriber made for it, in the order of closing.
 
 	mu            sync.Mutex // Orders Subscribe and Close.
 	closing       context.Context
@@ -32,6 +36,51 @@ var (
 
 // admittedKey is in the context of every message from a gate's subscriber. Its value is the topic.
 type admittedKey struct{ gate *Gate }
+
+// NewSubscriber takes the place of kafka.NewSubscriber, with a gate of its own.
+// It is [New] and [Gate.NewSubscriber] in one call. The logger may be nil.
+//
+// If the config has no Tracker, it makes one from the subscriber's brokers and
+// sarama settings, and so fails if no broker answers. Close closes what it made.
+func NewSubscriber(subscriber kafka.SubscriberConfig, config Config, logger watermill.LoggerAdapter) (_ *Subscriber, err error) {
+	// Mistakes are reported before Kafka is asked anything.
+	if err := subscriber.Validate(); err != nil {
+		return nil, fmt.Errorf("invalid subscriber config: %w", err)
+	}
+	if err := config.watchConfig().Validate(); err != nil {
+		return nil, fmt.Errorf("invalid gate config: %w", err)
+	}
+	var made []io.Closer
+	defer func() {
+		if err != nil {
+			_ = closeAll(made)
+		}
+	}()
+	if config.Tracker == nil {
+		config.Tracker, err = watermark.NewTracker(watermark.Config{Brokers: subscriber.Brokers, OverwriteSaramaConfig: subscriber.OverwriteSaramaConfig}, logger)
+		if err != nil {
+			return nil, err
+		}
+		made = append(made, config.Tracker)
+	}
+	gate, err := New(config, logger)
+	if err != nil {
+		return nil, err
+	}
+	s, err := gate.NewSubscriber(subscriber, logger)
+	if err != nil {
+		return nil, err
+	}
+	s.made = made
+	return s, nil
+}
+
+func closeAll(closers []io.Closer) (err error) {
+	for _, c := range closers {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
 
 // NewSubscriber takes the place of kafka.NewSubscriber. A held message is given
 // up at a rebalance, and goes to the partition's next owner. A group with no
@@ -55,6 +104,9 @@ func (g *Gate) NewSubscriber(config kafka.SubscriberConfig, logger watermill.Log
 	s.closing, s.close = context.WithCancel(context.Background())
 	return s, nil
 }
+
+// Gate returns the subscriber's gate, for its status, metrics and waivers.
+func (s *Subscriber) Gate() *Gate { return s.gate }
 
 // Subscribe fails if the topic is neither covered by a dependency nor ungated.
 func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
@@ -109,7 +161,7 @@ func (s *Subscriber) Close() error {
 	s.mu.Unlock()
 	err := s.plain.Close()
 	s.subscriptions.Wait()
-	return err
+	return errors.Join(err, closeAll(s.made))
 }
 
 // String keeps subscriber_name in Watermill's metrics what it is with no gate.
