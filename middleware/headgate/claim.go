@@ -4,57 +4,8 @@ import (
 	"context"
 
 	"github.com/IBM/sarama"
-	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 )
-
-// tracer is the one hook that watermill-kafka has into a group's claims. It goes around the user's own.
-type tracer struct {
-	kafka.SaramaTracer
-
-	subscription *subscription
-}
-
-func (t tracer) WrapConsumerGroupHandler(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
-	return claimHandler{t.SaramaTracer.WrapConsumerGroupHandler(drainingHandler{h}), t.subscription}
-}
-
-func usersTracer(config kafka.SubscriberConfig) kafka.SaramaTracer {
-	switch {
-	case config.Tracer != nil:
-		return config.Tracer
-	case config.OTELEnabled: //nolint:staticcheck // Deprecated, but it still works with no gate.
-		return kafka.NewOTELSaramaTracer()
-	}
-	return noTracer{}
-}
-
-type noTracer struct{}
-
-func (noTracer) WrapConsumer(c sarama.Consumer) sarama.Consumer { return c }
-func (noTracer) WrapPartitionConsumer(c sarama.PartitionConsumer) sarama.PartitionConsumer {
-	return c
-}
-func (noTracer) WrapConsumerGroupHandler(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
-	return h
-}
-func (noTracer) WrapSyncProducer(_ *sarama.Config, p sarama.SyncProducer) sarama.SyncProducer {
-	return p
-}
-
-// drainingHandler takes what Watermill leaves in a claim, or a tracer that
-// forwards messages, as otelsarama does, would leak a goroutine at each rebalance.
-type drainingHandler struct{ sarama.ConsumerGroupHandler }
-
-func (h drainingHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
-	defer func() {
-		go func(left <-chan *sarama.ConsumerMessage) {
-			for range left {
-			}
-		}(c.Messages())
-	}()
-	return h.ConsumerGroupHandler.ConsumeClaim(sess, c)
-}
 
 type claimHandler struct {
 	sarama.ConsumerGroupHandler

@@ -5,10 +5,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/internal/commit"
+	"github.com/headgate/headgate/middleware/internal/hook"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -51,7 +54,9 @@ func newSubscription(ctx context.Context, s *Subscriber, topic string) *subscrip
 // knows whose claims it sees. Ending the context is all that it takes to close it.
 func (s *subscription) open() (<-chan *message.Message, error) {
 	config := s.config
-	config.Tracer = tracer{SaramaTracer: usersTracer(config), subscription: s}
+	config.Tracer = hook.Around(config, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
+		return commit.Handler(claimHandler{h, s}, commit.Config{Subscriber: s.config, Logger: s.logger})
+	})
 	inner, err := kafka.NewSubscriber(config, s.logger)
 	if err != nil {
 		return nil, err

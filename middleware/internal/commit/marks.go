@@ -1,0 +1,123 @@
+package commit
+
+import (
+	"sync"
+
+	"github.com/IBM/sarama"
+
+	"github.com/headgate/headgate/middleware/internal/owngroup"
+)
+
+// marks has the offset to commit for each partition that is claimed now.
+type marks struct {
+	mu      sync.Mutex
+	claimed map[owngroup.Partition]*mark
+	changed chan struct{} // Closed and replaced when a mark is committed or released.
+}
+
+// mark is one claim's offset. It needs a commit while committed is below version.
+type mark struct {
+	offset             owngroup.Offset
+	version, committed uint64
+}
+
+// versions names what each of some marks said at one time.
+type versions map[owngroup.Partition]version
+
+type version struct {
+	mark   *mark // A partition that is claimed again has another.
+	number uint64
+}
+
+func newMarks() *marks {
+	return &marks{claimed: map[owngroup.Partition]*mark{}, changed: make(chan struct{})}
+}
+
+func (m *marks) claim(p owngroup.Partition, from int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.claimed[p] = &mark{offset: owngroup.Offset{Next: max(from, owngroup.NoCommit)}}
+}
+
+// release forgets a claim, and reports whether its last mark was committed.
+func (m *marks) release(p owngroup.Partition) (committed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	last := m.claimed[p]
+	delete(m.claimed, p)
+	m.announce()
+	return last.committed == last.version
+}
+
+// move follows sarama: MarkOffset only raises an offset, and ResetOffset never does.
+func (m *marks) move(p owngroup.Partition, to owngroup.Offset, raise bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if mark := m.claimed[p]; mark != nil && (to.Next > mark.offset.Next) == raise {
+		mark.offset = to
+		mark.version++
+	}
+}
+
+// repeat makes a partition's mark, if it has one, need a commit again.
+func (m *marks) repeat(p owngroup.Partition) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if mark := m.claimed[p]; mark != nil && mark.version > 0 {
+		mark.version++
+	}
+}
+
+// pending returns the commit that is needed now. The member is read under the lock:
+// a generation in which a partition is another's begins only after its release.
+func (m *marks) pending(member sarama.ConsumerGroupSession) (owngroup.Commit, versions) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	commit := owngroup.Commit{MemberID: member.MemberID(), Generation: member.GenerationID(), Offsets: map[owngroup.Partition]owngroup.Offset{}}
+	pending := versions{}
+	for p, mark := range m.claimed {
+		if mark.committed < mark.version {
+			commit.Offsets[p], pending[p] = mark.offset, version{mark, mark.version}
+		}
+	}
+	return commit, pending
+}
+
+// settled returns the offsets that were marked and are believed committed.
+func (m *marks) settled() map[owngroup.Partition]int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	settled := map[owngroup.Partition]int64{}
+	for p, mark := range m.claimed {
+		if mark.version > 0 && mark.committed == mark.version {
+			settled[p] = mark.offset.Next
+		}
+	}
+	return settled
+}
+
+func (m *marks) confirm(sent versions, committed []owngroup.Partition) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range committed {
+		sent[p].mark.committed = sent[p].number
+	}
+	m.announce()
+}
+
+// awaiting returns nil once each of these is committed or released, and until then a channel to wait on.
+func (m *marks) awaiting(wanted versions) <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for p, v := range wanted {
+		if m.claimed[p] == v.mark && v.mark.committed < v.number {
+			return m.changed
+		}
+	}
+	return nil
+}
+
+func (m *marks) announce() {
+	close(m.changed)
+	m.changed = make(chan struct{})
+}

@@ -1,0 +1,73 @@
+// Package promptcommit makes a Watermill Kafka subscriber commit within milliseconds
+// of each ack, in the background, where by default it commits once a second.
+//
+// It is for a service that gates wait on, whose delay is mostly the wait for its
+// commits. With no gate it is useful too: a crash repeats milliseconds of work.
+package promptcommit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+
+	"github.com/headgate/headgate/middleware/internal/commit"
+	"github.com/headgate/headgate/middleware/internal/hook"
+)
+
+// Config configures [Wrap].
+type Config struct {
+	// MaxCommitsPerSecond caps the commit requests of each subscription. One request
+	// covers all of its partitions. The default is 200.
+	MaxCommitsPerSecond int
+}
+
+func (c *Config) setDefaults() {
+	c.MaxCommitsPerSecond = cmp.Or(c.MaxCommitsPerSecond, 200)
+}
+
+// Validate reports the first mistake in the config. Zero values stand for their defaults.
+func (c Config) Validate() error {
+	if c.MaxCommitsPerSecond < 0 {
+		return fmt.Errorf("MaxCommitsPerSecond is negative (%d): leave it zero for the default", c.MaxCommitsPerSecond)
+	}
+	return nil
+}
+
+// Wrap returns a copy of a subscriber's config with prompt commits, for
+// kafka.NewSubscriber or a gate's subscriber. The logger may be nil.
+//
+// An ack starts a commit at once, unless one is in flight or the limit is reached.
+// Acks that come meanwhile go into the next. No handler waits for a commit, and an
+// idle subscriber sends none. A rebalance or a close commits what was acked first.
+//
+// Call it last: the copy is for these Brokers and this ConsumerGroup, and its
+// Tracer does the work, around the one given. Wrapping again only changes the limit.
+func Wrap(subscriber kafka.SubscriberConfig, config Config, logger watermill.LoggerAdapter) (kafka.SubscriberConfig, error) {
+	if err := config.Validate(); err != nil {
+		return kafka.SubscriberConfig{}, fmt.Errorf("invalid prompt commit config: %w", err)
+	}
+	if subscriber.ConsumerGroup == "" {
+		return kafka.SubscriberConfig{}, errors.New("no consumer group to commit for: set ConsumerGroup before promptcommit.Wrap")
+	}
+	if len(subscriber.Brokers) == 0 {
+		return kafka.SubscriberConfig{}, errors.New("no brokers to commit to: set Brokers before promptcommit.Wrap")
+	}
+	config.setDefaults()
+	if logger == nil {
+		logger = watermill.NopLogger{}
+	}
+
+	subscriber.OverwriteSaramaConfig = hook.OwnSaramaConfig(subscriber)
+	// With AutoCommit off, Watermill would wait for a commit after each ack. With it on, sarama has nothing to commit.
+	subscriber.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable = true
+
+	commits := commit.Config{Subscriber: subscriber, MaxPerSecond: config.MaxCommitsPerSecond, Logger: logger}
+	subscriber.Tracer = hook.Around(subscriber, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
+		return commit.Handler(h, commits)
+	})
+	return subscriber, nil
+}
