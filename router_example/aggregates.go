@@ -8,7 +8,7 @@ import (
 )
 
 // aggregates is the service that sums up each payer's activity. It consumes
-// payments, and knows nothing of Headgate.
+// payments, and knows nothing of the gates.
 type aggregates struct {
 	mu         sync.Mutex
 	included   set[int]            // payment IDs

@@ -1,7 +1,7 @@
 package main
 
-// These are the lines to copy. The services that the detectors depend on have
-// no Headgate code at all.
+// These are the lines to copy. A service that the detectors depend on has
+// one line of Headgate, and would work without it.
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/middleware/promptcommit"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -20,6 +21,24 @@ const fraudDeadline = 2 * time.Second
 type gates struct {
 	tracker    *watermark.Tracker
 	aml, fraud *headgate.Gate
+}
+
+// runDependency runs a service until ctx ends. A gate sees its work when it commits.
+// With Wrap that is just after each ack, and without it once a second.
+func (c *cluster) runDependency(ctx context.Context, config kafka.SubscriberConfig, topic string, handler message.NoPublishHandlerFunc) error {
+	config, err := promptcommit.Wrap(config, promptcommit.Config{}, c.logger)
+	if err != nil {
+		return err
+	}
+	return c.consume(ctx, config, topic, handler)
+}
+
+// graphDependency is payments → extractor → edges → graph.
+func (n names) graphDependency() watermark.Dependency {
+	return watermark.Dependency{
+		Topic: n.payments, Group: n.extractor,
+		Then: []watermark.Stage{{Topic: n.edges, Group: n.graph}},
+	}
 }
 
 // newGates says what each detector waits for. One tracker serves both gates.
@@ -31,11 +50,7 @@ func newGates(c *cluster) (gates, error) {
 
 	// payments → aggregates
 	aggregates := watermark.Dependency{Topic: c.payments, Group: c.aggregates}
-	// payments → extractor → edges → graph
-	graph := watermark.Dependency{
-		Topic: c.payments, Group: c.extractor,
-		Then: []watermark.Stage{{Topic: c.edges, Group: c.graph}},
-	}
+	graph := c.graphDependency()
 
 	// A stale answer is a missed crime, so the AML detector waits as long as it takes.
 	aml, amlErr := headgate.New(headgate.Config{

@@ -10,7 +10,7 @@ import (
 )
 
 // graph is the service that knows who has paid whom. It consumes edges, and
-// knows nothing of Headgate.
+// knows nothing of the gates.
 type graph struct {
 	// cost is the time that each edge takes, one edge at a time. The story raises it.
 	cost   atomic.Int64

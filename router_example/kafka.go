@@ -23,6 +23,8 @@ type names struct {
 	payments, edges, deadLetters                   string
 	extractor, graph, aggregates                   string
 	amlGated, amlUngated, fraudGated, fraudUngated string
+	// A twin of aggregates with Watermill's own commits, and a probe behind each of the two.
+	timerAggregates, promptProbe, timerProbe string
 }
 
 func newNames(suffix string) names {
@@ -32,6 +34,7 @@ func newNames(suffix string) names {
 		extractor: "extractor" + suffix, graph: "graph" + suffix, aggregates: "aggregates" + suffix,
 		amlGated: "aml-gated" + suffix, amlUngated: "aml-ungated" + suffix,
 		fraudGated: "fraud-gated" + suffix, fraudUngated: "fraud-ungated" + suffix,
+		timerAggregates: "aggregates-timer" + suffix, promptProbe: "probe-prompt" + suffix, timerProbe: "probe-timer" + suffix,
 	}
 }
 
@@ -41,7 +44,10 @@ func uniqueSuffix() string { return "-example-" + strings.ToLower(rand.Text()[:6
 func (n names) topics() []string { return []string{n.payments, n.edges, n.deadLetters} }
 
 func (n names) groups() []string {
-	return []string{n.extractor, n.graph, n.aggregates, n.amlGated, n.amlUngated, n.fraudGated, n.fraudUngated}
+	return []string{
+		n.extractor, n.graph, n.aggregates, n.amlGated, n.amlUngated, n.fraudGated, n.fraudUngated,
+		n.timerAggregates, n.promptProbe, n.timerProbe,
+	}
 }
 
 // cluster is the example's use of Kafka, none of which is particular to Headgate.
@@ -104,10 +110,6 @@ func (c *cluster) joined() bool {
 func (c *cluster) subscriberConfig(group string) kafka.SubscriberConfig {
 	config := kafka.DefaultSaramaSubscriberConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
-	// A gate sees a dependency's work when it commits, which by default is once a second.
-	config.Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond
-	// On a quiet topic, sarama's commit queues behind its fetch, which by default waits 500 ms.
-	config.Consumer.MaxWaitTime = 100 * time.Millisecond
 	return kafka.SubscriberConfig{
 		Brokers:               c.brokers,
 		ConsumerGroup:         group,
@@ -116,23 +118,29 @@ func (c *cluster) subscriberConfig(group string) kafka.SubscriberConfig {
 	}
 }
 
-// consume runs a plain Watermill router, with one handler and no gate, until ctx ends.
-func (c *cluster) consume(ctx context.Context, group, topic string, handler message.NoPublishHandlerFunc) error {
-	router, err := message.NewRouter(message.RouterConfig{}, c.logger)
+// A service runs a handler on a topic until ctx ends.
+type service func(ctx context.Context, config kafka.SubscriberConfig, topic string, handler message.NoPublishHandlerFunc) error
+
+// consume is a plain Watermill service, with no Headgate code.
+func (c *cluster) consume(ctx context.Context, config kafka.SubscriberConfig, topic string, handler message.NoPublishHandlerFunc) error {
+	subscriber, err := kafka.NewSubscriber(config, c.logger)
 	if err != nil {
 		return err
 	}
-	subscriber, err := kafka.NewSubscriber(c.subscriberConfig(group), c.logger)
-	if err != nil {
-		return err
-	}
-	router.AddConsumerHandler(group, topic, subscriber, handler)
+	return c.route(ctx, subscriber, topic, handler)
+}
+
+// route runs a router with one handler until ctx ends, and closes the subscriber.
+func (c *cluster) route(ctx context.Context, subscriber message.Subscriber, topic string, handler message.NoPublishHandlerFunc) error {
+	router := message.NewDefaultRouter(c.logger)
+	router.AddConsumerHandler(topic, topic, subscriber, handler)
 	return errors.Join(router.Run(ctx), subscriber.Close())
 }
 
 func (c *cluster) newPublisher() (*kafka.Publisher, error) {
 	config := kafka.DefaultSaramaSyncPublisherConfig()
-	// A stage named in Dependency.Then must publish with acks=all. Watermill's default is acks=1.
+	// A stage named in Dependency.Then must publish with acks=all, and so must
+	// a caller of CatchUp. Watermill's default is acks=1.
 	config.Producer.RequiredAcks = sarama.WaitForAll
 	return kafka.NewPublisher(kafka.PublisherConfig{
 		Brokers:               c.brokers,

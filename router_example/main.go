@@ -54,16 +54,18 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer, termi
 		logger = watermill.NewSlogLogger(slog.New(slog.NewTextHandler(stderr, nil)))
 	}
 
-	scores, err := run(ctx, o, &display{out: stdout, live: terminal && !o.log}, logger)
-	if scores == nil && ctx.Err() != nil {
+	ended, err := run(ctx, o, &display{out: stdout, live: terminal && !o.log}, logger)
+	if ended == nil && ctx.Err() != nil {
 		if err != nil {
 			printf(stderr, "%v\n", err)
 		}
 		printf(stderr, "Interrupted.\n")
 		return exitInterrupted
 	}
-	if scores != nil {
+	if ended != nil {
+		scores := ended.scores()
 		printScores(stdout, scores)
+		printDelays(stdout, ended.probes)
 		err = errors.Join(verdict(scores), err)
 	}
 	if err != nil {
@@ -75,9 +77,9 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer, termi
 	return exitOK
 }
 
-// run sets the system up, plays the story and clears up. It returns scores
-// only if the story reached its end.
-func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdapter) (scores []score, err error) {
+// run sets the system up, plays the story and clears up. It returns the story
+// only if that reached its end.
+func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdapter) (ended *story, err error) {
 	var kafka *headgatetest.Cluster
 	suffix, where := "", "an embedded Kafka"
 	if len(o.brokers) == 0 {
@@ -109,6 +111,7 @@ func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdap
 	defer closing(gates.tracker.Close)
 
 	s := newStory(o, c, gates, publisher)
+	defer s.close()
 	printf(d.out, "%d payments with %d planted crimes, on %s\n", len(s.stream.payments), len(s.stream.cases), where)
 	if o.listen != "" {
 		server, err := gates.serve(o.listen)
@@ -126,7 +129,7 @@ func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdap
 	stop()
 	switch {
 	case s.currentAct() == finished:
-		return s.scores(), err
+		return s, err
 	case ctx.Err() != nil:
 		return nil, nil // an interrupt is no error, but a failure to clear up will be
 	default:

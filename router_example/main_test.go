@@ -84,6 +84,7 @@ func TestOnlyTheUngatedDetectorsAreCaughtOut(t *testing.T) {
 	assert.Regexp(t, `(?m)^aml ungated +800 +0 +[1-9]\d* +[1-9]\d* of 14 `, e)
 	assert.Regexp(t, `(?m)^fraud gated +800 +[1-9]\d* +[1-9]\d*, all marked `, e)
 	assert.Regexp(t, `(?m)^fraud ungated +800 +0 +[1-9]\d* +[1-9]\d* of 6 `, e)
+	assert.Regexp(t, `(?m)^with promptcommit.* \d+ ms +\d+ ms\nwithout.* \d+ ms +\d+ ms$`, e)
 	assert.NotContains(t, e.String(), "\x1b", "piped output is plain")
 }
 

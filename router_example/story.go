@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -55,14 +56,20 @@ type story struct {
 	graph      *graph
 	aggregates *aggregates
 
+	graphAPI, aggregatesAPI *httptest.Server
+	client                  *http.Client
+	detectors               detectors
+
 	amlGated, amlUngated, fraudGated, fraudUngated *scorecard
+	probes                                         []*probe
 
 	act       atomic.Int32
 	published atomic.Int64
 }
 
+// newStory starts the services' APIs, which answer until close.
 func newStory(o options, c *cluster, g gates, publisher message.Publisher) *story {
-	return &story{
+	s := &story{
 		options: o, cluster: c, gates: g, publisher: publisher,
 		stream:       newStream(o.seed, int(o.duration/paymentInterval)),
 		extractor:    &extractor{publisher: publisher, edges: c.edges},
@@ -72,29 +79,40 @@ func newStory(o options, c *cluster, g gates, publisher message.Publisher) *stor
 		amlUngated:   newScorecard("aml ungated", false, ring, structuring),
 		fraudGated:   newScorecard("fraud gated", true, mule),
 		fraudUngated: newScorecard("fraud ungated", false, mule),
+		probes: []*probe{
+			newProbe("with promptcommit.Wrap in the dependency", c.promptProbe, c.aggregates),
+			newProbe("without, on Watermill's 1 s timer", c.timerProbe, c.timerAggregates),
+		},
 	}
+	s.graphAPI, s.aggregatesAPI = httptest.NewServer(s.graph.api()), httptest.NewServer(s.aggregates.api())
+	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4 * partitions}}
+	s.detectors = detectors{api[relations]{s.client, s.graphAPI.URL}, api[activity]{s.client, s.aggregatesAPI.URL}}
+	return s
+}
+
+func (s *story) close() {
+	s.client.CloseIdleConnections()
+	s.aggregatesAPI.Close()
+	s.graphAPI.Close()
 }
 
 // play runs the services and the detectors until each has had every payment.
 func (s *story) play(ctx context.Context) error {
-	graphAPI, aggregatesAPI := httptest.NewServer(s.graph.api()), httptest.NewServer(s.aggregates.api())
-	defer graphAPI.Close()
-	defer aggregatesAPI.Close()
-	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4 * partitions}}
-	defer client.CloseIdleConnections()
-	d := detectors{
-		graph:      api[relations]{client, graphAPI.URL},
-		aggregates: api[activity]{client, aggregatesAPI.URL},
-	}
-
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	all, ctx := errgroup.WithContext(ctx)
-	c := s.cluster
-	all.Go(func() error { return c.consume(ctx, c.extractor, c.payments, decoding(s.extractor.handle)) })
-	all.Go(func() error { return c.consume(ctx, c.aggregates, c.payments, decoding(s.aggregates.handle)) })
-	all.Go(func() error { return c.consume(ctx, c.amlUngated, c.payments, s.amlUngated.watch(d.aml)) })
-	all.Go(func() error { return c.consume(ctx, c.fraudUngated, c.payments, s.fraudUngated.watch(d.fraud)) })
+	c, d := s.cluster, s.detectors
+	start := func(run service, group string, handler message.NoPublishHandlerFunc) {
+		all.Go(func() error { return run(ctx, c.subscriberConfig(group), c.payments, handler) })
+	}
+	start(c.runDependency, c.extractor, decoding(s.extractor.handle))
+	start(c.runDependency, c.aggregates, decoding(s.aggregates.handle))
+	start(c.consume, c.timerAggregates, decoding(newAggregates().handle))
+	start(c.consume, c.amlUngated, s.amlUngated.watch(d.aml))
+	start(c.consume, c.fraudUngated, s.fraudUngated.watch(d.fraud))
+	for _, p := range s.probes {
+		all.Go(func() error { return p.run(ctx, c) })
+	}
 	all.Go(func() error {
 		return s.gates.run(ctx, c, s.publisher, s.amlGated.watch(d.aml), s.fraudGated.watch(d.fraud))
 	})
@@ -148,7 +166,7 @@ func (s *story) startGraph(ctx context.Context, all *errgroup.Group) (stop func(
 	ctx, stop = context.WithCancel(ctx)
 	all.Go(func() error {
 		defer stop()
-		return s.cluster.consume(ctx, s.cluster.graph, s.cluster.edges, decoding(s.graph.handle))
+		return s.cluster.runDependency(ctx, s.cluster.subscriberConfig(s.cluster.graph), s.cluster.edges, decoding(s.graph.handle))
 	})
 	return stop
 }
@@ -169,7 +187,7 @@ func (s *story) allChecked() bool {
 			return false
 		}
 	}
-	return true
+	return !slices.ContainsFunc(s.probes, func(p *probe) bool { return len(p.measured()) < len(s.stream.payments) })
 }
 
 func await(ctx context.Context, what string, done func() bool) error {
