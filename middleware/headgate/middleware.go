@@ -21,7 +21,7 @@ import (
 // rebalance waits for held messages. [Gate.NewSubscriber] has none of these limits.
 func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 	// A router calls Middleware once for each handler, so these are one subscription's.
-	cursors := &cursors{gate: g, byLane: map[laneKey]*watermark.Cursor{}}
+	cursors := &cursors{gate: g, byKey: map[cursorKey]*watermark.Cursor{}}
 
 	return func(msg *message.Message) ([]*message.Message, error) {
 		ctx := msg.Context()
@@ -40,7 +40,7 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 			return nil, refuse(msg, errNoPosition(msg, position.Topic))
 		}
 
-		cursor, err := cursors.get(laneKey{message.HandlerNameFromCtx(ctx), position.Topic, position.Partition})
+		cursor, err := cursors.get(cursorKey{message.HandlerNameFromCtx(ctx), position.Topic, position.Partition})
 		if err != nil {
 			return nil, refuse(msg, err)
 		}
@@ -94,20 +94,20 @@ func kafkaPosition(msg *message.Message) (watermark.Position, bool) {
 	return watermark.Position{Topic: topic, Partition: partition, Offset: offset}, topic != "" && hasPartition && hasOffset
 }
 
-type laneKey struct {
+type cursorKey struct {
 	handler, topic string
 	partition      int32
 }
 
 type cursors struct {
-	gate   *Gate
-	mu     sync.RWMutex
-	byLane map[laneKey]*watermark.Cursor
+	gate  *Gate
+	mu    sync.RWMutex
+	byKey map[cursorKey]*watermark.Cursor
 }
 
-func (c *cursors) get(key laneKey) (*watermark.Cursor, error) {
+func (c *cursors) get(key cursorKey) (*watermark.Cursor, error) {
 	c.mu.RLock()
-	cursor := c.byLane[key]
+	cursor := c.byKey[key]
 	c.mu.RUnlock()
 	if cursor == nil {
 		return c.add(key)
@@ -115,16 +115,16 @@ func (c *cursors) get(key laneKey) (*watermark.Cursor, error) {
 	return cursor, nil
 }
 
-func (c *cursors) add(key laneKey) (*watermark.Cursor, error) {
+func (c *cursors) add(key cursorKey) (*watermark.Cursor, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if cursor := c.byLane[key]; cursor != nil {
+	if cursor := c.byKey[key]; cursor != nil {
 		return cursor, nil
 	}
 	cursor, err := c.gate.watch.NewCursor(key.topic, key.partition, watermill.LogFields{"handler": key.handler})
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", watermark.ErrHeld, errUncovered(err))
 	}
-	c.byLane[key] = cursor
+	c.byKey[key] = cursor
 	return cursor, nil
 }
