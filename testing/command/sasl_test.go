@@ -1,0 +1,93 @@
+//go:build apache
+
+package command_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+const saslSSL = "security.protocol=SASL_SSL\n"
+
+func kcatLogin(mechanism, user, password string) string {
+	return saslSSL + "ssl.ca.location=ca.pem\nsasl.mechanisms=" + mechanism + "\nsasl.username=" + user + "\nsasl.password=" + password + "\n"
+}
+
+func javaLogin(mechanism, module, password string) string {
+	return saslSSL + "ssl.truststore.type=PEM\nssl.truststore.location=ca.pem\nsasl.mechanism=" + mechanism +
+		"\nsasl.jaas.config=org.apache.kafka.common.security." + module + " required \\\n  username=\"ops\" \\\n  password=\"" + password + "\";\n"
+}
+
+func testSASL(t *testing.T, dir workdir) {
+	const scramModule = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+	b := startBroker(t, dir, "SASL_SSL", map[string]string{
+		"ssl.keystore.location":                               dir.path("broker.both"),
+		"sasl.enabled.mechanisms":                             "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+		"listener.name.secure.plain.sasl.jaas.config":         `org.apache.kafka.common.security.plain.PlainLoginModule required user_ops="hunter2" user_reader="hunter2";`,
+		"listener.name.secure.scram-sha-256.sasl.jaas.config": scramModule,
+		"listener.name.secure.scram-sha-512.sasl.jaas.config": scramModule,
+		"authorizer.class.name":                               "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"super.users":                                         "User:ANONYMOUS;User:ops",
+	})
+	const password, inJAAS = `hunter2\"#=, ${x}`, `hunter2\\\\\\"#=, ${x}`
+	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
+		altered, err := b.admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "ops", Mechanism: mechanism, Iterations: 4096, Password: password}})
+		require.NoError(t, err)
+		require.NoError(t, altered.Error())
+	}
+	b.soon(t, kcatLogin("SCRAM-SHA-512", "ops", password), "check payments:graph", 0, "All is well")
+
+	b.accepts(t, map[string]string{
+		"kcat with PLAIN":         kcatLogin("PLAIN", "ops", secret),
+		"kcat with SCRAM-SHA-256": kcatLogin("SCRAM-SHA-256", "ops", password),
+		"Java with PLAIN":         javaLogin("PLAIN", "plain.PlainLoginModule", secret),
+		"Java with SCRAM-SHA-512": javaLogin("SCRAM-SHA-512", "scram.ScramLoginModule", inJAAS),
+	})
+	b.refuses(t, map[string][2]string{
+		"a wrong PLAIN password": {kcatLogin("PLAIN", "ops", "hunter22"), "Invalid username or password"},
+		"a wrong SCRAM password": {kcatLogin("SCRAM-SHA-512", "ops", "hunter22"), "invalid credentials"},
+		"the system's CAs":       {kcatLogin("PLAIN", "ops", secret) + "ssl.ca.location=", "unknown authority"},
+		"no SASL":                {"security.protocol=SSL\nssl.ca.location=ca.pem", "over SSL: .*security.protocol"},
+	})
+	t.Run("rights", func(t *testing.T) { testRights(t, b) })
+}
+
+// testRights grants one right after another, each as the command names it.
+func testRights(t *testing.T, b broker) {
+	reader := kcatLogin("PLAIN", "reader", secret)
+	grant := func(operation kadm.ACLOperation, on *kadm.ACLBuilder) {
+		results, err := b.admin.CreateACLs(t.Context(), on.Allow("User:reader").AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral))
+		require.NoError(t, err)
+		for _, result := range results {
+			require.NoError(t, result.Err)
+		}
+	}
+	const direct, chain = "check payments:graph", "check payments:graph then edges:graph"
+	b.soon(t, reader, direct, 1, `not_authorized: the tracker needs Describe on topic "payments"`)
+	grant(kadm.OpDescribe, kadm.NewACLs().Topics("payments", "edges"))
+	b.soon(t, reader, direct, 1, `not_authorized: the tracker needs Describe on group "graph"`)
+	grant(kadm.OpDescribe, kadm.NewACLs().Groups("grpah"))
+	b.soon(t, reader, "check payments:grpah", 1, "no group that this login may see")
+	grant(kadm.OpDescribe, kadm.NewACLs().Groups("graph"))
+	b.soon(t, reader, direct, 0, "All is well")
+	b.soon(t, reader, "check payments:grpah", 1, "groups that commit on this topic: graph")
+	b.soon(t, reader, "status payments:graph --group detector", 0, `needs Describe on group "detector"`)
+
+	b.soon(t, reader, chain, 1, `not_authorized: the tracker needs Read on topic "edges"`)
+	grant(kadm.OpRead, kadm.NewACLs().Topics("edges"))
+	b.soon(t, reader, chain, 0, "All is well")
+}
+
+// soon repeats a command, since a broker applies a new user or right a moment after it is acknowledged.
+func (b broker) soon(t *testing.T, properties, line string, wantCode int, want string) {
+	t.Helper()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		code, output := b.run(t, properties, line)
+		assert.Equal(c, wantCode, code)
+		assert.Contains(c, output, want)
+	}, 20*time.Second, 100*time.Millisecond, line)
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestCheckPassesEveryKindOfDependency(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 5, 5, 0, 3)
+	r.topic("edges", 2)
+	r.topic("enriched", 1, 1)
+	r.topic("refunds", 0)
+	r.empty("payments", 3, 3)
+	r.commit("payments", "extractor", 5, 1)
+	r.commit("edges", "graph", 0)
+
+	assertText(t, `
+		RESULT  TOPIC     GROUP      FINDING
+		ok      payments  extractor  commits on 2 of 4 partitions, and the rest are empty
+		ok      edges     graph      commits on 1 of 1 partition
+		ok      refunds   graph      no commit yet, but the topic is empty and the group exists
+		ok      enriched  -          the topic has 2 partitions
+
+		All is well: 4 checks passed.`,
+		r.run(0, "check payments%:extractor% then edges%:graph%, enriched% from payments%:extractor%, refunds%:graph%"))
+}
+
+func TestCheckNamesEachMistake(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 5, 5)
+	r.topic("refunds", 0)
+	r.commit("payments", "graph", 5, 5)
+	r.commit("payments", "aggregates", 5)
+	r.commit("payments", "audit", 5, 9)
+
+	text := r.run(1, "check payments%:graph%, payments%:grpah%, payments%:aggregates%, payments%:audit%, refunds%:nobody%, paymnets% from payments%:graph%")
+	before, missing, _ := strings.Cut(text, "topic_missing")
+	assertText(t, `
+		RESULT  TOPIC     GROUP       FINDING
+		ok      payments  graph       commits on 2 of 2 partitions
+		FAILED  payments  grpah       never_committed: check the name, and that the group runs
+		                              groups that commit on this topic: graph, aggregates, audit
+		FAILED  payments  aggregates  never_committed on 1 of 2 partitions (1)
+		FAILED  payments  audit       beyond_end on 1 of 2 partitions (1): the partition ended at 5
+		FAILED  refunds   nobody      never_committed: the topic is empty, and Kafka lists no such group
+		                              no group that this login may see commits on this topic
+		FAILED  paymnets  -`, before)
+	assert.Contains(t, missing, `topic "paymnets"`)
+	assert.Contains(t, missing, "5 of 6 checks failed.")
+}
+
+func TestCheckAsJSON(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 5, 0)
+	r.commit("payments", "graph", 5)
+	assertJSON(t, `{"ok": false, "checks": [
+		{"topic": "payments", "group": "graph", "ok": true, "partitions": 2, "empty_partitions": [1]},
+		{"topic": "payments", "group": "grpah", "ok": false, "partitions": 2, "empty_partitions": [1],
+			"problems": [{"state": "never_committed", "partitions": [0]}], "other_groups": ["graph"]}]}`,
+		r.run(1, "check payments%:graph%, payments%:grpah% --json"))
+}
+
+func TestCheckSaysWhenItMayNotListGroups(t *testing.T) {
+	r, brokers := newEmbeddedRig(t)
+	r.topic("payments", 5)
+	brokers.ControlKey(int16(kmsg.ListGroups), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		brokers.KeepControl()
+		response := request.ResponseKind().(*kmsg.ListGroupsResponse)
+		response.ErrorCode = kerr.ClusterAuthorizationFailed.Code
+		return response, nil, true
+	})
+	assert.Regexp(t, `never_committed.*\n +not every group could be listed: .*not authorized`, r.run(1, "check payments%:grpah%"))
+}
+
+func TestCheckShortensLongLists(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 1)
+	line := "check payments%:grpah%"
+	for i := range 20 {
+		r.commit("payments", fmt.Sprint("group", i), 1)
+		line += fmt.Sprint(", payments%:group", i, "%")
+	}
+	short, all := r.run(1, line), r.run(1, line+" --all")
+	assert.Regexp(t, `^RESULT.*\nFAILED.*\n.* and 12 more \(see --all\)\n\n1 of 21 checks failed. Use --all to see each.\n$`, short)
+	assert.Equal(t, 20, strings.Count(all, "\nok "), all)
+	assert.Regexp(t, `on this topic: (group\d+, ){19}group\d+\n`, all)
+}
+
+func TestANameWithControlCharactersStaysText(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 1)
+	r.commit("payments", "a\x1b[2J\r\n\t\u009b\u202eb", 1)
+	r.commit("payments", "c\u202ed", 0)
+	for line, want := range map[string]struct {
+		code int
+		name string
+	}{
+		"check payments%:grpah%":              {1, `"a\x1b[2J\r\n\t\u009b\u202eb"`},
+		"check payments%:grpah% --json":       {1, `"a\u001b[2J\r\n\t\u009b\u202eb"`},
+		`status payments%:"c\u202ed%"`:        {0, `"c\u202ed"`},
+		`status payments%:"c\u202ed%" --json`: {0, `"c\u202ed"`},
+		`status payments%:"a\x1b[2J"`:         {2, `"a\x1b[2J"`},
+		"status payments%:graph --\x1b[2J":    {2, `--\x1b[2J`},
+	} {
+		p := start(t, r.args(line)...)
+		text := r.short(p.exits(want.code) + p.stderr.String())
+		assert.Contains(t, text, want.name, line)
+		assert.Regexp(t, `^[ -~\n]+$`, text, line)
+	}
+}

@@ -1,0 +1,119 @@
+// Command headgate checks dependencies before a deploy, shows how they stand,
+// and waits until they have caught up. Run it with --help for examples.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+// errNo is a command's answer, which it has printed, and not a failure to give one.
+var errNo = errors.New("the answer is no")
+
+// No signal is caught: there is nothing to undo, so Ctrl-C ends the process at once.
+func main() {
+	err := newRootCommand().Execute()
+	if errors.Is(err, errNo) {
+		os.Exit(1)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "headgate:", printable(err.Error()))
+		os.Exit(2)
+	}
+}
+
+// options are the flags that every subcommand takes.
+type options struct {
+	connection connectionFlags
+	json       bool
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "headgate",
+		Short: "Check, show and wait for the consumer groups that a service depends on",
+		Long: `Check, show and wait for the consumer groups that a service depends on.
+It only reads: it creates no topic, and joins no group.
+
+DEPENDENCIES are separated by commas:
+  payments:graph                        group graph, on topic payments
+  payments:extractor then edges:graph   and then the group that reads its output
+  enriched from payments:graph          a group on the topic that ours is made from
+
+Bad usage, a bad config and an unreachable cluster exit with 2.`,
+		Example: `  headgate check -b localhost:9092 payments:graph, payments:aggregates
+  headgate status -b localhost:9092 payments:graph --group detector
+  headgate wait --command-config client.properties payments:graph --timeout 5m`,
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		Args:              cobra.ArbitraryArgs,
+		RunE: func(root *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageError(root, fmt.Errorf("unknown command %q", args[0]))
+			}
+			root.PrintErr(root.UsageString(), "\n")
+			return errors.New("no command given")
+		},
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
+			// Its own text has the whole argument, such as kcat's -Xsasl.password=...
+			err = fmt.Errorf("unknown flag: -%s", unknown.GetSpecifiedName())
+		}
+		return usageError(command, err)
+	})
+
+	var o options
+	o.connection.addTo(root)
+	root.PersistentFlags().BoolVar(&o.json, "json", false, "print one JSON object, for scripts")
+	root.AddCommand(newCheckCommand(&o), newStatusCommand(&o))
+	return root
+}
+
+func usageError(command *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(info.Main.Version, "(devel)")
+	}
+	return "(unknown)"
+}
+
+// question is a subcommand's work on a cluster. With errNo, it returns a report too.
+type question func(*connection, []watermark.Dependency) (report, error)
+
+// answer runs a subcommand whose arguments are dependencies. It takes them as one text, so that they need no quotes.
+func (o *options) answer(ask question) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		dependencies, err := watermark.ParseDependencies(strings.Join(args, " "))
+		if err == nil {
+			err = watermark.WatchConfig{Dependencies: dependencies}.Validate()
+		}
+		if err != nil {
+			return usageError(command, err)
+		}
+		c, err := o.connection.connect()
+		if err != nil {
+			return err
+		}
+		defer c.close()
+		r, err := ask(c, dependencies)
+		if err != nil && !errors.Is(err, errNo) {
+			return err
+		}
+		return cmp.Or(o.print(command.OutOrStdout(), r), err)
+	}
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+func TestStatusNamesTheLaggardAndSplitsTheGroupsLag(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 100, 50, 20, 0)
+	r.commit("payments", "graph", 40, 50, 20)
+	r.commit("payments", "aggregates", 90, 45, 20)
+	r.commit("payments", "detector", 30, 48, 5)
+
+	assertText(t, `
+		payments: 4 partitions, lag 65, laggard graph (behind on 1)
+		detector: lag 87, releasable 25, held 62
+
+		PARTITION  graph  aggregates  WATERMARK  END  LAG  STATE            LAGGARD     detector  RELEASABLE  HELD
+		0          40     90          40         100  60   behind           graph       30        10          60
+		1          50     45          45         50   5    behind           aggregates  48        0           2
+		2          20     20          20         20   0    clear            -           5         15          0
+		3          -      -           -          0    0    never_committed  graph       -         0           0`,
+		r.run(0, "status payments%:graph%, payments%:aggregates% --group detector%"))
+}
+
+func TestStatusOfCommitsThatReleaseNothing(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 10, 10, 10)
+	r.commit("payments", "graph", unknown, 99, 10)
+	r.commit("payments", "detector", 2, 4)
+
+	assertText(t, `
+		payments: 3 partitions, lag unknown, laggard graph (never_committed on 1)
+		detector: lag 14 or more, releasable unknown, held 14 or more (never_committed on 1)
+
+		PARTITION  graph  WATERMARK  END  LAG  STATE            LAGGARD  detector  RELEASABLE  HELD
+		0          -      -          10   -    never_committed  graph    2         0           8
+		1          99     -          10   -    beyond_end       graph    4         0           6
+		2          10     10         10   0    clear            -        -         -           -`,
+		r.run(0, "status payments%:graph% --group detector%"))
+	assert.Regexp(t, `^paymnets: topic_missing\n.*topic "paymnets"`, r.run(0, "status paymnets%:graph% --group detector%"))
+}
+
+func TestStatusOfAChain(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 10)
+	r.topic("edges", 30, 30)
+	r.commit("payments", "extractor", 8)
+	r.commit("edges", "graph", 30, 12)
+	const line = "status payments%:extractor% then edges%:graph%"
+
+	assertText(t, `
+		payments: 1 partition, lag unknown, laggard edges:graph (behind on 1)
+		Only a running gate knows the watermark while a later stage is behind.
+
+		PARTITION  extractor  WATERMARK  END  LAG  STATE   LAGGARD
+		0          8          -          10   -    behind  edges:graph
+
+		edges: 2 partitions, lag 18, laggard graph (behind on 1)
+
+		PARTITION  graph  WATERMARK  END  LAG  STATE   LAGGARD
+		0          30     30         30   0    clear   -
+		1          12     12         30   18   behind  graph`, r.run(0, line))
+
+	r.commit("edges", "graph", 30, 30)
+	assert.Regexp(t, `^payments: 1 partition, lag 2, laggard extractor \(behind on 1\)\n\n.*\n0 +8 +8 +10 +2 +behind +extractor\n`, r.run(0, line))
+}
+
+func TestStatusOfAnOrigin(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 10)
+	r.topic("enriched", 7, 0)
+	r.commit("payments", "graph", 4)
+	r.commit("enriched", "detector", 2)
+	const line = "status enriched% from payments%:graph% --group detector%"
+	assert.Contains(t, r.run(0, line), "enriched: 2 partitions, lag unknown, laggard payments:graph (behind on 1)\n")
+
+	r.commit("payments", "graph", 10)
+	assert.Contains(t, r.run(0, line), "enriched: 2 partitions, lag 0, clear\ndetector: lag 5, releasable 5, held 0\n")
+}
+
+func TestStatusAsJSON(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 10)
+	r.commit("payments", "graph", 7)
+	r.commit("payments", "detector", 5)
+	assertJSON(t, `{"topics": [{
+		"topic": "payments", "held": true, "lag": 3, "state": "behind", "laggard": {"topic": "payments", "group": "graph"},
+		"group": {"name": "detector", "lag": 5, "releasable": 2, "held": 3},
+		"partitions": [{
+			"partition": 0, "commits": {"graph": 7}, "watermark": 7, "end": 10,
+			"lag": 3, "state": "behind", "laggard": {"topic": "payments", "group": "graph"},
+			"group": {"name": "detector", "committed": 5, "lag": 5, "releasable": 2, "held": 3}}]}]}`,
+		r.run(0, "status payments%:graph% --group detector% --json"))
+}
+
+func TestTenThousandPartitionsFitAScreen(t *testing.T) {
+	r, _ := newEmbeddedRig(t)
+	const partitions = 10_000
+	ends, commits := make([]int, partitions), kadm.Offsets{}
+	ends[9876] = 50
+	r.topic("payments", ends...)
+	for p := range int32(partitions) {
+		commits.AddOffset("payments"+r.suffix, p, 0, -1)
+	}
+	require.NoError(t, r.admin().CommitAllOffsets(t.Context(), "graph"+r.suffix, commits))
+
+	summary := r.run(0, "status payments%:graph%")
+	assert.Regexp(t, `^payments: 10000 partitions, lag 50, laggard graph \(behind on 1\)\n\nPARTITION.*\n9876 `, summary)
+	assert.Contains(t, summary, "8 of 10000 partitions in 1 topic. Use --all")
+	for _, text := range []string{summary, r.run(1, "check payments%:graph%, payments%:grpah%")} {
+		assert.Less(t, strings.Count(text, "\n"), 24)
+	}
+
+	assert.Equal(t, 3+partitions, strings.Count(r.run(0, "status payments%:graph% --all"), "\n"))
+	var whole statusReport
+	require.NoError(t, json.Unmarshal([]byte(r.run(0, "status payments%:graph% --json")), &whole))
+	assert.Len(t, whole.Topics[0].Partitions, partitions)
+}

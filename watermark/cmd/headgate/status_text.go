@@ -1,0 +1,149 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+// A summary has the worst partitions of the worst topic, and a line for each of the next topics.
+const (
+	summaryPartitions = 8
+	summaryTopics     = 5
+	summaryGroups     = 4 // With more, their commits would make the table too wide.
+)
+
+func (r *statusReport) describe(p *page) {
+	partitions := 0
+	for _, t := range r.Topics {
+		partitions += len(t.Partitions)
+	}
+	if !r.all && (partitions > 2*screenRows || len(r.Topics) > summaryTopics) {
+		r.summarize(p, partitions)
+		return
+	}
+	for i, t := range r.Topics {
+		if i > 0 {
+			p.line("")
+		}
+		t.describe(p, t.Partitions, t.groups)
+	}
+}
+
+func (r *statusReport) summarize(p *page, partitions int) {
+	topics := slices.SortedStableFunc(slices.Values(r.Topics), func(a, b topicStatus) int { return worstFirst(a.finding, b.finding) })
+	worst := topics[0]
+	rows := slices.SortedStableFunc(slices.Values(worst.Partitions), func(a, b partitionStatus) int { return worstFirst(a.finding, b.finding) })
+	rows = rows[:min(len(rows), summaryPartitions)]
+	groups := worst.groups
+	if len(groups) > summaryGroups {
+		groups = nil
+	}
+	worst.describe(p, rows, groups)
+	p.line("")
+	for _, t := range topics[1:min(len(topics), summaryTopics)] {
+		p.line(t.heading())
+	}
+	p.linef("Shown worst first: %d of %s in %s. Use --all for the rest.", len(rows), plural(partitions, "partition"), plural(len(topics), "topic"))
+}
+
+func (t topicStatus) describe(p *page, rows []partitionStatus, groups []string) {
+	p.line(t.heading())
+	if t.Detail != "" {
+		p.line(t.Detail)
+	}
+	if len(rows) == 0 {
+		return
+	}
+	if t.State == watermark.StateBehind && slices.ContainsFunc(rows, func(row partitionStatus) bool { return row.State == t.State && row.Lag == unknown }) {
+		p.line("Only a running gate knows the watermark while a later stage is behind.")
+	}
+	if t.Group != nil {
+		p.line(t.groupHeading())
+	}
+	p.line("")
+	p.table(t.table(rows, groups))
+}
+
+func (t topicStatus) heading() string {
+	if len(t.Partitions) == 0 {
+		return fmt.Sprintf("%s: %s", t.Topic, t.State)
+	}
+	heading := fmt.Sprintf("%s: %s, lag %s", t.Topic, plural(len(t.Partitions), "partition"),
+		t.total(t.Lag, func(row partitionStatus) int64 { return row.Lag }))
+	if t.State == watermark.StateClear {
+		return heading + ", clear"
+	}
+	count := t.count(func(row partitionStatus) bool { return row.Laggard == t.Laggard && row.State == t.State })
+	return fmt.Sprintf("%s, laggard %s (%s on %d)", heading, t.stageName(t.Laggard), t.State, count)
+}
+
+func (t topicStatus) groupHeading() string {
+	g := t.Group
+	heading := fmt.Sprintf("%s: lag %s, releasable %s, held %s", groupName(g.Name),
+		t.total(g.Lag, func(row partitionStatus) int64 { return row.Group.Lag }),
+		t.total(g.Releasable, func(row partitionStatus) int64 { return row.Group.Releasable }),
+		t.total(g.Held, func(row partitionStatus) int64 { return row.Group.Held }))
+	if g.State == "" {
+		return heading
+	}
+	heading += fmt.Sprintf(" (%s on %d", g.State, t.count(func(row partitionStatus) bool { return row.Group.State == g.State }))
+	if g.Detail != "" {
+		heading += ": " + g.Detail
+	}
+	return heading + ")"
+}
+
+// total writes a sum over the partitions, and says if some are missing from it.
+func (t topicStatus) total(sum int64, part func(partitionStatus) int64) string {
+	switch {
+	case t.count(func(row partitionStatus) bool { return part(row) == unknown }) == 0:
+		return number(sum)
+	case sum > 0:
+		return number(sum) + " or more"
+	}
+	return "unknown"
+}
+
+func (t topicStatus) count(match func(partitionStatus) bool) int {
+	n := 0
+	for _, row := range t.Partitions {
+		if match(row) {
+			n++
+		}
+	}
+	return n
+}
+
+func (t topicStatus) stageName(s watermark.Stage) string {
+	if s.Topic == t.Topic || s.Topic == "" {
+		return groupName(s.Group)
+	}
+	return s.Topic + ":" + groupName(s.Group)
+}
+
+func (t topicStatus) table(rows []partitionStatus, groups []string) [][]string {
+	header := []string{"PARTITION"}
+	for _, group := range groups {
+		header = append(header, groupName(group))
+	}
+	header = append(header, "WATERMARK", "END", "LAG", "STATE", "LAGGARD")
+	if t.Group != nil {
+		header = append(header, groupName(t.Group.Name), "RELEASABLE", "HELD")
+	}
+	table := [][]string{header}
+	for _, row := range rows {
+		cells := []string{number(int64(row.Partition))}
+		for _, group := range groups {
+			cells = append(cells, number(row.Commits[group]))
+		}
+		cells = append(cells, number(row.Watermark), number(row.End), number(row.Lag), string(row.State), cmp.Or(t.stageName(row.Laggard), "-"))
+		if g := row.Group; g != nil {
+			cells = append(cells, number(*g.Committed), number(g.Releasable), number(g.Held))
+		}
+		table = append(table, cells)
+	}
+	return table
+}
