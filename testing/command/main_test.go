@@ -43,7 +43,7 @@ openssl pkcs8 -topk8 -in ops.key -passout pass:hunter2 -out pkcs8.key
 openssl rsa -traditional -aes256 -in ops.key -passout pass:hunter2 -out traditional.key
 openssl pkcs12 -export -in ops.both -passout pass:hunter2 -out ops.p12
 keytool -importcert -noprompt -file ca.pem -storetype JKS -keystore ca.jks -storepass hunter2
-mkdir certs && cp ca.pem stranger.pem certs
+mkdir certs && cp ca.pem stranger.pem certs && openssl rehash certs
 # As the command advises.
 keytool -list -rfc -keystore ca.jks -storepass hunter2 > from-jks.pem
 openssl pkcs12 -in ops.p12 -passin pass:hunter2 -nodes -out from-p12.pem

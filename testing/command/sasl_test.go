@@ -3,6 +3,7 @@
 package command_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,15 +12,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 )
 
-const saslSSL = "security.protocol=SASL_SSL\n"
+const (
+	saslSSL = "security.protocol=SASL_SSL\n"
+	// JAAS escapes the password, and a properties file for Java escapes that.
+	password, inJAAS = `hunter2\"#=, ${x}`, `hunter2\\\\\\"#=, ${x}`
+)
 
 func kcatLogin(mechanism, user, password string) string {
 	return saslSSL + "ssl.ca.location=ca.pem\nsasl.mechanisms=" + mechanism + "\nsasl.username=" + user + "\nsasl.password=" + password + "\n"
 }
 
-func javaLogin(mechanism, module, password string) string {
+func javaLogin(mechanism, module string) string {
 	return saslSSL + "ssl.truststore.type=PEM\nssl.truststore.location=ca.pem\nsasl.mechanism=" + mechanism +
-		"\nsasl.jaas.config=org.apache.kafka.common.security." + module + " required \\\n  username=\"ops\" \\\n  password=\"" + password + "\";\n"
+		"\nsasl.jaas.config=org.apache.kafka.common.security." + module + " required \\\n  username=\"ops\" \\\n  password=\"" + inJAAS + "\";\n"
 }
 
 func testSASL(t *testing.T, dir workdir) {
@@ -27,13 +32,12 @@ func testSASL(t *testing.T, dir workdir) {
 	b := startBroker(t, dir, "SASL_SSL", map[string]string{
 		"ssl.keystore.location":                               dir.path("broker.both"),
 		"sasl.enabled.mechanisms":                             "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-		"listener.name.secure.plain.sasl.jaas.config":         `org.apache.kafka.common.security.plain.PlainLoginModule required user_ops="hunter2" user_reader="hunter2";`,
+		"listener.name.secure.plain.sasl.jaas.config":         fmt.Sprintf("org.apache.kafka.common.security.plain.PlainLoginModule required user_ops=%q user_reader=%[1]q;", password),
 		"listener.name.secure.scram-sha-256.sasl.jaas.config": scramModule,
 		"listener.name.secure.scram-sha-512.sasl.jaas.config": scramModule,
 		"authorizer.class.name":                               "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"super.users":                                         "User:ANONYMOUS;User:ops",
 	})
-	const password, inJAAS = `hunter2\"#=, ${x}`, `hunter2\\\\\\"#=, ${x}`
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		altered, err := b.admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "ops", Mechanism: mechanism, Iterations: 4096, Password: password}})
 		require.NoError(t, err)
@@ -42,15 +46,15 @@ func testSASL(t *testing.T, dir workdir) {
 	b.soon(t, kcatLogin("SCRAM-SHA-512", "ops", password), "check payments:graph", 0, "All is well")
 
 	b.accepts(t, map[string]string{
-		"kcat with PLAIN":         kcatLogin("PLAIN", "ops", secret),
+		"kcat with PLAIN":         kcatLogin("PLAIN", "ops", password),
 		"kcat with SCRAM-SHA-256": kcatLogin("SCRAM-SHA-256", "ops", password),
-		"Java with PLAIN":         javaLogin("PLAIN", "plain.PlainLoginModule", secret),
-		"Java with SCRAM-SHA-512": javaLogin("SCRAM-SHA-512", "scram.ScramLoginModule", inJAAS),
+		"Java with PLAIN":         javaLogin("PLAIN", "plain.PlainLoginModule"),
+		"Java with SCRAM-SHA-512": javaLogin("SCRAM-SHA-512", "scram.ScramLoginModule"),
 	})
 	b.refuses(t, map[string][2]string{
 		"a wrong PLAIN password": {kcatLogin("PLAIN", "ops", "hunter22"), "Invalid username or password"},
 		"a wrong SCRAM password": {kcatLogin("SCRAM-SHA-512", "ops", "hunter22"), "invalid credentials"},
-		"the system's CAs":       {kcatLogin("PLAIN", "ops", secret) + "ssl.ca.location=", "unknown authority"},
+		"the system's CAs":       {kcatLogin("PLAIN", "ops", password) + "ssl.ca.location=", "unknown authority"},
 		"no SASL":                {"security.protocol=SSL\nssl.ca.location=ca.pem", "over SSL: .*security.protocol"},
 	})
 	t.Run("rights", func(t *testing.T) { testRights(t, b) })
@@ -58,7 +62,7 @@ func testSASL(t *testing.T, dir workdir) {
 
 // testRights grants one right after another, each as the command names it.
 func testRights(t *testing.T, b broker) {
-	reader := kcatLogin("PLAIN", "reader", secret)
+	reader := kcatLogin("PLAIN", "reader", password)
 	grant := func(operation kadm.ACLOperation, on *kadm.ACLBuilder) {
 		results, err := b.admin.CreateACLs(t.Context(), on.Allow("User:reader").AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral))
 		require.NoError(t, err)

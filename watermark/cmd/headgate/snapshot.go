@@ -111,8 +111,7 @@ func awaitSnapshot(watch *watermark.Watch, limit time.Duration, pending func(wat
 	}
 }
 
-// read starts to watch the dependencies, and waits for their first readings. It
-// fails if Kafka answers for none of them, as when its brokers advertise a wrong address.
+// read starts to watch the dependencies, and waits for their first readings.
 func (c *connection) read(dependencies []watermark.Dependency) (*watermark.Watch, snapshot, error) {
 	watch, err := c.tracker.NewWatch(watermark.WatchConfig{Dependencies: dependencies}, nil)
 	if err != nil {
@@ -121,10 +120,16 @@ func (c *connection) read(dependencies []watermark.Dependency) (*watermark.Watch
 	s := awaitSnapshot(watch, patience, func(s watermark.Standing) bool {
 		return !isChain(s.Dependency) && (unanswered(s.State) || wasRead(s.State) && s.End == unknown)
 	})
-	if _, found := s.find(func(s watermark.Standing) bool { return !unanswered(s.State) }); !found {
-		return nil, nil, fmt.Errorf("cannot reach the brokers that Kafka lists: %s", s.of(dependencies[0])[0])
+	return watch, s, s.silence()
+}
+
+// silence returns an error if Kafka has answered for no dependency, as when its brokers advertise a wrong address.
+func (s snapshot) silence() error {
+	if _, found := s.find(func(s watermark.Standing) bool { return !unanswered(s.State) }); found {
+		return nil
 	}
-	return watch, s, nil
+	standing, _ := s.find(func(watermark.Standing) bool { return true })
+	return fmt.Errorf("cannot reach the brokers that Kafka lists: %s", standing)
 }
 
 // unanswered reports whether the state is due to Kafka's silence, which may pass.

@@ -25,8 +25,15 @@ func TestStatusNamesTheLaggardAndSplitsTheGroupsLag(t *testing.T) {
 		0          40     90          40         100  60   behind           graph       30        10          60
 		1          50     45          45         50   5    behind           aggregates  48        0           2
 		2          20     20          20         20   0    clear            -           5         15          0
-		3          -      -           -          0    0    never_committed  graph       -         0           0`,
+		3          -      -           -          0    0    never_committed  -           -         0           0`,
 		r.run(0, "status payments%:graph%, payments%:aggregates% --group detector%"))
+}
+
+func TestAnEmptyPartitionHasNoLaggard(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 5, 0)
+	r.commit("payments", "graph", 5)
+	assert.Contains(t, r.run(0, "status payments%:graph%"), "payments: 2 partitions, lag 0, no laggard\n")
 }
 
 func TestStatusOfCommitsThatReleaseNothing(t *testing.T) {
@@ -82,7 +89,7 @@ func TestStatusOfAnOrigin(t *testing.T) {
 	assert.Contains(t, r.run(0, line), "enriched: 2 partitions, lag unknown, laggard payments:graph (behind on 1)\n")
 
 	r.commit("payments", "graph", 10)
-	assert.Contains(t, r.run(0, line), "enriched: 2 partitions, lag 0, clear\ndetector: lag 5, releasable 5, held 0\n")
+	assert.Contains(t, r.run(0, line), "enriched: 2 partitions, lag 0, no laggard\ndetector: lag 5, releasable 5, held 0\n")
 }
 
 func TestStatusAsJSON(t *testing.T) {

@@ -73,8 +73,8 @@ func (t topicStatus) heading() string {
 	}
 	heading := fmt.Sprintf("%s: %s, lag %s", t.Topic, plural(len(t.Partitions), "partition"),
 		t.total(t.Lag, func(row partitionStatus) int64 { return row.Lag }))
-	if t.State == watermark.StateClear {
-		return heading + ", clear"
+	if t.Laggard == (watermark.Stage{}) {
+		return heading + ", no laggard"
 	}
 	count := t.count(func(row partitionStatus) bool { return row.Laggard == t.Laggard && row.State == t.State })
 	return fmt.Sprintf("%s, laggard %s (%s on %d)", heading, t.stageName(t.Laggard), t.State, count)

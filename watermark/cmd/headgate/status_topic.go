@@ -127,14 +127,13 @@ func (q topicQuery) status(s snapshot) topicStatus {
 // standingFinding calls a dependency behind when it would hold a record, where a gate does so only while it holds one.
 func standingFinding(s watermark.Standing, end int64) finding {
 	f := finding{Lag: distance(s.Watermark, end), State: s.State, Laggard: s.Stage, Detail: s.Detail}
-	if end == 0 && s.State == watermark.StateNeverCommitted {
-		f.Lag = 0
-	}
 	switch {
-	case s.State != watermark.StateClear:
-	case f.Lag == 0 || end == 0:
+	case s.State != watermark.StateClear && s.State != watermark.StateBehind && s.State != watermark.StateNeverCommitted:
+	case end == 0 && s.State == watermark.StateNeverCommitted:
+		return finding{State: s.State} // No consumer commits on a partition that has had no record.
+	case end == 0 || f.Lag == 0:
 		return finding{State: watermark.StateClear}
-	default:
+	case s.State == watermark.StateClear:
 		f.State = watermark.StateBehind
 	}
 	return f
