@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -29,6 +30,8 @@ type tally struct {
 	early int
 	// underBacklog were released while the dependency still had others to do.
 	underBacklog int
+	// delays run from producing each timed payment to its release.
+	delays []time.Duration
 }
 
 // detector is a gated service that asks the dependency's store for each payment
@@ -39,7 +42,7 @@ type detector struct {
 	store *store
 
 	mu    sync.Mutex
-	seen  [payments]bool
+	seen  [payments + timedPayments]bool
 	tally tally
 }
 
@@ -62,6 +65,7 @@ func (d *detector) run(ctx context.Context, t *trial) error {
 // handle judges a payment's first delivery. The store only grows, so no later
 // one could be early if that was not.
 func (d *detector) handle(p payment) error {
+	delay := time.Since(p.sent)
 	stored, err := d.store.ids()
 	if err != nil {
 		return err
@@ -78,6 +82,9 @@ func (d *detector) handle(p payment) error {
 	}
 	if len(stored) < payments {
 		d.tally.underBacklog++
+	}
+	if p.id >= payments {
+		d.tally.delays = append(d.tally.delays, delay)
 	}
 	return nil
 }

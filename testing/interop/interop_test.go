@@ -3,8 +3,11 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -15,12 +18,46 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func TestDocsShowTheTestedSettings(t *testing.T) {
 	page, err := os.ReadFile("../../docs/dependencies.md")
 	require.NoError(t, err)
-	for _, setting := range slices.Concat(javaClassicAuto, javaClassicSync, javaNewSync, librdkafkaSafe, flinkAligned, streamsEOS) {
+	for _, setting := range slices.Concat(javaClassicAuto, javaClassicByHand, javaNewByHand, librdkafkaSafe, librdkafkaByHand, flinkAligned, streamsEOS) {
 		require.Contains(t, string(page), setting)
 	}
 	for _, s := range scenarios {
 		require.Contains(t, string(page), "`"+s.name+"`")
 	}
+}
+
+// Each recipe on the page follows a comment that names the program which runs it.
+func TestDocsShowTheTestedLoops(t *testing.T) {
+	page, err := os.ReadFile("../../docs/dependencies.md")
+	require.NoError(t, err)
+	recipes := regexp.MustCompile("(?s)<!-- from testing/interop/(\\S+) -->\n```\\w+\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	require.NotEmpty(t, recipes)
+	unindented := func(code string) string { return strings.Join(strings.Fields(code), " ") }
+	for _, recipe := range recipes {
+		program, err := os.ReadFile(recipe[1])
+		require.NoError(t, err)
+		require.Contains(t, unindented(string(program)), unindented(recipe[2]))
+	}
+}
+
+func TestATimedScenarioReportsItsDelayAndCanLoseATimedPayment(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "store")
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	d := &detector{store: &store{path: path}}
+	for _, id := range []int{0, payments} {
+		p, err := decodePayment(payment{id: id, sent: time.Now().Add(-time.Hour)}.record("payments").Value)
+		require.NoError(t, err)
+		require.NoError(t, d.handle(p))
+	}
+	require.Len(t, d.count().delays, 1, "the backlog is not timed")
+	require.InDelta(t, 1, d.count().delays[0].Hours(), 0.5)
+
+	o := outcome{scenario: scenario{timed: true}, tallies: map[form]tally{
+		asMiddleware: {released: payments + timedPayments, delays: []time.Duration{9 * time.Millisecond, time.Millisecond}},
+		asSubscriber: {released: payments + timedPayments - 1, delays: []time.Duration{2 * time.Millisecond}},
+	}}
+	require.Equal(t, "2.0, 9.0", o.delay())
+	require.EqualError(t, o.failure(), "the subscriber never released 1 payments")
 }
 
 func TestDetectorCountsEarlyReleases(t *testing.T) {

@@ -1,7 +1,7 @@
 // Command interop puts gated Watermill routers behind real Kafka clients: Flink,
-// Kafka Streams, the Java consumer, librdkafka and Watermill itself.
+// Kafka Streams, the Java consumer, librdkafka, franz-go and Watermill itself.
 //
-//	go run ./testing/interop [scenario or prefix ...]
+//	go run ./testing/interop [-parallel N] [scenario or prefix ...]
 //
 // Each dependency works through a backlog, and at each release the gated handler
 // asks the dependency's own store whether it has the record. With safe settings
@@ -30,24 +30,28 @@ import (
 	"github.com/headgate/headgate/testing/internal/apache"
 )
 
-// parallel trials keep two cores busy: they mostly sleep, once their JVM is up.
-const parallel = 4
-
 func main() {
+	// Trials mostly sleep, once their JVM is up, so it takes this many to keep two cores busy.
+	parallel := flag.Int("parallel", 8, "how many scenarios run at once; use 1 to measure delays")
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: interop [scenario or prefix ...]\n\nThe scenarios, which all run by default:")
+		fmt.Fprintln(os.Stderr, "usage: interop [-parallel N] [scenario or prefix ...]")
+		flag.PrintDefaults()
+		fmt.Fprintln(os.Stderr, "\nThe scenarios, which all run by default:")
 		for _, s := range scenarios {
 			fmt.Fprintln(os.Stderr, " ", s.name)
 		}
 	}
 	flag.Parse()
-	if err := run(flag.Args()); err != nil {
+	if err := run(flag.Args(), *parallel); err != nil {
 		fmt.Fprintln(os.Stderr, "interop:", err)
 		os.Exit(1)
 	}
 }
 
-func run(prefixes []string) (err error) {
+func run(prefixes []string, parallel int) (err error) {
+	if parallel < 1 {
+		return fmt.Errorf("-parallel must be positive, not %d", parallel)
+	}
 	chosen, err := choose(prefixes)
 	if err != nil {
 		return err
@@ -56,18 +60,18 @@ func run(prefixes []string) (err error) {
 	defer stop()
 
 	if brokers := os.Getenv("HEADGATE_TEST_BROKERS"); brokers != "" {
-		return runOn(ctx, strings.Split(brokers, ","), chosen)
+		return runOn(ctx, strings.Split(brokers, ","), chosen, parallel)
 	}
 	cluster, err := apache.Start(ctx, apache.Config{})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
-	return runOn(ctx, cluster.Addrs(), chosen)
+	return runOn(ctx, cluster.Addrs(), chosen, parallel)
 }
 
-func runOn(ctx context.Context, brokers []string, chosen []scenario) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+func runOn(ctx context.Context, brokers []string, chosen []scenario, parallel int) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
 	if err != nil {
 		return err
 	}

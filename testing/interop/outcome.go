@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -23,8 +24,8 @@ func (o outcome) failure() error {
 	errs := []error{o.err}
 	for _, form := range forms {
 		tally := o.tallies[form]
-		if tally.released < payments {
-			errs = append(errs, fmt.Errorf("the %s never released %d payments", form, payments-tally.released))
+		if lost := o.lost(form); lost > 0 {
+			errs = append(errs, fmt.Errorf("the %s never released %d payments", form, lost))
 		}
 		if !o.scenario.control && tally.early > 0 {
 			errs = append(errs, fmt.Errorf("the %s released %d payments early", form, tally.early))
@@ -34,6 +35,19 @@ func (o outcome) failure() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (o outcome) lost(f form) int { return o.scenario.payments() - o.tallies[f].released }
+
+// delay gives the median and the 99th percentile over both forms, in milliseconds.
+func (o outcome) delay() string {
+	delays := slices.Concat(o.tallies[asMiddleware].delays, o.tallies[asSubscriber].delays)
+	if len(delays) == 0 {
+		return ""
+	}
+	slices.Sort(delays)
+	percentile := func(p int) float64 { return delays[len(delays)*p/100].Seconds() * 1000 }
+	return fmt.Sprintf("%.1f, %.1f", percentile(50), percentile(99))
 }
 
 func (o outcome) verdict() string {
@@ -49,15 +63,15 @@ func (o outcome) verdict() string {
 
 func table(outcomes []outcome) string {
 	var rows strings.Builder
-	rows.WriteString("scenario\treleased\tunder backlog\tearly\tlost\tverdict\n")
+	rows.WriteString("scenario\treleased\tunder backlog\tearly\tlost\tdelay p50, p99 (ms)\tverdict\n")
 	for _, o := range outcomes {
 		m, s := o.tallies[asMiddleware], o.tallies[asSubscriber]
-		fmt.Fprintf(&rows, "%s\t%d/%d\t%d/%d\t%d/%d\t%d/%d\t%s\n", o.scenario.name, m.released, s.released,
-			m.underBacklog, s.underBacklog, m.early, s.early, payments-m.released, payments-s.released, o.verdict())
+		fmt.Fprintf(&rows, "%s\t%d/%d\t%d/%d\t%d/%d\t%d/%d\t%s\t%s\n", o.scenario.name, m.released, s.released,
+			m.underBacklog, s.underBacklog, m.early, s.early, o.lost(asMiddleware), o.lost(asSubscriber), o.delay(), o.verdict())
 	}
 
 	var out strings.Builder
-	fmt.Fprintf(&out, "Of %d payments, through the middleware/the subscriber:\n\n", payments)
+	out.WriteString("Payments through the middleware/the subscriber:\n\n")
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	_, _ = columns.Write([]byte(rows.String())) // A strings.Builder never fails.
 	_ = columns.Flush()

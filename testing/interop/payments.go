@@ -24,6 +24,10 @@ const (
 	// back pressure.
 	padding = 4096
 
+	// A timed scenario goes on with payments that take no work, one at a time.
+	timedPayments = 200
+	timedInterval = 10 * time.Millisecond
+
 	pollInterval = 20 * time.Millisecond
 )
 
@@ -31,25 +35,28 @@ const (
 type payment struct {
 	id   int
 	work time.Duration
+	sent time.Time
 }
 
 func newPayment(id int) payment {
 	if id%slowEvery == slowEvery/2 {
-		return payment{id, slowWork}
+		return payment{id, slowWork, time.Now()}
 	}
-	return payment{id, usualWork}
+	return payment{id, usualWork, time.Now()}
 }
 
-func (p payment) encode() []byte {
-	return fmt.Appendf(nil, "%d %d %s", p.id, p.work.Milliseconds(), strings.Repeat("x", padding))
+func (p payment) record(topic string) *kgo.Record {
+	value := fmt.Appendf(nil, "%d %d %d %s", p.id, p.work.Milliseconds(), p.sent.UnixMicro(), strings.Repeat("x", padding))
+	return &kgo.Record{Topic: topic, Partition: int32(p.id % partitions), Value: value}
 }
 
 func decodePayment(value []byte) (payment, error) {
 	var id, milliseconds int
-	if _, err := fmt.Sscanf(string(value), "%d %d", &id, &milliseconds); err != nil {
+	var sent int64
+	if _, err := fmt.Sscanf(string(value), "%d %d %d", &id, &milliseconds, &sent); err != nil {
 		return payment{}, fmt.Errorf("not a payment: %w", err)
 	}
-	return payment{id, time.Duration(milliseconds) * time.Millisecond}, nil
+	return payment{id, time.Duration(milliseconds) * time.Millisecond, time.UnixMicro(sent)}, nil
 }
 
 // feed produces every payment, staying a backlog ahead of the dependency's store.
@@ -61,7 +68,7 @@ func feed(ctx context.Context, producer *kgo.Client, topic string, store *store)
 		}
 		var records []*kgo.Record
 		for ; next < min(stored+backlog, payments); next++ {
-			records = append(records, &kgo.Record{Topic: topic, Partition: int32(next % partitions), Value: newPayment(next).encode()})
+			records = append(records, newPayment(next).record(topic))
 		}
 		if err := producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
 			return fmt.Errorf("producing: %w", err)
@@ -70,6 +77,20 @@ func feed(ctx context.Context, producer *kgo.Client, topic string, store *store)
 		case <-time.After(pollInterval):
 		case <-ctx.Done():
 			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// feedTimed produces the timed payments at a steady rate.
+func feedTimed(ctx context.Context, producer *kgo.Client, topic string) error {
+	ticker := time.NewTicker(timedInterval)
+	defer ticker.Stop()
+	for i := range timedPayments {
+		<-ticker.C
+		p := payment{id: payments + i, sent: time.Now()}
+		if err := producer.ProduceSync(ctx, p.record(topic)).FirstErr(); err != nil {
+			return fmt.Errorf("producing: %w", err)
 		}
 	}
 	return nil

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 
 	"github.com/headgate/headgate/watermark"
@@ -17,7 +15,9 @@ import (
 type scenario struct {
 	name string
 	// control marks settings known to be unsafe, which must be caught early.
-	control  bool
+	control bool
+	// timed adds payments at a steady rate after the backlog, and reports their delay.
+	timed    bool
 	services []service
 	// then, if set, gives the stage after the first.
 	then func(names) watermark.Stage
@@ -25,26 +25,27 @@ type scenario struct {
 	check func(context.Context, *trial) error
 }
 
+// payments returns how many the scenario has in all.
+func (s scenario) payments() int {
+	if s.timed {
+		return payments + timedPayments
+	}
+	return payments
+}
+
 // The safe settings, which docs/dependencies.md must show as they are here.
 var (
-	javaClassicAuto = []string{"group.protocol=classic", "auto.offset.reset=earliest", "auto.commit.interval.ms=100", "max.poll.records=20"}
-	javaClassicSync = []string{"group.protocol=classic", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=20"}
-	javaNewSync     = []string{"group.protocol=consumer", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=20"}
-	librdkafkaSafe  = []string{"auto.offset.reset=earliest", "auto.commit.interval.ms=100", "enable.auto.offset.store=false"}
-	flinkAligned    = []string{"execution.checkpointing.interval=500ms", "execution.checkpointing.unaligned.enabled=false"}
-	streamsEOS      = []string{"processing.guarantee=exactly_once_v2", "repartition.purge.interval.ms=100"}
+	javaClassicAuto   = []string{"group.protocol=classic", "auto.offset.reset=earliest", "auto.commit.interval.ms=100", "max.poll.records=20"}
+	javaClassicByHand = []string{"group.protocol=classic", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=20"}
+	javaNewByHand     = []string{"group.protocol=consumer", "auto.offset.reset=earliest", "enable.auto.commit=false", "max.poll.records=20"}
+	librdkafkaSafe    = []string{"auto.offset.reset=earliest", "auto.commit.interval.ms=100", "enable.auto.offset.store=false"}
+	librdkafkaByHand  = []string{"auto.offset.reset=earliest", "enable.auto.commit=false", "enable.auto.offset.store=false", "socket.nagle.disable=true"}
+	flinkAligned      = []string{"execution.checkpointing.interval=500ms", "execution.checkpointing.unaligned.enabled=false"}
+	streamsEOS        = []string{"processing.guarantee=exactly_once_v2", "repartition.purge.interval.ms=100"}
 )
 
-func commitOnTimer(config *sarama.Config) {
-	config.Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond
-}
-
-// commitEach makes watermill-kafka commit after each ack. That commit waits
-// behind the consumer's own fetch, hence the short long poll.
-func commitEach(config *sarama.Config) {
-	config.Consumer.Offsets.AutoCommit.Enable = false
-	config.Consumer.MaxWaitTime = 5 * time.Millisecond
-}
+// throwOnce makes the Java consumer's loop throw in the middle of a batch.
+const throwOnce = "-DthrowAt=110"
 
 // The unsafe settings.
 var (
@@ -70,16 +71,23 @@ var scenarios = []scenario{
 		check:    wasPurged,
 	},
 	{name: "streams-no-then", control: true, services: []service{streamsApp(streamsEOS)}},
+	{name: "java-classic-commit-async", timed: true, services: []service{javaConsumer(javaClassicByHand, "-Dcommit=async", throwOnce)}, check: threw},
+	{name: "java-consumer-commit-async", timed: true, services: []service{javaConsumer(javaNewByHand, "-Dcommit=async", throwOnce)}, check: threw},
+	{name: "java-classic-commit-sync", services: []service{javaConsumer(javaClassicByHand, "-Dcommit=sync", throwOnce)}, check: threw},
+	{name: "java-consumer-commit-sync", services: []service{javaConsumer(javaNewByHand, "-Dcommit=sync", throwOnce)}, check: threw},
 	{name: "java-classic-auto-commit", services: []service{javaConsumer(javaClassicAuto)}},
-	{name: "java-classic-commit-sync", services: []service{javaConsumer(javaClassicSync)}},
+	{name: "java-classic-close-commits", control: true, services: []service{javaConsumer(javaClassicAuto, throwOnce)}, check: skippedWork},
+	{name: "java-classic-finally-commits", control: true, services: []service{javaConsumer(javaClassicByHand, "-Dcommit=finally", throwOnce)}, check: skippedWork},
 	{name: "java-classic-worker-thread", control: true, services: []service{javaConsumer(javaClassicAuto, "-Dworker=true")}},
-	{name: "java-consumer-commit-sync", services: []service{javaConsumer(javaNewSync)}},
 	{name: "java-consumer-auto-commit", control: true, services: []service{javaConsumer(javaNewAuto)}},
+	{name: "franz-go-commit-async", timed: true, services: []service{franzConsumer}},
+	{name: "librdkafka-commit-async", timed: true, services: []service{librdkafkaConsumer(librdkafkaByHand)}},
 	{name: "librdkafka-store-after", services: []service{librdkafkaConsumer(librdkafkaSafe)}},
 	{name: "librdkafka-auto-store", control: true, services: []service{librdkafkaConsumer(librdkafkaDefault)}},
-	{name: "watermill-timer", services: []service{watermillService(commitOnTimer)}},
+	{name: "watermill-prompt", timed: true, services: []service{watermillService(commitPromptly)}},
+	{name: "watermill-timer", timed: true, services: []service{watermillService(commitOnTimer)}},
 	{name: "watermill-commit-each", services: []service{watermillService(commitEach)}},
-	{name: "watermill-instant-ack", control: true, services: []service{watermillService(commitEach, middleware.InstantAck)}},
+	{name: "watermill-instant-ack", control: true, services: []service{watermillService(commitPromptly, middleware.InstantAck)}},
 }
 
 // choose returns the scenarios whose names begin with one of the prefixes, or

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/promptcommit"
 	"github.com/headgate/headgate/testing/internal/child"
 	"github.com/headgate/headgate/testing/internal/jvm"
 )
@@ -54,20 +56,45 @@ func librdkafkaReader(settings []string) service {
 	return func(ctx context.Context, t *trial) error { return t.runLibrdkafka(ctx, t.reader, t.derived, settings) }
 }
 
-// watermillService is a Watermill router, with tune applied to its sarama config.
-func watermillService(tune func(*sarama.Config), middleware ...message.HandlerMiddleware) service {
+// commits changes how a Watermill subscriber commits.
+type commits func(kafka.SubscriberConfig, watermill.LoggerAdapter) (kafka.SubscriberConfig, error)
+
+func commitOnTimer(config kafka.SubscriberConfig, _ watermill.LoggerAdapter) (kafka.SubscriberConfig, error) {
+	config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond
+	return config, nil
+}
+
+// commitEach makes watermill-kafka commit after each ack. That commit waits
+// behind the consumer's own fetch, hence the short long poll.
+func commitEach(config kafka.SubscriberConfig, _ watermill.LoggerAdapter) (kafka.SubscriberConfig, error) {
+	config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable = false
+	config.OverwriteSaramaConfig.Consumer.MaxWaitTime = 5 * time.Millisecond
+	return config, nil
+}
+
+func commitPromptly(config kafka.SubscriberConfig, logger watermill.LoggerAdapter) (kafka.SubscriberConfig, error) {
+	return promptcommit.Wrap(config, promptcommit.Config{}, logger)
+}
+
+// watermillService is a Watermill router.
+func watermillService(with commits, middleware ...message.HandlerMiddleware) service {
 	return func(ctx context.Context, t *trial) error {
-		config := t.subscriberConfig(t.group)
-		tune(config.OverwriteSaramaConfig)
+		config, err := with(t.subscriberConfig(t.group), t.logger)
+		if err != nil {
+			return err
+		}
 		subscriber, err := kafka.NewSubscriber(config, t.logger)
 		if err != nil {
 			return err
 		}
-		return t.route(ctx, subscriber, middleware, func(p payment) error {
-			time.Sleep(p.work)
-			return t.store.add(p.id)
-		})
+		return t.route(ctx, subscriber, middleware, t.process)
 	}
+}
+
+// process is the work of a dependency that is written in Go.
+func (t *trial) process(p payment) error {
+	time.Sleep(p.work)
+	return t.store.add(p.id)
 }
 
 func (t *trial) subscriberConfig(group string) kafka.SubscriberConfig {
@@ -118,7 +145,7 @@ func (t *trial) runLibrdkafka(ctx context.Context, group, topic string, settings
 
 func (t *trial) runProcess(ctx context.Context, cmd *exec.Cmd, group, topic string, settings []string) error {
 	cmd.Args = slices.Concat(cmd.Args, []string{strings.Join(t.brokers, ","), group, topic, t.store.path}, settings)
-	process, err := child.Start(cmd, filepath.Join(t.dir, group+".log"))
+	process, err := child.Start(cmd, t.logPath(group))
 	if err != nil {
 		return err
 	}
@@ -130,3 +157,5 @@ func (t *trial) runProcess(ctx context.Context, cmd *exec.Cmd, group, topic stri
 		return nil
 	}
 }
+
+func (t *trial) logPath(group string) string { return filepath.Join(t.dir, group+".log") }

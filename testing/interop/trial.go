@@ -139,8 +139,16 @@ func (t *trial) run(ctx context.Context, s scenario, detectors []*detector) (err
 		running.Go(func() error { return service(ctx, t) })
 	}
 	running.Go(func() error {
-		if err := t.awaitReleases(ctx, detectors); err != nil {
+		if err := t.awaitReleases(ctx, detectors, payments); err != nil {
 			return err
+		}
+		if s.timed {
+			if err := feedTimed(ctx, t.producer, t.topic); err != nil {
+				return err
+			}
+			if err := t.awaitReleases(ctx, detectors, s.payments()); err != nil {
+				return err
+			}
 		}
 		if s.check != nil {
 			if err := s.check(ctx, t); err != nil {
@@ -158,9 +166,9 @@ func (t *trial) run(ctx context.Context, s scenario, detectors []*detector) (err
 // errFinished ends the rest of a trial once every payment has been released.
 var errFinished = errors.New("finished")
 
-func (t *trial) awaitReleases(ctx context.Context, detectors []*detector) error {
+func (t *trial) awaitReleases(ctx context.Context, detectors []*detector, count int) error {
 	timeout := time.After(patience)
-	for slices.ContainsFunc(detectors, func(d *detector) bool { return d.count().released < payments }) {
+	for slices.ContainsFunc(detectors, func(d *detector) bool { return d.count().released < count }) {
 		for _, d := range detectors {
 			if err := d.falseAlarm(); err != nil {
 				return err
@@ -170,7 +178,7 @@ func (t *trial) awaitReleases(ctx context.Context, detectors []*detector) error 
 		case <-time.After(pollInterval):
 		case <-timeout:
 			stored, err := t.store.count()
-			errs := []error{err, fmt.Errorf("gave up after %s, with %d of %d payments in the dependency's store", patience, stored, payments)}
+			errs := []error{err, fmt.Errorf("gave up after %s, with %d of %d payments in the dependency's store", patience, stored, count)}
 			for _, d := range detectors {
 				errs = append(errs, d.holds())
 			}
@@ -190,19 +198,4 @@ func (t *trial) deleteTopics(ctx context.Context) error {
 	maps.DeleteFunc(topics, func(_ string, topic kadm.TopicDetail) bool { return topic.Err != nil })
 	_, err = t.admin.DeleteTopics(ctx, topics.Names()...)
 	return err
-}
-
-// wasPurged checks that Kafka Streams did delete from its repartition topic
-// while the gate was reading it.
-func wasPurged(ctx context.Context, t *trial) error {
-	starts, err := t.admin.ListStartOffsets(ctx, t.repartition())
-	if err != nil {
-		return err
-	}
-	for _, start := range starts[t.repartition()] {
-		if start.Offset > 0 {
-			return nil
-		}
-	}
-	return errors.New("the repartition topic was never purged")
 }

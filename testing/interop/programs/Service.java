@@ -21,7 +21,7 @@ record Service(String brokers, String group, String topic, String store, Map<Str
     return new Service(args[0], args[1], args[2], args[3], settings);
   }
 
-  /** Spends a payment's time on it, and then stores it. A payment is "id milliseconds padding". */
+  /** Spends a payment's time on it, and then stores it. A payment is "id milliseconds ...". */
   void process(String payment) {
     String[] fields = payment.split(" ", 3);
     try {
