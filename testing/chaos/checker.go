@@ -31,6 +31,8 @@ type tally struct {
 	early      int // Deliveries, so a message can count more than once.
 	examples   []string
 	holds      [groupCount]int // By last blocker.
+	committed  int             // Transactions.
+	aborted    int
 	faults     [faultCount]int
 }
 
@@ -56,6 +58,10 @@ func (c *checker) see(e entry) {
 		t.nacks++
 	case held:
 		t.holds[e.detail]++
+	case committed:
+		t.committed++
+	case aborted:
+		t.aborted++
 	case faulted:
 		t.faults[e.detail]++
 	}
@@ -83,6 +89,8 @@ func (c *checker) judge(e entry) {
 		behind = aggregates
 	case e.group == viaOrigin:
 		return
+	case p.done[balances] == 0:
+		behind = balances
 	case p.done[extractor] == 0:
 		behind = extractor
 	case p.edges&^p.done[graph] != 0:

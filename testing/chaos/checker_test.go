@@ -42,7 +42,7 @@ func TestEarly(t *testing.T) {
 		"one edge twice of two": {[]entry{did(aggregates, 0), did(extractor, 2), did(graph, 1), did(graph, 1), delivery}, "graph"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := check(t, test.journal...).tallies[viaSubscriber]
+			got := check(t, append([]entry{did(balances, 0)}, test.journal...)...).tallies[viaSubscriber]
 			if test.behind == "" {
 				assert.Zero(t, got.early)
 				return
@@ -53,6 +53,12 @@ func TestEarly(t *testing.T) {
 			}, got.examples)
 		})
 	}
+}
+
+func TestAPaymentWaitsForThePromptDependency(t *testing.T) {
+	c := check(t, did(aggregates, 0), did(extractor, 0), given(viaSubscriber, 0), did(balances, 0), given(viaMiddleware, 0))
+	assert.Equal(t, 1, c.tallies[viaSubscriber].early)
+	assert.Zero(t, c.tallies[viaMiddleware].early)
 }
 
 func TestAnEdgeWaitsOnlyForItsPaymentsAggregate(t *testing.T) {
@@ -83,21 +89,27 @@ func TestVerdict(t *testing.T) {
 	killed := func(g group) entry { return entry{event: faulted, group: g, detail: uint8(kill)} }
 	heldBy := func(g, blocker group) entry { return entry{event: held, group: g, detail: uint8(blocker)} }
 	good := []entry{
-		{event: produced}, caught, did(aggregates, 0), did(extractor, 1), did(graph, 0),
+		{event: produced}, caught, did(aggregates, 0), did(extractor, 1), did(graph, 0), did(balances, 0),
 		given(viaSubscriber, 0), given(viaMiddleware, 0), given(viaOrigin, 0),
 		heldBy(viaSubscriber, aggregates), heldBy(viaMiddleware, aggregates), heldBy(viaOrigin, aggregates),
 		heldBy(viaSubscriber, graph), heldBy(viaMiddleware, graph),
-		killed(graph), killed(viaOrigin), killed(brokers),
+		heldBy(viaSubscriber, balances), heldBy(viaMiddleware, balances),
+		{event: committed, group: extractor}, {event: aborted, group: extractor},
+		killed(graph), killed(viaOrigin), killed(brokers), killed(controller),
 	}
 	require.NoError(t, verdict(check(t, good...), true))
 
 	for without, want := range map[entry]string{
-		caught:                        "did not catch",
-		did(graph, 0):                 "middleware had 1 early",
-		given(viaOrigin, 0):           "origin never handled 1",
-		heldBy(viaOrigin, aggregates): "origin was never held by aggregates",
-		heldBy(viaSubscriber, graph):  "subscriber was never held by graph",
-		killed(brokers):               "nothing was killed among [brokers]",
+		caught:                               "did not catch",
+		did(graph, 0):                        "middleware had 1 early",
+		given(viaOrigin, 0):                  "origin never handled 1",
+		heldBy(viaOrigin, aggregates):        "origin was never held by aggregates",
+		heldBy(viaSubscriber, graph):         "subscriber was never held by graph",
+		killed(brokers):                      "nothing was killed among [brokers]",
+		killed(controller):                   "nothing was killed among [controller]",
+		heldBy(viaMiddleware, balances):      "middleware was never held by balances",
+		{event: committed, group: extractor}: "extractor committed no transaction",
+		{event: aborted, group: extractor}:   "extractor aborted no transaction",
 	} {
 		journal := slices.DeleteFunc(slices.Clone(good), func(e entry) bool { return e == without })
 		assert.ErrorContains(t, verdict(check(t, journal...), true), want)

@@ -92,6 +92,7 @@ func (s *saboteur) harassMembers(ctx context.Context, members []*member) error {
 }
 
 // harassBrokers keeps two of the three in sync at all times, so Kafka itself loses nothing.
+// In every third fault the controller is killed too, while the broker is away.
 func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) error {
 	order := []fault{kill, isolate, kill, freeze}
 	for i := 0; s.rest(2*time.Second, 6*time.Second); i++ {
@@ -113,6 +114,9 @@ func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) e
 		} else {
 			s.wait(brokerTimeout+time.Second, 2*brokerTimeout)
 		}
+		if i%3 == 0 {
+			err = errors.Join(err, s.killController(cluster))
+		}
 		if err = errors.Join(err, undo()); err == nil {
 			err = cluster.Ready(ctx)
 		}
@@ -122,4 +126,15 @@ func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) e
 		log.Printf("%s is back", name)
 	}
 	return nil
+}
+
+// killController leaves the cluster with nobody to fence a broker or elect a
+// leader: for a pause, and for the seconds that the controller takes to start.
+func (s *saboteur) killController(cluster *apache.Cluster) error {
+	s.note(kill, controller, "the controller")
+	if err := cluster.KillController(); err != nil {
+		return err
+	}
+	s.wait(0, time.Second)
+	return cluster.StartController()
 }

@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -38,21 +37,11 @@ func runGated(ctx context.Context, s spec, j *journal) error {
 	}
 	go printStatusWhenAsked(gate)
 
-	router, err := message.NewRouter(message.RouterConfig{}, logger)
+	subscriber, middleware, err := gatedSubscriber(s, gate, logger)
 	if err != nil {
 		return err
 	}
-	var subscriber message.Subscriber
-	if s.Group == viaSubscriber || s.Group == viaOrigin {
-		subscriber, err = gate.NewSubscriber(subscriberConfig(s), logger)
-	} else {
-		router.AddMiddleware(gate.Middleware)
-		subscriber, err = kafka.NewSubscriber(subscriberConfig(s), logger)
-	}
-	if err != nil {
-		return err
-	}
-	router.AddConsumerHandler(s.Group.String(), s.Group.topic(), subscriber, func(msg *message.Message) error {
+	return route(ctx, s.Group, subscriber, middleware, logger, func(msg *message.Message) error {
 		at := position(msg)
 		if rand.IntN(nackOneIn) == 0 {
 			j.record(entryFor(refused, s.Group, msg.Payload, at.Partition, at.Offset))
@@ -61,10 +50,23 @@ func runGated(ctx context.Context, s spec, j *journal) error {
 		j.record(entryFor(handled, s.Group, msg.Payload, at.Partition, at.Offset))
 		return nil
 	})
-	if err := router.Run(ctx); ctx.Err() == nil {
-		return err
+}
+
+// gatedSubscriber returns the gate's subscriber, or Watermill's and the gate's middleware.
+func gatedSubscriber(s spec, gate *headgate.Gate, logger watermill.LoggerAdapter) (message.Subscriber, []message.HandlerMiddleware, error) {
+	config := subscriberConfig(s)
+	if s.Group == viaMiddleware || s.Group == offByOne {
+		subscriber, err := kafka.NewSubscriber(config, logger)
+		return subscriber, []message.HandlerMiddleware{gate.Middleware}, err
 	}
-	return subscriber.Close()
+	if !s.Plain {
+		var err error
+		if config, err = withPromptCommits(config, logger); err != nil {
+			return nil, nil, err
+		}
+	}
+	subscriber, err := gate.NewSubscriber(config, logger)
+	return subscriber, nil, err
 }
 
 func gateConfig(g group, tracker *watermark.Tracker, j *journal) headgate.Config {
@@ -73,6 +75,7 @@ func gateConfig(g group, tracker *watermark.Tracker, j *journal) headgate.Config
 		Name:    g.String(),
 		Dependencies: []watermark.Dependency{
 			{Topic: paymentsTopic, Group: aggregates.String()},
+			{Topic: paymentsTopic, Group: balances.String()},
 			{Topic: paymentsTopic, Group: extractor.String(), Then: []watermark.Stage{{Topic: edgesTopic, Group: graph.String()}}},
 		},
 		OnHoldEnd: func(_ context.Context, hold headgate.Hold) {
@@ -94,32 +97,6 @@ func gateConfig(g group, tracker *watermark.Tracker, j *journal) headgate.Config
 		}
 	}
 	return config
-}
-
-func subscriberConfig(s spec) kafka.SubscriberConfig {
-	config := kafka.DefaultSaramaSubscriberConfig()
-	config.Consumer.Offsets.Initial = sarama.OffsetOldest
-	config.Consumer.Group.Session.Timeout = sessionTimeout
-	config.Consumer.Group.Heartbeat.Interval = heartbeatInterval
-	config.Consumer.Group.Rebalance.Timeout = rebalanceTimeout
-	config.Consumer.Group.Rebalance.Retry.Backoff = 500 * time.Millisecond
-	config.Consumer.Retry.Backoff = 500 * time.Millisecond
-	config.Metadata.RefreshFrequency = 3 * time.Second
-	config.Net.ReadTimeout = rebalanceTimeout + 2*time.Second
-	if s.Group == viaOrigin {
-		config.Version = sarama.V2_8_0_0
-		config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
-	}
-	return kafka.SubscriberConfig{
-		Brokers: s.Brokers, ConsumerGroup: s.Group.String(), Unmarshaler: kafka.DefaultMarshaler{},
-		OverwriteSaramaConfig: config, NackResendSleep: 10 * time.Millisecond,
-	}
-}
-
-func position(msg *message.Message) watermark.Position {
-	partition, _ := kafka.MessagePartitionFromCtx(msg.Context())
-	offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
-	return watermark.Position{Topic: message.SubscribeTopicFromCtx(msg.Context()), Partition: partition, Offset: offset}
 }
 
 // printStatusWhenAsked answers SIGUSR1 on standard output.

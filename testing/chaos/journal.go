@@ -11,12 +11,14 @@ import (
 type event uint8
 
 const (
-	produced event = iota + 1 // Kafka has acknowledged the payment.
-	worked                    // A dependency has done its work on the payment or edge.
-	handled                   // A gated handler was called, and will ack.
-	refused                   // A gated handler was called, and will nack.
-	held                      // A gate says that a hold has ended.
-	faulted                   // A process of the group was given a fault.
+	produced  event = iota + 1 // Kafka has acknowledged the payment.
+	worked                     // A dependency has done its work on the payment or edge.
+	handled                    // A gated handler was called, and will ack.
+	refused                    // A gated handler was called, and will nack.
+	held                       // A gate says that a hold has ended.
+	faulted                    // A process of the group was given a fault.
+	committed                  // A dependency has committed a transaction.
+	aborted                    // A dependency has aborted a transaction.
 )
 
 // entry is a line of the journal.

@@ -50,10 +50,10 @@ func main() {
 	flag.IntVar(&o.rate, "rate", 10_000, "payments a second, at most")
 	flag.BoolVar(&o.control, "control", false, "add a gate that is off by one, and fail unless it is caught")
 	flag.DurationVar(&o.patience, "patience", time.Minute, "how long a group with work to do may do none")
-	flag.BoolFunc("short", "stands for -messages 100000 -rate 3000 -control", func(value string) error {
+	flag.BoolFunc("short", "stands for -messages 100000 -rate 4500 -control", func(value string) error {
 		short, err := strconv.ParseBool(value)
 		if short {
-			o.messages, o.rate, o.control = 100_000, 3000, true
+			o.messages, o.rate, o.control = 100_000, 4500, true
 		}
 		return err
 	})

@@ -31,6 +31,10 @@ type spec struct {
 	Brokers []string
 	Journal string
 	Seed    uint64
+	// Plain is set for one of a group's two members, which commits in its client's
+	// usual way. The other uses transactions if it is a franz-go dependency, and
+	// prompt commits if it is the gate's subscriber.
+	Plain bool
 }
 
 // runMember is the main function of a member's process.
@@ -43,10 +47,16 @@ func runMember(ctx context.Context, encoded string) error {
 	if err != nil {
 		return err
 	}
-	if slices.Contains(dependencies, s.Group) {
-		return runDependency(ctx, s, j)
+	switch {
+	case !slices.Contains(dependencies, s.Group):
+		return runGated(ctx, s, j)
+	case s.Group == balances:
+		return runPrompt(ctx, s, j)
+	case s.Plain:
+		return runPlain(ctx, s, j)
+	default:
+		return runTransactional(ctx, s, j)
 	}
-	return runGated(ctx, s, j)
 }
 
 // member is one of a group's processes, through all of its restarts. It is not safe for concurrent use.

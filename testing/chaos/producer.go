@@ -10,10 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// newClient returns a client that writes idempotently with acks=all, never gives
-// a record up, and is quick to notice a new leader or partition.
-func newClient(addrs []string, more ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
+// clientOptions make a client write idempotently with acks=all, never give a
+// record up, and quickly notice a new leader or partition.
+func clientOptions(addrs []string, more ...kgo.Opt) []kgo.Opt {
+	return append([]kgo.Opt{
 		kgo.SeedBrokers(addrs...),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.UnknownTopicRetries(-1),
@@ -23,7 +23,7 @@ func newClient(addrs []string, more ...kgo.Opt) (*kgo.Client, error) {
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.MetadataMaxAge(3 * time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 250 * time.Millisecond }),
-	}, more...)...)
+	}, more...)
 }
 
 // produce writes the payments at a steady rate. While one partition has no

@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/testing/internal/apache"
 )
@@ -36,6 +37,9 @@ func startCluster(ctx context.Context) (*apache.Cluster, error) {
 		"broker.heartbeat.interval.ms":            "500",
 		"group.min.session.timeout.ms":            strconv.FormatInt(sessionTimeout.Milliseconds(), 10),
 		"leader.imbalance.check.interval.seconds": "5", // A broker that is back soon leads again.
+
+		// A dead member's transaction stops readers until it is found to have timed out.
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
 	}})
 }
 
@@ -47,7 +51,7 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	if err != nil {
 		return err
 	}
-	client, err := newClient(cluster.Addrs())
+	client, err := kgo.NewClient(clientOptions(cluster.Addrs())...)
 	if err != nil {
 		return err
 	}
@@ -64,7 +68,8 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	newMembers := func(groups []group) (members []*member) {
 		for _, g := range groups {
 			for i := range membersPerGroup {
-				m := &member{name: fmt.Sprintf("%s-%d", g, i), spec: spec{g, cluster.Addrs(), journalPath, o.seed}, dir: dir, fail: end}
+				s := spec{Group: g, Brokers: cluster.Addrs(), Journal: journalPath, Seed: o.seed, Plain: i == 0}
+				m := &member{name: fmt.Sprintf("%s-%d", g, i), spec: s, dir: dir, fail: end}
 				if err := m.start(); err != nil {
 					end(err)
 				}

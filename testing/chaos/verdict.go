@@ -20,11 +20,18 @@ func verdict(c *checker, control bool) error {
 		t, lost := &c.tallies[g], c.missing(g)
 		failIf(t.early > 0, "%s had %d early deliveries", g, t.early)
 		failIf(lost > 0, "%s never handled %d messages", g, lost)
-		failIf(t.holds[aggregates] == 0, "%s was never held by %s, so the run proves too little", g, aggregates)
-		failIf(g != viaOrigin && t.holds[graph] == 0, "%s was never held by %s, so the run proves too little", g, graph)
+		blockers := []group{aggregates, graph, balances}
+		if g == viaOrigin {
+			blockers = []group{aggregates}
+		}
+		for _, blocker := range blockers {
+			failIf(t.holds[blocker] == 0, "%s was never held by %s, so the run proves too little", g, blocker)
+		}
 	}
+	failIf(c.tallies[extractor].committed == 0, "%s committed no transaction, so the run proves too little", extractor)
+	failIf(c.tallies[extractor].aborted == 0, "%s aborted no transaction, so the run proves too little", extractor)
 	failIf(control && c.tallies[offByOne].early == 0, "the checker did not catch the gate that is off by one")
-	for _, groups := range [][]group{dependencies, gatedGroups(control), {brokers}} {
+	for _, groups := range [][]group{dependencies, gatedGroups(control), {brokers}, {controller}} {
 		killed := slices.ContainsFunc(groups, func(g group) bool { return c.tallies[g].faults[kill] > 0 })
 		failIf(!killed, "nothing was killed among %v, so the run proves too little", groups)
 	}
@@ -34,17 +41,20 @@ func verdict(c *checker, control bool) error {
 func printTable(w io.Writer, c *checker, control bool) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
 	row := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format, args...) }
-	row("\tmessages\tearly\tlost\tduplicates\tnacks\tholds by %s/%s/%s\tkills\tstops\tfreezes\tisolations\t\n", aggregates, extractor, graph)
-	for _, g := range slices.Concat(gatedGroups(control), dependencies, []group{brokers}) {
+	row("\tmessages\tearly\tlost\tduplicates\tnacks\tholds by %s/%s/%s/%s\ttransactions/aborted\tkills\tstops\tfreezes\tisolations\t\n",
+		aggregates, extractor, graph, balances)
+	for _, g := range slices.Concat(gatedGroups(control), dependencies, []group{brokers, controller}) {
 		t := &c.tallies[g]
 		switch {
 		case g == brokers:
-			row("%s\t%d\t\t\t\t\t\t", g, c.produced)
+			row("%s\t%d\t\t\t\t\t\t\t", g, c.produced)
+		case g == controller:
+			row("%s\t\t\t\t\t\t\t\t", g)
 		case slices.Contains(dependencies, g):
-			row("%s\t%d\t\t%d\t%d\t\t\t", g, t.done, c.missing(g), t.duplicates)
+			row("%s\t%d\t\t%d\t%d\t\t\t%d/%d\t", g, t.done, c.missing(g), t.duplicates, t.committed+t.aborted, t.aborted)
 		default:
-			row("%s\t%d\t%d\t%d\t%d\t%d\t%d/%d/%d\t", g, t.done, t.early, c.missing(g), t.duplicates, t.nacks,
-				t.holds[aggregates], t.holds[extractor], t.holds[graph])
+			row("%s\t%d\t%d\t%d\t%d\t%d\t%d/%d/%d/%d\t\t", g, t.done, t.early, c.missing(g), t.duplicates, t.nacks,
+				t.holds[aggregates], t.holds[extractor], t.holds[graph], t.holds[balances])
 		}
 		row("%d\t%d\t%d\t%d\t\n", t.faults[kill], t.faults[stop], t.faults[freeze], t.faults[isolate])
 	}
