@@ -1,5 +1,5 @@
 // Package pubsub_test runs Watermill's own Pub/Sub suite through the gate, behind
-// a dependency that really consumes and commits.
+// a dependency that really consumes and commits, and with prompt commits.
 package pubsub_test
 
 import (
@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/middleware/promptcommit"
 	"github.com/headgate/headgate/testing/headgatetest"
 	"github.com/headgate/headgate/watermark"
 )
@@ -44,8 +45,15 @@ type kafkaSubscriber interface {
 	PartitionOffset(topic string) (kafka.PartitionOffset, error)
 }
 
-// form makes a gated subscriber.
-type form func(*headgate.Gate, kafka.SubscriberConfig) (kafkaSubscriber, error)
+// form is one way to make a subscriber. With no gate, subscriber is given nil.
+type form struct {
+	subscriber    func(*headgate.Gate, kafka.SubscriberConfig) (kafkaSubscriber, error)
+	gated, prompt bool
+}
+
+func watermillsSubscriber(_ *headgate.Gate, config kafka.SubscriberConfig) (kafkaSubscriber, error) {
+	return kafka.NewSubscriber(config, nil)
+}
 
 func gatesSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (kafkaSubscriber, error) {
 	return gate.NewSubscriber(config, nil)
@@ -59,16 +67,29 @@ var variants = map[string]tests.Features{
 	"no group": {Persistent: true, NewSubscriberReceivesOldMessages: true, ForceShort: true},
 }
 
-func TestSubscriber(t *testing.T) { runSuite(t, gatesSubscriber, "unordered", "ordered", "no group") }
+func TestSubscriber(t *testing.T) {
+	runSuite(t, form{subscriber: gatesSubscriber, gated: true}, "unordered", "ordered", "no group")
+}
 
-func TestMiddleware(t *testing.T) { runSuite(t, newRouterSubscriber, "unordered", "ordered") }
+func TestMiddleware(t *testing.T) {
+	runSuite(t, form{subscriber: newRouterSubscriber, gated: true}, "unordered", "ordered")
+}
 
-func runSuite(t *testing.T, subscriber form, names ...string) {
+// The ordered run has every test of the unordered one.
+func TestPromptCommits(t *testing.T) {
+	runSuite(t, form{subscriber: watermillsSubscriber, prompt: true}, "ordered")
+}
+
+func TestPromptCommitsUnderTheGate(t *testing.T) {
+	runSuite(t, form{subscriber: gatesSubscriber, gated: true, prompt: true}, "ordered")
+}
+
+func runSuite(t *testing.T, f form, names ...string) {
 	t.Parallel()
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := &suite{cluster: headgatetest.New(t), subscriber: subscriber, features: variants[name], cases: map[*testing.T]*testCase{}}
+			s := &suite{cluster: headgatetest.New(t), form: f, features: variants[name], cases: map[*testing.T]*testCase{}}
 			var err error
 			s.tracker, err = watermark.NewTracker(watermark.Config{Brokers: s.cluster.Brokers()}, nil)
 			require.NoError(t, err)
@@ -83,10 +104,10 @@ func runSuite(t *testing.T, subscriber form, names ...string) {
 
 // suite is one run of Watermill's suite, with one tracker for all of its tests.
 type suite struct {
-	cluster    *headgatetest.Cluster
-	tracker    *watermark.Tracker
-	subscriber form
-	features   tests.Features
+	cluster  *headgatetest.Cluster
+	tracker  *watermark.Tracker
+	form     form
+	features tests.Features
 
 	mu    sync.Mutex
 	cases map[*testing.T]*testCase
@@ -94,9 +115,9 @@ type suite struct {
 
 // testCase is what the Pub/Subs of one of the suite's tests share.
 type testCase struct {
-	group      string
-	gate       *headgate.Gate
-	dependency *dependency
+	group  string
+	gate   *headgate.Gate
+	tracer kafka.SaramaTracer
 }
 
 func (s *suite) testCase(t *testing.T) *testCase {
@@ -107,10 +128,12 @@ func (s *suite) testCase(t *testing.T) *testCase {
 		if s.features.ConsumerGroups {
 			c.group = s.cluster.Group(t, "gated")
 		}
-		var err error
-		c.gate, err = headgate.New(headgate.Config{Tracker: s.tracker, Groups: []string{group}}, nil)
-		require.NoError(t, err)
-		c.dependency = startDependency(t, s.cluster.Brokers(), group, c.gate)
+		if s.form.gated {
+			var err error
+			c.gate, err = headgate.New(headgate.Config{Tracker: s.tracker, Groups: []string{group}}, nil)
+			require.NoError(t, err)
+			c.tracer = witnessTracer{dependency: startDependency(t, s.cluster.Brokers(), group, c.gate)}
+		}
 		s.cases[t] = c
 	}
 	return s.cases[t]
@@ -134,13 +157,18 @@ func (s *suite) pubSub(t *testing.T, group string) (message.Publisher, message.S
 	config.Consumer.MaxWaitTime = 250 * time.Millisecond
 	config.Metadata.Full, config.Metadata.AllowAutoTopicCreation = false, false
 	config.Admin.Timeout = 30 * time.Second
-	subscriber, err := s.subscriber(c.gate, kafka.SubscriberConfig{
+	subscriberConfig := kafka.SubscriberConfig{
 		Brokers: s.cluster.Brokers(), ConsumerGroup: group, OverwriteSaramaConfig: config,
 		Unmarshaler:            marshaler,
 		NackResendSleep:        time.Millisecond,
 		InitializeTopicDetails: &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1},
-		Tracer:                 witnessTracer{dependency: c.dependency},
-	})
+		Tracer:                 c.tracer,
+	}
+	if s.form.prompt {
+		subscriberConfig, err = promptcommit.Wrap(subscriberConfig, promptcommit.Config{}, nil)
+		require.NoError(t, err)
+	}
+	subscriber, err := s.form.subscriber(c.gate, subscriberConfig)
 	require.NoError(t, err)
 	t.Cleanup(func() { // The suite leaves some open.
 		assert.NoError(t, subscriber.Close())
