@@ -5,6 +5,8 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/middleware/internal/owngroup"
 )
 
 type claimHandler struct {
@@ -28,7 +30,8 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 		}
 	}()
 
-	if c.InitialOffset() < 0 && !s.start.settle(owned, sess, c, q.first) {
+	partition := owngroup.Partition{Topic: c.Topic(), Index: c.Partition()}
+	if c.InitialOffset() < 0 && !(start{s, sess, partition}).settle(owned, c.InitialOffset(), q.first) {
 		return nil
 	}
 
@@ -38,14 +41,14 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 	// is still marked, and isn't handled twice.
 	marking, stopMarking := context.WithCancel(context.WithoutCancel(sess.Context()))
 	defer stopMarking()
-	l := s.newLane(owned, c.Partition(), func(msg *message.Message) {
+	p := s.own(owned, c.Partition(), func(msg *message.Message) {
 		stopMarking()
 		msg.Ack()
 	})
 	// A paused partition doesn't fetch, so sarama can't notice that its topic is a new one.
 	go func() {
 		select {
-		case <-l.cursor.Replaced():
+		case <-p.cursor.Replaced():
 			stopMarking()
 			revoke()
 		case <-owned.Done():

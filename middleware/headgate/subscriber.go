@@ -108,7 +108,9 @@ func (g *Gate) NewSubscriber(config kafka.SubscriberConfig, logger watermill.Log
 // Gate returns the subscriber's gate, for its status, metrics and waivers.
 func (s *Subscriber) Gate() *Gate { return s.gate }
 
-// Subscribe fails if the topic is neither covered by a dependency nor ungated.
+// Subscribe fails if the topic is neither covered by a dependency nor ungated, or if
+// the subscriber's brokers are of another cluster than the tracker's. It logs an
+// error for a dependency that has never committed on a topic with records.
 func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
 	if slices.Contains(s.gate.ungated, topic) {
 		return s.plain.Subscribe(ctx, topic)
@@ -130,6 +132,7 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	done := func() {
 		stop()
 		cancel()
+		sub.end()
 		s.subscriptions.Done()
 	}
 	in, err := sub.open()

@@ -2,6 +2,7 @@ package headgate
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/internal/commit"
 	"github.com/headgate/headgate/middleware/internal/hook"
+	"github.com/headgate/headgate/middleware/internal/owngroup"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -25,38 +27,51 @@ const rejudgeEvery = 100 * time.Millisecond
 type subscription struct {
 	*Subscriber
 
-	ctx   context.Context
-	topic string
-	out   chan *message.Message
-	held  sync.WaitGroup
-	start startingPoint
+	ctx          context.Context
+	topic        string
+	out          chan *message.Message
+	client       *owngroup.Client
+	wrongCluster wrongCluster
+	running      sync.WaitGroup
 
-	lanesMu sync.Mutex
-	lanes   map[int32]*lane
+	partitionsMu sync.Mutex
+	partitions   map[int32]*ownedPartition
 }
 
-// lane is a partition, for as long as it is ours.
-type lane struct {
+// ownedPartition is a partition, for as long as it is ours.
+type ownedPartition struct {
 	cursor *watermark.Cursor
 	owned  context.Context // Ends when the partition is revoked.
 	// giveUp makes Watermill let go of a message without marking it.
 	giveUp func(*message.Message)
 }
 
-func newSubscription(ctx context.Context, s *Subscriber, topic string) *subscription {
-	return &subscription{
-		Subscriber: s, ctx: ctx, topic: topic, out: make(chan *message.Message), lanes: map[int32]*lane{},
-		start: startingPoint{config: s.config, logger: s.logger},
+func newSubscription(ctx context.Context, subscriber *Subscriber, topic string) *subscription {
+	s := &subscription{
+		Subscriber: subscriber, ctx: ctx, topic: topic, out: make(chan *message.Message), partitions: map[int32]*ownedPartition{},
+		client: owngroup.NewClient(subscriber.config, subscriber.gate.tracker.ClusterID()),
 	}
+	s.wrongCluster = wrongCluster{subscription: s, hold: s.gate.ownHolds.newHold()}
+	return s
 }
 
 // open gives the subscription a kafka.Subscriber of its own, so that its tracer
 // knows whose claims it sees. Ending the context is all that it takes to close it.
 func (s *subscription) open() (<-chan *message.Message, error) {
-	config := s.config
-	config.Tracer = hook.Around(config, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
-		return commit.Handler(claimHandler{h, s}, commit.Config{Subscriber: s.config, Logger: s.logger})
-	})
+	config, clusterID := s.config, s.gate.tracker.ClusterID()
+	// Without full metadata sarama connects only later, too late for Subscribe to fail.
+	if !config.OverwriteSaramaConfig.Metadata.Full {
+		if wrong, ok := errors.AsType[*owngroup.WrongClusterError](s.client.Ping(s.ctx)); ok {
+			return nil, wrong
+		}
+	}
+	config.OverwriteSaramaConfig = hook.OwnSaramaConfig(config)
+	// With it off, a commit that is out of range would stop the group before start could mend it.
+	config.OverwriteSaramaConfig.Consumer.Group.ResetInvalidOffsets = true
+	owngroup.KeepToCluster(config.OverwriteSaramaConfig, clusterID, s.wrongCluster.checked)
+	config.Tracer = resumingTracer{hook.Around(config, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
+		return commit.Handler(claimHandler{h, s}, commit.Config{Subscriber: s.config, ClusterID: clusterID, Logger: s.logger})
+	}), s}
 	inner, err := kafka.NewSubscriber(config, s.logger)
 	if err != nil {
 		return nil, err
@@ -64,19 +79,25 @@ func (s *subscription) open() (<-chan *message.Message, error) {
 	return inner.Subscribe(s.ctx, s.topic)
 }
 
+// end comes after the context has ended, whether or not the subscription ever ran.
+func (s *subscription) end() {
+	s.running.Wait()
+	s.client.Disconnect()
+	s.wrongCluster.end()
+	close(s.out)
+}
+
 func (s *subscription) run(in <-chan *message.Message) {
-	defer close(s.out)
-	defer s.start.close()
-	defer s.held.Wait()
+	s.running.Go(s.reportNeverCommitted)
 	rejudge := time.NewTicker(rejudgeEvery)
 	defer rejudge.Stop()
 
 	for msg := range in {
 		partition, _ := kafka.MessagePartitionFromCtx(msg.Context())
 		offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
-		l := s.lane(partition)
-		delivery, passed := l.cursor.Arrive(offset)
-		if passed && l.owned.Err() == nil {
+		p := s.partition(partition)
+		delivery, passed := p.cursor.Arrive(offset)
+		if passed && p.owned.Err() == nil {
 			select {
 			case s.out <- msg:
 				continue
@@ -88,21 +109,21 @@ func (s *subscription) run(in <-chan *message.Message) {
 			case <-rejudge.C:
 			}
 		}
-		s.held.Add(1)
-		go s.hold(l, msg, delivery)
+		s.running.Add(1)
+		go s.hold(p, msg, delivery)
 	}
 }
 
 // hold hands the message over when it may pass, or gives it up when the partition goes.
-func (s *subscription) hold(l *lane, msg *message.Message, delivery watermark.Delivery) {
-	defer s.held.Done()
+func (s *subscription) hold(p *ownedPartition, msg *message.Message, delivery watermark.Delivery) {
+	defer s.running.Done()
 	msgCtx := msg.Context()
 	ctx, cancel := context.WithCancel(msgCtx)
 	defer cancel()
-	defer context.AfterFunc(l.owned, cancel)()
+	defer context.AfterFunc(p.owned, cancel)()
 
 	timestamp, _ := kafka.MessageTimestampFromCtx(msgCtx)
-	for ctx.Err() == nil && l.owned.Err() == nil {
+	for ctx.Err() == nil && p.owned.Err() == nil {
 		early, err := delivery.Wait(ctx, timestamp)
 		if err != nil {
 			break
@@ -118,26 +139,37 @@ func (s *subscription) hold(l *lane, msg *message.Message, delivery watermark.De
 		case <-ctx.Done():
 		}
 	}
-	l.giveUp(msg)
+	p.giveUp(msg)
 }
 
-// lane returns a partition's lane. With no group there are no claims, and a partition is ours to the end.
-func (s *subscription) lane(partition int32) *lane {
-	s.lanesMu.Lock()
-	l := s.lanes[partition]
-	s.lanesMu.Unlock()
-	if l == nil {
-		l = s.newLane(s.ctx, partition, func(*message.Message) {})
+// partition returns one that is ours. With no group there are no claims, and a partition is ours to the end.
+func (s *subscription) partition(partition int32) *ownedPartition {
+	s.partitionsMu.Lock()
+	p := s.partitions[partition]
+	s.partitionsMu.Unlock()
+	if p == nil {
+		p = s.own(s.ctx, partition, func(*message.Message) {})
 	}
-	return l
+	return p
 }
 
-func (s *subscription) newLane(owned context.Context, partition int32, giveUp func(*message.Message)) *lane {
+func (s *subscription) own(owned context.Context, partition int32, giveUp func(*message.Message)) *ownedPartition {
 	// It can't fail, since Subscribe has covered the topic.
 	cursor, _ := s.gate.watch.NewCursor(s.topic, partition, watermill.LogFields{"consumer_group": s.config.ConsumerGroup})
-	l := &lane{cursor: cursor, owned: owned, giveUp: giveUp}
-	s.lanesMu.Lock()
-	defer s.lanesMu.Unlock()
-	s.lanes[partition] = l
-	return l
+	p := &ownedPartition{cursor: cursor, owned: owned, giveUp: giveUp}
+	s.partitionsMu.Lock()
+	defer s.partitionsMu.Unlock()
+	s.partitions[partition] = p
+	return p
+}
+
+func (s *subscription) fields(partition int32) watermill.LogFields {
+	return watermill.LogFields{"topic": s.topic, "partition": partition, "consumer_group": s.config.ConsumerGroup}
+}
+
+func (s *subscription) ownHold(partition int32, offset int64, state watermark.State, detail string) watermark.OwnHold {
+	return watermark.OwnHold{
+		Topic: s.topic, Partition: partition, State: state, Detail: detail,
+		Held: watermark.HeldMessage{Offset: offset, Since: time.Now(), ConsumerGroup: s.config.ConsumerGroup},
+	}
 }

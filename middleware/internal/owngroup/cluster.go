@@ -52,8 +52,8 @@ func KeepToCluster(config *sarama.Config, clusterID string, checked func(error))
 	}
 	plain, dialer := *config, dialerOf(config)
 	setDialer(config, func(network, addr string) (net.Conn, error) {
-		// With ResolveCanonicalBootstrapServers, sarama dials name servers too.
-		if network == "tcp" && !strings.HasSuffix(addr, ":53") {
+		// To resolve canonical names, sarama dials name servers too.
+		if !plain.Net.ResolveCanonicalBootstrapServers || !strings.HasSuffix(addr, ":53") {
 			c, _, err := greet(context.Background(), addr, plain, clusterID)
 			if checked(err); err != nil {
 				return nil, err

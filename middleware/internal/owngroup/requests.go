@@ -33,9 +33,10 @@ type Commit struct {
 	Offsets    map[Partition]Offset
 }
 
-// Ping reports whether a broker of the client's cluster answers.
+// Ping returns nil once a broker of the client's cluster has answered.
 func (c *Client) Ping(ctx context.Context) error {
 	return c.inTurn(ctx, func() error {
+		defer c.disconnectAllBut(c.coordinator)
 		_, err := askAny(ctx, c, describe(c.config.Version))
 		return err
 	})
