@@ -15,16 +15,18 @@ type Config struct {
 	// Brokers are the addresses by which to find the cluster. Required.
 	Brokers []string
 
-	// OverwriteSaramaConfig supplies TLS, SASL, a dialer and network timeouts.
-	// The tracker copies it, and adds "-headgate" to its client ID.
+	// OverwriteSaramaConfig supplies the Net settings: TLS, SASL, a dialer and
+	// timeouts. The tracker copies it, and adds "-headgate" to its client ID. It
+	// agrees on protocol versions with each broker, whatever Version says.
 	OverwriteSaramaConfig *sarama.Config
 
 	// MaxAge is how long after it was requested a reading can release a message.
 	// The default is 5 s.
 	MaxAge time.Duration
 
-	// Timeout bounds each request, with the connection and login that it may
-	// need. It must be below MaxAge. The default is 2 s, or half of a shorter MaxAge.
+	// Timeout bounds each request, with its wait for a connection. It must be
+	// below MaxAge. The default is 2 s, or half of a shorter MaxAge. A login goes
+	// on when its request is given up, for 10 s or five times Timeout if that is more.
 	Timeout time.Duration
 
 	// MaxReadsPerSecond caps the readings of each group. The default is 100.

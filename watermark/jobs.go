@@ -135,7 +135,7 @@ func (t *Tracker) step(route *core.Route) job {
 		step := route.Begin(now)
 		if len(step.Probes) > 0 {
 			return func() {
-				t.client.Tails(t.ctx, step.Topic, step.Probes)
+				t.client.Probe(t.ctx, step.Topic, step.Probes)
 				t.locked(func(now time.Time) { route.Tails(step, now) })
 			}
 		}

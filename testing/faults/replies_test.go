@@ -81,7 +81,7 @@ func TestAConnectionIsReset(t *testing.T) {
 
 		once(t, cluster, func(*kmsg.OffsetFetchResponse) error { return errReset })()
 		p.releasesBy(0, 9, p.commit(0, 10).Add(promptly))
-		assert.NotZero(t, s.failedReadings())
+		assert.Zero(t, s.failedReadings(), "the request is sent again on a new connection")
 		p.finish()
 	})
 }
@@ -114,7 +114,9 @@ func TestOnePartitionOfAReplyIsBad(t *testing.T) {
 	fail := func(err *kerr.Error) func(partitions) partitions {
 		return func(all partitions) partitions {
 			// The offset stays, and must not be believed.
-			all[slices.IndexFunc(all, second)].ErrorCode = err.Code
+			if i := slices.IndexFunc(all, second); i >= 0 {
+				all[i].ErrorCode = err.Code
+			}
 			return all
 		}
 	}
@@ -124,10 +126,12 @@ func TestOnePartitionOfAReplyIsBad(t *testing.T) {
 		spoil  func(partitions) partitions
 		state  watermark.State
 		detail string
+		failed assert.ValueAssertionFunc
 	}{
-		{"error", fail(kerr.UnknownServerError), watermark.StateUnreachable, "server error"},
-		{"unknown", fail(kerr.UnknownTopicOrPartition), watermark.StateTopicMissing, "does not exist"},
-		{"missing", func(all partitions) partitions { return slices.DeleteFunc(all, second) }, watermark.StateUnreachable, "missing"},
+		{"error", fail(kerr.UnknownServerError), watermark.StateUnreachable, "server error", assert.NotZero},
+		{"unknown", fail(kerr.UnknownTopicOrPartition), watermark.StateTopicMissing, "does not exist", assert.NotZero},
+		// Some Kafka-compatible services leave out a partition that has no commit.
+		{"missing", func(all partitions) partitions { return slices.DeleteFunc(all, second) }, watermark.StateNeverCommitted, "", assert.Zero},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			eachForm(t, func(t *testing.T, f form) {
@@ -145,6 +149,7 @@ func TestOnePartitionOfAReplyIsBad(t *testing.T) {
 				p.releasesBy(0, 9, p.commit(0, 10).Add(promptly))
 				p.releasesBy(2, 9, p.commit(2, 10).Add(promptly))
 				p.withholds(1, 5, 500*time.Millisecond)
+				c.failed(t, s.failedReadings(), "failed readings")
 
 				mend()
 				p.releasesBy(1, 9, time.Now().Add(promptly))

@@ -1,210 +1,119 @@
 // Package cluster is the tracker's edge: the few requests that it sends to
-// Kafka, each with a deadline. It uses sarama's brokers but not its client,
-// whose lookups share a lock that one frozen broker can hold for minutes.
+// Kafka, each with a deadline, on a few connections to one cluster.
+//
+// sarama logs in, so that the user's config means what it means to their
+// subscriber. The requests themselves are franz-go's kmsg: sarama's calls can't
+// be ended, hide part of a reply, and spend far more CPU on each partition.
 package cluster
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
-
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// hedgeAfter is how long a question that any broker can answer waits for one before it goes to the next as well.
-const hedgeAfter = 200 * time.Millisecond
+const (
+	// hedgeAfter is how long a question that any broker can answer waits for one before it goes to the next as well.
+	hedgeAfter = 200 * time.Millisecond
+	// spareFor is how long a connection is kept while others to its broker do all the work.
+	spareFor = 30 * time.Second
+)
 
 // Client is safe for concurrent use.
 type Client struct {
-	pool  *pool
-	seeds []string
+	lifetime context.Context
+	cancel   context.CancelFunc
+	dialer   *dialer
+	seeds    []string
+	timeout  time.Duration
 
 	mu           sync.Mutex
-	clusterID    string
+	pools        map[string]*pool    // By address.
 	brokers      map[int32]string    // Those that the latest metadata lists.
 	listedAt     time.Time           // When that metadata was asked for.
 	witness      string              // The broker that gave it.
 	vouchedAt    map[int32]time.Time // When each was last listed by another.
+	foreign      error               // Set while only another cluster gives metadata.
 	leaders      map[string][]int32
 	coordinators map[string]int32
 }
 
 // New returns a client with its own copy of config, which may be nil. It doesn't connect yet.
 func New(seeds []string, config *sarama.Config, timeout time.Duration) (*Client, error) {
-	own := sarama.NewConfig()
-	if config != nil {
-		*own = *config
-		own.ClientID += "-headgate"
-	} else {
-		own.ClientID = "headgate"
-	}
-	// Topic IDs need protocol 2.8, and older brokers negotiate it down. Where
-	// the user has ruled that out, 1.0 is the least that creates no topic.
-	least := sarama.V1_0_0_0
-	if own.ApiVersionsRequest {
-		least = sarama.V2_8_0_0
-	}
-	if !own.Version.IsAtLeast(least) {
-		own.Version = least
-	}
-	if err := own.Validate(); err != nil {
+	dialer, err := newDialer(config, timeout)
+	if err != nil {
 		return nil, err
 	}
-	return &Client{
-		pool:         &pool{config: own, timeout: timeout, idle: map[string][]*conn{}},
+	c := &Client{
+		dialer:       dialer,
 		seeds:        slices.Clone(seeds),
+		timeout:      timeout,
+		pools:        map[string]*pool{},
 		vouchedAt:    map[int32]time.Time{},
 		leaders:      map[string][]int32{},
 		coordinators: map[string]int32{},
-	}, nil
+	}
+	c.lifetime, c.cancel = context.WithCancel(context.Background())
+	return c, nil
 }
 
-// Close closes the idle connections. Those in use close when their calls' contexts end.
-func (c *Client) Close() { c.pool.close() }
-
-// Describe asks for the topics' metadata, and never creates one. It also returns
-// the brokers that have left the cluster since the last call, and when another last listed each.
-//
-// A broker that is cut off from the controller goes on listing itself. So the
-// one that answered last, however quick, is asked again only if all others fail,
-// and one that has left only after that.
-func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]core.TopicInfo, gone map[int32]time.Time, err error) {
-	ask := func(b *sarama.Broker) (*sarama.MetadataResponse, error) {
-		request := sarama.NewMetadataRequest(c.pool.config.Version, nil)
-		request.Topics = append([]string{}, topics...) // Nil would ask for all.
-		response, err := b.GetMetadata(request)
-		if err == nil && len(response.Brokers) == 0 {
-			err = errors.New("it lists no brokers")
-		}
-		return response, err
-	}
-	askedAt := time.Now()
-	listed := c.rotation(1)
-	unlisted := slices.DeleteFunc(slices.Clone(c.seeds), func(addr string) bool { return slices.Contains(listed, addr) })
-	last := max(len(listed)-1, 0)
-	var response *sarama.MetadataResponse
-	var witness string
-	for _, addrs := range [][]string{listed[:last], listed[last:], unlisted} {
-		if response == nil && len(addrs) > 0 {
-			response, witness, err = askAny(ctx, c.pool, addrs, ask)
-		}
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if slices.Contains(listed, witness) && !slices.Contains(slices.Collect(maps.Values(c.brokers)), witness) {
-		return nil, nil, fmt.Errorf("broker %s has left the cluster", witness)
-	}
-	if c.clusterID == "" && response.ClusterID != nil {
-		c.clusterID = *response.ClusterID
-	}
-	if askedAt.After(c.listedAt) {
-		c.listedAt, c.witness = askedAt, witness
-		gone = c.relist(response.Brokers)
-	}
-	return c.topics(response), gone, nil
-}
+// Close ends every connection and login, and waits for none.
+func (c *Client) Close() { c.cancel() }
 
 // ClusterID returns the first cluster ID that a broker gave, or "" if none has.
-func (c *Client) ClusterID() string {
+func (c *Client) ClusterID() string { return c.dialer.identity.get() }
+
+// Forget drops what is known of the topics and groups. A later call learns it again.
+func (c *Client) Forget(topics, groups []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.clusterID
+	for _, topic := range topics {
+		delete(c.leaders, topic)
+	}
+	for _, group := range groups {
+		delete(c.coordinators, group)
+	}
 }
 
-// Brokers returns how many brokers the latest metadata lists.
-func (c *Client) Brokers() int {
+func (c *Client) pool(addr string) *pool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.brokers)
+	if c.pools[addr] == nil {
+		c.pools[addr] = newPool(c.lifetime, c.dialer, addr, c.lists(addr))
+	}
+	return c.pools[addr]
 }
 
-func (c *Client) relist(brokers []*sarama.Broker) map[int32]time.Time {
-	before, gone := c.brokers, map[int32]time.Time{}
-	c.brokers = map[int32]string{}
-	for _, b := range brokers {
-		c.brokers[b.ID()] = b.Addr()
-		if b.Addr() != c.witness {
-			c.vouchedAt[b.ID()] = c.listedAt
-		}
+// ask sends a request to the broker with the given ID. R is the type of its response.
+func ask[R kmsg.Response](ctx context.Context, c *Client, broker int32, r request) (response R, err error) {
+	addr, err := c.addr(broker)
+	if err == nil {
+		response, err = send[R](ctx, c.pool(addr), r, c.timeout)
 	}
-	for id, addr := range before {
-		if _, listed := c.brokers[id]; !listed {
-			gone[id] = c.vouchedAt[id]
-		}
-		if c.brokers[id] != addr {
-			c.pool.drop(addr)
-		}
-	}
-	return gone
-}
-
-func (c *Client) topics(response *sarama.MetadataResponse) map[string]core.TopicInfo {
-	infos := map[string]core.TopicInfo{}
-	for _, t := range response.Topics {
-		if t.Err == sarama.ErrNoError && len(t.Partitions) == 0 {
-			t.Err = sarama.ErrUnknownTopicOrPartition
-		}
-		infos[t.Name] = core.TopicInfo{ID: t.Uuid, Partitions: len(t.Partitions), Err: refusal(t.Err, "Describe", "topic", t.Name)}
-		leaders := slices.Repeat([]int32{-1}, len(t.Partitions))
-		for _, p := range t.Partitions {
-			if p.ID >= 0 && int(p.ID) < len(leaders) {
-				leaders[p.ID] = p.Leader
-			}
-		}
-		c.leaders[t.Name] = leaders
-	}
-	return infos
-}
-
-// rotation returns the listed brokers' addresses, from skip places after the latest witness.
-func (c *Client) rotation(skip int) []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	addrs := slices.Sorted(maps.Values(c.brokers))
-	if len(addrs) == 0 {
-		return nil
-	}
-	first := (max(slices.Index(addrs, c.witness), 0) + skip) % len(addrs)
-	return slices.Concat(addrs[first:], addrs[:first])
-}
-
-func (c *Client) addr(broker int32) (string, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if addr, listed := c.brokers[broker]; listed {
-		return addr, nil
-	}
-	if broker < 0 {
-		return "", errors.New("the partition has no leader")
-	}
-	return "", fmt.Errorf("broker %d is not in the cluster", broker)
+	return response, c.explain(err)
 }
 
 // askAny returns the first answer from any of addrs, and who gave it.
-func askAny[T any](ctx context.Context, p *pool, addrs []string, request func(*sarama.Broker) (*T, error)) (*T, string, error) {
+func askAny[R any](ctx context.Context, addrs []string, ask func(ctx context.Context, addr string) (*R, error)) (*R, string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	type answer struct {
-		response *T
+		response *R
 		addr     string
 		err      error
 	}
 	answers := make(chan answer, len(addrs))
-	failure := errors.New("no broker is known")
+	failure := errNoBroker
 	for asked, failed := 0, 0; failed < len(addrs); {
 		var hedge <-chan time.Time
 		if asked < len(addrs) {
 			go func(addr string) {
-				response, err := call(ctx, p, addr, request)
+				response, err := ask(ctx, addr)
 				answers <- answer{response, addr, err}
 			}(addrs[asked])
 			asked++
@@ -216,37 +125,24 @@ func askAny[T any](ctx context.Context, p *pool, addrs []string, request func(*s
 				return a.response, a.addr, nil
 			}
 			failed++
-			if _, telling := errors.AsType[*core.Fault](failure); !telling {
-				failure = a.err
-			}
+			failure = moreTelling(failure, a.err)
 		case <-hedge:
 		}
 	}
 	return nil, "", failure
 }
 
-// classify marks the errors of a connection that mean a failed login. All others mean that Kafka is unreachable.
-func classify(err error) error {
-	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	if badCertificate || errors.Is(err, sarama.ErrSASLAuthenticationFailed) ||
-		errors.Is(err, sarama.ErrUnsupportedSASLMechanism) || errors.Is(err, sarama.ErrIllegalSASLState) {
-		return &core.Fault{State: core.LoginFailed, Err: err}
+var errNoBroker = errors.New("no broker is known")
+
+// explain replaces a plain failure while only another cluster answers, since that is then its cause.
+func (c *Client) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.foreign != nil {
+		return moreTelling(err, c.foreign)
 	}
 	return err
 }
-
-// refusal turns the error code for a topic or group into an error, or nil. The
-// request needed the given right on it.
-func refusal(code sarama.KError, right, kind, name string) error {
-	switch code {
-	case sarama.ErrNoError:
-		return nil
-	case sarama.ErrTopicAuthorizationFailed, sarama.ErrGroupAuthorizationFailed:
-		return &core.Fault{State: core.NotAuthorized, Err: fmt.Errorf("the tracker needs %s on %s %q", right, kind, name)}
-	case sarama.ErrUnknownTopicOrPartition, sarama.ErrInvalidTopic:
-		return &core.Fault{State: core.TopicMissing, Err: fmt.Errorf("%s %q: %w", kind, name, code)}
-	}
-	return fmt.Errorf("%s %q: %w", kind, name, code)
-}
-
-var errLeftOut = errors.New("the partition is missing from Kafka's answer")

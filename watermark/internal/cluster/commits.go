@@ -2,8 +2,10 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/watermark/internal/core"
 )
@@ -33,51 +35,53 @@ func (c *Client) coordinator(ctx context.Context, group string) (int32, error) {
 	if known && listed {
 		return id, nil
 	}
-	response, _, err := askAny(ctx, c.pool, c.rotation(0), func(b *sarama.Broker) (*sarama.FindCoordinatorResponse, error) {
-		return b.FindCoordinator(&sarama.FindCoordinatorRequest{Version: 1, CoordinatorKey: group, CoordinatorType: sarama.CoordinatorGroup})
+	response, _, err := askAny(ctx, c.rotation(0), func(ctx context.Context, addr string) (*kmsg.FindCoordinatorResponse, error) {
+		return send[*kmsg.FindCoordinatorResponse](ctx, c.pool(addr), request{body: &kmsg.FindCoordinatorRequest{CoordinatorKey: group}}, c.timeout)
 	})
 	if err != nil {
+		return -1, c.explain(err)
+	}
+	if err := refusal(response.ErrorCode, "Describe", "group", group); err != nil {
 		return -1, err
 	}
-	if err := refusal(response.Err, "Describe", "group", group); err != nil {
-		return -1, err
+	if response.NodeID < 0 || response.Host == "" {
+		return -1, fmt.Errorf("group %q has no coordinator in Kafka's answer", group)
 	}
-	return response.Coordinator.ID(), nil
+	return response.NodeID, nil
 }
 
 // fetchOffsets names every partition, since Kafka otherwise leaves out forbidden
 // topics in silence. It doesn't ask for stable offsets, so a commit in an open
 // transaction shows as the one before it.
 func (c *Client) fetchOffsets(ctx context.Context, coordinator int32, group string, partitions map[string][]int32) (map[string][]core.Offset, error) {
-	addr, err := c.addr(coordinator)
-	if err != nil {
-		return nil, err
-	}
-	response, err := call(ctx, c.pool, addr, func(b *sarama.Broker) (*sarama.OffsetFetchResponse, error) {
-		return b.FetchOffset(sarama.NewOffsetFetchRequest(c.pool.config.Version, group, partitions))
-	})
-	if err != nil {
-		return nil, err
-	}
-	// Apache Kafka answers for an unknown group with no commits, but other brokers with this error.
-	unknown := response.GroupError() == sarama.ErrGroupIDNotFound
-	if err := refusal(response.GroupError(), "Describe", "group", group); err != nil && !unknown {
-		return nil, err
-	}
-	all := map[string][]core.Offset{}
+	body := &kmsg.OffsetFetchRequest{Group: group, Topics: []kmsg.OffsetFetchRequestTopic{}} // Nil would ask for all.
 	for topic, asked := range partitions {
-		offsets := make([]core.Offset, len(asked))
-		for i, p := range asked {
-			switch block := response.GetBlock(topic, p); {
-			case unknown:
-				offsets[i].Offset = core.None
-			case block == nil:
-				offsets[i].Err = errLeftOut
-			default:
-				offsets[i] = core.Offset{Offset: block.Offset, Err: refusal(block.Err, "Describe", "topic", topic)}
-			}
+		if unsendable(topic) == nil {
+			body.Topics = append(body.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: asked})
 		}
-		all[topic] = offsets
 	}
-	return all, nil
+	response, err := ask[*kmsg.OffsetFetchResponse](ctx, c, coordinator, request{body: body, group: group})
+	if err != nil {
+		return nil, err
+	}
+	type answer = kmsg.OffsetFetchResponseTopicPartition
+	answers := map[string][]answer{}
+	// Apache Kafka answers for an unknown group with no commits, but other brokers with this error.
+	if sarama.KError(response.ErrorCode) != sarama.ErrGroupIDNotFound {
+		if err := refusal(response.ErrorCode, "Describe", "group", group); err != nil {
+			return nil, err
+		}
+		for _, t := range response.Topics {
+			answers[t.Topic] = extend(answers[t.Topic], t.Partitions)
+		}
+	}
+	offsets := make(map[string][]core.Offset, len(partitions))
+	for topic, asked := range partitions {
+		// Some brokers leave out a partition that has no commit.
+		absent := core.Offset{Offset: core.None, Err: unsendable(topic)}
+		offsets[topic] = inOrder(asked, answers[topic], func(a *answer) int32 { return a.Partition }, func(a *answer) core.Offset {
+			return core.Offset{Offset: a.Offset, Err: refusal(a.ErrorCode, "Describe", "topic", topic)}
+		}, absent)
+	}
+	return offsets, nil
 }

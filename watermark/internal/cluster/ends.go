@@ -8,72 +8,73 @@ import (
 	"sync"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
-// ByLeader sorts partitions by the broker that leads them, which is -1 where none is known. It keeps their order.
-func (c *Client) ByLeader(partitions map[string][]int32) map[int32]map[string][]int32 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	shares := map[int32]map[string][]int32{}
-	for topic, all := range partitions {
-		leaders := c.leaders[topic]
-		for _, p := range all {
-			leader := int32(-1)
-			if p >= 0 && int(p) < len(leaders) {
-				leader = leaders[p]
-			}
-			if shares[leader] == nil {
-				shares[leader] = map[string][]int32{}
-			}
-			shares[leader][topic] = append(shares[leader][topic], p)
-		}
-	}
-	return shares
-}
-
 // Ends returns the high watermark of each partition from its leader, or an error for it.
 // Element [topic][i] answers partitions[topic][i].
 func (c *Client) Ends(ctx context.Context, leader int32, partitions map[string][]int32) map[string][]core.Offset {
-	var response *sarama.OffsetResponse
-	addr, err := c.addr(leader)
+	return c.bounds(ctx, leader, partitions, bound{"end", sarama.OffsetNewest})
+}
+
+// Oldest is as Ends, for the offset at which each partition's log starts.
+func (c *Client) Oldest(ctx context.Context, leader int32, partitions map[string][]int32) map[string][]core.Offset {
+	return c.bounds(ctx, leader, partitions, bound{"oldest offset", sarama.OffsetOldest})
+}
+
+// bound is one of a log's two ends, and the timestamp that asks for it.
+type bound struct {
+	name      string
+	timestamp int64
+}
+
+func (c *Client) bounds(ctx context.Context, leader int32, partitions map[string][]int32, b bound) map[string][]core.Offset {
+	type answer = kmsg.ListOffsetsResponseTopicPartition
+	answers := map[string][]answer{}
+	response, err := ask[*kmsg.ListOffsetsResponse](ctx, c, leader, request{body: listOffsets(partitions, b.timestamp)})
 	if err == nil {
-		// The request reads uncommitted, or it would give the last stable offset.
-		request := sarama.NewOffsetRequest(c.pool.config.Version)
-		for topic, asked := range partitions {
-			for _, p := range asked {
-				request.AddBlock(topic, p, sarama.OffsetNewest, 1)
-			}
+		for _, t := range response.Topics {
+			answers[t.Topic] = extend(answers[t.Topic], t.Partitions)
 		}
-		response, err = call(ctx, c.pool, addr, func(b *sarama.Broker) (*sarama.OffsetResponse, error) {
-			return b.GetAvailableOffsets(request)
-		})
 	}
-	ends := map[string][]core.Offset{}
+	ends := make(map[string][]core.Offset, len(partitions))
 	for topic, asked := range partitions {
-		for _, p := range asked {
-			end := core.Offset{Err: err}
-			if err == nil {
-				end = endOf(response.GetBlock(topic, p), topic)
-			}
-			if end.Err != nil {
-				end.Err = fmt.Errorf("reading the end of %q partition %d: %w", topic, p, end.Err)
-			}
-			ends[topic] = append(ends[topic], end)
-		}
+		absent := core.Offset{Err: fmt.Errorf("reading the %s of %.*q: %w", b.name, maxTopicName, topic, cmp.Or(unsendable(topic), err, errLeftOut))}
+		ends[topic] = inOrder(asked, answers[topic], func(a *answer) int32 { return a.Partition }, func(a *answer) core.Offset {
+			return b.of(a, topic)
+		}, absent)
 	}
 	return ends
 }
 
-func endOf(block *sarama.OffsetResponseBlock, topic string) core.Offset {
-	switch {
-	case block == nil:
-		return core.Offset{Err: errLeftOut}
-	case block.Err == sarama.ErrNoError && block.Offset < 0:
-		return core.Offset{Err: errors.New("the leader doesn't know it")}
+// listOffsets reads uncommitted, or it would give the last stable offset for the newest.
+func listOffsets(partitions map[string][]int32, timestamp int64) *kmsg.ListOffsetsRequest {
+	r := kmsg.NewPtrListOffsetsRequest()
+	for topic, asked := range partitions {
+		if unsendable(topic) != nil {
+			continue
+		}
+		t := kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: make([]kmsg.ListOffsetsRequestTopicPartition, len(asked))}
+		for i, p := range asked {
+			part := &t.Partitions[i]
+			part.Partition, part.CurrentLeaderEpoch, part.Timestamp = p, -1, timestamp
+		}
+		r.Topics = append(r.Topics, t)
 	}
-	return core.Offset{Offset: block.Offset, Err: refusal(block.Err, "Describe", "topic", topic)}
+	return r
+}
+
+func (b bound) of(answer *kmsg.ListOffsetsResponseTopicPartition, topic string) core.Offset {
+	err := refusal(answer.ErrorCode, "Describe", "topic", topic)
+	if err == nil && answer.Offset < 0 {
+		err = errors.New("the leader doesn't know it")
+	}
+	if err != nil {
+		return core.Offset{Err: fmt.Errorf("reading the %s of %q partition %d: %w", b.name, topic, answer.Partition, err)}
+	}
+	return core.Offset{Offset: answer.Offset}
 }
 
 // TopicEnds returns the high watermarks of all of a topic's partitions, or an error if any is unknown.

@@ -1,56 +1,55 @@
 package cluster
 
 import (
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 )
 
-func TestThePoolShrinksAfterABurst(t *testing.T) {
-	kafka, err := kfake.NewCluster(kfake.NumBrokers(1))
+func TestWhatIsNotUsedIsForgotten(t *testing.T) {
+	kafka, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "payments"))
 	require.NoError(t, err)
 	defer kafka.Close()
-	addr := kafka.ListenAddrs()[0]
-	client, err := New([]string{addr}, nil, 30*time.Second)
+	client, err := New(kafka.ListenAddrs(), nil, 30*time.Second)
 	require.NoError(t, err)
 	defer client.Close()
-	borrow := func(meanwhile func()) *sarama.Broker {
-		b, err := call(t.Context(), client.pool, addr, func(b *sarama.Broker) (*sarama.Broker, error) {
-			meanwhile()
-			return b, nil
-		})
-		assert.NoError(t, err)
-		return b
-	}
+	_, _, err = client.Describe(t.Context(), []string{"payments", "missing"})
+	require.NoError(t, err)
+	_, _, err = client.Commits(t.Context(), "graph", map[string][]int32{"payments": {0}})
+	require.NoError(t, err)
 
-	burst := make([]*sarama.Broker, 5)
-	var together, calls sync.WaitGroup
-	together.Add(len(burst))
-	for i := range burst {
-		calls.Go(func() { burst[i] = borrow(func() { together.Done(); together.Wait() }) })
+	p := client.pool(kafka.ListenAddrs()[0])
+	take := func() *lent {
+		c, err := p.take(t.Context(), request{body: metadataRequest(nil)})
+		require.NoError(t, err)
+		return c
 	}
-	calls.Wait()
-	open := func() (n int) {
-		for _, b := range burst {
-			if connected, _ := b.Connected(); connected {
-				n++
-			}
-		}
-		return n
+	var burst []*lent
+	for range maxConns {
+		burst = append(burst, take())
 	}
+	for _, c := range burst {
+		p.put(c, 0)
+	}
+	first := take()
+	p.put(first, 0)
+	second := take()
+	p.put(second, 0)
+	require.Same(t, first.conn, second.conn, "calls in a row share one connection")
 
-	first := borrow(func() {})
-	require.True(t, first == borrow(func() {}), "calls in a row share one connection")
-	require.Equal(t, len(burst), open(), "spare ones are kept for a while")
+	p.trim(time.Now().Add(-spareFor), true)
+	assert.Len(t, p.idle, maxConns, "spare ones are kept for a while")
+	assert.Len(t, client.leaders, 1)
+	assert.Len(t, client.coordinators, 1)
 
-	for _, c := range client.pool.idle[addr] {
-		c.idleSince = c.idleSince.Add(-spareFor)
-	}
-	require.True(t, first == borrow(func() {}))
-	assert.Equal(t, 1, open())
+	p.trim(time.Now().Add(time.Second), true)
+	client.Forget([]string{"payments"}, []string{"graph"})
+	assert.Len(t, p.idle, 1)
+	assert.Empty(t, client.leaders)
+	assert.Empty(t, client.coordinators)
+	assert.Same(t, first.conn, take().conn)
+	require.Eventually(t, func() bool { return burst[0].socket.SetDeadline(time.Time{}) != nil }, time.Minute, time.Millisecond, "a spare one is closed")
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/watermark/internal/core"
 )
@@ -21,16 +22,16 @@ const (
 	maxFetches = 256
 )
 
-// Tails fills in the probes of a topic's partitions. It needs Read on the topic.
-func (c *Client) Tails(ctx context.Context, topic string, probes []core.Probe) {
-	ctx, cancel := context.WithTimeout(ctx, c.pool.timeout)
-	defer cancel()
-	shares := map[int32][]*scan{}
+// Probe fills in the probes of a topic's partitions. It needs Read on the topic.
+// It starts no request once the client's timeout has passed.
+func (c *Client) Probe(ctx context.Context, topic string, probes []core.Probe) {
+	deadline := time.Now().Add(c.timeout)
+	leaderOf, shares := c.leadersOf(topic), map[int32][]*scan{}
 	for i := range probes {
-		probes[i].To = probes[i].From
-		for leader := range c.ByLeader(map[string][]int32{topic: {probes[i].Partition}}) {
-			shares[leader] = append(shares[leader], &scan{Probe: &probes[i], next: probes[i].From, bytes: firstBytes})
-		}
+		p := &probes[i]
+		p.To = p.From
+		leader := leaderOf(p.Partition)
+		shares[leader] = append(shares[leader], &scan{Probe: p, next: p.From, bytes: firstBytes})
 	}
 	var leaders sync.WaitGroup
 	for leader, share := range shares {
@@ -39,7 +40,7 @@ func (c *Client) Tails(ctx context.Context, topic string, probes []core.Probe) {
 			// to a request's first partition, so the rest go on one by one.
 			c.fetch(ctx, leader, topic, share)
 			for _, s := range share {
-				for n := 0; !s.done && n < maxFetches && ctx.Err() == nil; n++ {
+				for n := 0; !s.done && n < maxFetches && time.Now().Before(deadline); n++ {
 					c.fetch(ctx, leader, topic, []*scan{s})
 				}
 				if !s.done && s.To == s.From {
@@ -52,24 +53,38 @@ func (c *Client) Tails(ctx context.Context, topic string, probes []core.Probe) {
 }
 
 func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []*scan) {
-	// Version 10 is the first with zstd and the last that the leader always answers itself.
-	request := &sarama.FetchRequest{Version: 10, MaxBytes: 16 << 20, Isolation: sarama.ReadCommitted, SessionEpoch: -1}
-	if !c.pool.config.Version.IsAtLeast(sarama.V2_1_0_0) {
-		request.Version = 6
-	}
+	body := kmsg.NewPtrFetchRequest()
+	body.MaxBytes, body.IsolationLevel = 16<<20, int8(sarama.ReadCommitted)
+	// With MinBytes at 0 a leader answers at once from its own disk. But on
+	// Kafka 3.6 and 3.7 the wait is also the deadline of a read from tiered storage.
+	body.MaxWaitMillis = int32(min(c.timeout/2, time.Minute).Milliseconds())
+	body.Topics = []kmsg.FetchRequestTopic{{Topic: topic}}
 	for _, s := range scans {
-		request.AddBlock(topic, s.Partition, s.next, s.bytes, -1)
+		p := kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.FetchOffset, p.PartitionMaxBytes = s.Partition, s.next, s.bytes
+		body.Topics[0].Partitions = append(body.Topics[0].Partitions, p)
 		s.bytes = min(2*s.bytes, mostBytes)
 	}
-	var response *sarama.FetchResponse
-	addr, err := c.addr(leader)
+	response, err := ask[*kmsg.FetchResponse](ctx, c, leader, request{body: body})
+	answers := map[int32]*kmsg.FetchResponseTopicPartition{}
 	if err == nil {
-		response, err = call(ctx, c.pool, addr, func(b *sarama.Broker) (*sarama.FetchResponse, error) { return b.Fetch(request) })
+		err = refusal(response.ErrorCode, "Read", "topic", topic)
+		for _, t := range response.Topics {
+			for i, p := range t.Partitions {
+				answers[p.Partition] = &t.Partitions[i]
+			}
+		}
+	} else if _, ok := errors.AsType[throttled](err); ok {
+		err = &core.Fault{State: core.Behind, Err: err} // Kafka answers, and the group has not been shown to be past.
 	}
 	for _, s := range scans {
-		if s.Err = err; err == nil {
-			s.Err = s.read(response.GetBlock(topic, s.Partition), topic, len(scans) == 1,
-				func() error { return c.compacted(ctx, addr, topic) })
+		switch answer := answers[s.Partition]; {
+		case err != nil:
+			s.Err = err
+		case answer != nil:
+			s.Err = s.read(answer, topic, len(scans) == 1, func() error { return c.compacted(ctx, leader, topic) })
+		case response.ThrottleMillis <= 0: // Over a quota, Kafka answers for no partition.
+			s.Err = errLeftOut
 		}
 		if s.Err != nil {
 			s.done, s.Err = true, fmt.Errorf("telling markers from records on %q partition %d: %w", topic, s.Partition, s.Err)
@@ -79,17 +94,19 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 
 // compacted fails unless compaction explains a fetch that found nothing. Tiered
 // storage answers in just that way when it is slow or throttled.
-func (c *Client) compacted(ctx context.Context, addr, topic string) error {
-	response, err := call(ctx, c.pool, addr, func(b *sarama.Broker) (*sarama.DescribeConfigsResponse, error) {
-		policy := &sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{"cleanup.policy"}}
-		return b.DescribeConfigs(&sarama.DescribeConfigsRequest{Version: 1, Resources: []*sarama.ConfigResource{policy}})
-	})
+func (c *Client) compacted(ctx context.Context, broker int32, topic string) error {
+	const policy = "cleanup.policy"
+	response, err := ask[*kmsg.DescribeConfigsResponse](ctx, c, broker, request{body: &kmsg.DescribeConfigsRequest{
+		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{policy}}},
+	}})
 	if err != nil {
 		return err
 	}
+	compacts := func(c kmsg.DescribeConfigsResponseResourceConfig) bool {
+		return c.Name == policy && c.Value != nil && strings.Contains(*c.Value, "compact")
+	}
 	for _, resource := range response.Resources {
-		err := refusal(sarama.KError(resource.ErrorCode), "DescribeConfigs", "topic", topic)
-		if err != nil || slices.ContainsFunc(resource.Configs, func(e *sarama.ConfigEntry) bool { return strings.Contains(e.Value, "compact") }) {
+		if err := refusal(resource.ErrorCode, "DescribeConfigs", "topic", topic); err != nil || slices.ContainsFunc(resource.Configs, compacts) {
 			return err
 		}
 	}
@@ -112,79 +129,63 @@ func (s *scan) stop(at core.Stop) error {
 	return nil
 }
 
-func (s *scan) read(block *sarama.FetchResponseBlock, topic string, alone bool, compacted func() error) error {
-	switch {
-	case block == nil:
-		return errLeftOut
-	case block.Err == sarama.ErrOffsetOutOfRange:
+func (s *scan) read(answer *kmsg.FetchResponseTopicPartition, topic string, alone bool, compacted func() error) error {
+	if sarama.KError(answer.ErrorCode) == sarama.ErrOffsetOutOfRange {
 		return s.stop(core.AtDeleted)
-	case block.Err != sarama.ErrNoError:
-		return refusal(block.Err, "Read", "topic", topic)
 	}
-	for _, records := range block.RecordsSet {
-		batch := records.RecordBatch
-		if batch != nil && batch.PartialTrailingRecord {
-			s.next = max(s.next, batch.FirstOffset)
-			break
-		}
-		if batch == nil || s.deliverable(batch, block) {
-			return s.stop(core.AtRecord)
-		}
-		whole := len(batch.Records) == int(batch.LastOffsetDelta)+1
-		if s.To == s.next && batch.FirstOffset <= s.next && whole {
-			s.To = max(s.To, batch.LastOffset()+1)
-		}
-		s.next = max(s.next, batch.LastOffset()+1)
+	if err := refusal(answer.ErrorCode, "Read", "topic", topic); err != nil {
+		return err
 	}
-	if alone && len(block.RecordsSet) == 0 && s.next < block.LastStableOffset {
-		if err := s.skipGap(block, compacted); err != nil {
+	found, err := s.skip(answer)
+	if err != nil {
+		return err
+	}
+	if found {
+		return s.stop(core.AtRecord)
+	}
+	// Before Kafka 4, compaction may leave a gap with not even an emptied batch after it.
+	if alone && len(answer.RecordBatches) == 0 && s.next < answer.LastStableOffset {
+		if err := compacted(); err != nil {
 			return err
 		}
+		s.next = answer.LastStableOffset
 	}
 	switch {
-	case s.next >= block.HighWaterMarkOffset:
+	case s.next >= answer.HighWatermark:
 		s.To = s.next
 		return s.stop(core.AtEnd)
-	case s.next >= block.LastStableOffset:
+	case s.next >= answer.LastStableOffset:
 		return s.stop(core.AtOpen)
 	}
 	return nil
 }
 
-// skipGap follows an answer that shows no batch. sarama leaves out those that
-// compaction has emptied, and tells only its own consumer how far they reach.
-// Before Kafka 4, compaction may leave not even those.
-func (s *scan) skipGap(block *sarama.FetchResponseBlock, compacted func() error) error {
-	reach := reflect.ValueOf(block).Elem().FieldByName("recordsNextOffset")
-	if !reach.IsValid() || reach.Type() != reflect.TypeFor[*int64]() {
-		return errors.New("this version of sarama hides how far a compacted gap reaches")
+// skip moves past the batches that have nothing for the group, and reports whether it came to one that has.
+func (s *scan) skip(answer *kmsg.FetchResponseTopicPartition) (found bool, err error) {
+	batches, legacy, err := batchesOf(answer.RecordBatches)
+	if err != nil {
+		return false, err
 	}
-	if !reach.IsNil() {
-		s.next = max(s.next, reach.Elem().Int())
-		return nil
-	}
-	s.next = block.LastStableOffset
-	return compacted()
-}
-
-// deliverable reports whether the batch has a record for the group, at or after next.
-func (s *scan) deliverable(batch *sarama.RecordBatch, block *sarama.FetchResponseBlock) bool {
-	if batch.Control || batch.IsTransactional && aborted(batch, block) {
-		return false
-	}
-	return slices.ContainsFunc(batch.Records, func(r *sarama.Record) bool { return batch.FirstOffset+r.OffsetDelta >= s.next })
-}
-
-// aborted reports whether the batch follows the start of an aborted transaction
-// of its producer, with no marker of that producer in between.
-func aborted(batch *sarama.RecordBatch, block *sarama.FetchResponseBlock) bool {
-	marker := core.None
-	for _, records := range block.RecordsSet {
-		if b := records.RecordBatch; b != nil && b.Control && b.ProducerID == batch.ProducerID && b.FirstOffset < batch.FirstOffset {
-			marker = b.FirstOffset
+	markers := map[int64]int64{} // Where each producer's latest transaction ended: the offset after its marker.
+	for _, b := range batches {
+		if b.control() {
+			markers[b.ProducerID] = b.lastOffset() + 1
+		} else if !aborted(b, markers[b.ProducerID], answer.AbortedTransactions) {
+			if found, err := b.hasRecordFrom(s.next); found || err != nil {
+				return found, err
+			}
 		}
+		if s.To == s.next && b.FirstOffset <= s.next && b.whole() {
+			s.To = max(s.To, b.lastOffset()+1)
+		}
+		s.next = max(s.next, b.lastOffset()+1)
 	}
-	return slices.ContainsFunc(block.AbortedTransactions, func(t *sarama.AbortedTransaction) bool {
-		return t.ProducerID == batch.ProducerID && marker < t.FirstOffset && t.FirstOffset <= batch.LastOffset()
+	return legacy, nil
+}
+
+// aborted reports whether the batch is in an aborted transaction that its producer began at or after the given offset.
+func aborted(b batch, from int64, transactions []kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+	return b.transactional() && slices.ContainsFunc(transactions, func(t kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+		return t.ProducerID == b.ProducerID && from <= t.FirstOffset && t.FirstOffset <= b.lastOffset()
 	})
 }

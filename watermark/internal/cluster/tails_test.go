@@ -115,7 +115,7 @@ func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) core.Pro
 	_, _, err = client.Describe(t.Context(), []string{topic})
 	require.NoError(t, err)
 	probes := []core.Probe{{From: from}}
-	client.Tails(t.Context(), topic, probes)
+	client.Probe(t.Context(), topic, probes)
 	return probes[0]
 }
 
