@@ -91,8 +91,11 @@ func (c secured) pipeline(t *testing.T) *pipeline {
 }
 
 // serve starts a service whose consumer has every right, so that only the tracker's rights are in question.
-func (c secured) serve(p *pipeline, f form) *service {
+func (c secured) serve(p *pipeline, f form) *service { return c.serveAs(p, f, "") }
+
+func (c secured) serveAs(p *pipeline, f form, group string) *service {
 	return p.serve(f, setup{
+		group:    group,
 		tracker:  newTracker(p.t, c.trackerConfig()),
 		consumer: func(config *kafka.SubscriberConfig) { c.login(config.OverwriteSaramaConfig, operator) },
 	})

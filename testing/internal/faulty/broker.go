@@ -31,6 +31,15 @@ func (b *Broker) Kill() {
 	}
 }
 
+// HangUp closes the connections that are open now, as a load balancer does to idle ones.
+func (b *Broker) HangUp() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for conn := range b.conns {
+		_ = conn.Close()
+	}
+}
+
 // Freeze makes the broker accept connections and never answer, until Revive.
 func (b *Broker) Freeze() {
 	b.mu.Lock()

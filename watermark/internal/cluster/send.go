@@ -22,16 +22,17 @@ func (t throttled) Error() string {
 	return fmt.Sprintf("a quota throttles the tracker for another %s", time.Duration(t).Round(time.Millisecond))
 }
 
-// send returns the broker's answer, of type R. It gives up after limit, or at once
-// when ctx ends. It doesn't touch the request after it has returned.
+// send returns the broker's answer, of type R. It waits up to limit for a connection, and then
+// gives the request its full time, or behind a long queue none would succeed. It gives up
+// at once when ctx ends, and doesn't touch the request after it has returned.
 func send[R kmsg.Response](ctx context.Context, p *pool, r request, limit time.Duration) (response R, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, noAnswer(limit))
+	wait, cancel := context.WithTimeoutCause(ctx, limit, noAnswer(limit))
 	defer cancel()
 	began := time.Now()
-	err = awaitQuota(ctx, p.throttledFor(r.body.Key()), limit)
+	err = awaitQuota(wait, p.throttledFor(r.body.Key()), limit)
 	for again, first := err == nil, true; again; first = false {
 		var c *lent
-		if c, err = p.take(ctx, r); err != nil {
+		if c, err = p.take(wait, r); err != nil {
 			break
 		}
 		var answer kmsg.Response
@@ -59,8 +60,7 @@ func awaitQuota(ctx context.Context, pause, limit time.Duration) error {
 	}
 }
 
-// use gives the request its full time even when the caller can't wait for that.
-// Otherwise a long queue would cost a connection for each request, and grow longer.
+// use awaits the answer even when the caller doesn't, since that saves the connection.
 func use(ctx context.Context, p *pool, c *lent, r request) (kmsg.Response, error) {
 	if err := c.encode(r.body); err != nil {
 		p.put(c, 0)

@@ -5,15 +5,14 @@ import (
 	"hash/crc32"
 	"slices"
 	"testing"
-	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/cluster"
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
@@ -66,6 +65,7 @@ type tailLog struct {
 	cut       int   // Bytes missing from a reply of several batches.
 	failFrom  int64 // If set, the first offset that gives an error.
 	compacted bool
+	config    *sarama.Config
 }
 
 func (l tailLog) fetch(offset int64) kmsg.FetchResponseTopicPartition {
@@ -93,26 +93,19 @@ func (l tailLog) fetch(offset int64) kmsg.FetchResponseTopicPartition {
 func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) core.Probe {
 	t.Helper()
 	const topic = "edges"
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
-	require.NoError(t, err)
-	defer broker.Close()
+	broker := startBroker(t)
 	policy := map[bool]string{false: "delete", true: "compact"}[l.compacted]
 	require.NoError(t, broker.CreateTopic(topic, 1, map[string]string{"cleanup.policy": policy}))
 	for _, fault := range faults {
 		broker.Fault(fault)
 	}
-	broker.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		broker.KeepControl()
-		response := request.ResponseKind().(*kmsg.FetchResponse)
-		partition := l.fetch(request.(*kmsg.FetchRequest).Topics[0].Partitions[0].FetchOffset)
-		response.Topics = []kmsg.FetchResponseTopic{{Topic: topic, Partitions: []kmsg.FetchResponseTopicPartition{partition}}}
-		return response, nil, true
+	answer(broker, func(request *kmsg.FetchRequest) kmsg.Response {
+		partition := l.fetch(request.Topics[0].Partitions[0].FetchOffset)
+		return &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{Topic: topic, Partitions: []kmsg.FetchResponseTopicPartition{partition}}}}
 	})
 
-	client, err := cluster.New(broker.ListenAddrs(), nil, 30*time.Second)
-	require.NoError(t, err)
-	defer client.Close()
-	_, _, err = client.Describe(t.Context(), []string{topic})
+	client := newClient(t, broker, l.config)
+	_, _, err := client.Describe(t.Context(), []string{topic})
 	require.NoError(t, err)
 	probes := []core.Probe{{From: from}}
 	client.Probe(t.Context(), topic, probes)

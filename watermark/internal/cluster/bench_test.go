@@ -1,0 +1,78 @@
+package cluster_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+)
+
+// replaying is a connection that asks the broker once, and answers a repeat itself.
+// So the time of a call is the client's CPU, without the broker's.
+type replaying struct {
+	net.Conn
+
+	request, reply []byte
+	unread         bytes.Reader
+}
+
+func (c *replaying) Read(p []byte) (int, error) { return c.unread.Read(p) }
+
+func (c *replaying) Write(frame []byte) (int, error) {
+	const idAt, idEnd = 8, 12
+	if !bytes.Equal(frame[idEnd:], c.request) {
+		var size [4]byte
+		if _, err := c.Conn.Write(frame); err != nil {
+			return 0, err
+		}
+		if _, err := io.ReadFull(c.Conn, size[:]); err != nil {
+			return 0, err
+		}
+		c.request, c.reply = slices.Clone(frame[idEnd:]), append(size[:], make([]byte, binary.BigEndian.Uint32(size[:]))...)
+		if _, err := io.ReadFull(c.Conn, c.reply[len(size):]); err != nil {
+			return 0, err
+		}
+	}
+	copy(c.reply[4:], frame[idAt:idEnd])
+	c.unread.Reset(c.reply)
+	return len(frame), nil
+}
+
+// Run it with -cpu 1, so that the garbage collector's work counts.
+func BenchmarkTenThousandPartitions(b *testing.B) {
+	const topic, partitions = "large", 10_000
+	all := map[string][]int32{}
+	var commits kadm.Offsets
+	for p := range int32(partitions) {
+		commits.AddOffset(topic, p, 1, -1)
+		all[topic] = append(all[topic], p)
+	}
+	broker := startBroker(b, kfake.SeedTopics(partitions, topic))
+	require.NoError(b, kadm.NewClient(newOperator(b, broker)).CommitAllOffsets(b.Context(), "graph", commits))
+	client := connect(b, broker, withDialer(func(network, addr string) (net.Conn, error) {
+		conn, err := net.Dial(network, addr)
+		return &replaying{Conn: conn}, err
+	}))
+	for _, c := range []struct {
+		name string
+		call func() error
+	}{
+		{"Describe", func() error { _, _, err := client.Describe(b.Context(), []string{topic}); return err }},
+		{"Commits", func() error { _, _, err := client.Commits(b.Context(), "graph", all); return err }},
+		{"Ends", func() error { return client.Ends(b.Context(), 0, client.ByLeader(all)[0])[topic][partitions-1].Err }},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			require.NoError(b, c.call())
+			for b.Loop() {
+				require.NoError(b, c.call())
+			}
+		})
+	}
+}

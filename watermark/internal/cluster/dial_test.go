@@ -1,0 +1,98 @@
+package cluster_test
+
+import (
+	"errors"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/watermark/internal/cluster"
+)
+
+type dialFunc func(network, addr string) (net.Conn, error)
+
+func (f dialFunc) Dial(network, addr string) (net.Conn, error) { return f(network, addr) }
+
+func withDialer(f dialFunc) *sarama.Config {
+	config := sarama.NewConfig()
+	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, f
+	return config
+}
+
+func TestASeedIsDialledByItsCanonicalName(t *testing.T) {
+	t.Parallel()
+	broker := startBroker(t)
+	seed := broker.ListenAddrs()[0]
+	ip, port, _ := net.SplitHostPort(seed)
+	names, err := net.DefaultResolver.LookupAddr(t.Context(), ip)
+	require.NoError(t, err, "the hosts file names the loopback address")
+	canonical := net.JoinHostPort(strings.TrimSuffix(names[0], "."), port)
+
+	config := withDialer(func(network, addr string) (net.Conn, error) {
+		if addr != canonical {
+			return nil, errors.New("no principal has that name")
+		}
+		return net.Dial(network, seed)
+	})
+	_, _, err = newClient(t, broker, config).Describe(t.Context(), nil)
+	require.ErrorContains(t, err, "no principal")
+
+	config.Net.ResolveCanonicalBootstrapServers = true
+	_, _, err = newClient(t, broker, config).Describe(t.Context(), nil)
+	assert.NoError(t, err)
+}
+
+// noticing is a listener that tells where its first connection came from.
+type noticing struct {
+	net.Listener
+
+	from chan net.Addr
+}
+
+func (l noticing) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err == nil && len(l.from) == 0 {
+		l.from <- conn.RemoteAddr()
+	}
+	return conn, err
+}
+
+func TestConnectionsComeFromLocalAddr(t *testing.T) {
+	t.Parallel()
+	from := make(chan net.Addr, 1)
+	broker := startBroker(t, kfake.ListenFn(func(network, addr string) (net.Listener, error) {
+		listener, err := net.Listen(network, addr)
+		return noticing{listener, from}, err
+	}))
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, free.Close())
+	config := sarama.NewConfig()
+	config.Net.LocalAddr = free.Addr()
+	connect(t, broker, config)
+	assert.Equal(t, free.Addr().String(), (<-from).String())
+}
+
+func TestAShorterReadTimeoutBoundsARequest(t *testing.T) {
+	t.Parallel()
+	broker, config := startBroker(t), sarama.NewConfig()
+	config.Net.ReadTimeout = time.Second
+	broker.ControlKey(kmsg.OffsetFetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, nil, true })
+	_, _, err := connect(t, broker, config).Commits(t.Context(), "graph", map[string][]int32{payments: {0}})
+	assert.ErrorContains(t, err, "no answer within 1s")
+}
+
+func TestAProxyWithNoDialerIsRefused(t *testing.T) {
+	t.Parallel()
+	config := sarama.NewConfig()
+	config.Net.Proxy.Enable = true
+	_, err := cluster.New(nil, config, timeout)
+	assert.ErrorContains(t, err, "Net.Proxy.Dialer")
+}

@@ -1,0 +1,101 @@
+package cluster_test
+
+import (
+	"errors"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/watermark/internal/core"
+)
+
+type tokens func() error
+
+func (f tokens) Token() (*sarama.AccessToken, error) { return &sarama.AccessToken{Token: "token"}, f() }
+
+func withTokens(f tokens) *sarama.Config {
+	config := sarama.NewConfig()
+	config.Net.SASL.Enable, config.Net.SASL.Mechanism, config.Net.SASL.TokenProvider = true, sarama.SASLTypeOAuth, f
+	return config
+}
+
+func withPassword(version int16) *sarama.Config {
+	config := sarama.NewConfig()
+	config.ApiVersionsRequest = false // sarama insists, for version 0.
+	sasl := &config.Net.SASL
+	sasl.Enable, sasl.Version, sasl.User, sasl.Password = true, version, "tracker", "mistyped"
+	return config
+}
+
+// welcoming returns a broker that takes any login of SASL version 1, for that long. It hangs up on one of version 0.
+func welcoming(t *testing.T, lifetime time.Duration) *kfake.Cluster {
+	broker := startBroker(t)
+	answer(broker, func(*kmsg.SASLHandshakeRequest) kmsg.Response { return &kmsg.SASLHandshakeResponse{} })
+	answer(broker, func(*kmsg.SASLAuthenticateRequest) kmsg.Response {
+		return &kmsg.SASLAuthenticateResponse{SessionLifetimeMillis: lifetime.Milliseconds()}
+	})
+	return broker
+}
+
+func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
+	t.Parallel()
+	kerberos := sarama.NewConfig()
+	kerberos.Net.SASL.Enable, kerberos.Net.SASL.Mechanism = true, sarama.SASLTypeGSSAPI
+	kerberos.Net.SASL.GSSAPI = sarama.GSSAPIConfig{
+		AuthType: sarama.KRB5_USER_AUTH, KerberosConfigPath: filepath.Join(t.TempDir(), "krb5.conf"),
+		ServiceName: "kafka", Username: "tracker", Password: "mistyped", Realm: "EXAMPLE.COM",
+	}
+	for cause, config := range map[string]*sarama.Config{
+		"the role has expired":   withTokens(func() error { return errors.New("the role has expired") }),
+		"krb5.conf":              kerberos,
+		"wrong user or password": withPassword(sarama.SASLHandshakeV0),
+	} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			_, _, err := newClient(t, welcoming(t, 0), config).Describe(t.Context(), nil)
+			require.ErrorContains(t, err, cause)
+			assert.Equal(t, core.LoginFailed, stateOf(err))
+			assert.NotContains(t, err.Error(), "mistyped")
+		})
+	}
+}
+
+// A load balancer with no broker behind it does so.
+func TestHangingUpBeforeAnyAnswerIsNoFailedLogin(t *testing.T) {
+	t.Parallel()
+	for _, version := range []int16{sarama.SASLHandshakeV0, sarama.SASLHandshakeV1} {
+		broker := startBroker(t)
+		broker.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+			broker.KeepControl()
+			return nil, errors.New("hang up"), true
+		})
+		_, _, err := newClient(t, broker, withPassword(version)).Describe(t.Context(), nil)
+		require.Error(t, err)
+		assert.Equal(t, core.Unreachable, stateOf(err), "SASL version %d: %v", version, err)
+	}
+}
+
+func TestALoginIsReplacedBeforeItExpires(t *testing.T) {
+	t.Parallel()
+	const lifetime = 2 * time.Second
+	var logins atomic.Int32
+	client := connect(t, welcoming(t, lifetime), withTokens(func() error {
+		if logins.Add(1) > 1 {
+			<-t.Context().Done()
+		}
+		return nil
+	}))
+	// The second login hangs, so the call that begins it can succeed only on the first connection.
+	for start := time.Now(); logins.Load() == 1; time.Sleep(20 * time.Millisecond) {
+		require.Less(t, time.Since(start), 2*lifetime, "no second login")
+		_, _, err := client.Describe(t.Context(), nil)
+		require.NoError(t, err)
+	}
+}
