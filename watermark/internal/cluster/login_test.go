@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"errors"
+	"net"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -34,7 +35,7 @@ func withPassword(version int16) *sarama.Config {
 	return config
 }
 
-// welcoming returns a broker that takes any login of SASL version 1, for that long. It hangs up on one of version 0.
+// welcoming returns a broker that takes any login of SASL version 1, for that long.
 func welcoming(t *testing.T, lifetime time.Duration) *kfake.Cluster {
 	broker := startBroker(t)
 	answer(broker, func(*kmsg.SASLHandshakeRequest) kmsg.Response { return &kmsg.SASLHandshakeResponse{} })
@@ -42,6 +43,21 @@ func welcoming(t *testing.T, lifetime time.Duration) *kfake.Cluster {
 		return &kmsg.SASLAuthenticateResponse{SessionLifetimeMillis: lifetime.Milliseconds()}
 	})
 	return broker
+}
+
+// refusing is a connection that breaks at its second request. In version 0 of
+// SASL that is the password, which is no Kafka request, and a broker refuses it so.
+type refusing struct {
+	net.Conn
+
+	requests int
+}
+
+func (c *refusing) Write(p []byte) (int, error) {
+	if c.requests++; c.requests > 1 {
+		return len(p), c.Close()
+	}
+	return c.Conn.Write(p)
 }
 
 func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
@@ -52,10 +68,15 @@ func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
 		AuthType: sarama.KRB5_USER_AUTH, KerberosConfigPath: filepath.Join(t.TempDir(), "krb5.conf"),
 		ServiceName: "kafka", Username: "tracker", Password: "mistyped", Realm: "EXAMPLE.COM",
 	}
+	oldForm := withPassword(sarama.SASLHandshakeV0)
+	oldForm.Net.Proxy = withDialer(func(network, addr string) (net.Conn, error) {
+		conn, err := net.Dial(network, addr)
+		return &refusing{Conn: conn}, err
+	}).Net.Proxy
 	for cause, config := range map[string]*sarama.Config{
 		"the role has expired":   withTokens(func() error { return errors.New("the role has expired") }),
 		"krb5.conf":              kerberos,
-		"wrong user or password": withPassword(sarama.SASLHandshakeV0),
+		"wrong user or password": oldForm,
 	} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
