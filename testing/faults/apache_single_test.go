@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/headgate/headgate/testing/internal/apache"
+	"github.com/headgate/headgate/watermark"
 )
 
 func startApache(t *testing.T, config apache.Config) *apache.Cluster {
@@ -77,6 +78,20 @@ func TestApacheWithOneBroker(t *testing.T) {
 	t.Run("a bad login", func(t *testing.T) {
 		t.Parallel()
 		assert.ErrorIs(t, badLoginIsRefused(t, cluster), sarama.ErrSASLAuthenticationFailed)
+	})
+	t.Run("version 0 of SASL", func(t *testing.T) {
+		t.Parallel()
+		config := cluster.trackerConfig()
+		own := config.OverwriteSaramaConfig
+		own.ApiVersionsRequest, own.Net.SASL.Version = false, sarama.SASLHandshakeV0
+		assert.NotEmpty(t, newTracker(t, config).ClusterID())
+		own.Net.SASL.Password = "mistyped"
+		_, err := watermark.NewTracker(config, nil)
+		assert.ErrorContains(t, err, "wrong user or password")
+	})
+	t.Run("a quota throttles fetches", func(t *testing.T) {
+		t.Parallel()
+		fetchesAreThrottled(fresh(t))
 	})
 	t.Run("a login expires and is renewed", func(t *testing.T) {
 		t.Parallel()

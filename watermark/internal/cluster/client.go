@@ -3,7 +3,7 @@
 //
 // sarama logs in, so that the user's config means what it means to their
 // subscriber. The requests themselves are franz-go's kmsg: sarama's calls can't
-// be ended, hide part of a reply, and spend far more CPU on each partition.
+// be ended, hide part of a Fetch, and take seven times the CPU for a large ListOffsets.
 package cluster
 
 import (

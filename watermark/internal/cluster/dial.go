@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -64,10 +65,10 @@ func (d *dialer) open(lifetime context.Context, addr string) (*conn, error) {
 	late := time.NewTimer(d.limit)
 	defer late.Stop()
 
-	c := &conn{dialer: d, close: cancel}
+	c := &conn{dialer: d}
 	done := make(chan error, 1)
 	// A user's dialer or token provider may block where no socket can end it.
-	go func() { done <- d.connect(ctx, c, addr) }()
+	go func() { done <- d.connect(ctx, cancel, c, addr) }()
 	var err error
 	select {
 	case err = <-done:
@@ -83,12 +84,16 @@ func (d *dialer) open(lifetime context.Context, addr string) (*conn, error) {
 	return nil, markTLS(err)
 }
 
-func (d *dialer) connect(ctx context.Context, c *conn, addr string) error {
+func (d *dialer) connect(ctx context.Context, cancel func(), c *conn, addr string) error {
 	socket, err := d.dial(ctx, "tcp", addr)
 	if err != nil {
 		return err
 	}
-	context.AfterFunc(ctx, func() { _ = socket.Close() })
+	c.close = sync.OnceFunc(func() {
+		_ = socket.Close()
+		cancel()
+	})
+	context.AfterFunc(ctx, c.close)
 	c.socket = d.secure(socket, addr)
 	c.reader = bufio.NewReader(c.socket)
 

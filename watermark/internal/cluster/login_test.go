@@ -48,16 +48,16 @@ func welcoming(t *testing.T, lifetime time.Duration) *kfake.Cluster {
 // refusing is a connection that breaks at its second request. In version 0 of
 // SASL that is the password, which is no Kafka request, and a broker refuses it so.
 type refusing struct {
-	net.Conn
+	*net.TCPConn
 
 	requests int
 }
 
 func (c *refusing) Write(p []byte) (int, error) {
 	if c.requests++; c.requests > 1 {
-		return len(p), c.Close()
+		return len(p), c.CloseRead()
 	}
-	return c.Conn.Write(p)
+	return c.TCPConn.Write(p)
 }
 
 func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
@@ -71,7 +71,8 @@ func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
 	oldForm := withPassword(sarama.SASLHandshakeV0)
 	oldForm.Net.Proxy = withDialer(func(network, addr string) (net.Conn, error) {
 		conn, err := net.Dial(network, addr)
-		return &refusing{Conn: conn}, err
+		socket, _ := conn.(*net.TCPConn)
+		return &refusing{TCPConn: socket}, err
 	}).Net.Proxy
 	for cause, config := range map[string]*sarama.Config{
 		"the role has expired":   withTokens(func() error { return errors.New("the role has expired") }),
