@@ -185,3 +185,21 @@ func TestAThrottledFetch(t *testing.T) {
 		assert.NoError(t, err)
 	})
 }
+
+func TestAThrottledReadingCountsAndTheNextOneWaits(t *testing.T) {
+	t.Parallel()
+	const pause = 300 * time.Millisecond
+	broker := startBroker(t)
+	arrivals := make(chan time.Time, 2)
+	answer(broker, func(*kmsg.OffsetFetchRequest) kmsg.Response {
+		arrivals <- time.Now()
+		return &kmsg.OffsetFetchResponse{ThrottleMillis: int32(pause.Milliseconds())}
+	})
+	client := connect(t, broker, nil)
+	for _, group := range []string{"graph", "aggregates"} {
+		_, _, err := client.Commits(t.Context(), group, firstPartition)
+		require.NoError(t, err)
+	}
+	first, second := <-arrivals, <-arrivals
+	assert.GreaterOrEqual(t, second.Sub(first), pause, "another connection was used to get around the quota")
+}
