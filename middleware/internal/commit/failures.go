@@ -3,6 +3,7 @@ package commit
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -48,6 +49,9 @@ func (f *failures) failed(err error) time.Duration {
 	log := lasted >= quiet && due(&f.loggedAt)
 	f.mu.Unlock()
 	if log {
+		if errors.Is(err, sarama.ErrUnknownMemberId) || errors.Is(err, sarama.ErrGroupIDNotFound) {
+			err = fmt.Errorf("%w; if this lasts, check that ConsumerGroup and Brokers were not changed after promptcommit.Wrap", err)
+		}
 		f.logger.Error("Cannot commit; retrying", err, watermill.LogFields{"failing_for": lasted.Round(time.Millisecond)})
 	}
 	if lasted > quiet {
