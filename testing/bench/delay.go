@@ -23,18 +23,26 @@ func every(period time.Duration) habit {
 var (
 	atRandom     = habit{name: "at random, 10 a second", period: 100 * ms, random: true}
 	afterEachOne = habit{name: "after each message"}
+	byDefault    = habit{name: "every 1s, Watermill", period: time.Second, watermill: defaultMaxWait}
 )
 
-// heat gives a timer six periods to be learnt, and measures at least six more.
+// heat gives a timer six periods to be learnt, and measures at least four more.
 func (l *lab) heat(h habit, ways ...way) heat {
 	if l.quick {
 		return heat{habit: h, ways: ways, warmUp: 1000 * ms, length: 700 * ms}
 	}
-	warmUp := 3*time.Second + 6*h.period
+	warmUp := max(3*time.Second, time.Second+6*h.period)
 	if h.watermill > 0 && h.members > 1 {
 		warmUp += 4 * time.Second // The first member hears of the others with its next heartbeat.
 	}
-	return heat{habit: h, ways: ways, warmUp: warmUp, length: min(10*time.Second+10*h.period, 30*time.Second)}
+	return heat{habit: h, ways: ways, warmUp: warmUp, length: min(4*time.Second+6*h.period, 20*time.Second)}
+}
+
+// untimed is a heat in which no way has a timer to learn.
+func (l *lab) untimed(h habit, ways ...way) heat {
+	played := l.heat(h, ways...)
+	played.warmUp, played.length = sized(l, 2*time.Second, played.warmUp), sized(l, 4*time.Second, played.length)
+	return played
 }
 
 // compare runs every way to wait side by side, and draws the plot.
@@ -113,7 +121,7 @@ func irregular(ctx context.Context, l *lab) error {
 		played := l.heat(h, floor, plainPoll, middleware, subscriber)
 		played.dependencies = 1 // So that each reading is known to be of that group.
 		if played.length = sized(l, 15*h.thenPeriod, played.length); h.random {
-			played.length = time.Minute
+			played.length = 20 * time.Second
 		}
 		scores, r, err := l.scores(ctx, played)
 		if err != nil {
@@ -151,8 +159,25 @@ func (r *record) commitsToLearn(w way) int {
 	return len(times)
 }
 
-// promptCommits runs each way alone. All would wake for every message, and delay each other by as much as is measured.
-func promptCommits(ctx context.Context, l *lab) error {
+// sparse has a default Watermill dependency's commits queue behind its long polls, so that they keep no beat.
+func sparse(ctx context.Context, l *lab) error {
+	h := l.heat(byDefault, floor, plainPoll, middleware, subscriber)
+	h.name, h.rate, h.length = h.name+", at 5 messages a second", sized(l, 5.0, 50), sized(l, 20*time.Second, h.length)
+	h.period = sized(l, h.period, 100*ms)
+	scores, _, err := l.scores(ctx, h)
+	if err != nil {
+		return err
+	}
+	for _, w := range bothForms {
+		l.note(w.String(), "readings a second", scores[w].readings)
+		l.note(w.String(), "readings, × the "+plainPoll.String(), scores[w].readings/scores[plainPoll].readings)
+		l.note(w.String(), "p50, × the "+plainPoll.String(), scores[w].median()/scores[plainPoll].median())
+	}
+	return nil
+}
+
+// commitsAfterEach runs each way alone. All would wake for every message, and delay each other by as much as is measured.
+func commitsAfterEach(ctx context.Context, l *lab) error {
 	habits := []habit{
 		afterEachOne,
 		{name: "after each message, Watermill with MaxWaitTime 5ms", watermill: 5 * ms},
@@ -161,7 +186,7 @@ func promptCommits(ctx context.Context, l *lab) error {
 	for _, h := range sized(l, habits, habits[:1]) {
 		produceToHandler := map[way]float64{}
 		for _, w := range sized(l, []way{join, floor, middleware, subscriber}, []way{join, subscriber}) {
-			played := l.heat(h, w)
+			played := l.untimed(h, w)
 			played.maxReadsPerSecond = raisedLimit
 			if w == join { // It has no use for prompt commits.
 				played.habit = every(sized(l, time.Second, 100*ms))
@@ -172,7 +197,7 @@ func promptCommits(ctx context.Context, l *lab) error {
 				return err
 			}
 			s, what := scores[w], h.name+", "+w.String()
-			if produceToHandler[w] = millis(quantile(s.fromProduce, 0.5)); w == middleware || w == subscriber {
+			if produceToHandler[w] = s.delay(0.5); w == middleware || w == subscriber {
 				l.atMost(what, "produce to handler p50, × the join's", produceToHandler[w]/produceToHandler[join], 2)
 				l.atMost(what, "readings for each commit", s.readings/s.commits, 3)
 			}

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/headgate/headgate/middleware/promptcommit"
 )
 
 // habit is how a dependency commits.
@@ -22,6 +24,9 @@ type habit struct {
 	// watermill makes it real Watermill subscribers, with this Consumer.MaxWaitTime.
 	// Otherwise it commits on a connection of its own, exactly when it means to.
 	watermill time.Duration
+	// prompt gives those subscribers prompt commits, with this MaxCommitsPerSecond or its default.
+	prompt              bool
+	maxCommitsPerSecond int
 
 	// Of exact dependencies alone:
 	wander          time.Duration // Each commit is up to this early or late.
@@ -90,13 +95,19 @@ func (d *dependency) run(ctx context.Context) (err error) {
 	return nil
 }
 
-func (d *dependency) watermillMember(ctx context.Context) error {
+func (d *dependency) watermillMember(ctx context.Context) (err error) {
 	config := d.tap.on(consumerConfig())
 	config.Consumer.MaxWaitTime = d.watermill
 	if config.Consumer.Offsets.AutoCommit.Enable = d.period > 0; d.period > 0 {
 		config.Consumer.Offsets.AutoCommit.Interval = d.period
 	}
-	subscriber, err := kafka.NewSubscriber(subscriberConfig(d.job.Brokers, d.group, config), nil)
+	member := subscriberConfig(d.job.Brokers, d.group, config)
+	if d.prompt {
+		if member, err = promptcommit.Wrap(member, promptcommit.Config{MaxCommitsPerSecond: d.maxCommitsPerSecond}, nil); err != nil {
+			return err
+		}
+	}
+	subscriber, err := kafka.NewSubscriber(member, nil)
 	if err != nil {
 		return err
 	}

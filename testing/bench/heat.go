@@ -22,6 +22,8 @@ type heat struct {
 	partitions        int     // The default is 12.
 	rate              float64 // Messages a second. The default is 200.
 	maxReadsPerSecond int
+	crowd             crowd
+	idle              time.Duration // For how long the dependencies run on after the last message.
 }
 
 // record is all that happened in a heat.
@@ -34,7 +36,7 @@ type record struct {
 }
 
 func (l *lab) run(ctx context.Context, h heat) (*record, error) {
-	j := job{Brokers: l.brokers, Partitions: cmp.Or(h.partitions, 12), MaxReadsPerSecond: h.maxReadsPerSecond}
+	j := job{Brokers: l.brokers, Partitions: cmp.Or(h.partitions, 12), MaxReadsPerSecond: h.maxReadsPerSecond, Crowd: h.crowd}
 	var remove func()
 	var err error
 	if j.Topic, remove, err = l.topic(ctx, j.Partitions); err != nil {
@@ -68,14 +70,15 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 	}
 
 	outcomes, processes := make([]outcome, len(h.ways)), map[way]*process{}
+	ended := make([]chan struct{}, len(h.ways))
 	for i, w := range h.ways {
-		j.Way = w
-		p, err := l.spawn(ctx, j)
+		p, err := l.spawn(ctx, j.by(w))
 		if err != nil {
 			return nil, err
 		}
-		processes[w] = p
+		processes[w], ended[i] = p, make(chan struct{})
 		workers.Go(func() {
+			defer close(ended[i])
 			outcomes[i], err = p.wait()
 			check(err)
 		})
@@ -94,6 +97,7 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 	var err error
 	r.produced, err = l.flow(ctx, j.Topic, j.Partitions, cmp.Or(h.rate, 200), j.Measured.To)
 	check(err)
+	sleepUntil(ctx, time.Now().Add(h.idle))
 	for _, t := range taps {
 		requests, commits := t.seen()
 		r.requests, r.commits = append(r.requests, requests), append(r.commits, commits)
@@ -102,14 +106,25 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 	for _, m := range r.passages() {
 		until[m.partition] = m.offset + 1
 	}
-	for _, p := range processes {
-		p.tell(news{Until: until})
-	}
-	workers.Wait()
-	for i, w := range h.ways {
+	// The last ends first, since in a row it needs the commits of those before it.
+	for i, w := range slices.Backward(h.ways) {
+		processes[w].tell(news{Until: until})
+		<-ended[i]
 		r.outcomes[w] = outcomes[i]
 	}
 	return r, context.Cause(ctx)
+}
+
+// by returns the job as one way does it.
+func (j job) by(w way) job {
+	groupAt := func(place int) string { return fmt.Sprint(j.Topic, "-service-", place) }
+	if j.Way = w; w.Place > 0 {
+		j.Own = groupAt(w.Place)
+	}
+	if w.Place > 1 {
+		j.Groups = []string{groupAt(w.Place - 1)}
+	}
+	return j
 }
 
 // passage is a message that every dependency has committed.
@@ -155,12 +170,13 @@ type score struct {
 	// A second, for each dependency. Reads are all the requests sent in order to
 	// wait, and readings are the OffsetFetch requests among them.
 	reads, readings, commits, writes float64
+	requests                         float64 // For each message: the reads and writes of all dependencies together.
 	cpu                              float64 // Of one core.
 	resident                         int64
 }
 
 // followsCommits is false of the ways that rightly handle a message before its commit.
-func (w way) followsCommits() bool { return w != ungated && w != join }
+func (w way) followsCommits() bool { return w.Kind != ungatedKind && w != join }
 
 // score fails if a message went early, since then no figure means anything.
 func (r *record) score(w way) (score, error) {
@@ -184,6 +200,7 @@ func (r *record) score(w way) (score, error) {
 	if s.writes = s.commits + each(measured.count(o.Consuming, kmsg.OffsetCommit)); w == join {
 		s.writes += each(measured.count(theirs, kmsg.Produce))
 	}
+	s.requests = (s.reads + s.writes) * float64(len(r.job.Groups)) / s.throughput
 	return s, nil
 }
 
@@ -215,3 +232,6 @@ func (l *lab) scores(ctx context.Context, h heat) (map[way]score, *record, error
 }
 
 func (s score) median() float64 { return millis(quantile(s.fromCommit, 0.5)) }
+
+// delay returns a quantile of the milliseconds from produce to handler.
+func (s score) delay(q float64) float64 { return millis(quantile(s.fromProduce, q)) }

@@ -36,6 +36,10 @@ const (
 type way struct {
 	Kind  kind
 	Pause time.Duration // Of a poll.
+	// Prompt gives the worker's own group prompt commits.
+	Prompt bool
+	// Place, from 1, puts it in a row of services, each of which waits for the one before.
+	Place int
 }
 
 var (
@@ -45,17 +49,26 @@ var (
 	join       = way{Kind: joinKind}
 	middleware = way{Kind: middlewareKind}
 	subscriber = way{Kind: subscriberKind}
+	// bareTracker has one call of Tracker.Wait on each partition.
+	bareTracker = way{Kind: trackerKind}
+	// ungatedPrompt is a dependency with prompt commits.
+	ungatedPrompt = way{Kind: ungatedKind, Prompt: true}
 	// plainPoll is what the schedule has to match where it can predict nothing.
 	plainPoll = poll(15 * time.Millisecond)
 
 	bothForms = []way{middleware, subscriber}
 )
 
-func poll(pause time.Duration) way { return way{pollKind, pause} }
+func poll(pause time.Duration) way { return way{Kind: pollKind, Pause: pause} }
 
 func (w way) String() string {
-	if w.Kind == pollKind {
+	switch {
+	case w.Kind == pollKind:
 		return fmt.Sprint("poll every ", w.Pause)
+	case w.Place > 0:
+		return fmt.Sprint(w.Kind, " ", w.Place)
+	case w.Prompt:
+		return fmt.Sprint(w.Kind, ", prompt commits")
 	}
 	return string(w.Kind)
 }
@@ -69,6 +82,7 @@ type job struct {
 	Groups     []string
 	Own        string // The worker's group. The default is a new one.
 	Progress   string // The join's topic.
+	Crowd      crowd  // What else a bare tracker follows.
 
 	MaxReadsPerSecond int
 	FetchBytes        int32

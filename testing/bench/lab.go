@@ -21,6 +21,7 @@ import (
 type options struct {
 	quick    bool
 	hold     time.Duration
+	rounds   int
 	plot     string
 	profiles string
 }
@@ -69,6 +70,16 @@ func openLab(ctx context.Context, kafka string, o options, out io.Writer) (*lab,
 		return nil, fmt.Errorf("no broker answers at %s: %w", kafka, err)
 	}
 	return l, nil
+}
+
+// embedded returns a lab with the same report on a new embedded broker, for more
+// partitions than one small Apache Kafka can serve.
+func (l *lab) embedded(ctx context.Context) (*lab, error) {
+	other, err := openLab(ctx, "embedded", l.options, l.out)
+	if err == nil {
+		other.report = l.report
+	}
+	return other, err
 }
 
 func (l *lab) close() {

@@ -1,5 +1,5 @@
 // Command bench measures Headgate beside the other ways to wait for a
-// dependency, and prints each measure beside its target.
+// dependency, and prints each measure beside its target, in Markdown.
 //
 //	go run ./testing/bench -quick
 //	go run ./testing/bench -kafka apache -cases compare -plot docs/performance.svg
@@ -19,6 +19,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 type benchCase struct {
@@ -31,10 +33,17 @@ var cases = []benchCase{
 	{"timer", "commits every 100 ms to 2 s, by one member or three", timers},
 	{"slow", "a timer that is slower, or wanders", slowTimers},
 	{"irregular", "a new period, a rebalance, random commits", irregular},
-	{"prompt", "a commit after each message, against the join", promptCommits},
-	{"backlog", "the rate at which a backlog drains", backlog},
+	{"prompt", "a commit after each message, against the join", commitsAfterEach},
+	{"sparse", "5 messages a second, behind Watermill's default timer", sparse},
+	{"join", "prompt commits against the join, at 200 and 5,000 a second", againstTheJoin},
+	{"row", "three gated services in a row, against one", inARow},
+	{"limit", "prompt commits a second, under load and when idle", commitLimit},
+	{"members", "what 100 members' prompt commits cost the coordinator", manyMembers},
+	{"backlog", "the rate at which a backlog drains: gated, and with prompt commits", backlog},
 	{"burst", "20,000 messages a second, released once a second", bursts},
 	{"scale", "10 groups on up to 10,000 partitions", scale},
+	{"waiters", "10 waiters on 10,000 partitions, against 10 on 10", fewWaiters},
+	{"crowd", "a small dependency, on a tracker that 200 other groups hold", crowded},
 	{"memory", "200 partitions held over a deep backlog", memory},
 }
 
@@ -61,7 +70,8 @@ func run(args []string, out io.Writer) error {
 	kafka := flags.String("kafka", "embedded", "embedded, apache (which needs Java 17), or a running cluster's comma-separated addresses")
 	names := flags.String("cases", "", "the comma-separated cases to run (default all):"+about.String())
 	flags.BoolVar(&o.quick, "quick", false, "run each case briefly and small, to show that it works; the figures mean nothing")
-	flags.DurationVar(&o.hold, "hold", 10*time.Minute, "how long the memory case holds")
+	flags.DurationVar(&o.hold, "hold", 30*time.Second, "how long the memory case holds")
+	flags.IntVar(&o.rounds, "rounds", 25, "how many times each way drains the backlog case's backlog")
 	flags.StringVar(&o.plot, "plot", "", "write the compare case's plot to this SVG `file`")
 	flags.StringVar(&o.profiles, "profiles", "", "write each way's latest CPU profile into this `directory`")
 	_ = flags.Parse(args) // It exits on an error.
@@ -74,6 +84,8 @@ func run(args []string, out io.Writer) error {
 		return fmt.Errorf("unexpected argument %q: choose cases with -cases", flags.Arg(0))
 	case o.hold <= 0:
 		return fmt.Errorf("-hold %s: want a positive duration", o.hold)
+	case o.rounds <= 0:
+		return fmt.Errorf("-rounds %d: want at least 1", o.rounds)
 	case o.plot != "" && !slices.ContainsFunc(chosen, func(c benchCase) bool { return c.name == "compare" }):
 		return fmt.Errorf("-plot %s: only the compare case draws a plot", o.plot)
 	}
@@ -85,14 +97,52 @@ func run(args []string, out io.Writer) error {
 		return err
 	}
 	defer l.close()
-	for _, c := range chosen {
-		if err := c.run(ctx, l); err != nil {
-			return fmt.Errorf("case %s: %w", c.name, err)
-		}
-		l.conclude(c.name)
+	if o.quick {
+		return l.runTogether(ctx, chosen)
 	}
-	if l.judge {
-		_, err = fmt.Fprintf(out, "\nTargets missed: %d\n", l.missed)
+	if *kafka == "apache" {
+		if err := l.warmUp(ctx); err != nil {
+			return fmt.Errorf("warming the broker up: %w", err)
+		}
+	}
+	for _, c := range chosen {
+		if err := l.runCase(ctx, c); err != nil {
+			return err
+		}
+	}
+	_, err = fmt.Fprintf(out, "\nTargets missed: %d\n", l.missed)
+	return err
+}
+
+// warmUp has a new JVM compile its busy paths, which would otherwise count against whichever way ran first.
+func (l *lab) warmUp(ctx context.Context) error {
+	_, err := l.run(ctx, heat{habit: atOnce, ways: []way{subscriber}, rate: 5000, maxReadsPerSecond: raisedLimit, length: 15 * time.Second})
+	return err
+}
+
+func (l *lab) runCase(ctx context.Context, c benchCase) error {
+	began := time.Now()
+	l.heading(c.name + ": " + c.about)
+	if err := c.run(ctx, l); err != nil {
+		return fmt.Errorf("case %s: %w", c.name, err)
+	}
+	l.conclude(c.name, time.Since(began))
+	return nil
+}
+
+// runTogether overlaps the cases, which spoils their figures. It prints them in order.
+func (l *lab) runTogether(ctx context.Context, chosen []benchCase) error {
+	running, ctx := errgroup.WithContext(ctx)
+	running.SetLimit(3)
+	printed := make([]strings.Builder, len(chosen))
+	for i, c := range chosen {
+		own := *l
+		own.report = &report{out: &printed[i]}
+		running.Go(func() error { return own.runCase(ctx, c) })
+	}
+	err := running.Wait()
+	for i := range printed {
+		_, _ = io.WriteString(l.out, printed[i].String())
 	}
 	return err
 }

@@ -30,6 +30,7 @@ func TestMistakesAreRefused(t *testing.T) {
 		"-cases timer,quick":       `no case is named "quick": choose from compare, timer,`,
 		"timer":                    "choose cases with -cases",
 		"-kafka real":              "want embedded, apache or host:port",
+		"-rounds 0":                "want at least 1",
 		"-hold 0s":                 "want a positive duration",
 		"-cases timer -plot p.svg": "only the compare case draws a plot",
 	} {
@@ -40,7 +41,7 @@ func TestMistakesAreRefused(t *testing.T) {
 func TestACaseRunsInWorkersAndPrintsItsTargets(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run([]string{"-quick", "-cases", "backlog"}, &out))
-	assert.Regexp(t, `Headgate subscriber +\| rate, × no gate +\| \d+\.\d+ +\| ≥ 0\.95`, out.String())
+	assert.Regexp(t, `Headgate subscriber +\| rate, × no gate +\| \d+\.\d+ +\| ≥ 0\.97`, out.String())
 }
 
 func TestTheTapSeesEachCommit(t *testing.T) {
@@ -90,6 +91,30 @@ func TestAScoreRunsFromTheLastCommitThatAMessageNeeded(t *testing.T) {
 
 	_, err = r.score(middleware)
 	assert.EqualError(t, err, "Headgate middleware handled offset 1 of partition 0 1ms before its commit")
+}
+
+func TestATableIsMarkdown(t *testing.T) {
+	var out strings.Builder
+	r := report{out: &out, judge: true}
+	r.atMost("row", "p50, ×", 3.6, 3.5)
+	r.note("row", "p99", 4)
+	r.conclude("row", time.Second)
+	assert.Equal(t, 1, r.missed)
+	assert.Contains(t, out.String(), `
+
+| case | measure | value | target |        |
+| ---- | ------- | ----- | ------ | ------ |
+| row  | p50, ×  | 3.6   | ≤ 3.5  | MISSED |
+| row  | p99     | 4.0   | none   |        |
+`)
+}
+
+func TestTheBusiestSecondMayBeginAtAnyTime(t *testing.T) {
+	requests := []request{{Key: kmsg.Fetch, At: time.UnixMilli(1000)}}
+	for _, at := range []int64{1100, 0, 800, 900, 1799, 1800, 3000} {
+		requests = append(requests, request{Key: kmsg.OffsetCommit, At: time.UnixMilli(at)})
+	}
+	assert.Equal(t, 4, busiestSecond(requests, kmsg.OffsetCommit))
 }
 
 func TestThePlotPlacesAPointOnLogarithmicAxes(t *testing.T) {

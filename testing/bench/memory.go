@@ -23,7 +23,7 @@ func memory(ctx context.Context, l *lab) error {
 		return err
 	}
 	hold := sized(l, l.hold, time.Second)
-	j.Measured.From = time.Now().Add(sized(l, 30*time.Second, time.Second))
+	j.Measured.From = time.Now().Add(sized(l, 15*time.Second, time.Second))
 	j.Measured.To = j.Measured.From.Add(hold)
 
 	var jobs []job

@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -13,19 +13,24 @@ import (
 
 const scaleGroups = 10
 
-// cost is what the tracker takes to follow ten groups, with a message waiting on every partition.
+// cost is what the tracker takes to follow ten groups, with messages waiting.
 type cost struct {
 	requests float64 // A second, for each group.
 	cpu      float64 // Of one core.
 	reading  float64 // CPU milliseconds for each reading, with all that it sets off.
-	heap     int64   // The least of the samples. The others include readings under way.
-	mostHeap int64
+	bytes    float64 // Of the median reading's request.
+	heap     []int64 // The least is the tracker's own. The others include readings under way.
 	releases float64 // A second.
 }
 
-// scale always uses the embedded broker, since one small Apache Kafka can't serve 10,000 partitions.
+// spread says where messages wait: on the first few of a topic's partitions, or on all.
+type spread struct {
+	partitions, waiters int
+	samples             int // Of the heap. Each forces a collection, which counts as CPU.
+}
+
 func scale(ctx context.Context, l *lab) error {
-	embedded, err := openLab(ctx, "embedded", l.options, io.Discard)
+	embedded, err := l.embedded(ctx)
 	if err != nil {
 		return err
 	}
@@ -35,36 +40,70 @@ func scale(ctx context.Context, l *lab) error {
 	rows := [][]string{{"partitions", "releases/s", "requests/s for each group", "CPU", "CPU ms a reading", "least heap MiB", "most"}}
 	var before cost
 	for i, partitions := range sizes {
-		c, err := embedded.follow(ctx, partitions, period)
+		c, err := embedded.follow(ctx, spread{partitions, partitions, 7}, period)
 		if err != nil {
 			return err
 		}
 		rows = append(rows, []string{
 			fmt.Sprint(partitions), figure(c.releases), figure(c.requests), figure(100*c.cpu) + "%", figure(c.reading),
-			figure(mebibytes(c.heap)), figure(mebibytes(c.mostHeap)),
+			figure(mebibytes(slices.Min(c.heap))), figure(mebibytes(slices.Max(c.heap))),
 		})
 		if i > 0 {
 			what, growth := fmt.Sprintf("%d partitions against %d", partitions, sizes[i-1]), float64(partitions/sizes[i-1])
 			l.atMost(what, "requests, ×", c.requests/before.requests, 1.2)
 			l.atMost(what, "CPU time for each reading, ×", c.reading/before.reading, growth)
-			l.atMost(what, "heap, ×", float64(c.heap)/float64(before.heap), growth)
-			l.atMost(fmt.Sprint(partitions, " partitions"), "heap bytes for each group and partition", float64(c.heap)/float64(scaleGroups*partitions), 1024)
+			heap := float64(slices.Min(c.heap))
+			l.atMost(what, "heap, ×", heap/float64(slices.Min(before.heap)), growth)
+			l.atMost(fmt.Sprint(partitions, " partitions"), "heap bytes for each group and partition", heap/float64(scaleGroups*partitions), 1024)
 		}
 		before = c
 	}
+	l.atMost(fmt.Sprint(sizes[len(sizes)-1], " partitions"), "CPU, × one core", before.cpu, 0.25)
 	l.table(fmt.Sprintf("%d groups that commit every partition every %s, on the embedded broker", scaleGroups, period), rows)
 	return nil
 }
 
-func (l *lab) follow(ctx context.Context, partitions int, period time.Duration) (cost, error) {
-	learning, measuring := 8, sized(l, 10, 4)
+// fewWaiters runs both topics at once, each with a tracker and a broker of its own.
+func fewWaiters(ctx context.Context, l *lab) error {
+	const waiters = 10
+	sizes, period := []int{waiters, sized(l, 10_000, 100)}, sized(l, time.Second, 100*ms)
+	costs := make([]cost, len(sizes))
+	both, ctx := errgroup.WithContext(ctx)
+	for i, partitions := range sizes {
+		both.Go(func() error {
+			embedded, err := l.embedded(ctx)
+			if err != nil {
+				return err
+			}
+			defer embedded.close()
+			costs[i], err = embedded.follow(ctx, spread{partitions: partitions, waiters: waiters}, period)
+			return err
+		})
+	}
+	if err := both.Wait(); err != nil {
+		return err
+	}
+
+	rows := [][]string{{"partitions", "releases/s", "requests/s for each group", "CPU", "bytes of the median reading"}}
+	for i, c := range costs {
+		rows = append(rows, []string{fmt.Sprint(sizes[i]), figure(c.releases), figure(c.requests), figure(100*c.cpu) + "%", figure(c.bytes)})
+	}
+	l.table(fmt.Sprintf("%d waiters, behind %d groups that commit every partition every %s, on the embedded broker", waiters, scaleGroups, period), rows)
+	what := fmt.Sprintf("%d partitions against %d", sizes[1], sizes[0])
+	l.atMost(what, "CPU, ×", costs[1].cpu/costs[0].cpu, 2)
+	l.atMost(what, "bytes of the median reading, ×", costs[1].bytes/costs[0].bytes, 1)
+	return nil
+}
+
+func (l *lab) follow(ctx context.Context, s spread, period time.Duration) (cost, error) {
+	partitions, learning, measuring := s.partitions, 8, sized(l, 10, 4)
 	commits := learning + measuring + 1
 	topic, remove, err := l.backlog(ctx, partitions, commits, 1)
 	if err != nil {
 		return cost{}, err
 	}
 	defer remove()
-	j := job{Way: way{Kind: trackerKind}, Topic: topic, Partitions: partitions, Samples: 7}
+	j := job{Way: bareTracker, Topic: topic, Partitions: s.waiters, Samples: s.samples}
 	if j.Groups, err = stoppedAt(ctx, l.admin, scaleGroups, topic, partitions, 0); err != nil {
 		return cost{}, err
 	}
@@ -91,12 +130,21 @@ func (l *lab) follow(ctx context.Context, partitions int, period time.Duration) 
 		return cost{}, err
 	}
 
+	var sizes []int
+	for _, r := range o.Waiting {
+		if r.Key == kmsg.OffsetFetch && j.Measured.has(r.At) {
+			sizes = append(sizes, r.Bytes)
+		}
+	}
+	if len(sizes) == 0 {
+		return cost{}, errors.New("no reading was taken in the time measured: is the machine overloaded?")
+	}
 	return cost{
 		requests: j.Measured.perSecond(j.Measured.count(o.Waiting)) / scaleGroups,
 		cpu:      j.Measured.perSecond(1) * o.CPU.Seconds(),
-		reading:  millis(o.CPU) / float64(j.Measured.count(o.Waiting, kmsg.OffsetFetch)),
-		heap:     slices.Min(o.Heap),
-		mostHeap: slices.Max(o.Heap),
+		reading:  millis(o.CPU) / float64(len(sizes)),
+		bytes:    float64(quantile(sizes, 0.5)),
+		heap:     o.Heap,
 		releases: j.Measured.perSecond(o.Handled.within(j.Measured)),
 	}, nil
 }

@@ -26,6 +26,22 @@ func (w window) count(requests []request, keys ...kmsg.Key) (n int) {
 	return n
 }
 
+// busiestSecond returns the most requests of one kind that were sent within any one second.
+func busiestSecond(requests []request, key kmsg.Key) (most int) {
+	var times []time.Time
+	for _, r := range requests {
+		if r.Key == key {
+			times = append(times, r.At)
+		}
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	for i, from := range times {
+		after, _ := slices.BinarySearchFunc(times, from.Add(time.Second), time.Time.Compare)
+		most = max(most, after-i)
+	}
+	return most
+}
+
 // quantile needs at least one value.
 func quantile[T cmp.Ordered](values []T, q float64) T {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]

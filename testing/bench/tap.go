@@ -15,8 +15,9 @@ import (
 
 // request is one that a client really sent.
 type request struct {
-	Key kmsg.Key
-	At  time.Time
+	Key   kmsg.Key
+	At    time.Time
+	Bytes int
 }
 
 // commit is an OffsetCommit that was answered.
@@ -81,7 +82,7 @@ func (c *tappedConn) Write(frame []byte) (int, error) {
 		sent.offsets = committedOffsets(&header, version)
 	}
 	c.tap.mu.Lock()
-	c.tap.requests = append(c.tap.requests, request{key, sent.sentAt})
+	c.tap.requests = append(c.tap.requests, request{key, sent.sentAt, len(frame)})
 	c.unanswered = append(c.unanswered, sent)
 	c.tap.mu.Unlock()
 	return c.Conn.Write(frame)

@@ -68,12 +68,13 @@ func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way
 }
 
 func backlog(ctx context.Context, l *lab) error {
-	drains, err := l.drains(ctx, onIdleMachine, sized(l, 41, 1), bothForms...)
+	drains, err := l.drains(ctx, onIdleMachine, sized(l, l.rounds, 1), middleware, subscriber, ungatedPrompt)
 	if err != nil {
 		return err
 	}
 	l.atLeast(middleware.String(), "rate, × no gate", drains[middleware].ratio, 0.97)
-	l.atLeast(subscriber.String(), "rate, × no gate", drains[subscriber].ratio, 0.95)
+	l.atLeast(subscriber.String(), "rate, × no gate", drains[subscriber].ratio, 0.97)
+	l.atLeast("a dependency with prompt commits", "rate, × Watermill's default", drains[ungatedPrompt].ratio, 0.95)
 	return nil
 }
 
@@ -103,8 +104,8 @@ func bursts(ctx context.Context, l *lab) error {
 		took := time.Duration(slices.Max(times) - slices.Min(times))
 		each = append(each, took.Seconds()/float64(len(times)))
 	}
-	l.atMost(what, "time to drain a batch, × no gate "+onIdleMachine, quantile(each, 0.5)*idle[ungated].rate, 1.5)
-	l.atMost(what, "time to drain a batch, × no gate "+amidTraffic, quantile(each, 0.5)*busy.rate, 1.5)
+	l.atMost(what, "time to drain a batch, × no gate "+onIdleMachine, quantile(each, 0.5)*idle[ungated].rate, 1.3)
+	l.atMost(what, "time to drain a batch, × no gate "+amidTraffic, quantile(each, 0.5)*busy.rate, 1.3)
 
 	// No dependency can be past a message before it is produced. The nearest
 	// to a partition that isn't held is one that is committed after each message.

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/middleware/promptcommit"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -150,16 +151,20 @@ func (w *worker) newTracker() (*watermark.Tracker, error) {
 	}, nil)
 }
 
-// track keeps one message waiting on every partition.
+// track keeps one message waiting on each of the job's partitions, and on each of the crowd's.
 func (w *worker) track(ctx context.Context, loops *errgroup.Group) error {
 	tracker, err := w.newTracker()
 	if err != nil {
 		return err
 	}
-	var dependencies []watermark.Dependency
-	for _, group := range w.Groups {
-		dependencies = append(dependencies, watermark.Dependency{Topic: w.Topic, Group: group})
+	stopped := dependenciesOn(w.Crowd.Topic, w.Crowd.Groups)
+	for p := range int32(w.Crowd.Partitions) {
+		loops.Go(func() error {
+			err := tracker.Wait(ctx, watermark.Position{Topic: w.Crowd.Topic, Partition: p}, stopped...)
+			return cmp.Or(err, fmt.Errorf("partition %d was released, though its groups have stopped", p))
+		})
 	}
+	dependencies := dependenciesOn(w.Topic, w.Groups)
 	for p := range int32(w.Partitions) {
 		loops.Go(func() error {
 			for at := (watermark.Position{Topic: w.Topic, Partition: p}); ; at.Offset++ {
@@ -171,6 +176,13 @@ func (w *worker) track(ctx context.Context, loops *errgroup.Group) error {
 		})
 	}
 	return nil
+}
+
+func dependenciesOn(topic string, groups []string) (dependencies []watermark.Dependency) {
+	for _, group := range groups {
+		dependencies = append(dependencies, watermark.Dependency{Topic: topic, Group: group})
+	}
+	return dependencies
 }
 
 func (w *worker) note(s stamps, partition int32, offset, value int64) {
@@ -187,6 +199,11 @@ func (w *worker) consume(ctx context.Context, loops *errgroup.Group) error {
 	config := subscriberConfig(w.Brokers, cmp.Or(w.Own, unique("gated")), w.consuming.on(consumerConfig()))
 	if w.FetchBytes > 0 {
 		config.OverwriteSaramaConfig.Consumer.Fetch.Default = w.FetchBytes
+	}
+	if w.Way.Prompt {
+		if config, err = promptcommit.Wrap(config, promptcommit.Config{}, nil); err != nil {
+			return err
+		}
 	}
 	var source message.Subscriber
 	if source, err = kafka.NewSubscriber(config, nil); err != nil {

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// crowd is a topic whose every partition has a waiter, held by all of the groups.
+type crowd struct {
+	Topic      string
+	Partitions int
+	Groups     []string
+}
+
+// crowded times a small dependency on a tracker of its own, and then on one that many groups hold.
+func crowded(ctx context.Context, l *lab) error {
+	l, err := l.embedded(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	others := crowd{Partitions: sized(l, 2000, 20)}
+	if others.Topic, _, err = l.backlog(ctx, others.Partitions, 1, 1); err != nil {
+		return err
+	}
+	if others.Groups, err = stoppedAt(ctx, l.admin, sized(l, 200, 5), others.Topic, others.Partitions, 0); err != nil {
+		return err
+	}
+
+	var medians []float64
+	for _, c := range []crowd{{}, others} {
+		h := l.heat(atRandom, bareTracker)
+		h.dependencies, h.partitions, h.crowd = 1, 1, c
+		h.name = fmt.Sprintf("%s, beside %d stopped groups that hold %d partitions", h.name, len(c.Groups), c.Partitions)
+		h.warmUp, h.length = sized(l, 5*time.Second, h.warmUp), sized(l, 8*time.Second, h.length)
+		scores, _, err := l.scores(ctx, h)
+		if err != nil {
+			return err
+		}
+		medians = append(medians, scores[bareTracker].median())
+	}
+	l.atMost("a small dependency", "commit to release p50, × a tracker of its own", medians[1]/medians[0], 3)
+	return nil
+}
