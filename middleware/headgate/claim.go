@@ -54,13 +54,14 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 		case <-owned.Done():
 		}
 	}()
-	return h.ConsumerGroupHandler.ConsumeClaim(session{sess, marking}, claim{c, q.out})
+	return h.ConsumerGroupHandler.ConsumeClaim(session{sess, marking, q}, claim{c, q.out})
 }
 
 type session struct {
 	sarama.ConsumerGroupSession
 
 	marking context.Context
+	queue   *queue
 }
 
 func (s session) Context() context.Context { return s.marking }
@@ -70,6 +71,7 @@ func (s session) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
 	if s.marking.Err() == nil {
 		s.ConsumerGroupSession.MarkMessage(msg, metadata)
 	}
+	s.queue.marked()
 }
 
 type claim struct {

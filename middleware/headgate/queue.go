@@ -13,9 +13,10 @@ const (
 	queueBytes = 32 << 20
 	// messageBytes is roughly what sarama keeps for a message, besides its content.
 	messageBytes = 300
-	// refillAfter is how long out is left alone once it has been filled, which is less
-	// than Watermill takes to empty it. Waiting on it would wake the queue for every message.
-	refillAfter = 500 * time.Microsecond
+	// Waiting on out would wake the queue for every message. So once it has been filled, it is left
+	// alone until a mark finds it down to refillAt. As a tracer may drop messages, refillAfter is the limit.
+	refillAt    = 32
+	refillAfter = 50 * time.Millisecond
 )
 
 // queue always takes what a claim offers. Left full, a claim makes sarama stall
@@ -26,13 +27,24 @@ type queue struct {
 	claim sarama.ConsumerGroupClaim
 	out   chan *sarama.ConsumerMessage
 	first chan int64 // Gets the first message's offset, and closes when fill returns.
+	low   chan struct{}
 
 	messages []*sarama.ConsumerMessage
 	bytes    int
 }
 
 func newQueue(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) *queue {
-	return &queue{sess: sess, claim: c, out: make(chan *sarama.ConsumerMessage, 256), first: make(chan int64, 1)}
+	return &queue{sess: sess, claim: c, out: make(chan *sarama.ConsumerMessage, 256), first: make(chan int64, 1), low: make(chan struct{}, 1)}
+}
+
+// marked is called after each message that Watermill has finished with.
+func (q *queue) marked() {
+	if len(q.out) <= refillAt {
+		select {
+		case q.low <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // pausable is what sarama's claims have from the partition consumer inside them.
@@ -50,13 +62,16 @@ func (q *queue) fill(owned context.Context) {
 		if q.topUp() && refill == nil {
 			refill = time.After(refillAfter)
 		}
-		in, out := q.claim.Messages(), q.out
+		in, out, low := q.claim.Messages(), q.out, q.low
 		var head *sarama.ConsumerMessage
 		var headSize int // Taken now, since a tracer may change a message once it has it.
 		if len(q.messages) > 0 && refill == nil {
 			head, headSize = q.messages[0], size(q.messages[0])
 		} else {
 			out = nil
+		}
+		if refill == nil {
+			low = nil
 		}
 		switch full := q.bytes > queueBytes/max(len(q.sess.Claims()[q.claim.Topic()]), 1); {
 		case full && canPause:
@@ -76,11 +91,16 @@ func (q *queue) fill(owned context.Context) {
 				started = true
 				q.first <- msg.Offset
 			}
-			q.messages, q.bytes = append(q.messages, msg), q.bytes+size(msg)
+			q.push(msg)
+			for range len(in) { // These need no select, which costs more than the rest.
+				q.push(<-in)
+			}
 		case out <- head:
 			q.pop(headSize)
 			refill = time.After(refillAfter)
 		case <-refill:
+			refill = nil
+		case <-low:
 			refill = nil
 		case <-owned.Done():
 			return
@@ -97,6 +117,10 @@ func (q *queue) topUp() (filled bool) {
 		filled = len(q.messages) > 0
 	}
 	return filled
+}
+
+func (q *queue) push(msg *sarama.ConsumerMessage) {
+	q.messages, q.bytes = append(q.messages, msg), q.bytes+size(msg)
 }
 
 func (q *queue) pop(headSize int) {
