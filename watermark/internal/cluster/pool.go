@@ -19,7 +19,7 @@ const (
 	attemptEvery, attemptSeedEvery = 500 * time.Millisecond, 1500 * time.Millisecond
 	// An attempt that hangs is joined by another after this long at least.
 	joinAfter = 2 * time.Second
-	// slowAfter is the time for an answer that makes a group's next request a slow one.
+	// slowAfter is the time for an answer that makes the next request of its kind a slow one.
 	slowAfter = 200 * time.Millisecond
 )
 
@@ -28,10 +28,16 @@ type class int
 
 const (
 	ordinary class = iota
-	slow           // Its group's last answer was late.
+	slow           // The last answer of its kind was late.
 	fetch          // It may wait for tiered storage, or run into a quota.
 	classes
 )
+
+// kind has the requests that are likely to take equally long.
+type kind struct {
+	key   int16
+	group string
+}
 
 // mostLent bounds the connections that each class has at once.
 var mostLent = [classes]int{ordinary: maxConns, slow: 4, fetch: 2}
@@ -50,8 +56,8 @@ type pool struct {
 	idle      []idle // Longest idle first. The last is lent next, so that spare ones grow old.
 	lent      [classes]int
 	waiting   []*waiter
-	slowAt    map[string]time.Time // The groups whose last answer was late.
-	throttled map[int16]time.Time  // Until when a quota forbids each kind of request.
+	slowAt    map[kind]time.Time  // The kinds whose last answer was late.
+	throttled map[int16]time.Time // Until when a quota forbids each request key.
 
 	opening   int       // The attempts to connect that are under way.
 	attemptAt time.Time // When the latest began.
@@ -71,10 +77,9 @@ type idle struct {
 // lent is a connection that is out of the pool for one request.
 type lent struct {
 	*conn
+	kind
 
 	class class
-	key   int16
-	group string
 	since time.Time
 }
 
@@ -87,7 +92,7 @@ type waiter struct {
 }
 
 func newPool(lifetime context.Context, d *dialer, addr string, listed bool) *pool {
-	p := &pool{dialer: d, addr: addr, listed: listed, slowAt: map[string]time.Time{}, throttled: map[int16]time.Time{}}
+	p := &pool{dialer: d, addr: addr, listed: listed, slowAt: map[kind]time.Time{}, throttled: map[int16]time.Time{}}
 	p.lifetime, p.close = context.WithCancel(lifetime)
 	p.alarm = time.AfterFunc(time.Hour, func() { p.change(func(time.Time) {}) })
 	p.alarm.Stop()
@@ -99,12 +104,12 @@ func (p *pool) take(ctx context.Context, r request) (*lent, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	w := &waiter{lent: lent{key: r.body.Key(), group: r.group}, ready: make(chan struct{})}
+	w := &waiter{lent: lent{kind: kind{r.body.Key(), r.group}}, ready: make(chan struct{})}
 	p.change(func(time.Time) {
-		if _, late := p.slowAt[r.group]; late {
-			w.class = slow
-		} else if w.key == kmsg.Fetch.Int16() {
+		if w.key == kmsg.Fetch.Int16() {
 			w.class = fetch
+		} else if _, late := p.slowAt[w.kind]; late {
+			w.class = slow
 		}
 		p.waiting = append(p.waiting, w)
 	})
@@ -132,7 +137,7 @@ func (p *pool) put(c *lent, throttle time.Duration) {
 		}
 	}
 	p.change(func(now time.Time) {
-		p.timeGroup(c, now)
+		p.timeAnswer(c, now)
 		if throttle <= 0 {
 			back(now)
 			return
@@ -149,9 +154,12 @@ func (p *pool) discard(c *lent) {
 	p.change(func(now time.Time) {
 		p.lent[c.class]--
 		p.failedAt = now
-		p.timeGroup(c, now)
+		p.timeAnswer(c, now)
 		if c.class != slow {
 			p.closeIdle(func(other idle) bool { return !other.since.After(c.since) })
+		}
+		if p.established() == 0 {
+			clear(p.slowAt) // The broker was at fault, and not these requests.
 		}
 	})
 }
@@ -162,7 +170,7 @@ func (p *pool) trim(since time.Time, listed bool) (needed bool) {
 	p.change(func(time.Time) {
 		p.listed = listed
 		needed = listed || len(p.waiting) > 0 || p.established() > len(p.idle)
-		maps.DeleteFunc(p.slowAt, func(_ string, at time.Time) bool { return at.Before(since) })
+		maps.DeleteFunc(p.slowAt, func(_ kind, at time.Time) bool { return at.Before(since) })
 		var last *conn
 		if len(p.idle) > 0 {
 			last = p.idle[len(p.idle)-1].conn
@@ -258,11 +266,11 @@ func (p *pool) opened(c *conn, err error, began, now time.Time) {
 	}
 }
 
-func (p *pool) timeGroup(c *lent, now time.Time) {
-	if c.group != "" && now.Sub(c.since) > slowAfter {
-		p.slowAt[c.group] = now
+func (p *pool) timeAnswer(c *lent, now time.Time) {
+	if now.Sub(c.since) > slowAfter {
+		p.slowAt[c.kind] = now
 	} else {
-		delete(p.slowAt, c.group)
+		delete(p.slowAt, c.kind)
 	}
 }
 
