@@ -1,7 +1,7 @@
 package watermark
 
 import (
-	"math"
+	"context"
 	"sync"
 	"time"
 
@@ -14,43 +14,36 @@ import (
 // any whose offset is not above the one before, waits for a reading begun after
 // it arrived: the topic may be a new one with the old name.
 type Cursor struct {
-	watch     *Watch
-	topic     string
+	holder    holder
 	partition int32
-	entries   []*entry
-	fields    watermill.LogFields
 	replaced  <-chan struct{}
+	closing   sync.Once
 
-	mu        sync.Mutex // Taken before the tracker's.
-	previous  int64
-	notBefore time.Time
-	lease     lease
-}
-
-// leaseFor is how far ahead a lease is judged.
-const leaseFor = 100 * time.Millisecond
-
-// lease is a verdict on a run of offsets, which spares them the tracker's lock.
-// Only a change to the board or the passing of time could make it wrong, and either ends it.
-type lease struct {
-	below   int64
-	until   time.Time
-	changes uint64
+	mu   sync.Mutex // Taken before the tracker's.
+	core core.Cursor
 }
 
 // NewCursor returns a cursor, or an error if no dependency applies to the topic.
-// The fields, which may be nil, tell the log who is being held.
+// The fields, which may be nil, tell the log who is being held. The watch covers
+// the topic until the cursor is closed.
 func (w *Watch) NewCursor(topic string, partition int32, fields watermill.LogFields) (*Cursor, error) {
-	if err := w.Cover(topic); err != nil {
+	if err := w.applies(topic); err != nil {
 		return nil, err
 	}
-	w.tracker.mu.Lock()
-	defer w.tracker.mu.Unlock()
+	t := w.tracker
+	now := t.lock()
+	defer t.unlock()
+	if t.replaced[topic] == nil {
+		t.replaced[topic] = make(chan struct{})
+	}
 	return &Cursor{
-		watch: w, topic: topic, partition: partition, entries: w.entries[topic], fields: fields.Copy(),
-		replaced: w.entries[topic][0].route.Replaced(), previous: math.MaxInt64,
+		holder: holder{w, w.cover(topic, now), fields.Copy()}, partition: partition,
+		replaced: t.replaced[topic], core: core.NewCursor(partition),
 	}, nil
 }
+
+// Close follows the cursor's last message. A second call does nothing.
+func (c *Cursor) Close() { c.closing.Do(c.holder.uncover) }
 
 // Replaced returns a channel that closes when the topic is found to have been
 // deleted and created again since the cursor was made, which takes Kafka 2.8.
@@ -74,50 +67,60 @@ func (c *Cursor) Arrive(offset int64) (d Delivery, passed bool) {
 		return d, false
 	}
 	c.mu.Lock()
-	d.query.NotBefore, d.query.Since = c.notBefore, time.Now()
-	passed = c.previous < offset && offset < c.lease.below &&
-		c.lease.changes == c.watch.tracker.changes.Load() && d.query.Since.Before(c.lease.until)
-	if !passed {
-		passed = c.judge(&d.query)
-	}
-	c.previous = offset
+	d.query.Since = time.Now()
+	passed = c.core.Pass(&d.query, c.holder.watch.tracker.events.Load()) || c.judge(&d.query)
 	c.mu.Unlock()
 	return d, passed
 }
 
-// judge completes the query and judges it, and then renews the lease.
 func (c *Cursor) judge(q *core.Query) bool {
-	t := c.watch.tracker
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	now := time.Now()
-	if q.Offset <= c.previous {
-		c.notBefore = now
-		for _, e := range c.entries {
-			e.route.Demand(c.partition, now)
-		}
-	}
-	q.NotBefore, q.Since, c.lease = c.notBefore, now, lease{}
-	if !allClear(c.entries, *q, now) {
-		return false
-	}
-
-	last, until := *q, now.Add(leaseFor)
-	last.Offset = math.MaxInt64
-	for _, e := range c.entries {
-		last.Offset = min(last.Offset, e.route.Watermark(c.partition, now)-1)
-	}
-	if last.Offset > q.Offset && allClear(c.entries, last, until) {
-		c.lease = lease{below: last.Offset + 1, until: until, changes: t.changes.Load()}
-	}
-	return true
+	t := c.holder.watch.tracker
+	now := t.lock()
+	defer t.unlock()
+	return t.core.Arrive(c.holder.cover, &c.core, q, t.events.Load(), now)
 }
 
-func allClear(entries []*entry, q core.Query, now time.Time) bool {
-	for _, e := range entries {
-		if e.route.Judge(q, now).State != core.Clear {
-			return false
+// Wait returns once the message may be handed over. The result is nil unless it
+// goes early. The timestamp is the record's, for ReleaseStaleAfter, or zero if it has none.
+//
+// Wait may be called again, to judge anew a message that couldn't be handed over at once.
+// A closed watch or tracker holds the message until ctx ends. Errors are those of [Tracker.Wait].
+func (d *Delivery) Wait(ctx context.Context, timestamp time.Time) (*Early, error) {
+	h := d.cursor.holder
+	if d.query.Partition < 0 || d.query.Offset < 0 {
+		return nil, errNegative(Position{h.cover.Topic, d.query.Partition, d.query.Offset})
+	}
+	for {
+		early, ended, err := h.await(ctx, d.query, timestamp, holdsAtClose)
+		if ended == nil || h.watch.config.OnHoldEnd == nil {
+			return d.early(early), err
+		}
+		// The callback takes time, in which the watermark may fall, so the message is judged again.
+		if h.watch.config.OnHoldEnd(ctx, *ended); err != nil {
+			return nil, err
 		}
 	}
-	return true
+}
+
+// early counts a message that goes with dependencies behind it, and puts that into public form.
+func (d *Delivery) early(c *core.Early) *Early {
+	if c == nil {
+		return nil
+	}
+	t := d.cursor.holder.watch.tracker
+	now := t.lock()
+	if !d.counted {
+		d.counted = true
+		c.Count()
+	}
+	t.unlock()
+
+	early := &Early{Reason: EarlyWaived}
+	if c.Stale {
+		early.Reason = EarlyStale
+	}
+	for _, s := range c.Behind {
+		early.Behind = append(early.Behind, newStanding(s, nil, now))
+	}
+	return early
 }

@@ -45,16 +45,16 @@ type Stage struct {
 
 // Validate reports why the dependency could never release a message.
 func (d Dependency) Validate() error {
-	err := validName("topic", d.Topic)
+	err := validTopic(d.Topic)
 	stages := d.stages()
 	for i, s := range stages {
-		err = cmp.Or(err, validName("topic", s.Topic), validName("group", s.Group))
+		err = cmp.Or(err, validTopic(s.Topic), validName("group", s.Group))
 		if err == nil && slices.Contains(stages[:i], s) {
 			err = fmt.Errorf("group %q is on topic %q twice, and a loop can't be gated through: name each stage once", s.Group, s.Topic)
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("dependency %q on topic %q: %w", d, d.Topic, err)
+		return fmt.Errorf("dependency %.300q on topic %.300q: %w", d, d.Topic, err)
 	}
 	return nil
 }
@@ -89,13 +89,39 @@ func (d Dependency) stages() []core.Stage {
 	return stages
 }
 
+func (d Dependency) spec() core.Dependency {
+	return core.Dependency{Topic: d.Topic, Origin: d.Origin != "", Stages: d.stages()}
+}
+
+func newDependency(spec core.Dependency) Dependency {
+	d := Dependency{Topic: spec.Topic, Group: spec.Stages[0].Group}
+	if spec.Origin {
+		d.Origin = spec.Stages[0].Topic
+	}
+	for _, s := range spec.Stages[1:] {
+		d.Then = append(d.Then, Stage(s))
+	}
+	return d
+}
+
 func (d Dependency) equal(e Dependency) bool {
 	return d.Topic == e.Topic && d.Group == e.Group && d.Origin == e.Origin && slices.Equal(d.Then, e.Then)
 }
 
-func (d Dependency) clone() Dependency {
-	d.Then = slices.Clone(d.Then)
-	return d
+func cloneAll(dependencies []Dependency) (clones []Dependency) {
+	for _, d := range dependencies {
+		d.Then = slices.Clone(d.Then)
+		clones = append(clones, d)
+	}
+	return clones
+}
+
+func validTopic(name string) error {
+	err := validName("topic", name)
+	if err == nil && !isTopicName(name) {
+		return fmt.Errorf(`no topic can be named %.300q: Kafka allows up to 249 of a-z, A-Z, 0-9, ".", "_" and "-"`, name)
+	}
+	return err
 }
 
 func validName(kind, name string) error {

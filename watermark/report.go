@@ -1,6 +1,7 @@
 package watermark
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	reportEvery = 250 * time.Millisecond
+	reportEvery = 500 * time.Millisecond
 	// A hold is long after longWait, or after longTrouble if its state isn't an ordinary one.
 	longWait    = 10 * time.Second
 	longTrouble = 2 * time.Second
@@ -27,8 +28,8 @@ const (
 // holdLog remembers what a watch has logged.
 type holdLog struct {
 	closed  sync.Once
-	long    map[*entry]*episode
-	early   map[*entry]*staleRun
+	long    map[*core.Watched]*episode
+	early   map[*core.Watched]*staleRun
 	missing map[string]bool
 }
 
@@ -59,15 +60,10 @@ type staleRun struct {
 	grewAt        time.Time
 }
 
-// summary is all that one dependency holds.
-type summary struct {
-	hold       *hold // The longest held in the worst state.
-	verdict    core.Verdict
-	long       bool
-	partitions map[int32]bool
-	holders    map[string][]string // The cursors' log fields.
-}
+// line writes to a log. It is made under the lock, and called without it.
+type line func()
 
+// report logs what needs saying, and clears away the watches that have ended.
 func (t *Tracker) report() {
 	ticker := time.NewTicker(reportEvery)
 	defer ticker.Stop()
@@ -77,27 +73,42 @@ func (t *Tracker) report() {
 			return
 		case <-ticker.C:
 		}
-		var lines []func()
-		t.locked(func(now time.Time) {
-			for _, w := range t.watches {
-				lines = slices.Concat(lines, w.missingTopics(), w.longHolds(now), w.staleRuns(now))
+		now := t.lock()
+		t.shared.closeIdle(now)
+		watches := slices.Collect(maps.Keys(t.watches))
+		t.unlock()
+		for _, w := range watches {
+			for _, write := range w.report() {
+				write()
 			}
-		})
-		for _, write := range lines {
-			write()
 		}
 	}
 }
 
-func (w *Watch) missingTopics() (lines []func()) {
+func (w *Watch) report() []line {
+	now := w.tracker.lock()
+	defer w.tracker.unlock()
+	covers := slices.DeleteFunc(w.core.Covers(), (*core.Cover).Closed)
+	if w.ended {
+		delete(w.tracker.watches, w)
+	}
+	return slices.Concat(w.missingTopics(covers), w.longHolds(covers, now), w.staleRuns(covers, now))
+}
+
+func dependencyFields(watched *core.Watched) watermill.LogFields {
+	d := newDependency(watched.Dependency())
+	return watermill.LogFields{"topic": d.Topic, "dependency": d.String()}
+}
+
+func (w *Watch) missingTopics(covers []*core.Cover) (lines []line) {
 	missing := map[string]bool{}
-	for _, entries := range w.entries {
-		for _, e := range entries {
-			for _, topic := range e.route.MissingTopics() {
+	for _, c := range covers {
+		for _, watched := range c.Watched {
+			for _, topic := range watched.MissingTopics() {
 				if !missing[topic] && !w.log.missing[topic] {
+					fields := dependencyFields(watched).Add(watermill.LogFields{"topic": topic})
 					lines = append(lines, func() {
-						w.logger.Error("A dependency's topic does not exist", fmt.Errorf("no topic %q: create it, or correct the name", topic),
-							watermill.LogFields{"topic": topic, "dependency": e.String()})
+						w.logger.Error("A dependency's topic does not exist", fmt.Errorf("no topic %q: create it, or correct the name", topic), fields)
 					})
 				}
 				missing[topic] = true
@@ -108,24 +119,30 @@ func (w *Watch) missingTopics() (lines []func()) {
 	return lines
 }
 
-func (w *Watch) longHolds(now time.Time) (lines []func()) {
-	long := map[*entry]*episode{}
-	for e, s := range w.summaries(now) {
-		state, ep := State(s.verdict.State), w.log.long[e]
-		if ep == nil {
-			ep = &episode{since: s.hold.Since}
-		}
-		long[e] = ep
-		if ep.due(state, now) {
-			lines = append(lines, w.holdLine(s, e.standing(s.verdict, s.hold.Partition, now), now))
+func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
+	long := map[*core.Watched]*episode{}
+	for _, c := range covers {
+		for i, watched := range c.Watched {
+			ep := w.log.long[watched]
+			worst, state := c.Worst(i)
+			if worst == nil || now.Sub(worst.Since) < longAfter(state, ep != nil) {
+				continue
+			}
+			if ep == nil {
+				ep = &episode{since: worst.Since}
+			}
+			blocker := watched.Judge(worst.Query, now)
+			if long[watched] = ep; ep.due(State(blocker.State), now) {
+				lines = append(lines, w.holdLine(c, watched, watched.Standing(blocker, worst.Partition, worst, now), now))
+			}
 		}
 	}
-	for e, ep := range w.log.long {
-		if long[e] == nil {
-			fields := watermill.LogFields{"topic": e.Topic, "dependency": e.String(), "held_for": rounded(now.Sub(ep.since)), "outcome": "released"}
-			if e.waived {
+	for watched, ep := range w.log.long {
+		if long[watched] == nil {
+			fields := dependencyFields(watched).Add(watermill.LogFields{"held_for": rounded(now.Sub(ep.since)), "outcome": "released"})
+			if watched.Waived() {
 				fields["outcome"] = "waived"
-			} else if e.gaveUp {
+			} else if watched.GaveUp() {
 				fields["outcome"] = "given_up"
 			}
 			lines = append(lines, func() { w.logger.Info("Long hold ended", fields) })
@@ -135,86 +152,46 @@ func (w *Watch) longHolds(now time.Time) (lines []func()) {
 	return lines
 }
 
-func (w *Watch) staleRuns(now time.Time) (lines []func()) {
-	for _, entries := range w.entries {
-		for _, e := range entries {
-			if w.log.early[e] == nil {
-				w.log.early[e] = &staleRun{}
-			}
-			run, line := w.log.early[e], ""
-			switch {
-			case e.totals.EarlyStale > run.total:
-				run.total, run.grewAt = e.totals.EarlyStale, now
-				if run.due("", now) {
-					line = "Releasing stale messages early"
-				}
-			case run.total > run.before && now.Sub(run.grewAt) > firstRepeat:
-				line, w.log.early[e] = "Early releases ended", &staleRun{before: run.total, total: run.total}
-			}
-			if line != "" {
-				fields := watermill.LogFields{"topic": e.Topic, "dependency": e.String(), "messages": run.total - run.before}
-				lines = append(lines, func() { w.logger.Info(line, fields) })
-			}
-		}
+func longAfter(state core.State, logged bool) time.Duration {
+	if state.Ordinary() && !logged {
+		return longWait
 	}
-	return lines
+	return longTrouble
 }
 
-// summaries has the dependencies that have held a message for long.
-func (w *Watch) summaries(now time.Time) map[*entry]*summary {
-	summaries := map[*entry]*summary{}
-	var oldest time.Duration
-	for h := range w.holds {
-		oldest = max(oldest, now.Sub(h.Since))
-	}
-	if oldest < longTrouble {
-		return nil
-	}
-	for h := range w.holds {
-		for _, e := range h.cursor.entries {
-			v := e.route.Judge(h.Query, now)
-			ordinary := State(v.State).ordinary()
-			if e.waived || v.State == core.Clear {
-				continue
+func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Standing, now time.Time) line {
+	partitions, holders := map[int32]bool{}, map[string]map[string]bool{}
+	for h := range c.Holds() {
+		if v := watched.Judge(h.Query, now); !watched.Holds(&v) {
+			continue
+		}
+		partitions[h.Partition] = true
+		for key, value := range w.tracker.waiters[h].fields {
+			if holders[key] == nil {
+				holders[key] = map[string]bool{}
 			}
-			if summaries[e] == nil {
-				summaries[e] = &summary{hold: h, verdict: v, partitions: map[int32]bool{}, holders: map[string][]string{}}
-			}
-			s := summaries[e]
-			if was := State(s.verdict.State).ordinary(); was && !ordinary || was == ordinary && h.Since.Before(s.hold.Since) {
-				s.hold, s.verdict = h, v
-			}
-			held := now.Sub(h.Since)
-			s.long = s.long || held >= longWait || held >= longTrouble && (!ordinary || w.log.long[e] != nil)
-			s.partitions[h.Partition] = true
-			for key, value := range h.cursor.fields {
-				if name := fmt.Sprint(value); !slices.Contains(s.holders[key], name) {
-					s.holders[key] = append(s.holders[key], name)
-				}
-			}
+			holders[key][fmt.Sprint(value)] = true
 		}
 	}
-	maps.DeleteFunc(summaries, func(_ *entry, s *summary) bool { return !s.long })
-	return summaries
-}
 
-func (w *Watch) holdLine(s *summary, blocker Standing, now time.Time) func() {
-	fields := watermill.LogFields{
-		"topic": blocker.Dependency.Topic, "dependency": blocker.Dependency.String(), "group": blocker.Stage.Group,
-		"state": string(blocker.State), "partitions": len(s.partitions), "held_for": rounded(now.Sub(s.hold.Since)),
-		"partition": s.hold.Partition, "offset": s.hold.Offset, "needed": blocker.Needed, "committed": blocker.Committed,
+	blocker, held := newStanding(standing, nil, now), now.Sub(standing.Holding.Since)
+	fields := dependencyFields(watched).Add(watermill.LogFields{
+		"group": blocker.Stage.Group, "state": string(blocker.State), "held_for": rounded(held),
+		"needed": blocker.Needed, "committed": blocker.Committed,
+	})
+	if c.Topic != noTopic {
+		maps.Copy(fields, watermill.LogFields{"partitions": len(partitions), "partition": standing.Holding.Partition, "offset": blocker.Held.Offset})
 	}
-	if d := blocker.Dependency; d.Origin != "" || len(d.Then) > 0 {
+	if d := blocker.Dependency; d.Origin != "" || len(d.Then) > 0 || c.Topic == noTopic {
 		maps.Copy(fields, watermill.LogFields{"stage_topic": blocker.Stage.Topic, "stage_partition": blocker.Partition})
 	}
-	for key, names := range s.holders {
-		slices.Sort(names)
-		fields[key] = strings.Join(names, ",")
+	for key, names := range holders {
+		fields[key] = strings.Join(slices.Sorted(maps.Keys(names)), ",")
 	}
-	routine := blocker.State.ordinary()
+	routine := standing.State.Ordinary()
 	if blocker.State == StateNeverCommitted {
 		fields["hint"] = "check the group's name, and that it runs and reads this topic"
-		routine = now.Sub(s.hold.Since) < core.StallAfter // It may only be starting.
+		routine = held < core.StallAfter // It may only be starting.
 	}
 	return func() {
 		if routine {
@@ -223,6 +200,30 @@ func (w *Watch) holdLine(s *summary, blocker Standing, now time.Time) func() {
 			w.logger.Error("Holding messages", errors.New(blocker.String()), fields)
 		}
 	}
+}
+
+func (w *Watch) staleRuns(covers []*core.Cover, now time.Time) (lines []line) {
+	runs := map[*core.Watched]*staleRun{}
+	for _, c := range covers {
+		for _, watched := range c.Watched {
+			run, text := cmp.Or(w.log.early[watched], &staleRun{}), ""
+			switch runs[watched] = run; {
+			case watched.Totals.EarlyStale > run.total:
+				run.total, run.grewAt = watched.Totals.EarlyStale, now
+				if run.due("", now) {
+					text = "Releasing stale messages early"
+				}
+			case run.total > run.before && now.Sub(run.grewAt) > firstRepeat:
+				text, runs[watched] = "Early releases ended", &staleRun{before: run.total, total: run.total}
+			}
+			if text != "" {
+				fields := dependencyFields(watched).Add(watermill.LogFields{"messages": run.total - run.before})
+				lines = append(lines, func() { w.logger.Info(text, fields) })
+			}
+		}
+	}
+	w.log.early = runs
+	return lines
 }
 
 func rounded(d time.Duration) string { return d.Round(100 * time.Millisecond).String() }

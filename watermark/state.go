@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill"
+
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
@@ -38,7 +40,7 @@ const (
 	StateNotAuthorized = State(core.NotAuthorized)
 	// StateUnreachable means that Kafka gives no usable answer.
 	StateUnreachable = State(core.Unreachable)
-	// StateClosed means that the tracker is closed.
+	// StateClosed means that the tracker or the gate is closed.
 	StateClosed = State(core.Closed)
 	// StateWrongCluster means that the brokers which answer are another cluster's.
 	StateWrongCluster = State(core.WrongCluster)
@@ -47,11 +49,6 @@ const (
 	// StateAwaitingOwnCommit means that the gate's subscriber has yet to commit the offset that it starts from.
 	StateAwaitingOwnCommit = State(core.AwaitingOwnCommit)
 )
-
-// ordinary reports whether a healthy system passes through the state every day.
-func (s State) ordinary() bool {
-	return s == StateClear || s == StateAwaitingReading || s == StateBehind || s == StateOpenTransaction
-}
 
 // Standing is where one dependency stands on one partition. An offset is -1 where there is none.
 type Standing struct {
@@ -64,6 +61,8 @@ type Standing struct {
 	// Held is that message, or the longest held of several.
 	Held   HeldMessage `json:"held,omitzero"`
 	Waived bool        `json:"waived"`
+	// Overtaken means that a message has gone early which it isn't past yet.
+	Overtaken bool `json:"overtaken"`
 	// Watermark is the first offset on the held partition that this dependency would hold.
 	Watermark int64 `json:"watermark"`
 
@@ -97,23 +96,26 @@ func (s Standing) String() string {
 	return line + ")"
 }
 
-// standing puts a verdict on the held partition p into public form. The caller holds the lock.
-func (e *entry) standing(v core.Verdict, p int32, now time.Time) Standing {
+// newStanding puts a standing into public form. The fields are those of the message that it holds, if any.
+func newStanding(c core.Standing, fields watermill.LogFields, now time.Time) Standing {
 	s := Standing{
-		Dependency: e.clone(), State: State(v.State), Waived: e.waived, Watermark: e.route.Watermark(p, now),
-		Stage: Stage(v.Stage), Partition: v.Partition, Committed: v.Committed, Needed: core.None, End: v.End,
+		Dependency: newDependency(c.Dependency), State: State(c.State), Waived: c.Waived, Overtaken: c.Overtaken, Watermark: c.Watermark,
+		Stage: Stage(c.Stage), Partition: c.Partition, Committed: c.Committed, Needed: core.None, End: c.End,
 	}
-	if v.Needed > 0 {
-		s.Needed = v.Needed
+	if c.Holding != nil {
+		s.Holding, s.Held = true, newHeldMessage(c.Holding, fields)
 	}
-	if v.State != core.BeyondEnd && v.End != core.None {
-		s.End = max(v.End, v.Committed) // The commit may be the newer of the two.
+	if c.Needed > 0 {
+		s.Needed = c.Needed
 	}
-	if v.Err != nil {
-		s.Detail = v.Err.Error()
+	if c.State != core.BeyondEnd && c.End != core.None {
+		s.End = max(c.End, c.Committed) // The commit may be the newer of the two.
 	}
-	if !v.ReadAt.IsZero() {
-		s.ReadingAge = now.Sub(v.ReadAt)
+	if c.Err != nil {
+		s.Detail = c.Err.Error()
+	}
+	if !c.ReadAt.IsZero() {
+		s.ReadingAge = now.Sub(c.ReadAt)
 	}
 	return s
 }

@@ -1,10 +1,11 @@
 package watermark
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
 )
@@ -60,7 +61,7 @@ type HeldMessage struct {
 	Handler       string `json:"handler,omitempty"`
 }
 
-// Totals counts what one dependency has done since its gate was made.
+// Totals counts what one dependency has done since its gate began to cover the topic.
 type Totals struct {
 	Dependency Dependency `json:"dependency"`
 	// Holds counts the ended holds whose last blocker it was, and HeldFor sums them.
@@ -89,103 +90,79 @@ type GroupTotals struct {
 	Waived bool `json:"waived"`
 }
 
-func newTotals() Totals {
-	var t Totals
-	for _, ms := range []time.Duration{5, 25, 100, 250, 500, 1000, 2500, 5000, 15_000, 60_000, 300_000, 1_800_000} {
-		t.HoldBuckets = append(t.HoldBuckets, Bucket{UpTo: ms * time.Millisecond})
-	}
-	return t
-}
-
-func (t *Totals) held(d time.Duration) {
-	t.Holds++
-	t.HeldFor += d
-	for i := range t.HoldBuckets {
-		if d <= t.HoldBuckets[i].UpTo {
-			t.HoldBuckets[i].Holds++
-		}
-	}
-}
-
 // Status returns a snapshot. It asks Kafka nothing.
 func (w *Watch) Status() Status {
-	status := Status{Name: w.config.Name, ClusterID: w.tracker.ClusterID(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
-	var entries map[string][]*entry
-	held := map[core.Place][]*hold{}
-	w.tracker.locked(func(now time.Time) {
-		status.Time, entries = now, maps.Clone(w.entries)
-		for h := range w.holds {
-			at := core.Place{Topic: h.cursor.topic, Partition: h.Partition}
-			held[at] = append(held[at], h)
+	t := w.tracker
+	status := Status{Name: w.config.Name, ClusterID: t.ClusterID(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
+	held := map[*core.Cover]map[int32][]*core.Hold{}
+	fields := map[*core.Hold]watermill.LogFields{}
+
+	status.Time = t.lock()
+	covers, groups := w.core.Covers(), slices.Clone(w.config.Groups)
+	if w.ended {
+		covers, groups = slices.DeleteFunc(covers, func(c *core.Cover) bool { return !c.Holding() }), nil
+	}
+	for _, c := range covers {
+		held[c] = map[int32][]*core.Hold{}
+		for p := range int32(max(c.Partitions(), 1)) {
+			held[c][p] = nil
 		}
-		for _, topic := range slices.Sorted(maps.Keys(entries)) {
-			for p := range int32(max(entries[topic][0].route.Partitions(), 1)) {
-				at := core.Place{Topic: topic, Partition: p}
-				held[at] = slices.Clip(held[at]) // Gives each partition a key.
-			}
-			for _, e := range entries[topic] {
-				status.addTotals(e, w.waived)
-			}
+		for h := range c.Holds() {
+			held[c][h.Partition], fields[h] = append(held[c][h.Partition], h), t.waiters[h].fields
 		}
-	})
+		for _, watched := range c.Watched {
+			totals := newTotals(watched)
+			status.Totals, groups = append(status.Totals, totals), append(groups, totals.Dependency.Groups()...)
+		}
+	}
+	seen := map[string]bool{}
+	for _, group := range groups {
+		if counts := t.core.Group(group); !seen[group] {
+			seen[group], status.Groups = true, append(status.Groups, GroupTotals{group, counts.Readings, counts.Errors, w.core.Waived(group)})
+		}
+	}
+	t.unlock()
+
 	// The lock is taken for one partition at a time, so that a scrape of thousands delays no release.
-	for _, at := range slices.SortedFunc(maps.Keys(held), func(a, b core.Place) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	}) {
-		slices.SortFunc(held[at], func(a, b *hold) int { return a.Since.Compare(b.Since) })
-		w.tracker.locked(func(now time.Time) {
-			status.Partitions = append(status.Partitions, partitionStatus(entries[at.Topic], at.Partition, held[at], now))
-		})
+	for _, c := range covers {
+		for _, p := range slices.Sorted(maps.Keys(held[c])) {
+			holds := held[c][p]
+			slices.SortFunc(holds, func(a, b *core.Hold) int { return a.Since.Compare(b.Since) })
+			now := t.lock()
+			standings := c.Standings(p, holds, now)
+			t.unlock()
+			status.Partitions = append(status.Partitions, newPartitionStatus(c.Topic, p, holds, standings, fields, now))
+		}
 	}
 	return status
 }
 
-func (s *Status) addTotals(e *entry, waived map[string]bool) {
-	totals := e.totals
-	totals.Dependency, totals.HoldBuckets = e.clone(), slices.Clone(totals.HoldBuckets)
-	s.Totals = append(s.Totals, totals)
-	for _, g := range e.route.Groups() {
-		if counts := (GroupTotals{g.Name, g.Readings, g.Errors, waived[g.Name]}); !slices.Contains(s.Groups, counts) {
-			s.Groups = append(s.Groups, counts)
-		}
-	}
-}
-
-func partitionStatus(entries []*entry, p int32, holds []*hold, now time.Time) PartitionStatus {
-	status := PartitionStatus{Topic: entries[0].Topic, Partition: p, Watermark: core.None, Held: []HeldMessage{}}
+func newPartitionStatus(topic string, p int32, holds []*core.Hold, standings []core.Standing, fields map[*core.Hold]watermill.LogFields, now time.Time) PartitionStatus {
+	status := PartitionStatus{Topic: topic, Partition: p, Watermark: core.None, Held: []HeldMessage{}}
 	for _, h := range holds {
-		status.Held = append(status.Held, h.message())
+		status.Held = append(status.Held, newHeldMessage(h, fields[h]))
 	}
 	enforced := false
-	for _, e := range entries {
-		s := e.current(p, holds, now)
-		if !e.waived && (!enforced || s.Watermark < status.Watermark) {
+	for _, s := range standings {
+		if !s.Waived && (!enforced || s.Watermark < status.Watermark) {
 			status.Watermark, enforced = s.Watermark, true
 		}
-		status.Dependencies = append(status.Dependencies, s)
+		status.Dependencies = append(status.Dependencies, newStanding(s, fields[s.Holding], now))
 	}
 	return status
 }
 
-// current is how the dependency stands for the first of these that it isn't past:
-// a held message, the latest that went early, or no message at all.
-func (e *entry) current(p int32, holds []*hold, now time.Time) Standing {
-	early, overtaken := e.overtaken[p]
-	overtaken = overtaken && e.route.Judge(early, now).State != core.Clear
-	for _, h := range holds {
-		q := h.Query
-		if overtaken && early.Since.Before(q.Since) {
-			q.Since = early.Since // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
-		}
-		if v := e.route.Judge(q, now); v.State != core.Clear && !e.waived {
-			s := e.standing(v, p, now)
-			s.Holding, s.Held = true, h.message()
-			return s
-		}
+func newHeldMessage(h *core.Hold, fields watermill.LogFields) HeldMessage {
+	group, _ := fields["consumer_group"].(string)
+	handler, _ := fields["handler"].(string)
+	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: group, Handler: handler}
+}
+
+func newTotals(w *core.Watched) Totals {
+	c := w.Totals
+	totals := Totals{Dependency: newDependency(w.Dependency()), Holds: c.Holds, HeldFor: c.HeldFor, EarlyWaived: c.EarlyWaived, EarlyStale: c.EarlyStale}
+	for i, limit := range core.HoldBuckets {
+		totals.HoldBuckets = append(totals.HoldBuckets, Bucket{limit, c.UpTo[i]})
 	}
-	if overtaken {
-		return e.standing(e.route.Judge(early, now), p, now)
-	}
-	delete(e.overtaken, p)
-	return e.standing(e.route.Judge(core.Query{Partition: p, Offset: core.None, Since: now}, now), p, now)
+	return totals
 }

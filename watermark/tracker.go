@@ -19,29 +19,33 @@ var (
 	// ErrHeld matches every error that means: the message was not released.
 	ErrHeld = errors.New("message not released")
 
-	// ErrClosed matches the errors that are due to a closed tracker.
+	// ErrClosed matches the errors that are due to a closed tracker, watch or gate.
 	ErrClosed = errors.New("the tracker is closed")
 )
 
 // Tracker takes readings of consumer groups' committed offsets, for every gate
 // in a process. It joins no group, and writes or creates nothing. It reads a
-// group from the first use until Close. It is safe for concurrent use.
+// group for as long as something depends on it. It is safe for concurrent use.
 type Tracker struct {
-	client *cluster.Client
-	ctx    context.Context // Ends at Close.
-	cancel context.CancelFunc
-	jobs   sync.WaitGroup
-	// changes rises, under mu, before anything that could lower a watermark. It ends every lease.
-	changes atomic.Uint64
+	client     *cluster.Client
+	logger     watermill.LoggerAdapter
+	ctx        context.Context // Ends at Close.
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
+	// events rises, under mu, before anything that could lower a watermark. It ends each cursor's verdict.
+	events atomic.Uint64
 
-	// mu guards what follows, and all that changes in a Watch. It is
-	// never held over a request, a log line or a callback. Times are taken
-	// under it, so that their order is the order of events.
-	mu      sync.Mutex
-	board   *core.Board
-	running map[core.Bell]bool // The jobs that have a goroutine.
-	watches []*Watch
-	loose   *Watch // Has the dependencies that were given to Wait.
+	// mu guards what follows, and all that changes in a Watch. It is never held
+	// over a request, a log line or a callback. Take it with lock.
+	mu       sync.Mutex
+	core     *core.Tracker
+	now      time.Time // The latest that the core was told.
+	timer    *time.Timer
+	timerAt  time.Time
+	watches  map[*Watch]bool
+	shared   sharedWatches
+	waiters  map[*core.Hold]waiter
+	replaced map[string]chan struct{} // By topic.
 }
 
 // NewTracker connects to the cluster, and fails if no broker answers. The logger may be nil.
@@ -54,25 +58,37 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 	if err != nil {
 		return nil, fmt.Errorf("invalid OverwriteSaramaConfig: %w", err)
 	}
-	t := &Tracker{
-		client:  client,
-		board:   core.NewBoard(config.MaxAge, config.MaxReadsPerSecond),
-		running: map[core.Bell]bool{},
-	}
-	t.ctx, t.cancel = context.WithCancel(context.Background())
-	if _, _, err := client.Describe(t.ctx, nil); err != nil {
-		_ = t.Close()
+	if _, _, err := client.Describe(context.Background(), nil); err != nil {
+		client.Close()
 		return nil, fmt.Errorf("cannot reach Kafka at %s; check Brokers, and TLS and SASL in OverwriteSaramaConfig: %w",
 			strings.Join(config.Brokers, ","), err)
 	}
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.loose = t.newWatch(WatchConfig{}, logger)
-	t.start(t.board.Survey.Bell, t.board.Survey.Due, t.survey)
-	t.start(t.board.Audit.Bell, t.board.Audit.Due, t.audit)
-	t.jobs.Go(t.report)
+	t := &Tracker{
+		client: client, logger: orNop(logger),
+		core:    core.NewTracker(core.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond}),
+		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Hold]waiter{}, replaced: map[string]chan struct{}{},
+	}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.timer = time.AfterFunc(time.Until(core.Never), func() {
+		t.lock()
+		t.timerAt = time.Time{}
+		t.unlock()
+	})
+	t.goroutines.Go(t.report)
+	if id := client.ClusterID(); id != "" {
+		t.logger.Info("Tracker connected", watermill.LogFields{"cluster_id": id})
+	} else {
+		t.logger.Info("Tracker connected, to a cluster that gives no ID: it can't be told from another", nil)
+	}
 	return t, nil
+}
+
+func orNop(logger watermill.LoggerAdapter) watermill.LoggerAdapter {
+	if logger == nil {
+		return watermill.NopLogger{}
+	}
+	return logger
 }
 
 // ClusterID returns the ID of the Kafka cluster that the tracker reads, or "" if that gives none.
@@ -81,73 +97,73 @@ func (t *Tracker) ClusterID() string { return t.client.ClusterID() }
 // Close stops the tracker without waiting for Kafka. From then on Wait fails, and
 // gates hold each message until its context ends, so close routers first.
 func (t *Tracker) Close() error {
-	t.locked(func(now time.Time) {
-		t.board.Close(now)
-		t.cancel()
-	})
+	now := t.lock()
+	t.events.Add(1)
+	t.cancel()
+	t.timer.Stop()
+	for w := range t.watches {
+		t.core.Close(w.core, now)
+	}
+	t.unlock()
 
-	t.jobs.Wait()
 	t.client.Close()
+	t.goroutines.Wait()
 	return nil
 }
 
-// Wait returns nil once every dependency on the position's topic has committed
-// past it. Dependencies on other topics play no part, but one must name this one.
-//
-// Every error matches [ErrHeld]. If ctx ends or the tracker closes first, the
-// error also matches ctx.Err() or [ErrClosed], and names the blocker.
-//
-// Wait can't tell a redelivery from a first one, so any reading within MaxAge
-// will do. A [Cursor] can.
-func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...Dependency) error {
-	var room [8]*entry
-	entries, err := t.blocking(room[:0], position, dependencies)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrHeld, err)
-	}
-	if len(entries) == 0 {
-		return nil
-	}
-	d := Delivery{
-		cursor: &Cursor{watch: t.loose, topic: position.Topic, entries: append([]*entry(nil), entries...)},
-		query:  core.Query{Partition: position.Partition, Offset: position.Offset, Since: time.Now()},
-	}
-	_, err = d.Wait(ctx, time.Time{})
-	return err
-}
-
-// blocking appends all the position's dependencies to entries, or none if it may pass.
-func (t *Tracker) blocking(entries []*entry, position Position, dependencies []Dependency) ([]*entry, error) {
-	if position.Partition < 0 || position.Offset < 0 {
-		return nil, errNegative(position)
-	}
+// lock returns the time, for the core. It is taken under the lock, so that the order of times is that of events.
+func (t *Tracker) lock() time.Time {
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	return t.tick()
+}
+
+// tick never gives the same time twice, however coarse the clock.
+func (t *Tracker) tick() time.Time {
 	now := time.Now()
-	for _, d := range dependencies {
-		// A topic that is no name at all may have been meant for this one, and is refused below.
-		if d.Topic != position.Topic && validName("topic", d.Topic) == nil {
-			continue
-		}
-		e, err := t.loose.entry(d, now)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, e)
+	if !now.After(t.now) {
+		now = t.now.Add(1)
 	}
-	if len(entries) == 0 {
-		return nil, errUncovered(position.Topic)
-	}
-	if allClear(entries, core.Query{Partition: position.Partition, Offset: position.Offset, Since: now}, now) {
-		return nil, nil
-	}
-	return entries, nil
+	t.now = now
+	return now
 }
 
-func errUncovered(topic string) error {
-	return fmt.Errorf("no dependency names topic %q: add one", topic)
+// unlock first does what the core has made ready.
+func (t *Tracker) unlock() {
+	defer t.mu.Unlock()
+	now := t.tick()
+	ready := t.core.Ready(now)
+	for _, h := range ready.Wake {
+		t.waiters[h].wake()
+	}
+	if t.ctx.Err() != nil {
+		return
+	}
+	for _, topic := range ready.Replaced {
+		if replaced := t.replaced[topic]; replaced != nil {
+			close(replaced)
+			delete(t.replaced, topic)
+		}
+	}
+	for _, topic := range ready.ForgottenTopics {
+		delete(t.replaced, topic)
+	}
+	if len(ready.ForgottenTopics)+len(ready.ForgottenGroups) > 0 {
+		t.client.Forget(ready.ForgottenTopics, ready.ForgottenGroups)
+	}
+	for _, request := range ready.Requests {
+		t.goroutines.Go(func() { t.client.Serve(t.ctx, request, t.step) })
+	}
+	if !ready.Next.Equal(t.timerAt) {
+		t.timerAt = ready.Next
+		t.timer.Reset(ready.Next.Sub(now))
+	}
 }
 
-func errNegative(p Position) error {
-	return fmt.Errorf("topic %q has no partition %d and offset %d: neither can be negative", p.Topic, p.Partition, p.Offset)
+func (t *Tracker) step(answer core.Event) {
+	now := t.lock()
+	defer t.unlock()
+	if t.ctx.Err() == nil {
+		t.events.Add(1)
+		t.core.Step(answer, now)
+	}
 }

@@ -65,30 +65,16 @@ func (c WatchConfig) dependsOn(group string) error {
 }
 
 // Watch is a gate without a router: a named set of dependencies, with its
-// waivers, holds, status and log. It lives as long as its tracker, and is safe
-// for concurrent use.
+// waivers, holds, status and log. It is safe for concurrent use.
 type Watch struct {
 	tracker *Tracker
 	config  WatchConfig
 	logger  watermill.LoggerAdapter
-
-	entries map[string][]*entry // By held topic.
-	waived  map[string]bool
-	holds   map[*hold]struct{}
 	log     holdLog
-}
 
-// entry is one of a watch's dependencies, on one topic.
-type entry struct {
-	Dependency
-
-	route  *core.Route
-	waived bool
-	totals Totals
-	// overtaken has, for a partition, the latest message that passed this
-	// dependency early. Its Since is when the dependency fell behind.
-	overtaken map[int32]core.Query
-	gaveUp    bool // On the latest message that it held.
+	core    *core.Watch
+	covered map[string][]*core.Cover // One for each call of Cover that Uncover has yet to undo.
+	ended   bool                     // By its own Close, and not the tracker's.
 }
 
 // NewWatch returns a watch, and starts to read its Dependencies. The logger may be nil.
@@ -96,14 +82,19 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	config.Name = cmp.Or(config.Name, defaultName)
-	t.mu.Lock()
 	if t.ctx.Err() != nil {
-		t.mu.Unlock()
 		return nil, ErrClosed
 	}
-	w := t.newWatch(config, logger)
-	t.mu.Unlock()
+	config.Name = cmp.Or(config.Name, defaultName)
+	config.Groups, config.Dependencies = slices.Clone(config.Groups), cloneAll(config.Dependencies)
+	logger = orNop(logger).With(watermill.LogFields{"gate": config.Name})
+
+	now := t.lock()
+	w := t.newWatch(config, logger, now)
+	for _, d := range config.Dependencies {
+		w.cover(d.Topic, now)
+	}
+	t.unlock()
 	for _, group := range config.Waived {
 		if err := w.Waive(group); err != nil {
 			return nil, err
@@ -112,76 +103,83 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 	return w, nil
 }
 
-func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter) *Watch {
-	if logger == nil {
-		logger = watermill.NopLogger{}
+func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
+	w := &Watch{tracker: t, config: config, logger: logger, core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}}
+	if t.watches[w] = true; t.ctx.Err() != nil {
+		t.core.Close(w.core, now)
 	}
-	if config.Name != "" {
-		logger = logger.With(watermill.LogFields{"gate": config.Name})
-	}
-	w := &Watch{
-		tracker: t, config: config, logger: logger,
-		entries: map[string][]*entry{}, waived: map[string]bool{}, holds: map[*hold]struct{}{},
-		log: holdLog{early: map[*entry]*staleRun{}},
-	}
-	w.config.Groups, w.config.Dependencies = slices.Clone(config.Groups), nil
-	for _, d := range config.Dependencies {
-		w.config.Dependencies = append(w.config.Dependencies, d.clone())
-		w.add(d, time.Now())
-	}
-	t.watches = append(t.watches, w)
 	return w
 }
 
-// Cover starts to read the watch's Groups on a topic, which a cursor would do at
-// its first message. It fails if no dependency applies to the topic.
+// Close ends the watch, and the readings that only it needed. From then on it holds each
+// message until its context ends, waived or not. A watch needs no closing if its tracker is closed.
+func (w *Watch) Close() error {
+	now := w.tracker.lock()
+	defer w.tracker.unlock()
+	w.close(now)
+	return nil
+}
+
+func (w *Watch) close(now time.Time) {
+	w.ended = true
+	w.tracker.events.Add(1)
+	w.tracker.core.Close(w.core, now)
+}
+
+// Cover starts to read the watch's Groups on a topic, which a cursor would do at its first
+// message, and goes on until a matching Uncover. It fails if no dependency applies to the topic.
 func (w *Watch) Cover(topic string) error {
-	w.tracker.mu.Lock()
-	defer w.tracker.mu.Unlock()
+	if err := w.applies(topic); err != nil {
+		return err
+	}
+	now := w.tracker.lock()
+	defer w.tracker.unlock()
+	w.covered[topic] = append(w.covered[topic], w.cover(topic, now))
+	return nil
+}
+
+// Uncover undoes one call of Cover. Once none is left, and no cursor, the watch forgets the
+// topic: it leaves the status and is no longer read. A topic named in Dependencies stays.
+func (w *Watch) Uncover(topic string) {
+	now := w.tracker.lock()
+	defer w.tracker.unlock()
+	covers := w.covered[topic]
+	if len(covers) == 0 {
+		return
+	}
+	w.tracker.core.Uncover(w.core, covers[0], now)
+	if w.covered[topic] = covers[1:]; len(covers) == 1 {
+		delete(w.covered, topic)
+	}
+}
+
+func (w *Watch) dependenciesOn(topic string) (dependencies []Dependency) {
 	for _, group := range w.config.Groups {
-		if _, err := w.entry(Dependency{Topic: topic, Group: group}, time.Now()); err != nil {
-			return err
+		dependencies = append(dependencies, Dependency{Topic: topic, Group: group})
+	}
+	for _, d := range w.config.Dependencies {
+		if d.Topic == topic {
+			dependencies = append(dependencies, d)
 		}
 	}
-	if len(w.entries[topic]) == 0 {
+	return dependencies
+}
+
+func (w *Watch) applies(topic string) error {
+	dependencies := w.dependenciesOn(topic)
+	if len(dependencies) == 0 {
 		return errUncovered(topic)
 	}
-	return nil
+	return dependencies[0].Validate()
 }
 
-func (w *Watch) find(d Dependency) *entry {
-	for _, e := range w.entries[d.Topic] {
-		if e.equal(d) {
-			return e
-		}
+// cover takes a topic that a dependency applies to. The caller holds the lock.
+func (w *Watch) cover(topic string, now time.Time) *core.Cover {
+	var specs []core.Dependency
+	for _, d := range w.dependenciesOn(topic) {
+		specs = append(specs, d.spec())
 	}
-	return nil
-}
-
-// entry finds d, or checks and adds it.
-func (w *Watch) entry(d Dependency, now time.Time) (*entry, error) {
-	if e := w.find(d); e != nil {
-		return e, nil
-	}
-	if err := d.clone().Validate(); err != nil {
-		return nil, err
-	}
-	return w.add(d, now), nil
-}
-
-func (w *Watch) add(d Dependency, now time.Time) *entry {
-	if e := w.find(d); e != nil {
-		return e
-	}
-	e := &entry{Dependency: d.clone(), route: w.tracker.board.Route(d.Topic, d.Origin != "", d.stages(), now)}
-	e.waived, e.totals, e.overtaken = w.isWaived(e), newTotals(), map[int32]core.Query{}
-	w.entries[d.Topic] = append(w.entries[d.Topic], e)
-	w.tracker.track(e.route)
-	return e
-}
-
-func (w *Watch) isWaived(e *entry) bool {
-	return slices.ContainsFunc(e.Groups(), func(group string) bool { return w.waived[group] })
+	return w.tracker.core.Cover(w.core, topic, specs, now)
 }
 
 // Waive stops every dependency that has the group from holding messages. It is
@@ -199,18 +197,9 @@ func (w *Watch) setWaived(group string, waived bool, line string) error {
 	if err := w.config.dependsOn(group); err != nil {
 		return err
 	}
-	var switched bool
-	w.tracker.locked(func(time.Time) {
-		switched, w.waived[group] = w.waived[group] != waived, waived
-		for _, entries := range w.entries {
-			for _, e := range entries {
-				e.waived = w.isWaived(e)
-			}
-		}
-		for h := range w.holds {
-			h.Bell.Ring()
-		}
-	})
+	now := w.tracker.lock()
+	switched := w.tracker.core.Waive(w.core, group, waived, now)
+	w.tracker.unlock()
 	if switched {
 		w.logger.Info(line, watermill.LogFields{"group": group})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -140,19 +141,28 @@ func TestAnOrdinaryReleaseDoesNotWaitForTheEnd(t *testing.T) {
 		p.serve(f, setup{})
 		p.advance(5)
 
-		var asked atomic.Bool
+		var (
+			answering sync.RWMutex
+			asked     atomic.Int32
+		)
 		onTrackerReply(cluster, func(faulty.Call, *kmsg.ListOffsetsResponse) error {
-			asked.Store(true)
-			<-t.Context().Done()
+			answering.RLock()
+			defer answering.RUnlock()
+			asked.Add(1)
 			return nil
 		})
-		// Each commit lies beyond the only end that the tracker has seen.
+		// Each commit lies beyond the last end that the tracker has seen, and no end is given until it has released.
 		for range 5 {
-			p.produce(0, 10)
-			p.releasesBy(0, p.ends[0]-1, p.commit(0, p.ends[0]).Add(promptly))
+			before := asked.Load()
+			func() {
+				answering.Lock()
+				defer answering.Unlock()
+				p.produce(0, 10)
+				p.releasesBy(0, p.ends[0]-1, p.commit(0, p.ends[0]).Add(promptly))
+			}()
 			time.Sleep(time.Second)
+			require.Eventually(t, func() bool { return asked.Load() > before }, patience, 10*time.Millisecond, "the commit was never checked")
 		}
-		assert.True(t, asked.Load(), "the commits were never checked")
 		p.finish()
 	})
 }

@@ -5,184 +5,125 @@ import (
 	"time"
 )
 
-// A chain carries marks through its links. A mark is a candidate watermark, an
-// offset for each partition of the held topic: the first stage's commits, or
-// with an origin the held topic's own ends. A link that is given a mark reads
-// its topic's ends afterwards. All that was derived from the mark lies below
-// this target, so once the link's group has passed it, the mark moves on. A mark
-// that leaves the last link is the watermark.
+// chain is a dependency that reaches over other topics. It carries candidates
+// for the watermark, each an offset for every partition of the held topic, from
+// a source through its stages.
+//
+// A stage that is given a candidate reads its topic's ends afterwards. All that
+// was derived from the candidate lies below this target, so once the stage's group
+// has passed it, the candidate moves on. What leaves the last stage is the watermark.
+//
+// A candidate is never changed, only replaced.
+type chain struct {
+	source  source
+	stages  []*stage
+	catchUp bool
+	waiters int
 
-// maxTargets bounds a link's memory, however long its group is down.
-const maxTargets = 16
-
-type link struct {
-	topic  *topic
-	ledger *ledger // Nil in the link that makes marks from the held topic's ends.
-
-	input    []int64   // The latest mark to arrive. Marks are never changed, only replaced.
-	aimed    []int64   // The latest mark to have been given a target.
-	targets  []target  // Oldest first.
-	passedAt time.Time // When the latest target that the group passed was taken.
-
-	ends     []int64
-	readAt   time.Time // When the request for ends was begun.
-	askedAt  time.Time // The same for the latest request, answered or not.
-	wantedAt time.Time
-	fault    *Fault
-
-	tails    []tail
-	probedAt time.Time
+	// The job; see chain_job.go.
+	limits   Limits
+	rate     rateLimit
+	running  bool
+	inFlight bool
+	due      time.Time // Zero if it has to be worked out again.
 }
 
-type target struct {
-	mark, ends []int64
-	takenAt    time.Time
-	short      int32 // The group has passed ends on all partitions below this one.
+func newChain(from source, readers []reader, catchUp bool, limits Limits) *chain {
+	c := &chain{source: from, catchUp: catchUp, limits: limits, rate: newRateLimit(limits.ReadsPerSecond)}
+	for _, r := range readers {
+		c.stages = append(c.stages, &stage{reader: r, ends: topicEnds{topic: r.topic}})
+	}
+	return c
 }
 
-// reset drops every mark, since something that they rested on has fallen.
-func (r *Route) reset() { r.retract(time.Time{}) }
+func (c *chain) watermark() []int64 { return c.stages[len(c.stages)-1].output() }
 
-// retract drops the marks that rest on a target taken at the given time or later.
-// A mark's targets are taken in order, so its last tells. The older ones stay,
-// or a stage with a long backlog would have to reach the live end first.
-func (r *Route) retract(since time.Time) {
-	r.generation++
-	for i, k := range r.links {
-		k.input, k.aimed = nil, nil
-		k.targets = slices.DeleteFunc(k.targets, func(t target) bool { return !t.takenAt.Before(since) })
-		if i == len(r.links)-1 && !k.passedAt.Before(since) {
-			r.watermark = nil
+// advance moves each candidate as far as the readings allow.
+func (c *chain) advance(now time.Time) {
+	candidate := c.source.candidate(now)
+	for _, s := range c.stages {
+		s.follow(candidate, now)
+		candidate = s.output()
+	}
+	c.due = time.Time{}
+}
+
+// reset drops every candidate.
+func (c *chain) reset() {
+	c.source.reset()
+	for _, s := range c.stages {
+		s.reset()
+	}
+}
+
+// replaced drops all that rests on a topic which is gone.
+func (c *chain) replaced(t *topic) {
+	c.reset()
+	for _, s := range c.stages {
+		if s.topic == t {
+			s.forgetEnds()
 		}
 	}
 }
 
-// advance moves each mark as far as the readings allow.
-func (r *Route) advance() {
-	if !r.IsChain() {
-		return
+// retract drops what rests on a target taken at the given time or later. A candidate's
+// targets are taken in order, so one that a later stage had by then is sound throughout.
+// Those stay, or a stage with a long backlog would have to reach the live end first.
+func (c *chain) retract(since time.Time) {
+	var sound []int64
+	for _, s := range slices.Backward(c.stages) {
+		sound = s.retract(since, sound)
 	}
-	var mark []int64
-	if !r.origin {
-		mark = r.commits()
-	}
-	for _, k := range r.links {
-		if mark != nil {
-			k.input = mark
-		}
-		mark = k.pass()
-	}
-	if mark != nil {
-		r.watermark = mark
-	}
-	r.Bell.Ring()
 }
 
-// commits returns the first stage's commits as a mark, or nil if they are no news.
-func (r *Route) commits() []int64 {
-	var mark []int64
-	last := r.links[0].input
-	for p := range r.ledgers[0].cells {
-		if committed, ok := r.ledgers[0].believed(p); ok && committed > at(last, int32(p)) {
-			if mark == nil {
-				mark = slices.Repeat([]int64{None}, len(r.ledgers[0].cells))
-				copy(mark, last)
-			}
-			mark[p] = committed
-		}
-	}
-	return mark
+func (c *chain) hasProof() bool {
+	return !c.catchUp && slices.ContainsFunc(c.stages, (*stage).hasProof)
 }
 
-// pass removes the targets that the group has passed, and returns the latest one's mark.
-func (k *link) pass() []int64 {
-	if k.ledger == nil {
-		return k.aimed
+func (c *chain) demand(q Query, now time.Time) {
+	if c.source.demand(q) {
+		c.advance(now)
 	}
-	var mark []int64
-	passed := 0
-	for i := range k.targets {
-		t := &k.targets[i]
-		for int(t.short) < len(t.ends) && k.position(int(t.short)) >= t.ends[t.short] {
-			t.short++
-		}
-		if int(t.short) == len(t.ends) {
-			mark, passed, k.passedAt = t.mark, i+1, t.takenAt
-		}
-	}
-	k.targets = slices.Delete(k.targets, 0, passed)
-	return mark
 }
 
-// aim adds a target. When there are too many it drops the one whose neighbours
-// are closest in time, so that the steps stay even. The oldest always stays,
-// or a slow group would never reach one.
-func (k *link) aim(mark, ends []int64, now time.Time) {
-	k.aimed = mark
-	k.targets = append(k.targets, target{mark: mark, ends: ends, takenAt: now})
-	if len(k.targets) <= maxTargets {
-		return
+func (c *chain) wait(delta int) {
+	if c.waiters += delta; c.waiters == max(delta, 0) {
+		c.due = time.Time{}
 	}
-	gap := func(i int) time.Duration { return k.targets[i+1].takenAt.Sub(k.targets[i-1].takenAt) }
-	drop := 1
-	for i := 2; i < len(k.targets)-1; i++ {
-		if gap(i) < gap(drop) {
-			drop = i
-		}
-	}
-	k.targets = slices.Delete(k.targets, drop, drop+1)
 }
 
-func (r *Route) judgeChain(q Query, now time.Time) Verdict {
-	first := r.ledgers[0]
-	var v Verdict
-	if r.origin {
-		v = first.reading(first.broken, q.NotBefore, now)
-		if source := r.links[0]; v.State == Clear && !v.fail(r.held.fault) && !source.readAt.After(q.NotBefore) {
-			v.State = Unread
-			v.fail(source.fault)
-		}
-		if v.State == Clear && int(q.Partition) >= r.held.partitions {
-			v.fail(r.held.lacks(q.Partition))
-		}
-	} else {
-		v = first.reached(q.Partition, q.needed(), q.NotBefore, q.Since, now)
-	}
+func (c *chain) judge(q Query, now time.Time) Verdict {
+	v := c.source.judge(q, c.stages[0].good(q.NotBefore, now), now)
 	// A stage that can't be read may have been rewound, so it holds even what it had passed.
-	for _, l := range r.ledgers[1:] {
+	for _, s := range c.stages {
 		if v.State != Clear && v.State != Behind {
 			break
 		}
-		if later := l.reading(l.broken, q.NotBefore, now); later.State != Clear {
+		if later := s.good(q.NotBefore, now); later.State != Clear {
 			return later
 		}
 	}
-	if v.State != Clear || q.Offset == None || q.Offset < at(r.watermark, q.Partition) {
+	if v.State != Clear || q.Offset == None || q.Offset < at(c.watermark(), q.Partition) {
 		return v
 	}
-	return r.explain(q, v, now)
+	// Name the furthest stage that a candidate above the message has reached.
+	for _, s := range slices.Backward(c.stages) {
+		if t := s.targetFor(q.Partition, q.Offset); t != nil {
+			return s.short(t, q.Since, now)
+		}
+		if q.Offset < at(s.input, q.Partition) {
+			return s.ends.awaited(s.good(time.Time{}, now), len(s.targets) > 0)
+		}
+	}
+	return c.source.awaited(v)
 }
 
-// explain names the furthest link that a mark above the message has reached.
-func (r *Route) explain(q Query, v Verdict, now time.Time) Verdict {
-	for _, k := range slices.Backward(r.links) {
-		for _, t := range k.targets {
-			if q.Offset < at(t.mark, q.Partition) {
-				return k.short(t, q.Since, now)
-			}
+// pending says what the first offset beyond a partition's watermark waits for, if it waits for a stage.
+func (c *chain) pending(p int32, otherwise Verdict, now time.Time) Verdict {
+	for _, s := range slices.Backward(c.stages) {
+		if t := s.targetFor(p, max(at(c.watermark(), p), 0)); t != nil {
+			return s.short(t, t.takenAt, now)
 		}
-		if k.ledger != nil && q.Offset >= at(k.input, q.Partition) {
-			continue
-		}
-		if k.ledger != nil {
-			v = k.ledger.reading(0, time.Time{}, now)
-		}
-		v.State = Behind // The link is about to read its ends.
-		if !v.fail(k.fault) && k.aimed == nil {
-			v.State = Unread
-		}
-		return v
 	}
-	v.State = Unread
-	return v
+	return otherwise
 }

@@ -1,110 +1,134 @@
 package core
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"time"
+)
 
-// Group is the job that reads one consumer group's committed offsets.
-type Group struct {
-	Name string
-	Bell Bell
-	// Readings and Errors count the readings that were taken, and those that failed in whole or part.
-	Readings, Errors uint64
+// everyPartition stands for all of a topic's partitions, where one could be named.
+const everyPartition int32 = -1
 
-	board       *Board
-	ledgers     []*ledger
-	pace        pace
+// group is the job that reads one consumer group's commits, one reading at a time.
+//
+// A whole reading names every partition, and is taken about once a second. Those
+// in between name only the partitions that messages wait on.
+type group struct {
+	GroupCounts
+
+	commits     []*commits // One for each topic.
 	coordinator int32
-	fault       *Fault    // Of the latest reading as a whole.
-	askedAt     time.Time // When the latest reading was begun, answered or not.
-	readAt      time.Time // When the latest one that was answered was begun.
-	wantedAt    time.Time // A reading begun after this is needed.
-	waiters     int
+	schedule    schedule
+
+	waiters      int
+	wholeWaiters int       // Those that wait on every partition.
+	wantedAt     time.Time // A reading begun after this is needed.
+	wantWhole    bool
+	inFlight     bool
+	due          time.Time // Zero if it has to be worked out again.
 }
 
-// Offset is one partition's part of an answer.
-type Offset struct {
-	Offset int64
-	Err    error
+// GroupCounts counts the readings of a group that were taken, and those that failed in whole or part.
+type GroupCounts struct {
+	Name             string
+	Readings, Errors uint64
 }
 
-// Reading is a request for a group's offsets, and then its answer.
-type Reading struct {
-	AskedAt time.Time
-	// Offsets has a slot for each partition of each topic, for the reader to fill.
-	Offsets     map[string][]Offset
-	Coordinator int32
-	Err         error
+func (g *group) add(c *commits) { g.commits = append(g.commits, c) }
+
+// keep drops the topics that have been forgotten.
+func (g *group) keep(known func(*commits) bool) {
+	g.commits = slices.DeleteFunc(g.commits, func(c *commits) bool { return !known(c) })
+	g.schedule.timer.keep(known)
 }
 
-// Due returns when to read next.
-func (g *Group) Due(time.Time) time.Time {
-	for _, l := range g.ledgers {
-		if l.readable() {
-			return g.pace.next(g.waiters > 0, !g.askedAt.After(g.wantedAt))
+func wanted(c *commits) bool { return c.used() && c.topic.readable() }
+
+func (g *group) dueAt(time.Time) time.Time {
+	if g.due.IsZero() {
+		g.due = Never
+		if !g.inFlight && slices.ContainsFunc(g.commits, wanted) {
+			g.due = g.schedule.next(g.waiters > 0, !g.schedule.askedAt.After(g.wantedAt))
 		}
 	}
-	return Never
+	return g.due
 }
 
-// Begin starts a reading.
-func (g *Group) Begin(now time.Time) Reading {
-	g.askedAt = now
-	g.pace.begun(now)
-	r := Reading{AskedAt: now, Offsets: map[string][]Offset{}}
-	for _, l := range g.ledgers {
-		if l.readable() {
-			r.Offsets[l.topic.name] = make([]Offset, len(l.cells))
+// demand asks for a reading of a partition that is begun after now.
+func (g *group) demand(c *commits, p int32, now time.Time) {
+	g.wantedAt, g.due = now, time.Time{}
+	if p == everyPartition {
+		g.wantWhole = true
+	} else {
+		c.wait(p, 0)
+	}
+}
+
+// wait counts the messages that wait on a partition up or down by one.
+func (g *group) wait(c *commits, p int32, delta int, now time.Time) {
+	g.waiters += delta
+	if delta > 0 && g.schedule.prompt.waiting(now) || g.waiters == max(delta, 0) {
+		g.due = time.Time{}
+	}
+	if p == everyPartition {
+		g.wholeWaiters += delta
+		return
+	}
+	c.wait(p, delta)
+	if delta > 0 && c.topic.has(p) && g.schedule.missedTick(c.partitions[p].readAt) {
+		g.demand(c, everyPartition, now)
+	}
+}
+
+// begin returns the next reading, or nil if none of the group's topics can be read any more.
+func (g *group) begin(now time.Time) Request {
+	whole := g.wantWhole || g.wholeWaiters > 0 || g.schedule.wholeIsDue(now)
+	r := &ReadCommits{asked: asked{now}, Group: g.Name, Partitions: Partitions{}, from: g}
+	for _, c := range g.commits {
+		if partitions := c.toRead(whole); wanted(c) && len(partitions) > 0 {
+			r.Partitions[c.Topic] = partitions
 		}
+	}
+	g.schedule.begun(whole, now)
+	g.wantWhole, g.inFlight, g.due = false, len(r.Partitions) > 0, time.Time{}
+	if !g.inFlight {
+		return nil
 	}
 	return r
 }
 
-// Finish takes the answer to a reading, unless a newer one has been answered.
-func (g *Group) Finish(r Reading, now time.Time) {
-	if r.AskedAt.Before(g.readAt) {
-		return
-	}
-	if g.board.void(r.AskedAt) {
-		g.demand(now)
-		return
-	}
-	g.readAt, g.fault, g.coordinator = r.AskedAt, faultOf(r.Err), r.Coordinator
-	failed := g.fault != nil
-	for _, l := range g.ledgers {
-		if offsets := r.Offsets[l.topic.name]; g.fault == nil && len(offsets) > 0 {
-			failed = !l.record(offsets, r.AskedAt, now) || failed
+// discard follows an answer that can't be used.
+func (g *group) discard(now time.Time) {
+	g.inFlight = false
+	g.demand(nil, everyPartition, now)
+}
+
+func (g *group) record(r CommitsRead, now time.Time) {
+	fault := faultOf(r.Err)
+	good := fault == nil
+	for _, c := range g.commits {
+		c.setFault(fault)
+		if partitions := r.Partitions[c.Topic]; fault == nil && len(partitions) > 0 {
+			g.schedule.saw(c, partitions, r.Offsets[c.Topic])
+			good = c.record(partitions, r.Offsets[c.Topic], r.askedAt, now) && good
 		}
 	}
-	g.pace.finished(now, g.fault != nil)
+	g.schedule.finished(now, fault != nil)
+	g.coordinator, g.inFlight, g.due = r.Coordinator, false, time.Time{}
 	g.Readings++
-	if failed {
-		g.Errors++
-	}
-	for _, l := range g.ledgers {
-		settle(l.routes, now)
+	if !good {
+		// Only a whole reading shows that all is well again.
+		g.Errors, g.wantWhole = g.Errors+1, true
 	}
 }
 
-// demand asks for a reading begun after now.
-func (g *Group) demand(now time.Time) {
-	g.wantedAt = now
-	g.Bell.Ring()
-}
-
-func (b *Board) ledger(s Stage, now time.Time) *ledger {
-	g := b.groups[s.Group]
-	if g == nil {
-		g = &Group{Name: s.Group, Bell: NewBell(), board: b, coordinator: -1}
-		g.pace = newPace(now, b.maxAge, b.readsPerSecond)
-		b.groups[s.Group] = g
-	}
-	t := b.topic(s.Topic)
-	for _, l := range g.ledgers {
-		if l.topic == t {
-			return l
+// brokerGone voids the readings that came from a broker.
+func (g *group) brokerGone(broker int32, now time.Time) {
+	for _, c := range g.commits {
+		c.retract(broker)
+		if g.coordinator == broker {
+			c.setFault(&Fault{Unreachable, fmt.Errorf("coordinator %d has left the cluster", broker)})
+			g.demand(c, everyPartition, now)
 		}
 	}
-	l := &ledger{group: g, topic: t}
-	l.grow(now)
-	g.ledgers, t.ledgers = append(g.ledgers, l), append(t.ledgers, l)
-	return l
 }

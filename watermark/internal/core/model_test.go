@@ -1,7 +1,6 @@
 package core_test
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -13,185 +12,227 @@ import (
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
-const (
-	modelTopic      = "payments"
-	modelPartitions = 3
-	modelEnd        = 40
-	modelMaxAge     = 5 * time.Second
-)
+// answer is a reply for one partition, as the naive model keeps it.
+type answer struct {
+	core.Offset
 
-var errModel = errors.New("injected")
+	askedAt, answeredAt time.Time
+}
 
-// modelGroup is a group in Kafka, the board's view of it, and the naive view: every answer so far.
+// modelGroup is a gate behind one group, and the naive view of that group: every answer so far.
 type modelGroup struct {
-	commits  [modelPartitions]int64
-	route    *core.Route
-	job      *core.Group
-	inFlight []core.Reading
-	answered []core.Reading
+	rigGate
+
+	name     string
+	failed   bool // The latest reading, as a whole.
+	readings [rigPartitions][]answer
 }
 
-// passes is the whole rule, worked out from nothing but the list of answers.
-func (g *modelGroup) passes(q core.Query, now time.Time) bool {
-	if len(g.answered) == 0 {
-		return false
-	}
-	r := slices.MaxFunc(g.answered, func(a, b core.Reading) int { return a.AskedAt.Compare(b.AskedAt) })
-	o := r.Offsets[modelTopic][q.Partition]
-	return r.Err == nil && o.Err == nil && o.Offset > q.Offset &&
-		r.AskedAt.After(q.NotBefore) && now.Sub(r.AskedAt) <= modelMaxAge
-}
-
-type modelWaiter struct {
-	*core.Waiter
+type modelHold struct {
+	*core.Hold
 
 	group *modelGroup
 }
 
-type model struct {
-	*testing.T
+// reply is an answer that is on its way.
+type reply struct {
+	core.Event
 
-	rng               *rand.Rand
-	now               time.Time
-	board             *core.Board
-	groups            []*modelGroup
-	waiters           []modelWaiter
-	released, refused int
+	askedAt time.Time
 }
 
-func newModel(t *testing.T, seed uint64) *model {
-	m := &model{T: t, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), board: core.NewBoard(modelMaxAge, 100)}
+type model struct {
+	*testing.T
+	*rig
+
+	rng     *rand.Rand
+	groups  []*modelGroup
+	ends    [rigPartitions][]answer
+	replies []reply
+	holds   []modelHold
+	counts  map[string]int
+}
+
+func newModel(t *testing.T, seed uint64, counts map[string]int) *model {
+	m := &model{T: t, rig: newRig(), rng: rand.New(rand.NewPCG(seed, 0)), counts: counts}
 	for _, name := range []string{"graph", "aggregates"} {
-		route := m.board.Route(modelTopic, false, []core.Stage{{Topic: modelTopic, Group: name}}, m.now)
-		m.groups = append(m.groups, &modelGroup{commits: [...]int64{-1, -1, -1}, route: route, job: route.Groups()[0]})
+		m.groups = append(m.groups, &modelGroup{rigGate: m.gate(name), name: name})
 	}
-	m.board.Described(modelTopic, core.TopicInfo{Partitions: modelPartitions}, m.now, m.now)
 	return m
 }
 
-func (m *model) tick() time.Time {
-	m.now = m.now.Add(time.Millisecond)
-	return m.now
+// allows is the rule, worked out from nothing but the lists of answers. It may
+// pass if the latest reading is good, fresh and past it, and a commit beyond the
+// end is not yet found out. It must pass if the end has been read since as well.
+func (m *model) allows(h modelHold) (may, must bool) {
+	readings := h.group.readings[h.Partition]
+	if len(readings) == 0 || h.group.failed {
+		return false, false
+	}
+	last := readings[len(readings)-1]
+	if last.Err != nil || last.Offset.Offset <= h.Offset || !last.askedAt.After(h.NotBefore) || m.now.Sub(last.askedAt) > rigMaxAge {
+		return false, false
+	}
+	endReadAfter := func(at time.Time) bool {
+		return slices.ContainsFunc(m.ends[h.Partition], func(end answer) bool { return end.Err == nil && end.askedAt.After(at) })
+	}
+	if last.Offset.Offset <= rigEnd {
+		return endReadAfter(h.NotBefore), endReadAfter(last.answeredAt)
+	}
+	seenAt := last.answeredAt
+	for _, r := range slices.Backward(readings) {
+		if r.Err == nil && r.Offset.Offset != last.Offset.Offset {
+			break
+		}
+		if r.Err == nil {
+			seenAt = r.answeredAt
+		}
+	}
+	m.counts["beyond the end"]++
+	return endReadAfter(h.NotBefore) && !endReadAfter(seenAt) && m.now.Sub(seenAt) <= 2*time.Second, false
 }
 
-func (m *model) step() {
-	g, p := m.groups[m.rng.IntN(len(m.groups))], m.rng.Int32N(modelPartitions)
-	m.tick()
+func (m *model) disturb() {
+	g, p := m.groups[m.rng.IntN(len(m.groups))], m.rng.Int32N(rigPartitions)
+	commit := &m.commits[g.name][p]
+	m.now = m.now.Add(time.Duration(m.rng.Int64N(int64(40 * time.Millisecond))))
 	switch n := m.rng.IntN(100); {
-	case n < 20:
-		g.commits[p] = min(g.commits[p]+1+m.rng.Int64N(8), modelEnd)
-	case n < 24:
-		g.commits[p] = m.rng.Int64N(g.commits[p]+2) - 1 // A rewind, or a deleted group.
-	case n < 45:
-		m.begin(g, p)
-	case n < 70 && len(g.inFlight) > 0:
-		i := m.rng.IntN(len(g.inFlight)) // Replies come in any order.
-		m.finish(g, g.inFlight[i])
-		g.inFlight = slices.Delete(g.inFlight, i, i+1)
-	case n < 90:
+	case n < 12:
+		*commit = min(*commit+1+m.rng.Int64N(8), rigEnd)
+	case n < 15:
+		*commit = m.rng.Int64N(*commit+2) - 1 // A rewind, or a deleted group.
+	case n < 17:
+		*commit = rigEnd + 1 + m.rng.Int64N(3)
+	case n < 47 && len(m.inFlight) > 0:
+		m.look(m.rng.IntN(len(m.inFlight)), m.rng.IntN(10))
+	case n < 77 && len(m.replies) > 0:
+		m.deliver(m.rng.IntN(len(m.replies))) // Replies come in any order.
+	case n < 92:
 		m.arrive(g, p)
-	case n < 97 && len(m.waiters) > 0:
-		i := m.rng.IntN(len(m.waiters))
-		m.waiters[i].group.route.Unpark(m.waiters[i].Waiter)
-		m.waiters = slices.Delete(m.waiters, i, i+1)
+	case n < 99 && len(m.holds) > 0:
+		i := m.rng.IntN(len(m.holds))
+		m.GiveUp(m.holds[i].group.watch, m.holds[i].group.Cover, m.holds[i].Hold, m.tick())
+		m.holds = slices.Delete(m.holds, i, i+1)
 	default:
-		m.now = m.now.Add(time.Duration(m.rng.Int64N(int64(modelMaxAge))))
+		m.now = m.now.Add(time.Duration(m.rng.Int64N(int64(rigMaxAge))))
 	}
+	m.poll()
 }
 
-func (m *model) begin(g *modelGroup, p int32) {
-	r := g.reading(m.now)
-	switch m.rng.IntN(10) {
-	case 0:
-		r.Err = errModel
-	case 1:
-		r.Offsets[modelTopic][p] = core.Offset{Offset: modelEnd, Err: errModel}
+// look has Kafka take a request. With a fault of 0 all of it fails, and with 1 a partition.
+func (m *model) look(i, fault int) {
+	s := m.inFlight[i]
+	m.inFlight = slices.Delete(m.inFlight, i, i+1)
+	event := m.reply(s.Request)
+	spoil := func(offsets []core.Offset) {
+		offsets[m.rng.IntN(len(offsets))] = core.Offset{Offset: rigEnd, Err: errInjected}
 	}
-	g.inFlight = append(g.inFlight, r)
+	switch e := event.(type) {
+	case core.CommitsRead:
+		if fault == 0 {
+			e.Err = errInjected
+		} else if fault == 1 {
+			spoil(e.Offsets[rigTopic])
+		}
+		event = e
+	case core.EndsRead:
+		if fault <= 2 {
+			spoil(e.Offsets[rigTopic])
+			m.counts["failed ends"]++
+		}
+	}
+	m.replies = append(m.replies, reply{event, s.at})
 }
 
-func (g *modelGroup) reading(now time.Time) core.Reading {
-	r := g.job.Begin(now)
-	for p, offset := range g.commits {
-		r.Offsets[modelTopic][p].Offset = offset
+func (m *model) deliver(i int) {
+	r := m.replies[i]
+	m.replies = slices.Delete(m.replies, i, i+1)
+	m.Step(r.Event, m.tick())
+	switch e := r.Event.(type) {
+	case core.CommitsRead:
+		g := m.groups[slices.IndexFunc(m.groups, func(g *modelGroup) bool { return g.name == e.Group })]
+		g.failed = e.Err != nil
+		for i, p := range e.Partitions[rigTopic] {
+			if n := len(g.readings[p]); n > 0 {
+				require.True(m, r.askedAt.After(g.readings[p][n-1].answeredAt), "two readings of a group were in flight")
+			}
+			if !g.failed {
+				g.readings[p] = append(g.readings[p], answer{e.Offsets[rigTopic][i], r.askedAt, m.now})
+			}
+		}
+		if len(e.Partitions[rigTopic]) < rigPartitions {
+			m.counts["partial readings"]++
+		}
+	case core.EndsRead:
+		for i, p := range e.Share[rigTopic] {
+			m.ends[p] = append(m.ends[p], answer{e.Offsets[rigTopic][i], r.askedAt, m.now})
+		}
 	}
-	return r
-}
-
-func (m *model) finish(g *modelGroup, r core.Reading) {
-	g.job.Finish(r, m.now)
-	g.answered = append(g.answered, r)
+	m.poll()
 }
 
 func (m *model) arrive(g *modelGroup, p int32) {
-	w := &core.Waiter{Query: core.Query{Partition: p, Offset: m.rng.Int64N(modelEnd), Since: m.now}, Bell: core.NewBell()}
+	q := core.Query{Partition: p, Offset: m.rng.Int64N(rigEnd), Since: m.tick()}
 	if m.rng.IntN(4) == 0 {
-		w.NotBefore = m.now
-		g.route.Demand(p, m.now)
+		cursor := core.NewCursor(p)
+		m.Arrive(g.Cover, &cursor, &q, 0, m.now)
 	}
-	w.Bell.Ring()
-	m.waiters = append(m.waiters, modelWaiter{w, g})
+	h := core.NewHold(g.Cover, q, time.Time{})
+	m.holds, m.woken[h] = append(m.holds, modelHold{h, g}), true
 }
 
-// audit answers every audit that the board wants now or soon.
-func (m *model) audit(end int64) {
-	for m.board.Audit.Due(m.now) != core.Never {
-		claims, ends := m.board.Audit.Begin(m.tick()), map[core.Place]core.Offset{}
-		for _, claim := range claims {
-			ends[claim.Place] = core.Offset{Offset: end}
-		}
-		m.board.Audit.Finish(claims, 0, ends, m.tick())
-	}
-}
-
-// wake does what a waiting goroutine does: it looks again only if its bell has rung.
-func (m *model) wake(audited bool) {
-	m.waiters = slices.DeleteFunc(m.waiters, func(w modelWaiter) bool {
-		may := w.group.passes(w.Query, m.now)
-		if len(w.Bell) == 0 {
-			require.False(m, may && audited, "a message that may pass was not woken: %+v", w.Query)
+// wake does what a waiting goroutine does: it looks again only if it has been woken.
+func (m *model) wake() {
+	m.tick()
+	m.holds = slices.DeleteFunc(m.holds, func(h modelHold) bool {
+		may, must := m.allows(h)
+		if !m.woken[h.Hold] {
+			require.False(m, must, "a message that must pass was not woken: %+v", h.Query)
 			return false
 		}
-		<-w.Bell
-		v := w.group.route.Judge(w.Query, m.now)
-		if v.State == core.Clear {
-			require.True(m, may, "released early: %+v on %+v", w.Query, v)
-			w.group.route.Unpark(w.Waiter)
-			m.released++
-			return true
+		delete(m.woken, h.Hold)
+		early, released := m.Release(h.group.watch, h.group.Cover, h.Hold, m.now)
+		require.Nil(m, early)
+		if released {
+			require.True(m, may, "released early: %+v", h.Query)
+			m.counts["released"]++
+		} else {
+			require.False(m, must, "held for no reason: %+v on %+v", h.Query, h.Blocker(m.now))
+			m.counts["held"]++
 		}
-		require.False(m, may && audited, "held for no reason: %+v on %+v", w.Query, v)
-		w.group.route.Park(w.Waiter, v.State, m.now)
-		m.refused++
-		return false
+		return released
 	})
+	m.poll()
 }
 
-func TestBoardAgreesWithNaiveModel(t *testing.T) {
+func TestTheTrackerAgreesWithANaiveModel(t *testing.T) {
+	counts := map[string]int{}
 	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			m := newModel(t, seed)
-			for range 600 {
-				m.step()
-				audited := m.rng.IntN(2) == 0
-				if audited {
-					m.audit(modelEnd)
-				}
-				m.wake(audited)
+			m := newModel(t, seed, counts)
+			for range 1000 {
+				m.disturb()
+				m.wake()
 			}
 
 			for _, g := range m.groups {
-				g.commits = [...]int64{modelEnd, modelEnd, modelEnd}
-				m.finish(g, g.reading(m.tick()))
+				m.commits[g.name] = []int64{rigEnd, rigEnd, rigEnd}
 			}
-			m.audit(modelEnd)
-			m.wake(true)
-			require.Empty(t, m.waiters, "all is committed")
-			require.Positive(t, m.released)
-			require.Positive(t, m.refused)
-			for _, g := range m.groups {
-				require.Greater(t, g.job.Due(m.now).Sub(m.now), 500*time.Millisecond, "nothing waits, so the group is read at the idle rate")
+			for range 300 {
+				m.now = m.now.Add(10 * time.Millisecond)
+				for m.poll(); len(m.inFlight) > 0; {
+					m.look(0, 9)
+				}
+				for len(m.replies) > 0 {
+					m.deliver(0)
+				}
+				m.wake()
 			}
+			require.Empty(t, m.holds, "all is committed")
+			require.InDelta(t, 20, count[*core.ReadCommits](m.run(10*time.Second)), 2, "nothing waits, so each group is read once a second")
 		})
+	}
+	for _, what := range []string{"released", "held", "beyond the end", "failed ends", "partial readings"} {
+		require.Greater(t, counts[what], 500, "too few cases of: %s", what)
 	}
 }

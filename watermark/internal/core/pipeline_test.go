@@ -82,7 +82,7 @@ func (t *pipelineTracker) disturb(lossy bool) {
 	case n < 19:
 		t.skipLost(s)
 	case t.oneIn(2):
-		t.board.BrokerGone(int32(t.IntN(3)), t.now.Add(time.Duration(t.IntN(6))*time.Second), t.now) // From all recent targets to none.
+		t.brokerGone(int32(t.IntN(3)), t.now.Add(time.Duration(t.IntN(6))*time.Second)) // From all recent targets to none.
 	}
 }
 
@@ -92,8 +92,8 @@ func TestPipelineIsNeverEarlyAndEndsUpClear(t *testing.T) {
 	for seed := range uint64(pipelineSeeds) {
 		p := pipelineRandom(seed)
 		require.NoError(t, p.run(15*time.Second), "seed %d", seed)
-		for _, lane := range p.lanes {
-			released += lane.next
+		for _, consumer := range p.consumers {
+			released += consumer.next
 		}
 
 		p.rough, p.flaky = false, false
@@ -112,13 +112,13 @@ func TestPipelineIsNeverEarlyAndEndsUpClear(t *testing.T) {
 		require.NoError(t, p.run(8*time.Second), "seed %d", seed)
 		require.Empty(t, p.holding(), "seed %d", seed)
 
-		// The marks are lost and have to be made again, from proofs that can't be.
+		// The candidates are lost and have to be made again, from proofs that can't be.
 		for _, s := range p.stages {
 			for _, l := range s.in.logs {
 				l.move(l.end(), l.committed)
 			}
 		}
-		p.board.BrokerGone(0, time.Time{}, p.now)
+		p.brokerGone(0, time.Time{})
 		require.NoError(t, p.run(3*time.Second), "seed %d", seed)
 		require.Empty(t, p.holding(), "seed %d, with every topic emptied", seed)
 	}
@@ -198,7 +198,7 @@ func TestPipelineMovesInSmallStepsBehindABacklog(t *testing.T) {
 		p.stages[1].lag = lag
 		require.NoError(t, p.run(3*lag))
 		t.Logf("%s: %s", shape, p.trail.Round(time.Millisecond))
-		assert.Greater(t, p.lanes[0].next, p.held.logs[0].end()/2, shape)
+		assert.Greater(t, p.consumers[0].next, p.held.logs[0].end()/2, shape)
 		assert.Less(t, p.trail, lag/6, shape)
 	}
 }
@@ -209,7 +209,7 @@ func TestPipelineRequestsDoNotFollowMessages(t *testing.T) {
 		steps := func(perSecond int) int {
 			p := pipelineSteady(1, shape, 3, time.Second, perSecond)
 			require.NoError(t, p.run(10*time.Second))
-			require.Positive(t, p.lanes[0].next)
+			require.Positive(t, p.consumers[0].next)
 			return p.steps
 		}
 		few, many := steps(50), steps(1000)
@@ -248,20 +248,20 @@ func TestPipelineWithAStageDownStaysSmallAndNamesIt(t *testing.T) {
 			p.stages[down].down, p.stages[down].transactional = true, false
 			p.abort(p.stages[down])
 			require.NoError(t, p.run(time.Minute))
-			size, steps := pipelineSize(reflect.ValueOf(p.board), map[uintptr]bool{}), p.steps
+			size, steps := pipelineSize(reflect.ValueOf(p.core), map[uintptr]bool{}), p.steps
 
 			require.NoError(t, p.run(3*time.Minute))
-			assert.LessOrEqual(t, pipelineSize(reflect.ValueOf(p.board), map[uintptr]bool{}), size*11/10, shape)
+			assert.LessOrEqual(t, pipelineSize(reflect.ValueOf(p.core), map[uintptr]bool{}), size*11/10, shape)
 			assert.Less(t, p.steps-steps, 10*180, "steps in 180 s")
-			for _, lane := range p.lanes {
-				v := p.route.Judge(lane.waiter.Query, p.now)
+			for _, consumer := range p.consumers {
+				v := p.cover.Watched[0].Judge(consumer.hold.Query, p.now)
 				assert.Equal(t, core.Stalled, v.State)
 				assert.Equal(t, p.stages[down].name(), v.Stage)
 			}
 
 			p.stages[down].down = false
 			require.NoError(t, p.run(5*time.Second))
-			assert.Greater(t, p.lanes[0].next, p.held.logs[0].end()*9/10, "it catches up")
+			assert.Greater(t, p.consumers[0].next, p.held.logs[0].end()*9/10, "it catches up")
 		}
 	}
 }

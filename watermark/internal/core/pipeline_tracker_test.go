@@ -3,6 +3,7 @@ package core_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,124 +12,114 @@ import (
 
 const pipelineMaxAge = 5 * time.Second
 
-var errPipeline = errors.New("injected")
-
-// pipelineTracker drives a board as the real tracker does, against a world in place of Kafka.
+// pipelineTracker drives the core as the real tracker does, against a world in place of Kafka.
 type pipelineTracker struct {
 	*pipelineWorld
 
-	board *core.Board
-	route *core.Route
-	jobs  []*pipelineJob
-	lanes []*pipelineLane // One for each partition of the held topic.
+	core      *core.Tracker
+	watch     *core.Watch
+	cover     *core.Cover
+	sizes     map[string]*core.Cover // Of a closed watch, to ask how many partitions a topic is known to have.
+	consumers []*pipelineConsumer    // One for each partition of the held topic.
+	woken     map[*core.Hold]bool
+	timerAt   time.Time
 
 	flaky  bool                         // Replies fail, or come late.
 	ends   func(*pipelineTopic) []int64 // How a target is read.
-	listed map[string]int               // The most partitions that the board has been told of.
 	readAt map[string]time.Time         // When each group's latest answered reading was begun.
 
 	rewoundAt time.Time
-	steps     int
+	steps     int           // The requests for targets and probes.
 	trail     time.Duration // The longest that a message was held after the last commit that it needed.
 	wrong     error
 }
 
-// pipelineJob looks at its due time only when its bell or its timer says so, so a missing ring shows.
-type pipelineJob struct {
-	bell  core.Bell
-	due   func(time.Time) time.Time
-	begin func(done func())
-	busy  bool
-	wake  time.Time
-}
-
-// pipelineLane is a gated consumer of one partition.
-type pipelineLane struct {
+// pipelineConsumer is a gated consumer of one partition.
+type pipelineConsumer struct {
 	next      int64
-	waiter    *core.Waiter
-	notBefore time.Time
+	cursor    core.Cursor
+	hold      *core.Hold
 	rechecked int64 // Since the latest rewind.
 }
 
 func pipelineTrack(w *pipelineWorld) *pipelineTracker {
 	t := &pipelineTracker{
-		pipelineWorld: w, board: core.NewBoard(pipelineMaxAge, 100), listed: map[string]int{}, readAt: map[string]time.Time{},
+		pipelineWorld: w, core: core.NewTracker(core.Limits{MaxAge: pipelineMaxAge, ReadsPerSecond: 100}), watch: core.NewWatch(0),
+		sizes: map[string]*core.Cover{}, woken: map[*core.Hold]bool{}, readAt: map[string]time.Time{},
 		ends: func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).end) },
 	}
-	var stages []core.Stage
+	d := core.Dependency{Topic: w.held.name, Origin: w.origin}
 	for _, s := range w.stages {
-		stages = append(stages, s.name())
+		d.Stages = append(d.Stages, s.name())
 	}
-	t.route = t.board.Route(w.held.name, w.origin, stages, w.now)
-	t.jobs = []*pipelineJob{
-		{bell: t.board.Survey.Bell, due: t.board.Survey.Due, begin: t.survey},
-		{bell: t.board.Audit.Bell, due: t.board.Audit.Due, begin: t.audit},
-		{bell: t.route.Bell, due: t.route.Due, begin: t.step},
+	t.cover = t.core.Cover(t.watch, w.held.name, []core.Dependency{d}, w.now)
+	closed := core.NewWatch(0)
+	t.core.Close(closed, w.now)
+	for _, s := range d.Stages {
+		t.sizes[s.Topic] = t.core.Cover(closed, s.Topic, []core.Dependency{{Topic: s.Topic, Stages: []core.Stage{s}}}, w.now)
 	}
-	for _, g := range t.route.Groups() {
-		t.jobs = append(t.jobs, &pipelineJob{bell: g.Bell, due: g.Due, begin: func(done func()) { t.read(g, done) }})
-	}
-	for _, j := range t.jobs {
-		j.wake = core.Never
-		j.bell.Ring()
-	}
+	t.sizes[w.held.name] = t.cover
 	return t
 }
 
 func (s *pipelineStage) name() core.Stage { return core.Stage{Topic: s.in.name, Group: s.group} }
 
-func pipelineRang(bell core.Bell) bool {
-	if len(bell) == 0 {
-		return false
-	}
-	<-bell
-	return true
-}
-
-// run lets time pass, and returns the first thing that the board got wrong.
+// run lets time pass, and returns the first thing that the core got wrong.
 func (t *pipelineTracker) run(d time.Duration) error {
 	over := false
 	t.after(0, func() {})
 	t.after(d, func() { over = true })
 	for !over && t.wrong == nil {
 		t.next()
-		for len(t.lanes) < len(t.held.logs) {
-			t.lanes = append(t.lanes, &pipelineLane{})
+		t.poll()
+		for p := len(t.consumers); p < len(t.held.logs); p++ {
+			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursor(int32(p))})
 		}
-		for p, lane := range t.lanes {
-			t.consume(int32(p), lane)
+		for p, consumer := range t.consumers {
+			t.consume(int32(p), consumer)
 		}
-		for _, j := range t.jobs {
-			if !j.busy && pipelineRang(j.bell) {
-				t.schedule(j)
-			}
-		}
+		t.poll()
 	}
 	return t.wrong
 }
 
-func (t *pipelineTracker) schedule(j *pipelineJob) {
-	due := j.due(t.now)
-	if due.Equal(j.wake) || due.Equal(core.Never) {
-		j.wake = due
-		return
+func (t *pipelineTracker) tick() time.Time {
+	t.now = t.now.Add(1)
+	return t.now
+}
+
+func (t *pipelineTracker) poll() {
+	ready := t.core.Ready(t.tick())
+	for _, h := range ready.Wake {
+		t.woken[h] = true
 	}
-	j.wake = due
-	t.after(max(due.Sub(t.now), 0), func() {
-		if j.busy || !j.wake.Equal(due) {
-			return
+	for _, request := range ready.Requests {
+		switch r := request.(type) {
+		case *core.Describe:
+			t.describe(r, func(core.Described) {})
+		case *core.ReadCommits:
+			t.readCommits(r)
+		case *core.ReadEnds:
+			t.readEnds(r)
+		case *core.ReadTarget:
+			t.readTarget(r)
+		case *core.ReadProbes:
+			t.readProbes(r)
 		}
-		if j.wake = core.Never; j.due(t.now).After(t.now) {
-			j.bell.Ring()
-			return
-		}
-		j.busy = true
-		j.begin(func() {
-			j.busy = false
-			j.bell.Ring()
-			t.recheck()
-		})
-	})
+	}
+	if !ready.Next.Equal(t.timerAt) && !ready.Next.Equal(core.Never) {
+		t.after(max(ready.Next.Sub(t.now), 0), func() {})
+	}
+	t.timerAt = ready.Next
+}
+
+func (t *pipelineTracker) step(e core.Event) {
+	t.core.Step(e, t.tick())
+	t.recheck()
+}
+
+func (t *pipelineTracker) brokerGone(broker int32, listedAt time.Time) {
+	t.step(core.Described{Describe: &core.Describe{}, Gone: map[int32]time.Time{broker: listedAt}})
 }
 
 // request looks at the world at some moment between now and the answer.
@@ -145,129 +136,107 @@ func (t *pipelineTracker) request(look, answer func()) {
 
 func (t *pipelineTracker) fault(odds int) error {
 	if t.flaky && t.oneIn(odds) {
-		return errPipeline
+		return errInjected
 	}
 	return nil
 }
 
-func (t *pipelineTracker) describe(names []string, then func([]core.TopicInfo)) {
-	askedAt, infos := t.now, make([]core.TopicInfo, len(names))
+func (t *pipelineTracker) describe(r *core.Describe, then func(core.Described)) {
+	e := core.Described{Describe: r, Infos: map[string]core.TopicInfo{}}
 	t.request(func() {
-		for i, name := range names {
-			infos[i] = core.TopicInfo{ID: [16]byte{1}, Partitions: len(t.topics[name].logs), Err: t.fault(30)}
-			if t.listed[name] > 1 && t.fault(10) != nil {
-				infos[i].Partitions = t.listed[name] - 1 // This broker is behind the others.
+		for _, name := range r.Topics {
+			info := core.TopicInfo{ID: [16]byte{1}, Partitions: len(t.topics[name].logs), Err: t.fault(30)}
+			if known := t.sizes[name].Partitions(); known > 1 && t.fault(10) != nil {
+				info.Partitions = known - 1 // This broker is behind the others.
 			}
+			e.Infos[name] = info
 		}
 	}, func() {
-		for i, name := range names {
-			t.board.Described(name, infos[i], askedAt, t.now)
-			t.listed[name] = t.known(name)
-		}
-		then(infos)
+		t.step(e)
+		then(e)
 	})
 }
 
-// known asks the board how many partitions it knows a topic to have.
-func (t *pipelineTracker) known(name string) int {
-	for _, s := range t.stages {
-		if s.in.name == name {
-			return t.board.Route(name, false, []core.Stage{s.name()}, t.now).Partitions()
+func (t *pipelineTracker) offsets(partitions core.Partitions, of func(*pipelineLog) core.Offset) map[string][]core.Offset {
+	offsets := map[string][]core.Offset{}
+	for _, name := range slices.Sorted(maps.Keys(partitions)) {
+		for _, p := range partitions[name] {
+			offsets[name] = append(offsets[name], of(t.topics[name].logs[p]))
 		}
 	}
-	return t.route.Partitions()
+	return offsets
 }
 
-func (t *pipelineTracker) survey(done func()) {
-	names := t.board.Survey.Begin(t.now)
-	slices.Sort(names)
-	t.describe(names, func([]core.TopicInfo) { done() })
-}
-
-func (t *pipelineTracker) read(g *core.Group, done func()) {
-	r := g.Begin(t.now)
+func (t *pipelineTracker) readCommits(r *core.ReadCommits) {
+	e, askedAt := core.CommitsRead{ReadCommits: r}, t.now
 	t.request(func() {
-		r.Coordinator, r.Err = int32(t.IntN(3)), t.fault(30)
-		for _, s := range t.stages {
-			for p := range r.Offsets[s.in.name] {
-				r.Offsets[s.in.name][p] = core.Offset{Offset: s.in.logs[p].committed, Err: t.fault(60)}
-			}
-		}
+		e.Coordinator, e.Err = int32(t.IntN(3)), t.fault(30)
+		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) core.Offset { return core.Offset{Offset: l.committed, Err: t.fault(60)} })
 	}, func() {
-		g.Finish(r, t.now)
-		if r.Err == nil {
-			t.readAt[g.Name] = r.AskedAt
+		if e.Err == nil {
+			t.readAt[r.Group] = askedAt
 		}
-		done()
+		t.step(e)
 	})
 }
 
-func (t *pipelineTracker) audit(done func()) {
-	claims, ends := t.board.Audit.Begin(t.now), map[core.Place]core.Offset{}
+func (t *pipelineTracker) readEnds(r *core.ReadEnds) {
+	e := core.EndsRead{ReadEnds: r, Share: r.Partitions}
 	t.request(func() {
-		for _, c := range claims {
-			ends[c.Place] = core.Offset{Offset: t.topics[c.Topic].logs[c.Partition].end()}
-		}
-	}, func() { t.board.Audit.Finish(claims, 0, ends, t.now) })
-	done()
+		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) core.Offset { return core.Offset{Offset: l.end(), Err: t.fault(30)} })
+	}, func() { t.step(e) })
 }
 
-func (t *pipelineTracker) step(done func()) {
+func (t *pipelineTracker) readTarget(r *core.ReadTarget) {
 	t.steps++
-	s := t.route.Begin(t.now)
-	topic := t.topics[s.Topic]
-	if len(s.Probes) > 0 {
+	t.describe(&r.Describe, func(described core.Described) {
+		info := described.Infos[r.Topics[0]]
+		e := core.TargetRead{ReadTarget: r, Err: errors.Join(info.Err, t.fault(20))}
 		t.request(func() {
-			for i := range s.Probes {
-				probe := &s.Probes[i]
-				probe.To, probe.Stop = topic.logs[probe.Partition].probe(probe.From)
-				if probe.Err = t.fault(15); probe.Err != nil {
-					probe.To, probe.Stop = min(probe.To, probe.From+1), core.AtEnd
-				}
+			if e.Err == nil {
+				e.Ends = t.ends(t.topics[r.Topics[0]])[:info.Partitions]
 			}
-		}, func() {
-			t.route.Tails(s, t.now)
-			done()
-		})
-		return
-	}
-	t.describe([]string{s.Topic}, func(infos []core.TopicInfo) {
-		var ends []int64
-		err := errors.Join(infos[0].Err, t.fault(20))
-		t.request(func() {
-			if err == nil {
-				ends = t.ends(topic)[:infos[0].Partitions]
-			}
-		}, func() {
-			t.route.Ends(s, ends, err, t.now)
-			done()
-		})
+		}, func() { t.step(e) })
 	})
 }
 
-// consume takes the partition's messages in order, and judges a held one again only when its bell rings.
-func (t *pipelineTracker) consume(p int32, lane *pipelineLane) {
-	for l := t.held.logs[p]; lane.next < l.end() && lane.next < l.stable(); lane.next++ {
-		message := l.records[lane.next]
+func (t *pipelineTracker) readProbes(r *core.ReadProbes) {
+	t.steps++
+	e := core.ProbesRead{ReadProbes: r, Results: slices.Clone(r.Probes)}
+	t.request(func() {
+		for i := range e.Results {
+			probe := &e.Results[i]
+			probe.To, probe.Stop = t.topics[r.Topic].logs[probe.Partition].probe(probe.From)
+			if probe.Err = t.fault(15); probe.Err != nil {
+				probe.To, probe.Stop = min(probe.To, probe.From+1), core.AtEnd
+			}
+		}
+	}, func() { t.step(e) })
+}
+
+// consume takes the partition's messages in order, and judges a held one again only when it is woken.
+func (t *pipelineTracker) consume(p int32, c *pipelineConsumer) {
+	for l := t.held.logs[p]; c.next < l.end() && c.next < l.stable(); c.next++ {
+		message := l.records[c.next]
 		if message.void() {
 			continue
 		}
-		if lane.notBefore.IsZero() {
-			lane.notBefore = t.now
-			t.route.Demand(p, t.now)
-		}
-		if lane.waiter == nil {
-			lane.waiter = &core.Waiter{Query: core.Query{Partition: p, Offset: lane.next, NotBefore: lane.notBefore, Since: t.now}, Bell: core.NewBell()}
-		} else if !pipelineRang(lane.waiter.Bell) {
+		if c.hold == nil {
+			q := core.Query{Partition: p, Offset: c.next}
+			t.core.Arrive(t.cover, &c.cursor, &q, 0, t.tick())
+			c.hold = core.NewHold(t.cover, q, time.Time{})
+		} else if !t.woken[c.hold] {
 			return
 		}
-		if v := t.judge(lane.waiter.Query, false); v.State != core.Clear {
-			t.route.Park(lane.waiter, v.State, t.now)
+		delete(t.woken, c.hold)
+		v := t.judge(c.hold.Query, false)
+		if _, released := t.core.Release(t.watch, t.cover, c.hold, t.now); released != (v.State == core.Clear) {
+			t.wrong = fmt.Errorf("released is %t on %+v", released, v)
+		} else if !released {
 			return
 		}
-		t.route.Unpark(lane.waiter)
-		t.trail = max(t.trail, min(t.now.Sub(t.neededAt(message)), t.now.Sub(lane.waiter.Since)))
-		lane.waiter = nil
+		t.trail = max(t.trail, min(t.now.Sub(t.neededAt(message)), t.now.Sub(c.hold.Since)))
+		c.hold = nil
 	}
 }
 
@@ -288,9 +257,9 @@ func (t *pipelineTracker) neededAt(message *pipelineRecord) time.Time {
 	return last
 }
 
-// judge checks the board's verdict against the ground truth.
+// judge checks the core's verdict against the ground truth.
 func (t *pipelineTracker) judge(q core.Query, current bool) core.Verdict {
-	v := t.route.Judge(q, t.now)
+	v := t.cover.Watched[0].Judge(q, t.now)
 	switch v.State {
 	case core.Clear:
 		if !t.mayPass(t.held.logs[q.Partition].records[q.Offset], current) {
@@ -311,10 +280,11 @@ func (t *pipelineTracker) judge(q core.Query, current bool) core.Verdict {
 
 // rewound has every message delivered again, to be judged by readings begun after now.
 func (t *pipelineTracker) rewound() {
-	t.rewoundAt = t.now
-	for p, lane := range t.lanes {
-		lane.rechecked = 0
-		t.route.Demand(int32(p), t.now)
+	t.rewoundAt = t.tick()
+	for p, consumer := range t.consumers {
+		consumer.rechecked = 0
+		cursor := core.NewCursor(int32(p))
+		t.core.Arrive(t.cover, &cursor, &core.Query{Partition: int32(p)}, 0, t.now)
 	}
 }
 
@@ -322,9 +292,9 @@ func (t *pipelineTracker) recheck() {
 	if t.rewoundAt.IsZero() {
 		return
 	}
-	for p, lane := range t.lanes {
-		for ; lane.rechecked < lane.next; lane.rechecked++ {
-			q := core.Query{Partition: int32(p), Offset: lane.rechecked, NotBefore: t.rewoundAt, Since: t.now}
+	for p, consumer := range t.consumers {
+		for ; consumer.rechecked < consumer.next; consumer.rechecked++ {
+			q := core.Query{Partition: int32(p), Offset: consumer.rechecked, NotBefore: t.rewoundAt, Since: t.now}
 			if !t.held.logs[p].records[q.Offset].void() && t.judge(q, true).State != core.Clear {
 				break
 			}
@@ -343,7 +313,7 @@ func (t *pipelineTracker) holding() []core.Verdict {
 		if q.Offset < 0 {
 			continue
 		}
-		if v := t.judge(q, false); v.State != core.Clear || t.lanes[p].waiter != nil {
+		if v := t.judge(q, false); v.State != core.Clear || t.consumers[p].hold != nil {
 			verdicts = append(verdicts, v)
 		}
 	}

@@ -9,165 +9,300 @@ import (
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
-// commit sets the first group's commit on partition 0, and has the board read it.
-func (m *model) commit(offset int64) {
-	g := m.groups[0]
-	g.commits[0] = offset
-	m.finish(g, g.reading(m.tick()))
+// direct is a rig with a gate behind one group.
+type direct struct {
+	*rig
+
+	g rigGate
 }
 
-func (m *model) state(offset int64, since time.Time) core.State {
-	return m.groups[0].route.Judge(core.Query{Offset: offset, Since: since}, m.now).State
+func newDirect() direct {
+	r := newRig()
+	return direct{r, r.gate("graph")}
+}
+
+// commit sets the commit on partition 0, and has the tracker read it, but not check it.
+func (d direct) commit(offset int64) {
+	d.commits["graph"][0] = offset
+	d.read()
+}
+
+// check has the partitions end at an offset for long enough that the tracker sees it.
+func (d direct) check(end int64) {
+	d.end = core.Offset{Offset: end}
+	d.run(time.Second)
 }
 
 func TestAHoldGoesThroughItsStates(t *testing.T) {
-	m := newModel(t, 0)
-	since := m.now
-	require.Equal(t, core.Unread, m.state(20, since))
+	d := newDirect()
+	since := d.now
+	state := func(offset int64) core.State { return d.verdict(d.g, offset, since).State }
+	require.Equal(t, core.Unread, state(20))
 
-	m.commit(core.None)
-	require.Equal(t, core.NeverCommitted, m.state(20, since))
+	d.commit(core.None)
+	require.Equal(t, core.NeverCommitted, state(20))
 
-	m.commit(10)
-	m.audit(modelEnd)
-	require.Equal(t, core.Behind, m.state(20, since))
+	d.commit(10)
+	d.check(rigEnd)
+	require.Equal(t, core.Behind, state(20))
 
-	m.now = m.now.Add(15 * time.Second)
-	require.Equal(t, core.Unreachable, m.state(0, since), "the reading is too old")
-	m.commit(10)
-	require.Equal(t, core.Behind, m.state(20, since), "an idle Flink job commits 10 s late")
+	d.now = d.now.Add(15 * time.Second)
+	require.Equal(t, core.Unreachable, state(0), "the reading is too old")
+	d.commit(10)
+	require.Equal(t, core.Behind, state(20), "an idle Flink job commits 10 s late")
 
-	m.now = m.now.Add(core.StallAfter)
-	m.commit(10)
-	require.Equal(t, core.Stalled, m.state(20, since))
-	require.Equal(t, core.Behind, m.state(20, m.now), "a group on a quiet topic had nothing to commit")
+	d.run(core.StallAfter)
+	require.Equal(t, core.Stalled, state(20))
+	require.Equal(t, core.Behind, d.state(d.g, 20), "a group on a quiet topic had nothing to commit")
 
-	m.commit(3)
-	require.Equal(t, core.Rewound, m.state(5, since))
-	require.Equal(t, core.Clear, m.state(2, since))
-	require.EqualValues(t, 3, m.groups[0].route.Watermark(0, m.now))
+	d.commit(3)
+	require.Equal(t, core.Rewound, state(5))
+	require.Equal(t, core.Clear, state(2))
+	require.EqualValues(t, 3, d.idle(d.g, 0).Watermark)
 
-	m.commit(10)
-	require.Equal(t, core.Behind, m.state(20, since))
+	d.commit(10)
+	require.Equal(t, core.Behind, state(20))
 
-	m.board.Close(m.now)
-	require.Equal(t, core.Closed, m.state(0, since))
+	d.Close(d.g.watch, d.now)
+	require.Equal(t, core.Closed, state(0))
 }
 
 func TestACommitBeyondTheEndIsNotBelieved(t *testing.T) {
-	t.Run("the first commit is audited first", func(t *testing.T) {
-		m := newModel(t, 0)
-		m.commit(50)
-		require.Equal(t, core.Unread, m.state(0, m.now))
-		m.audit(1)
-		require.Equal(t, core.BeyondEnd, m.state(0, m.now))
+	t.Run("the first commit is checked first", func(t *testing.T) {
+		d := newDirect()
+		d.end.Offset = 1
+		d.commit(50)
+		require.Equal(t, core.Unread, d.state(d.g, 0))
+		d.check(1)
+		require.Equal(t, core.BeyondEnd, d.state(d.g, 0))
 
-		m.commit(50)
-		m.audit(100)
-		require.Equal(t, core.BeyondEnd, m.state(0, m.now), "the partition grew, but the group read none of it")
+		d.check(100)
+		require.Equal(t, core.BeyondEnd, d.state(d.g, 0), "the partition grew, but the group read none of it")
+		d.run(5 * time.Second)
+		d.leader++
+		d.run(10 * time.Second)
+		require.Equal(t, core.BeyondEnd, d.state(d.g, 0), "a later leader knows nothing of that time")
 
-		m.commit(1)
-		m.audit(100)
-		require.Equal(t, core.Clear, m.state(0, m.now))
-		require.Equal(t, core.Behind, m.state(1, m.now), "leaving a false commit is no rewind")
+		d.commit(1)
+		d.check(100)
+		require.Equal(t, core.Clear, d.state(d.g, 0))
+		require.Equal(t, core.Behind, d.state(d.g, 1), "leaving a false commit is no rewind")
 	})
 	t.Run("an ordinary one afterwards, and an absurd one first", func(t *testing.T) {
-		m := newModel(t, 0)
-		m.commit(5)
-		m.audit(10)
-		m.commit(20)
-		require.Equal(t, core.Clear, m.state(19, m.now))
-		m.audit(20)
+		d := newDirect()
+		d.commit(5)
+		d.check(10)
+		d.commit(20)
+		require.Equal(t, core.Clear, d.state(d.g, 19))
+		d.check(20)
 
-		m.commit(1 << 40)
-		require.Equal(t, core.Unread, m.state(20, m.now))
-		m.audit(30)
-		require.Equal(t, core.BeyondEnd, m.state(20, m.now))
-		require.Equal(t, core.None, m.groups[0].route.Watermark(0, m.now))
+		d.commit(1 << 40)
+		require.Equal(t, core.Unread, d.state(d.g, 20))
+		d.check(30)
+		d.check(30)
+		require.Equal(t, core.BeyondEnd, d.state(d.g, 20))
+		require.Equal(t, core.None, d.idle(d.g, 0).Watermark)
 	})
-	t.Run("a fenced leader's word is taken back", func(t *testing.T) {
-		m := newModel(t, 0)
-		m.commit(20)
-		m.audit(10)
-		m.board.BrokerGone(0, m.now, m.tick())
-		m.commit(20)
-		m.audit(20)
-		require.Equal(t, core.Clear, m.state(19, m.now))
+	for name, overrule := range map[string]func(direct){
+		"a fenced leader's word is taken back":  func(d direct) { d.run(5 * time.Second); d.brokerGone(0) },
+		"a deposed leader's word is taken back": func(d direct) { d.leader++ },
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDirect()
+			d.commit(20)
+			d.check(10)
+			require.Equal(t, core.BeyondEnd, d.state(d.g, 19))
+			overrule(d)
+			d.check(20)
+			require.Equal(t, core.Clear, d.state(d.g, 19))
+		})
+	}
+	t.Run("one low end holds only until the next", func(t *testing.T) {
+		d := newDirect()
+		d.commit(20)
+		d.end.Offset = 10
+		await[*core.ReadEnds](d.rig)
+		answerAll[*core.ReadEnds](d.rig)
+		require.Equal(t, core.Unread, d.state(d.g, 19))
+		d.check(20)
+		require.Equal(t, core.Clear, d.state(d.g, 19))
 	})
 }
 
+func TestACommitThatCannotBeCheckedIsBelievedForALimitedTime(t *testing.T) {
+	unreadable := func() direct {
+		d := newDirect()
+		d.commit(10)
+		d.check(10)
+		d.end.Err = errInjected
+		return d
+	}
+	d := unreadable()
+	d.run(time.Minute)
+	require.Equal(t, core.Clear, d.state(d.g, 9), "it lies within an end that was read")
+
+	d = unreadable()
+	d.commit(20)
+	d.run(1900 * time.Millisecond)
+	require.Equal(t, core.Clear, d.state(d.g, 19))
+	require.Equal(t, core.Unreachable, d.idle(d.g, 0).State, "the status shows it at once")
+	d.run(200 * time.Millisecond)
+	require.Equal(t, core.Unreachable, d.state(d.g, 0))
+
+	d = unreadable()
+	for commit := range int64(3) {
+		d.commit(20 + commit)
+		d.run(750 * time.Millisecond)
+	}
+	require.Equal(t, core.Unreachable, d.state(d.g, 0), "nor does it help to keep moving")
+	d.check(40)
+	require.Equal(t, core.Clear, d.state(d.g, 21))
+}
+
 func TestWhatAnOldBrokerOrTopicSaidIsVoid(t *testing.T) {
-	for name, change := range map[string]func(*model){
-		"the coordinator is fenced": func(m *model) { m.board.BrokerGone(0, m.now, m.tick()) },
-		"the topic is replaced": func(m *model) {
-			m.board.Described(modelTopic, core.TopicInfo{ID: [16]byte{1}, Partitions: 1}, m.tick(), m.tick())
+	for name, change := range map[string]func(direct){
+		"the coordinator is fenced": func(d direct) { d.brokerGone(0) },
+		"the topic is replaced": func(d direct) {
+			d.topic = core.TopicInfo{ID: [16]byte{2}, Partitions: 1}
+			await[*core.Describe](d.rig)
+			answerAll[*core.Describe](d.rig)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := newModel(t, 0)
-			m.commit(10)
-			m.audit(modelEnd)
-			require.Equal(t, core.Clear, m.state(0, m.now))
+			d := newDirect()
+			d.commit(10)
+			d.check(rigEnd)
+			require.Equal(t, core.Clear, d.state(d.g, 0))
 
-			inFlight := m.groups[0].reading(m.tick())
-			change(m)
-			m.groups[0].job.Finish(inFlight, m.tick())
-			m.audit(modelEnd)
-			require.NotEqual(t, core.Clear, m.state(0, m.now))
-			require.Less(t, m.groups[0].job.Due(m.now).Sub(m.now), 50*time.Millisecond)
+			await[*core.ReadCommits](d.rig)
+			change(d)
+			answerAll[*core.ReadCommits](d.rig)
+			answerAll[*core.ReadEnds](d.rig)
+			require.NotEqual(t, core.Clear, d.state(d.g, 0))
+			d.run(50 * time.Millisecond)
+			require.Equal(t, core.Clear, d.state(d.g, 0), "it is read again at once")
 		})
 	}
 }
 
-func TestAStoppedGroupsPartitionsAreAuditedTogether(t *testing.T) {
-	m := newModel(t, 0)
-	g := m.groups[0]
-	audits := 0
-	for second := range 63 {
-		m.now = m.now.Add(time.Second)
-		if second < modelPartitions {
-			g.route.Demand(int32(second), m.now) // Each is first audited at a time of its own.
-		}
-		m.finish(g, g.reading(m.tick()))
-		if second >= modelPartitions && m.board.Audit.Due(m.now) != core.Never {
-			audits++
-		}
-		m.audit(modelEnd)
+func TestOnlyAnotherIDIsAnotherTopic(t *testing.T) {
+	d := newDirect()
+	d.commit(10)
+	since := d.now
+	for _, id := range []byte{0, 1, 0, 1} {
+		d.topic.ID[0] = id
+		d.run(time.Second)
 	}
-	require.Equal(t, 12, audits, "one every 5 s")
+	require.Empty(t, d.ready.Replaced)
+	require.Equal(t, core.Clear, d.verdict(d.g, 0, since).State)
+
+	d.topic.ID[0] = 2
+	d.run(time.Second)
+	require.Equal(t, []string{rigTopic}, d.ready.Replaced)
+	require.Equal(t, core.TopicReplaced, d.verdict(d.g, 0, since).State, "the message came from the old topic")
+	require.Equal(t, core.Clear, d.state(d.g, 0))
+}
+
+func TestAStoppedGroupsPartitionsAreCheckedTogether(t *testing.T) {
+	d := newDirect()
+	for p := range int32(rigPartitions) {
+		d.run(time.Second)
+		cursor := core.NewCursor(p)
+		d.Arrive(d.g.Cover, &cursor, &core.Query{Partition: p}, 0, d.tick()) // Each is checked at a time of its own.
+	}
+	d.run(time.Second)
+	require.Equal(t, 12, count[*core.ReadEnds](d.run(time.Minute)), "one every 5 s")
+}
+
+func TestWhatIsUnusedIsForgottenButForItsFindings(t *testing.T) {
+	for commit, found := range map[int64]bool{10: false, rigEnd + 1: true} {
+		d := newDirect()
+		d.commit(commit)
+		d.run(5 * time.Second)
+		d.Uncover(d.g.watch, d.g.Cover, d.tick())
+		require.Empty(t, d.run(time.Minute))
+		require.Equal(t, core.Never, d.next)
+		require.Equal(t, found, len(d.ready.ForgottenTopics) == 0)
+		require.Equal(t, found, len(d.ready.ForgottenGroups) == 0)
+
+		d.g = d.gate("graph")
+		require.Equal(t, core.Unread, d.state(d.g, 0))
+		d.check(100)
+		require.Equal(t, found, d.state(d.g, 0) == core.BeyondEnd)
+		require.Equal(t, found, d.state(d.g, 0) != core.Clear)
+	}
+}
+
+// chained is a rig with a gate behind groups "first" and "last".
+type chained struct {
+	*rig
+
+	g rigGate
+}
+
+// newChained has the first group commit 1, 2 and 3, a minute apart, with targets at 10, 20 and 30.
+func newChained() chained {
+	r := newRig()
+	c := chained{r, r.gate("first", "last")}
+	for commit := range int64(3) {
+		r.run(time.Minute * time.Duration(min(commit, 1)))
+		r.end.Offset = 10 * (commit + 1)
+		c.watermark(commit+1, 0)
+	}
+	return c
+}
+
+func (c chained) watermark(first, last int64) int64 {
+	c.commits["first"][0], c.commits["last"][0] = first, last
+	c.run(1500 * time.Millisecond)
+	return c.idle(c.g, 0).Watermark
 }
 
 func TestABrokerThatLeavesTakesOnlyItsLatestTargets(t *testing.T) {
-	m := newModel(t, 0)
-	first, last := m.groups[0], m.groups[1]
-	chain := m.board.Route(modelTopic, false, []core.Stage{{Topic: modelTopic, Group: first.job.Name}, {Topic: modelTopic, Group: last.job.Name}}, m.now)
-	watermark := func(firstCommit, lastCommit int64) int64 {
-		first.commits[0], last.commits[0] = firstCommit, lastCommit
-		m.finish(first, first.reading(m.tick()))
-		m.finish(last, last.reading(m.tick()))
-		m.audit(modelEnd)
-		return chain.Watermark(0, m.now)
-	}
-	aim := func(end int64) {
-		m.now = m.now.Add(time.Minute)
-		step := chain.Begin(m.now)
-		for len(step.Probes) > 0 {
-			step = chain.Begin(m.tick())
-		}
-		chain.Ends(step, []int64{end, 0, 0}, nil, m.tick())
-	}
-	for commit := range int64(3) {
-		watermark(commit+1, 0)
-		aim(10 * (commit + 1))
-	}
-	require.EqualValues(t, 1, watermark(3, 10))
+	c := newChained()
+	require.EqualValues(t, 1, c.watermark(3, 10))
 
-	m.board.BrokerGone(7, m.now, m.tick())
-	require.EqualValues(t, 1, watermark(3, 10), "the watermark rests on an old target")
-	require.EqualValues(t, 2, watermark(3, 30), "the latest target may have been too low")
+	c.end.Offset = 35
+	c.brokerGone(7)
+	require.EqualValues(t, 1, c.watermark(3, 10), "the watermark rests on an old target")
+	require.EqualValues(t, 2, c.watermark(3, 30), "the latest target may have been too low")
+	require.EqualValues(t, 3, c.watermark(3, 35))
 
-	aim(35)
-	require.EqualValues(t, 3, watermark(3, 35))
-	m.board.BrokerGone(7, m.now, m.tick())
-	require.Equal(t, core.None, watermark(3, 35))
+	c.brokerGone(7)
+	require.EqualValues(t, 2, c.idle(c.g, 0).Watermark)
+}
+
+func TestAFallVoidsOnlyWhatItCanAffect(t *testing.T) {
+	t.Run("of the first stage, its own partition", func(t *testing.T) {
+		c := newChained()
+		c.commits["first"][1] = 5
+		require.EqualValues(t, 3, c.watermark(3, 30))
+		c.end.Offset, c.commits["first"][1] = 35, 4
+		require.EqualValues(t, 3, c.watermark(3, 30))
+		require.EqualValues(t, 4, c.idle(c.g, 1).Watermark)
+		v := c.g.Watched[0].Judge(core.Query{Partition: 1, Offset: 4, Since: c.now}, c.now)
+		require.Equal(t, core.Rewound, v.State)
+		require.Equal(t, "first", v.Stage.Group)
+
+		c.commits["first"][1] = 5
+		c.watermark(3, 30)
+		require.EqualValues(t, 4, c.idle(c.g, 1).Watermark, "what it has done again has a target of its own")
+	})
+	t.Run("of a later stage, the targets above it", func(t *testing.T) {
+		c := newChained()
+		require.EqualValues(t, 3, c.watermark(3, 30))
+		require.EqualValues(t, 2, c.watermark(3, 29))
+		v := c.verdict(c.g, 2, c.now)
+		require.Equal(t, core.Rewound, v.State)
+		require.Equal(t, "last", v.Stage.Group)
+	})
+}
+
+func TestAnIdleChainShowsTheStageThatItWaitsFor(t *testing.T) {
+	c := newChained()
+	s := c.idle(c.g, 0)
+	require.Equal(t, core.Stalled, s.State)
+	require.Equal(t, "last", s.Stage.Group)
+	c.watermark(3, 30)
+	require.Equal(t, core.Clear, c.idle(c.g, 0).State)
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"math"
 	"time"
 )
@@ -30,6 +31,14 @@ const (
 	AwaitingOwnCommit State = "awaiting_own_commit"
 )
 
+// Ordinary reports whether a healthy system passes through the state every day.
+func (s State) Ordinary() bool {
+	return s == Clear || s == Unread || s == Behind || s == OpenTransaction
+}
+
+// final reports whether the state holds for good, and whatever the rules allow.
+func (s State) final() bool { return s == Closed || s == TopicReplaced }
+
 // None stands for an offset that is absent or unknown.
 const None int64 = -1
 
@@ -46,7 +55,7 @@ type Query struct {
 	Since     time.Time // When the message arrived.
 }
 
-// needed returns the commit that lets the message go. No audit passes the greatest there is.
+// needed returns the commit that lets the message go. The greatest there is lies beyond every end.
 func (q Query) needed() int64 { return min(q.Offset, math.MaxInt64-1) + 1 }
 
 // Verdict is the answer to a Query. Stage and Partition say where the state was
@@ -68,4 +77,32 @@ func (v *Verdict) fail(f *Fault) bool {
 		v.State, v.Err = f.State, f.Err
 	}
 	return f != nil
+}
+
+// worse reports whether v is more of a blocker than other: trouble comes before an
+// ordinary wait, and then the greater distance.
+func (v *Verdict) worse(other *Verdict) bool {
+	if ordinary := other.State.Ordinary(); v.State.Ordinary() != ordinary {
+		return ordinary
+	}
+	return v.Needed-v.Committed > other.Needed-other.Committed
+}
+
+// Fault is an error that knows which state it leads to.
+type Fault struct {
+	State State
+	Err   error
+}
+
+func (f *Fault) Error() string { return f.Err.Error() }
+func (f *Fault) Unwrap() error { return f.Err }
+
+func faultOf(err error) *Fault {
+	if err == nil {
+		return nil
+	}
+	if f, ok := errors.AsType[*Fault](err); ok {
+		return &Fault{f.State, err}
+	}
+	return &Fault{Unreachable, err}
 }

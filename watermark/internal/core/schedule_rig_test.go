@@ -8,12 +8,12 @@ import (
 )
 
 const (
-	milli         = time.Millisecond
-	paceRoundTrip = 500 * time.Microsecond
+	milli     = time.Millisecond
+	roundTrip = 500 * time.Microsecond
 )
 
-// paceCase is a dependency, and the traffic that it shares with a gate, on fake time.
-type paceCase struct {
+// scheduleCase is a dependency, and the traffic that it shares with a gate, on fake time.
+type scheduleCase struct {
 	length, warmUp time.Duration
 	partitions     int     // The default is 12.
 	rate           float64 // Messages a second, at random times. The default is 200.
@@ -21,14 +21,14 @@ type paceCase struct {
 
 	// Each member commits all that it has, at its own times. With none, each
 	// message is committed lag after it was produced.
-	members []paceMember
+	members []committer
 	lag     func(*rand.Rand) time.Duration
 }
 
-type paceMember func(random *rand.Rand, length time.Duration) []time.Duration
+type committer func(random *rand.Rand, length time.Duration) []time.Duration
 
 // ticking commits at phase and every period after it, each time late by what jitter gives.
-func ticking(period, phase time.Duration, jitter func(*rand.Rand) time.Duration) paceMember {
+func ticking(period, phase time.Duration, jitter func(*rand.Rand) time.Duration) committer {
 	return func(random *rand.Rand, length time.Duration) (times []time.Duration) {
 		for at := phase; at < length; at += period {
 			times = append(times, at+jitter(random))
@@ -39,7 +39,7 @@ func ticking(period, phase time.Duration, jitter func(*rand.Rand) time.Duration)
 }
 
 // pausing commits after each pause.
-func pausing(pause func(*rand.Rand) time.Duration) paceMember {
+func pausing(pause func(*rand.Rand) time.Duration) committer {
 	return func(random *rand.Rand, length time.Duration) (times []time.Duration) {
 		for at := pause(random); at < length; at += pause(random) {
 			times = append(times, at)
@@ -49,7 +49,7 @@ func pausing(pause func(*rand.Rand) time.Duration) paceMember {
 }
 
 // switching is one member until the given time, and another from then on.
-func switching(before paceMember, at time.Duration, after paceMember) paceMember {
+func switching(before committer, at time.Duration, after committer) committer {
 	return func(random *rand.Rand, length time.Duration) []time.Duration {
 		times := before(random, at)
 		for _, t := range after(random, length-at) {
@@ -67,31 +67,31 @@ func exponentially(mean time.Duration) func(*rand.Rand) time.Duration {
 	return func(r *rand.Rand) time.Duration { return time.Duration(r.ExpFloat64() * float64(mean)) }
 }
 
-type paceMessage struct{ produced, committed time.Duration }
+type scheduleMessage struct{ produced, committed time.Duration }
 
-// paceResult covers the time after the warm-up.
-type paceResult struct {
+// scheduleResult covers the time after the warm-up.
+type scheduleResult struct {
 	readings []time.Duration
 	delays   []time.Duration // From each message's commit to its release, sorted.
 	commits  int
 	seconds  float64
 }
 
-func (r paceResult) delay(quantile float64) time.Duration {
+func (r scheduleResult) delay(quantile float64) time.Duration {
 	return r.delays[int(quantile*float64(len(r.delays)-1))]
 }
-func (r paceResult) perCommit() float64 { return float64(len(r.readings)) / float64(r.commits) }
-func (r paceResult) perSecond() float64 { return float64(len(r.readings)) / r.seconds }
+func (r scheduleResult) perCommit() float64 { return float64(len(r.readings)) / float64(r.commits) }
+func (r scheduleResult) perSecond() float64 { return float64(len(r.readings)) / r.seconds }
 
-func (c paceCase) traffic(random *rand.Rand) [][]paceMessage {
+func (c scheduleCase) traffic(random *rand.Rand) [][]scheduleMessage {
 	var ticks [][]time.Duration
 	for _, member := range c.members {
 		ticks = append(ticks, append(member(random, c.length), 2*c.length))
 	}
-	log := make([][]paceMessage, cmp.Or(c.partitions, 12))
+	log := make([][]scheduleMessage, cmp.Or(c.partitions, 12))
 	gap := exponentially(time.Duration(float64(time.Second) / cmp.Or(c.rate, 200)))
 	for at := gap(random); at < c.length; at += gap(random) {
-		p, m := random.IntN(len(log)), paceMessage{produced: at}
+		p, m := random.IntN(len(log)), scheduleMessage{produced: at}
 		if len(ticks) > 0 {
 			i, _ := slices.BinarySearch(ticks[p%len(ticks)], at)
 			m.committed = ticks[p%len(ticks)][i]
@@ -104,31 +104,31 @@ func (c paceCase) traffic(random *rand.Rand) [][]paceMessage {
 }
 
 // run plays the case through a real group, which oversleeps by up to a millisecond as Go's timers do.
-func (c paceCase) run(seed uint64) paceResult {
+func (c scheduleCase) run(seed uint64) scheduleResult {
 	random := rand.New(rand.NewPCG(seed, 0))
 	log := c.traffic(random)
 	zero := time.Unix(1e9, 0)
-	board := NewBoard(5*time.Second, cmp.Or(c.limit, 100))
-	route := board.Route("t", false, []Stage{{"t", "g"}}, zero)
-	board.Described("t", TopicInfo{Partitions: len(log)}, zero, zero)
-	group := route.Groups()[0]
+	g := &group{schedule: newSchedule(Limits{5 * time.Second, cmp.Or(c.limit, 100)}, zero)}
+	on := &commits{Stage: Stage{"t", "g"}, topic: &topic{}, usage: usage{1}, waiters: map[int32]int{}}
+	on.follow(on.topic.describe(TopicInfo{Partitions: len(log)}, zero, zero))
+	g.add(on)
 
-	result := paceResult{seconds: (c.length - c.warmUp).Seconds()}
+	result := scheduleResult{seconds: (c.length - c.warmUp).Seconds()}
 	commits := map[time.Duration]bool{}
-	heads, waiters := make([]int, len(log)), make([]*Waiter, len(log))
+	heads, waiting := make([]int, len(log)), make([]bool, len(log))
 	for now := time.Nanosecond; now < c.length; {
 		arrival := c.length
 		for p, head := range heads {
 			switch {
-			case waiters[p] != nil || head == len(log[p]):
+			case waiting[p] || head == len(log[p]):
 			case log[p][head].produced > now:
 				arrival = min(arrival, log[p][head].produced)
 			default:
-				waiters[p] = &Waiter{Query: Query{Partition: int32(p), Offset: int64(head)}}
-				route.Park(waiters[p], Behind, zero.Add(now))
+				waiting[p] = true
+				g.wait(on, int32(p), +1, zero.Add(now))
 			}
 		}
-		if due := group.Due(zero.Add(now)).Sub(zero); due > now {
+		if due := g.dueAt(zero.Add(now)).Sub(zero); due > now {
 			if now = min(due+evenly(0, milli)(random), arrival); now < due {
 				continue
 			}
@@ -137,20 +137,25 @@ func (c paceCase) run(seed uint64) paceResult {
 		if now >= c.warmUp {
 			result.readings = append(result.readings, now)
 		}
-		reading := group.Begin(zero.Add(now))
-		for p := range log {
-			for ; heads[p] < len(log[p]) && log[p][heads[p]].committed <= now+paceRoundTrip/2; heads[p]++ {
+		reading := CommitsRead{ReadCommits: g.begin(zero.Add(now + 1)).(*ReadCommits), Offsets: map[string][]Offset{}}
+		var released []int32
+		for _, p := range reading.Partitions["t"] {
+			for ; heads[p] < len(log[p]) && log[p][heads[p]].committed <= now+roundTrip/2; heads[p]++ {
 				if committed := log[p][heads[p]].committed; committed >= c.warmUp {
 					commits[committed] = true
-					result.delays = append(result.delays, now+paceRoundTrip-committed)
+					result.delays = append(result.delays, now+roundTrip-committed)
 				}
-				route.Unpark(waiters[p])
-				waiters[p] = nil
+				if waiting[p] {
+					waiting[p], released = false, append(released, p)
+				}
 			}
-			reading.Offsets["t"][p].Offset = int64(heads[p])
+			reading.Offsets["t"] = append(reading.Offsets["t"], Offset{Offset: int64(heads[p])})
 		}
-		now += paceRoundTrip
-		group.Finish(reading, zero.Add(now))
+		now += roundTrip
+		g.record(reading, zero.Add(now))
+		for _, p := range released {
+			g.wait(on, p, -1, zero.Add(now))
+		}
 	}
 	slices.Sort(result.delays)
 	result.commits = len(commits)

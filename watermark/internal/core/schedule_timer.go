@@ -1,6 +1,7 @@
 package core
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
@@ -37,6 +38,9 @@ type timer struct {
 	lostAt  time.Time // When a commit last came where none was expected.
 	fits    bool      // The latest commit came as the period says.
 	stalest time.Time // The oldest last commit of a partition that is still active.
+
+	// ticks has, for each partition, when a commit was last placed closely.
+	ticks map[*commits][]time.Time
 
 	// Of the reading being recorded.
 	gap         time.Duration
@@ -91,21 +95,32 @@ func (t *timer) next(askedAt time.Time) (due time.Time, known bool) {
 	return due, known
 }
 
+func (t *timer) ticksOf(c *commits) []time.Time {
+	if missing := len(c.partitions) - len(t.ticks[c]); missing > 0 {
+		t.ticks[c] = append(t.ticks[c], make([]time.Time, missing)...)
+	}
+	return t.ticks[c]
+}
+
+func (t *timer) keep(known func(*commits) bool) {
+	maps.DeleteFunc(t.ticks, func(c *commits, _ []time.Time) bool { return !known(c) })
+}
+
 // saw takes one partition of a reading. If it moved, it did so within seen.
-func (t *timer) saw(c *cell, moved bool, seen span, previous time.Time) {
+func (t *timer) saw(tickAt *time.Time, moved bool, seen span, previous time.Time) {
 	switch {
 	case !moved:
 	case seen.sharp(previous):
-		if gap := seen.middle().Sub(c.tickAt); !c.tickAt.IsZero() && (t.gap == 0 || gap < t.gap) {
+		if gap := seen.middle().Sub(*tickAt); !tickAt.IsZero() && (t.gap == 0 || gap < t.gap) {
 			t.gap = gap
 		}
-		c.tickAt = seen.middle()
+		*tickAt = seen.middle()
 	default:
 		// A gap across this commit could pass for skipped ticks, and confirm a period that no longer holds.
-		c.tickAt = time.Time{}
+		*tickAt = time.Time{}
 	}
-	if seen.to.Sub(c.tickAt) < echoes*t.period && (t.nextStalest.IsZero() || c.tickAt.Before(t.nextStalest)) {
-		t.nextStalest = c.tickAt
+	if seen.to.Sub(*tickAt) < echoes*t.period && (t.nextStalest.IsZero() || tickAt.Before(t.nextStalest)) {
+		t.nextStalest = *tickAt
 	}
 }
 

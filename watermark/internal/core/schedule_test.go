@@ -13,13 +13,13 @@ import (
 var punctual = evenly(0, milli)
 
 // steady plays twelve periods to learn from, and then forty.
-func steady(period time.Duration, members ...paceMember) paceCase {
-	return paceCase{warmUp: 12 * period, length: 52 * period, members: members}
+func steady(period time.Duration, members ...committer) scheduleCase {
+	return scheduleCase{warmUp: 12 * period, length: 52 * period, members: members}
 }
 
-func TestPaceFollowsATimer(t *testing.T) {
+func TestTheScheduleFollowsATimer(t *testing.T) {
 	for _, p := range []time.Duration{100 * milli, 300 * milli, time.Second, 2 * time.Second} {
-		for name, c := range map[string]paceCase{
+		for name, c := range map[string]scheduleCase{
 			"one member":              steady(p, ticking(p, p/7, punctual)),
 			"three members":           steady(p, ticking(p, p/7, punctual), ticking(p, p*2/5, punctual), ticking(p, p*5/6, punctual)),
 			"three that tick at once": steady(p, ticking(p, 0, punctual), ticking(p, 3*milli, punctual), ticking(p, 11*milli, punctual)),
@@ -27,26 +27,26 @@ func TestPaceFollowsATimer(t *testing.T) {
 		} {
 			t.Run(fmt.Sprint(p, " ", name), func(t *testing.T) {
 				r := c.run(1)
-				assert.LessOrEqual(t, r.delay(0.5), paceRoundTrip+4*milli)
+				assert.LessOrEqual(t, r.delay(0.5), roundTrip+4*milli)
 				assert.LessOrEqual(t, r.perCommit(), 8.0, "the rest of ten is for metadata and ends")
 			})
 		}
 	}
 }
 
-func TestPaceFollowsATimerThroughPartitionsThatSkipTicks(t *testing.T) {
+func TestTheScheduleFollowsATimerThroughPartitionsThatSkipTicks(t *testing.T) {
 	c := steady(time.Second, ticking(time.Second, 0, punctual))
 	c.partitions, c.rate = 200, 100
 	r := c.run(1)
-	assert.LessOrEqual(t, r.delay(0.5), paceRoundTrip+4*milli)
+	assert.LessOrEqual(t, r.delay(0.5), roundTrip+4*milli)
 	assert.LessOrEqual(t, r.perCommit(), 10.0)
 }
 
-func TestPaceFollowsASlowOrWanderingTimer(t *testing.T) {
+func TestTheScheduleFollowsASlowOrWanderingTimer(t *testing.T) {
 	const s = time.Second
 	for name, c := range map[string]struct {
 		period time.Duration
-		member paceMember
+		member committer
 	}{
 		"5 s":           {5 * s, ticking(5*s, s, punctual)},
 		"30 s":          {30 * s, ticking(30*s, s, punctual)},
@@ -64,23 +64,23 @@ func TestPaceFollowsASlowOrWanderingTimer(t *testing.T) {
 	}
 }
 
-func TestPacePollsForRandomCommits(t *testing.T) {
+func TestTheSchedulePollsForRandomCommits(t *testing.T) {
 	for name, c := range map[string]struct {
 		pause func(*rand.Rand) time.Duration
 		limit time.Duration
 	}{
-		"often":           {exponentially(100 * milli), paceRoundTrip + 15*milli/2},
-		"within a second": {evenly(200*milli, time.Second), paceRoundTrip + 15*milli/2},
+		"often":           {exponentially(100 * milli), roundTrip + 15*milli/2},
+		"within a second": {evenly(200*milli, time.Second), roundTrip + 15*milli/2},
 		"seldom":          {evenly(3*time.Second, 30*time.Second), 150 * milli},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := paceCase{length: 300 * time.Second, partitions: 3, rate: 50, members: []paceMember{pausing(c.pause)}}.run(1)
+			r := scheduleCase{length: 300 * time.Second, partitions: 3, rate: 50, members: []committer{pausing(c.pause)}}.run(1)
 			assert.LessOrEqual(t, r.delay(0.5), c.limit)
 		})
 	}
 }
 
-func TestPaceLearnsAChangedTimerWithinFiveCommits(t *testing.T) {
+func TestTheScheduleLearnsAChangedTimerWithinFiveCommits(t *testing.T) {
 	const s = time.Second
 	for _, c := range []struct{ before, after, phase time.Duration }{
 		{s, 300 * milli, 300 * milli}, {s, 500 * milli, 500 * milli}, {300 * milli, s, s}, {s, 2 * s, 2 * s},
@@ -92,8 +92,8 @@ func TestPaceLearnsAChangedTimerWithinFiveCommits(t *testing.T) {
 			change := 10 * c.before
 			learnt := change + c.phase + 4*c.after + 20*milli
 			member := switching(ticking(c.before, 0, punctual), change+milli, ticking(c.after, c.phase, punctual))
-			r := paceCase{warmUp: learnt, length: learnt + 5*c.after, members: []paceMember{member}}.run(1)
-			assert.LessOrEqual(t, r.delay(0.5), paceRoundTrip+5*milli)
+			r := scheduleCase{warmUp: learnt, length: learnt + 5*c.after, members: []committer{member}}.run(1)
+			assert.LessOrEqual(t, r.delay(0.5), roundTrip+5*milli)
 			assert.LessOrEqual(t, r.perCommit(), 10.0)
 		})
 	}
@@ -116,15 +116,15 @@ func TestATimerIsLearntFromThreeGapsAndReplacedByTwo(t *testing.T) {
 	assert.Equal(t, time.Second, periodAfter(time.Second, 1))
 }
 
-func TestPaceFollowsCommitsAfterEachMessage(t *testing.T) {
+func TestTheScheduleFollowsCommitsAfterEachMessage(t *testing.T) {
 	for _, rate := range []float64{5, 200, 1000} {
-		r := paceCase{warmUp: 10 * time.Second, length: 15 * time.Second, rate: rate, limit: 5000, lag: evenly(milli/2, 2*milli)}.run(1)
-		assert.LessOrEqual(t, r.delay(0.5), paceRoundTrip+milli, "at %v a second", rate)
+		r := scheduleCase{warmUp: 10 * time.Second, length: 15 * time.Second, rate: rate, limit: 5000, lag: evenly(milli/2, 2*milli)}.run(1)
+		assert.LessOrEqual(t, r.delay(0.5), roundTrip+milli, "at %v a second", rate)
 		assert.LessOrEqual(t, r.perCommit(), 2.0, "at %v a second", rate)
 	}
 }
 
-func TestPaceKeepsItsLimitInEverySecond(t *testing.T) {
+func TestTheScheduleKeepsItsLimitInEverySecond(t *testing.T) {
 	for _, limit := range []int{1, 2, 9, 10, 25, 100} {
 		// The pauses let the allowance for a burst build up.
 		bursts := func(r *rand.Rand) time.Duration {
@@ -133,7 +133,7 @@ func TestPaceKeepsItsLimitInEverySecond(t *testing.T) {
 			}
 			return 3 * milli
 		}
-		for _, c := range []paceCase{{lag: punctual}, {members: []paceMember{pausing(bursts)}}} {
+		for _, c := range []scheduleCase{{lag: punctual}, {members: []committer{pausing(bursts)}}} {
 			c.length, c.limit = 20*time.Second, limit
 			readings := c.run(1).readings
 			require.Greater(t, len(readings), 5*limit)
@@ -144,17 +144,17 @@ func TestPaceKeepsItsLimitInEverySecond(t *testing.T) {
 	}
 }
 
-func TestPaceSlowsDownForAStoppedGroup(t *testing.T) {
+func TestTheScheduleSlowsDownForAStoppedGroup(t *testing.T) {
 	never := func(*rand.Rand, time.Duration) []time.Duration { return nil }
 	for _, period := range []time.Duration{100 * milli, time.Second, 10 * time.Second} {
 		stop := 10 * period
 		member := switching(ticking(period, 0, punctual), stop, never)
-		r := paceCase{warmUp: stop + 15*time.Second, length: stop + 40*time.Second, rate: 20, members: []paceMember{member}}.run(1)
+		r := scheduleCase{warmUp: stop + 15*time.Second, length: stop + 40*time.Second, rate: 20, members: []committer{member}}.run(1)
 		assert.InDelta(t, 6.5, r.perSecond(), 1, "after a timer of %s", period)
 	}
 }
 
-func TestPaceReadsOnceASecondWhileNothingWaits(t *testing.T) {
-	r := paceCase{length: time.Minute, rate: 1e-6, lag: punctual}.run(1)
+func TestTheScheduleReadsOnceASecondWhileNothingWaits(t *testing.T) {
+	r := scheduleCase{length: time.Minute, rate: 1e-6, lag: punctual}.run(1)
 	assert.InDelta(t, 1, r.perSecond(), 0.05)
 }

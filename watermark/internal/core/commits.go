@@ -1,0 +1,181 @@
+package core
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// commits holds one group's commits on one topic.
+type commits struct {
+	usage
+
+	Stage
+
+	topic      *topic
+	maxAge     time.Duration
+	partitions []commit
+	fault      *Fault // Of the group's latest reading as a whole.
+	broken     int32  // A partition whose latest reading failed, or else 0.
+	falls      int    // How often a commit has fallen, or was found false.
+
+	// waiters has the partitions that a partial reading names. One stays until the whole
+	// reading after its last waiter has gone, since another is likely to come.
+	waiters map[int32]int
+	named   []int32 // Its keys in order, or nil if they have changed.
+	all     []int32
+}
+
+type commit struct {
+	offset   int64     // As last read, with no running maximum.
+	readAt   time.Time // When that reading was begun.
+	movedAt  time.Time
+	fault    *Fault // Of the latest reading, for this partition alone.
+	fellFrom int64  // The partition counts as rewound while offset is below this.
+
+	check
+}
+
+// reading is Clear if the partition has a reading that is good and new enough.
+func (c *commits) reading(p int32, notBefore, now time.Time) Verdict {
+	v := Verdict{State: Clear, Stage: c.Stage, Partition: p, Committed: None, End: None}
+	known := c.topic.has(p) && c.topic.readable()
+	if c.topic.has(p) {
+		v.Committed, v.ReadAt, v.End = c.partitions[p].offset, c.partitions[p].readAt, c.topic.ends[p].offset
+	}
+	switch {
+	case v.fail(c.topic.fault):
+	case !known && c.topic.describedAt.After(notBefore):
+		v.fail(c.topic.lacks(p))
+	case !known:
+		v.State = Unread
+	case v.fail(c.fault), v.fail(c.partitions[p].fault):
+	case !v.ReadAt.IsZero() && now.Sub(v.ReadAt) > c.maxAge:
+		v.State, v.Err = Unreachable, fmt.Errorf("the latest reading is older than MaxAge (%s)", c.maxAge)
+	case !v.ReadAt.After(notBefore):
+		v.State = Unread
+	}
+	return v
+}
+
+// reached is the rule: it is Clear if the group is known to have committed needed or
+// more. With needed at 0, it says only whether the partition is in good order.
+func (c *commits) reached(p int32, needed int64, notBefore, since, now time.Time) Verdict {
+	v := c.reading(p, notBefore, now)
+	v.Needed = needed
+	if v.State != Clear {
+		return v
+	}
+	switch commit, end := &c.partitions[p], &c.topic.ends[p]; {
+	case commit.beyondEnd:
+		v.State, v.Err = BeyondEnd, fmt.Errorf("the partition ended at %d", commit.low.end)
+	case commit.offset == None:
+		v.State = NeverCommitted
+	case commit.offset < commit.fellFrom && (commit.offset < needed || needed == 0):
+		v.State, v.Err = Rewound, fmt.Errorf("it had committed %d", commit.fellFrom)
+	case commit.offset < needed && now.Sub(latest(commit.movedAt, since)) > StallAfter:
+		v.State = Stalled
+	case commit.offset < needed:
+		v.State = Behind
+	case !commit.checkedAt.After(notBefore) || !commit.credible(end.offset, now):
+		v.State = Unread
+		v.fail(end.fault)
+	case needed == 0 && commit.offset > end.offset:
+		v.fail(end.fault) // It is about to hold for that.
+	}
+	return v
+}
+
+// believed returns the partition's commit, if it can be built on.
+func (c *commits) believed(p int32, now time.Time) (int64, bool) {
+	if !c.topic.has(p) || c.fault != nil || c.partitions[p].fault != nil || !c.partitions[p].credible(c.topic.ends[p].offset, now) {
+		return None, false
+	}
+	return c.partitions[p].offset, true
+}
+
+// ceiling returns the most that is left of what was believed of the partition before.
+func (c *commits) ceiling(p int32) int64 {
+	if commit := &c.partitions[p]; commit.low.at.IsZero() {
+		return commit.offset
+	}
+	return None
+}
+
+// record takes the part of a reading that answers for some partitions, and reports whether it had no error.
+func (c *commits) record(partitions []int32, offsets []Offset, askedAt, now time.Time) (good bool) {
+	good = true
+	for i, p := range partitions {
+		commit := &c.partitions[p]
+		if commit.fault = faultOf(offsets[i].Err); commit.fault != nil {
+			good, c.broken = false, p
+			continue
+		}
+		if offset := max(offsets[i].Offset, None); offset != commit.offset {
+			if offset < commit.offset {
+				c.falls++
+			}
+			commit.move(offset, c.topic.ends[p].offset, now)
+		}
+		commit.readAt = askedAt
+	}
+	return good
+}
+
+func (c *commit) move(offset, end int64, now time.Time) {
+	if offset < c.offset && !c.checkedAt.IsZero() {
+		c.fellFrom = max(c.fellFrom, c.offset)
+	}
+	if c.offset <= end {
+		c.aboveAt = now
+	}
+	c.offset, c.movedAt = offset, now
+	c.moved(offset, end)
+}
+
+func (c *commits) setFault(fault *Fault) { c.fault = fault }
+
+// follow gives each of the topic's partitions its commit, with nothing kept from a topic that was replaced.
+func (c *commits) follow(n news) {
+	if n == replaced {
+		c.partitions, c.all, c.broken = nil, nil, 0
+		c.falls++
+	}
+	for p := len(c.partitions); p < len(c.topic.ends); p++ {
+		c.partitions, c.all = append(c.partitions, commit{offset: None, fellFrom: None}), append(c.all, int32(p))
+	}
+	c.named = nil
+}
+
+// expire follows a time in which the commits weren't read. Only a finding of beyond_end stays.
+func (c *commits) expire() {
+	c.fault = nil
+	for p := range c.partitions {
+		c.partitions[p].readAt, c.partitions[p].fault = time.Time{}, nil
+	}
+	c.doubt()
+}
+
+// wait counts a partition's waiters up or down. With a delta of 0 it has it named all the same.
+func (c *commits) wait(p int32, delta int) {
+	if _, named := c.waiters[p]; !named {
+		c.named = nil
+	}
+	c.waiters[p] += delta
+}
+
+// toRead returns the partitions for a reading.
+func (c *commits) toRead(whole bool) []int32 {
+	if whole {
+		before := len(c.waiters)
+		if maps.DeleteFunc(c.waiters, func(_ int32, n int) bool { return n == 0 }); len(c.waiters) < before {
+			c.named = nil
+		}
+		return c.all
+	}
+	if c.named == nil {
+		c.named = slices.DeleteFunc(slices.Sorted(maps.Keys(c.waiters)), func(p int32) bool { return !c.topic.has(p) })
+	}
+	return c.named
+}

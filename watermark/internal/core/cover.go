@@ -1,0 +1,100 @@
+package core
+
+import (
+	"iter"
+	"maps"
+	"math"
+	"time"
+)
+
+// Cover is a watch's dependencies on one topic, and the messages that they hold.
+// It lasts for as long as something has it covered or is held.
+type Cover struct {
+	Topic   string
+	Watched []*Watched // In the order of the config. Never empty.
+
+	users usage
+	holds map[*Hold]struct{}
+}
+
+// Holds returns the messages that are held now.
+func (c *Cover) Holds() iter.Seq[*Hold] { return maps.Keys(c.holds) }
+
+// Holding reports whether there are any.
+func (c *Cover) Holding() bool { return len(c.holds) > 0 }
+
+// Partitions returns how many partitions the topic is known to have.
+func (c *Cover) Partitions() int { return len(c.Watched[0].dependency.held.ends) }
+
+// Closed reports whether the cover has ended, or its watch or tracker is closed.
+func (c *Cover) Closed() bool { return c.Watched[0].closed }
+
+// Standings returns how each dependency stands on a partition, given its holds, the longest held first.
+func (c *Cover) Standings(p int32, holds []*Hold, now time.Time) []Standing {
+	standings := make([]Standing, len(c.Watched))
+	for i, w := range c.Watched {
+		standings[i] = w.current(p, holds, now)
+	}
+	return standings
+}
+
+// Worst returns the longest held of the messages that Watched[i] holds in its worst state, or nil.
+func (c *Cover) Worst(i int) (worst *Hold, state State) {
+	for h := range c.holds {
+		switch in := h.heldIn[i]; {
+		case in == "":
+		case worst == nil, state.Ordinary() && !in.Ordinary(), state.Ordinary() == in.Ordinary() && h.Since.Before(worst.Since):
+			worst, state = h, in
+		}
+	}
+	return worst, state
+}
+
+// Passes reports whether every dependency is past a message.
+func (c *Cover) Passes(q Query, now time.Time) bool {
+	for _, w := range c.Watched {
+		if w.closed || w.dependency.judge(q, now).State != Clear {
+			return false
+		}
+	}
+	return true
+}
+
+// watermark returns the least of the dependencies' watermarks, waived or not.
+func (c *Cover) watermark(p int32, now time.Time) int64 {
+	watermark := int64(math.MaxInt64)
+	for _, w := range c.Watched {
+		watermark = min(watermark, w.dependency.watermark(p, now))
+	}
+	return watermark
+}
+
+func (c *Cover) hold(h *Hold) { c.holds[h] = struct{}{} }
+func (c *Cover) drop(h *Hold) { delete(c.holds, h) }
+func (c *Cover) inUse() bool  { return c.users.used() || c.Holding() }
+
+// refresh follows news of one dependency, and appends the holds to wake.
+func (c *Cover) refresh(wake []*Hold, d *dependency, now time.Time) []*Hold {
+	for i, w := range c.Watched {
+		if w.dependency != d {
+			continue
+		}
+		w.refresh(now)
+		for h := range c.holds {
+			if h.isNews(i, now) && h.rejudge(now) {
+				wake = append(wake, h)
+			}
+		}
+	}
+	return wake
+}
+
+// rejudge follows a change of the rules, and appends the holds to wake.
+func (c *Cover) rejudge(wake []*Hold, now time.Time) []*Hold {
+	for h := range c.holds {
+		if h.rejudge(now) {
+			wake = append(wake, h)
+		}
+	}
+	return wake
+}

@@ -1,0 +1,139 @@
+package core
+
+import (
+	"slices"
+	"time"
+)
+
+// Hold is a message that may have to wait. Its caller judges it with
+// [Tracker.Release] at first, whenever it is woken, and at StaleAt.
+type Hold struct {
+	Query
+
+	HeldAt  time.Time // Zero until it has been held.
+	StaleAt time.Time // When it may go for its age, or zero.
+
+	timestamp time.Time
+	watched   []*Watched
+	heldIn    []State // The state in which each of those holds it, or "" if it doesn't.
+	blocker   *Watched
+	verdict   Verdict // The blocker's, when it last held.
+}
+
+// NewHold returns a hold for a message of a covered topic. The timestamp is the record's, or zero.
+func NewHold(c *Cover, q Query, timestamp time.Time) *Hold {
+	return &Hold{Query: q, timestamp: timestamp, watched: c.Watched, heldIn: make([]State, len(c.Watched))}
+}
+
+// Closed reports whether the message is held because its watch or tracker is closed.
+func (h *Hold) Closed() bool { return h.verdict.State == Closed }
+
+// Blocker returns the last dependency to hold the message, as it stood then.
+func (h *Hold) Blocker(now time.Time) Standing {
+	return h.blocker.Standing(h.verdict, h.Partition, h, now)
+}
+
+// judge reports whether the message is held, and has it wait for each dependency that holds it.
+func (h *Hold) judge(now time.Time) (held bool) {
+	var unread, final bool
+	for i, w := range h.watched {
+		v := w.Judge(h.Query, now)
+		if !w.Holds(&v) {
+			h.wait(i, "", now)
+			continue
+		}
+		h.wait(i, v.State, now)
+		if !held || v.worse(&h.verdict) {
+			h.blocker, h.verdict = w, v
+		}
+		held, unread, final = true, unread || v.State == Unread, final || v.State.final()
+	}
+
+	h.StaleAt = time.Time{}
+	if limit := h.watched[0].rules.staleAfter; held && limit > 0 && !final {
+		from := h.Since
+		// An old message still waits for its first reading, or it would go early for nothing.
+		if !unread && h.timestamp.UnixMilli() > 0 {
+			from = earliest(from, h.timestamp)
+		}
+		h.StaleAt = from.Add(limit)
+		held = now.Before(h.StaleAt)
+	}
+	if held && h.HeldAt.IsZero() {
+		h.HeldAt = now
+	}
+	return held
+}
+
+// waits reports whether readings could end a hold in this state.
+func waits(state State) bool { return state != "" && !state.final() }
+
+func (h *Hold) wait(i int, state State, now time.Time) {
+	switch was := h.heldIn[i]; {
+	case !waits(was) && waits(state):
+		h.watched[i].dependency.wait(h.Partition, +1, now)
+	case waits(was) && !waits(state):
+		h.watched[i].dependency.wait(h.Partition, -1, now)
+	}
+	h.heldIn[i] = state
+}
+
+// isNews reports whether the message waits for a dependency whose state is no longer the same.
+func (h *Hold) isNews(i int, now time.Time) bool {
+	return waits(h.heldIn[i]) && h.watched[i].dependency.judge(h.Query, now).State != h.heldIn[i]
+}
+
+// rejudge reports whether the caller has to be woken.
+func (h *Hold) rejudge(now time.Time) bool {
+	staleAt := h.StaleAt
+	return !h.judge(now) || !h.StaleAt.Equal(staleAt) || h.Closed()
+}
+
+// Early describes a message that goes before its dependencies are known to be past it.
+type Early struct {
+	// Stale means that not all of them are waived. Behind then starts with one that isn't.
+	Stale  bool
+	Behind []Standing
+
+	first *Watched
+}
+
+// Count adds the message to the totals of the first dependency behind it.
+func (e *Early) Count() { e.first.Totals.countEarly(e.Stale) }
+
+// overtake notes that the message goes. It returns nil if every dependency is past it.
+func (h *Hold) overtake(now time.Time) *Early {
+	var early *Early
+	for _, w := range h.watched {
+		v, waived := w.Judge(h.Query, now), w.Waived()
+		if waived && v.State == Unread {
+			// No fresh reading is waited for, so the latest must tell whether the message is early.
+			v = w.Judge(Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)
+		}
+		if v.State == Clear {
+			continue
+		}
+		w.overtake(h.Query)
+		if early == nil {
+			early = &Early{first: w}
+		}
+		place := len(early.Behind)
+		if !waived && !early.Stale {
+			place, early.Stale, early.first = 0, true, w
+		}
+		early.Behind = slices.Insert(early.Behind, place, w.Standing(v, h.Partition, nil, now))
+	}
+	return early
+}
+
+func (h *Hold) end(released bool, now time.Time) {
+	for i, w := range h.watched {
+		h.wait(i, "", now)
+		if !h.HeldAt.IsZero() {
+			w.holdEnded(released)
+		}
+	}
+	if !h.HeldAt.IsZero() {
+		h.blocker.Totals.countHold(now.Sub(h.HeldAt))
+	}
+}

@@ -1,0 +1,141 @@
+package core
+
+import "time"
+
+// Request is a question for Kafka. Its fields must not be changed, and each must be answered.
+type Request interface{ isRequest() }
+
+// Event is an answer, for [Tracker.Step].
+type Event interface {
+	apply(t *Tracker, now time.Time)
+}
+
+// asked is the part of every request that says when it was begun. An answer is as old as its request.
+type asked struct{ askedAt time.Time }
+
+func (asked) isRequest() {}
+
+// Partitions names partitions by topic.
+type Partitions = map[string][]int32
+
+// Offset is one partition's part of an answer.
+type Offset struct {
+	Offset int64
+	Err    error
+}
+
+// ReadCommits asks for a reading of a group.
+type ReadCommits struct {
+	asked
+
+	Group      string
+	Partitions Partitions
+
+	from *group
+}
+
+// CommitsRead answers ReadCommits. Offsets[topic][i] is the commit on Partitions[topic][i].
+type CommitsRead struct {
+	*ReadCommits
+
+	Offsets     map[string][]Offset
+	Coordinator int32
+	Err         error
+}
+
+// Describe asks which brokers there are, and about some topics.
+type Describe struct {
+	asked
+
+	Topics []string
+}
+
+// Described answers Describe.
+type Described struct {
+	*Describe
+
+	Infos map[string]TopicInfo // One for each topic.
+	// Gone has the brokers that have left the cluster, and when another last listed each.
+	Gone map[int32]time.Time
+}
+
+// TopicInfo is what a broker says of a topic.
+type TopicInfo struct {
+	ID         [16]byte // Zero before Kafka 2.8.
+	Partitions int
+	Err        error
+}
+
+// ReadEnds asks for high watermarks, to check commits against.
+type ReadEnds struct {
+	asked
+
+	Partitions Partitions
+}
+
+// EndsRead answers one leader's share of a ReadEnds. Offsets[topic][i] is the end of Share[topic][i].
+type EndsRead struct {
+	*ReadEnds
+
+	Leader  int32
+	Share   Partitions
+	Offsets map[string][]Offset
+}
+
+// ReadTarget asks for the high watermarks of all of one topic's partitions. The
+// list of partitions must be read anew, by answering Describe first.
+type ReadTarget struct {
+	Describe
+
+	from *chain
+	step chainStep
+}
+
+// TargetRead answers ReadTarget, with all the ends or the error that any of them gave.
+type TargetRead struct {
+	*ReadTarget
+
+	Ends []int64
+	Err  error
+}
+
+// ReadProbes asks what lies between a group's commits and a target.
+type ReadProbes struct {
+	asked
+
+	Topic  string
+	Probes []Probe
+	// SkipDeleted has each probe pass over the offsets that retention has deleted.
+	SkipDeleted bool
+
+	from  *chain
+	stage *stage
+}
+
+// ProbesRead answers ReadProbes, with a copy of each probe that is filled in.
+type ProbesRead struct {
+	*ReadProbes
+
+	Results []Probe
+}
+
+// Probe asks how far, from an offset on, a partition has nothing to give a group.
+type Probe struct {
+	Partition int32
+	From      int64
+
+	To   int64
+	Stop Stop
+	Err  error
+}
+
+// Stop is what ended a probe.
+type Stop int
+
+// The stops.
+const (
+	AtEnd     Stop = iota // Nothing is left for the group, as far as the probe went.
+	AtRecord              // A record that the group will be given.
+	AtOpen                // A transaction that is still open.
+	AtDeleted             // The log starts beyond the probe.
+)

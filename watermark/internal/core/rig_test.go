@@ -1,0 +1,196 @@
+package core_test
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/watermark/internal/core"
+)
+
+const (
+	rigTopic      = "payments"
+	rigPartitions = 3
+	rigEnd        = 40
+	rigMaxAge     = 5 * time.Second
+)
+
+var errInjected = errors.New("injected")
+
+// rig is a tracker on one topic, whose requests are answered when and as a test says.
+type rig struct {
+	*core.Tracker
+
+	now      time.Time
+	next     time.Time
+	inFlight []sent
+	woken    map[*core.Hold]bool
+	ready    core.Ready // All that the tracker has said of topics and groups.
+
+	// What Kafka has.
+	topic   core.TopicInfo
+	commits map[string][]int64
+	end     core.Offset // Of every partition.
+	leader  int32
+}
+
+type sent struct {
+	core.Request
+
+	at time.Time
+}
+
+// rigGate is a watch with one dependency.
+type rigGate struct {
+	*core.Cover
+
+	watch *core.Watch
+}
+
+func newRig() *rig {
+	return &rig{
+		Tracker: core.NewTracker(core.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
+		topic: core.TopicInfo{ID: [16]byte{1}, Partitions: rigPartitions}, commits: map[string][]int64{}, end: core.Offset{Offset: rigEnd},
+	}
+}
+
+// gate returns a gate behind a chain of groups on the topic, or behind one.
+func (r *rig) gate(groups ...string) rigGate {
+	d := core.Dependency{Topic: rigTopic}
+	for _, group := range groups {
+		d.Stages = append(d.Stages, core.Stage{Topic: rigTopic, Group: group})
+		if r.commits[group] == nil {
+			r.commits[group] = slices.Repeat([]int64{core.None}, rigPartitions)
+		}
+	}
+	watch := core.NewWatch(0)
+	g := rigGate{r.Cover(watch, rigTopic, []core.Dependency{d}, r.tick()), watch}
+	r.poll()
+	answerAll[*core.Describe](r)
+	return g
+}
+
+func (r *rig) tick() time.Time {
+	r.now = r.now.Add(time.Microsecond)
+	return r.now
+}
+
+// poll takes what the tracker has ready.
+func (r *rig) poll() {
+	ready := r.Ready(r.tick())
+	for _, request := range ready.Requests {
+		r.inFlight = append(r.inFlight, sent{request, r.now})
+	}
+	for _, h := range ready.Wake {
+		r.woken[h] = true
+	}
+	r.next = ready.Next
+	r.ready.Replaced = append(r.ready.Replaced, ready.Replaced...)
+	r.ready.ForgottenTopics = append(r.ready.ForgottenTopics, ready.ForgottenTopics...)
+	r.ready.ForgottenGroups = append(r.ready.ForgottenGroups, ready.ForgottenGroups...)
+}
+
+// reply is what Kafka would answer now.
+func (r *rig) reply(request core.Request) core.Event {
+	each := func(partitions core.Partitions, of func(p int32) core.Offset) map[string][]core.Offset {
+		var offsets []core.Offset
+		for _, p := range partitions[rigTopic] {
+			offsets = append(offsets, of(p))
+		}
+		return map[string][]core.Offset{rigTopic: offsets}
+	}
+	switch q := request.(type) {
+	case *core.ReadCommits:
+		return core.CommitsRead{ReadCommits: q, Offsets: each(q.Partitions, func(p int32) core.Offset { return core.Offset{Offset: r.commits[q.Group][p]} })}
+	case *core.ReadEnds:
+		return core.EndsRead{ReadEnds: q, Leader: r.leader, Share: q.Partitions, Offsets: each(q.Partitions, func(int32) core.Offset { return r.end })}
+	case *core.Describe:
+		return core.Described{Describe: q, Infos: map[string]core.TopicInfo{rigTopic: r.topic}}
+	case *core.ReadTarget:
+		return core.TargetRead{ReadTarget: q, Ends: []int64{r.end.Offset, 0, 0}, Err: r.end.Err}
+	}
+	probes := request.(*core.ReadProbes)
+	results := slices.Clone(probes.Probes)
+	for i := range results {
+		results[i].To, results[i].Stop = results[i].From, core.AtRecord
+	}
+	return core.ProbesRead{ReadProbes: probes, Results: results}
+}
+
+func (r *rig) step(e core.Event) {
+	r.Step(e, r.tick())
+	r.poll()
+}
+
+// answerAll answers the requests of one kind that are in flight, and counts them.
+func answerAll[R core.Request](r *rig) (answered int) {
+	inFlight := r.inFlight
+	r.inFlight = nil
+	for _, s := range inFlight {
+		if _, ok := s.Request.(R); ok {
+			r.step(r.reply(s.Request))
+			answered++
+		} else {
+			r.inFlight = append(r.inFlight, s)
+		}
+	}
+	return answered
+}
+
+// await lets time pass until a request of one kind is in flight.
+func await[R core.Request](r *rig) {
+	for r.poll(); !slices.ContainsFunc(r.inFlight, func(s sent) bool { _, ok := s.Request.(R); return ok }); r.poll() {
+		if r.next.Equal(core.Never) {
+			panic("the request never comes")
+		}
+		r.now = r.next
+	}
+}
+
+// read answers a reading that is begun from now on, and no other kind of request.
+func (r *rig) read() {
+	answerAll[*core.ReadCommits](r)
+	await[*core.ReadCommits](r)
+	answerAll[*core.ReadCommits](r)
+}
+
+// run lets time pass, answers every request at once, and returns them.
+func (r *rig) run(d time.Duration) (requests []core.Request) {
+	for until := r.now.Add(d); ; r.now = r.next {
+		for r.poll(); len(r.inFlight) > 0; {
+			for _, s := range r.inFlight {
+				requests = append(requests, s.Request)
+			}
+			answerAll[core.Request](r)
+		}
+		if r.next.After(until) {
+			r.now = until
+			return requests
+		}
+		if r.next.Before(r.now) {
+			r.next = r.now
+		}
+	}
+}
+
+func (r *rig) brokerGone(broker int32) {
+	r.step(core.Described{Describe: &core.Describe{}, Gone: map[int32]time.Time{broker: r.now}})
+}
+
+func (r *rig) verdict(g rigGate, offset int64, since time.Time) core.Verdict {
+	return g.Watched[0].Judge(core.Query{Offset: offset, Since: since}, r.now)
+}
+
+func (r *rig) state(g rigGate, offset int64) core.State { return r.verdict(g, offset, r.now).State }
+
+// idle returns how a partition stands with no message held.
+func (r *rig) idle(g rigGate, p int32) core.Standing { return g.Standings(p, nil, r.now)[0] }
+
+func count[R core.Request](requests []core.Request) (n int) {
+	for _, request := range requests {
+		if _, ok := request.(R); ok {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,157 @@
+package core
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// A group never commits past what it is never given: a transaction marker, an
+// aborted record, or a compacted gap with nothing after it. So where a group
+// stands short of a target, its stage probes what lies in between.
+
+// proof says that from up to to holds nothing for the group. It is kept, since
+// after retention it can't be made again.
+type proof struct {
+	from, to int64
+	stop     Stop
+	fault    *Fault
+	seenAt   time.Time // When the answer came.
+}
+
+const (
+	// A probe of a real backlog fetches records only to find that they are there,
+	// so a request has few of those. A gap as small as a marker is always probed.
+	deepProbes = 8
+	markerGap  = 2
+)
+
+// hasProof reports whether a proof is worth keeping while the topic isn't followed,
+// which takes an ID by which to know the topic again.
+func (s *stage) hasProof() bool {
+	return s.topic.hasID() && slices.ContainsFunc(s.proofs, func(p proof) bool { return p.to > p.from })
+}
+
+// proof returns the partition's proof, if the group's commit lies within it.
+func (s *stage) proof(p int32, now time.Time) (*proof, bool) {
+	committed, ok := s.believed(p, now)
+	if !ok || int(p) >= len(s.proofs) {
+		return nil, false
+	}
+	proof, from := &s.proofs[p], max(committed, 0)
+	return proof, !proof.seenAt.IsZero() && proof.from <= from && from <= proof.to
+}
+
+// position returns the first offset that the group may yet be given.
+func (s *stage) position(p int32, now time.Time) int64 {
+	if proof, ok := s.proof(p, now); ok {
+		return proof.to
+	}
+	committed, _ := s.believed(p, now)
+	return max(committed, 0)
+}
+
+// goal returns the ends that the group must pass next.
+func (s *stage) goal() []int64 {
+	if pending := s.pending(); len(pending) > 0 {
+		return pending[0].ends
+	}
+	return s.ends.offsets
+}
+
+// shortOf returns the partitions where the group is short of a goal, and
+// whether one of them is known to stay so until the group commits again.
+func (s *stage) shortOf(goal []int64, now time.Time) (short []int32, stuck bool) {
+	for p := range int32(len(goal)) {
+		if _, ok := s.believed(p, now); ok && s.position(p, now) < goal[p] {
+			short = append(short, p)
+			proof, ok := s.proof(p, now)
+			stuck = stuck || ok && (proof.stop == AtRecord || proof.stop == AtDeleted || proof.fault != nil)
+		}
+	}
+	return short, stuck
+}
+
+func (s *stage) probeDue(quick time.Duration, now time.Time) time.Time {
+	short, stuck := s.shortOf(s.goal(), now)
+	switch {
+	case len(short) == 0:
+		return Never
+	case stuck:
+		return s.probedAt.Add(max(quick, time.Second))
+	}
+	for _, p := range short {
+		if proof, ok := s.proof(p, now); !ok || proof.stop != AtOpen {
+			return s.probedAt.Add(quick)
+		}
+	}
+	return s.probedAt.Add(5 * quick)
+}
+
+// probes starts a request.
+func (s *stage) probes(now time.Time) []Probe {
+	ends := s.ends.offsets
+	s.probedAt, s.proofs = now, append(s.proofs, make([]proof, max(len(ends)-len(s.proofs), 0))...)
+	short, stuck := s.shortOf(s.goal(), now)
+	if stuck {
+		// The hold may outlast the tails that other partitions have grown since.
+		short, _ = s.shortOf(ends, now)
+	}
+	slices.SortStableFunc(short, func(p, q int32) int { return s.proofs[p].seenAt.Compare(s.proofs[q].seenAt) })
+	var probes []Probe
+	deep := 0
+	for _, p := range short {
+		from := s.position(p, now)
+		if ends[p]-from > markerGap {
+			if deep++; deep > deepProbes {
+				continue
+			}
+		}
+		probes = append(probes, Probe{Partition: p, From: from})
+	}
+	return probes
+}
+
+func (s *stage) recordProbes(results []Probe, now time.Time) {
+	for _, probe := range results {
+		s.proofs[probe.Partition].extend(probe, now)
+	}
+}
+
+func (p *proof) extend(probe Probe, now time.Time) {
+	if p.to != probe.From {
+		*p = proof{from: probe.From, to: probe.From}
+	}
+	wasDeleted := p.stop == AtDeleted
+	p.to = max(p.to, probe.To) // A long tail may take several probes that each run out of time.
+	if p.fault = faultOf(probe.Err); p.fault == nil {
+		p.stop = probe.Stop
+	}
+	if !wasDeleted || p.stop != AtDeleted {
+		p.seenAt = now
+	}
+}
+
+var errDeletedUnread = errors.New("the log starts beyond the commit, and what was deleted is not known to have been only markers or aborted records")
+
+// short says why the group has not passed a pending target.
+func (s *stage) short(goal *target, since, now time.Time) Verdict {
+	p := s.pending()[0].short // Probes serve the oldest target, and what holds that holds them all.
+	v := s.reached(p, goal.ends[p], time.Time{}, since, now)
+	proof, ok := s.proof(p, now)
+	switch {
+	case v.State == Clear:
+		v.State = Unread
+	case !ok || !slices.Contains([]State{Behind, Stalled, NeverCommitted, Rewound}, v.State):
+	// Kafka Streams deletes what it has committed, so only a commit that was
+	// read after the log start shows that records went unread.
+	case proof.stop == AtDeleted && v.ReadAt.After(proof.seenAt):
+		v.State, v.Err = DeletedUnread, errDeletedUnread
+	case proof.fault != nil && proof.fault.State == Behind:
+		v.Err = proof.fault.Err // The probe was only put off, so the group's own state stands.
+	case v.State == Rewound, v.fail(proof.fault):
+	case proof.stop == AtOpen:
+		v.State = OpenTransaction
+	}
+	return v
+}

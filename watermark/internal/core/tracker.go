@@ -1,0 +1,131 @@
+package core
+
+import "time"
+
+// Never is the due time of a job that has nothing to do.
+var Never = time.Unix(1<<40, 0)
+
+// Limits are a tracker's settings.
+type Limits struct {
+	MaxAge         time.Duration // For which a reading is believed.
+	ReadsPerSecond int           // Of one group, at most.
+}
+
+// spacing is the time that n readings take at the highest rate allowed.
+func (l Limits) spacing(n int) time.Duration {
+	return time.Duration(n) * time.Second / time.Duration(l.ReadsPerSecond)
+}
+
+// Tracker holds all that one tracker knows, and passes each event to what it concerns.
+type Tracker struct {
+	limits Limits
+	topics index
+	groups map[string]*group
+	covers map[*dependency][]*Cover
+
+	metadata *metadata
+	endCheck *endCheck
+	jobs     []job // Those two, and each group and chain.
+
+	unused   map[*dependency]time.Time // Since when.
+	forgetAt time.Time
+	callers  int64 // Of CatchUp, so far.
+	// voidAt is when a broker last left or a topic was last replaced. Answers to what was asked until then are dropped.
+	voidAt time.Time
+
+	ready Ready
+}
+
+// job is a source of requests.
+type job interface {
+	dueAt(now time.Time) time.Time
+	// begin may find that there is nothing to ask, and return nil.
+	begin(now time.Time) Request
+}
+
+// Ready is what the caller has to do.
+type Ready struct {
+	Requests []Request
+	// Wake has the holds to judge again.
+	Wake []*Hold
+	// Replaced has the topics that were found deleted and created again.
+	Replaced []string
+	// Nothing more will be asked about these.
+	ForgottenTopics, ForgottenGroups []string
+	// Next is when to call Ready again, if nothing happens before.
+	Next time.Time
+}
+
+// NewTracker returns a tracker that follows nothing yet.
+func NewTracker(limits Limits) *Tracker {
+	t := &Tracker{
+		limits: limits, topics: index{}, groups: map[string]*group{}, covers: map[*dependency][]*Cover{},
+		metadata: &metadata{topics: map[*topic]*expected{}, hurried: map[*topic]*expected{}},
+		unused:   map[*dependency]time.Time{}, forgetAt: Never, ready: Ready{Next: Never},
+	}
+	t.endCheck = &endCheck{limits: limits, topics: t.topics}
+	t.jobs = []job{t.metadata, t.endCheck}
+	return t
+}
+
+// Ready returns what has come up since it was last called, and begins the requests that are due.
+func (t *Tracker) Ready(now time.Time) Ready {
+	if !now.Before(t.ready.Next) {
+		if !now.Before(t.forgetAt) {
+			t.forget(now)
+		}
+		t.ready.Next = t.forgetAt
+		for _, j := range t.jobs {
+			if !now.Before(j.dueAt(now)) {
+				if r := j.begin(now); r != nil {
+					t.ready.Requests = append(t.ready.Requests, r)
+				}
+			}
+			t.plan(j, now)
+		}
+	}
+	ready := t.ready
+	t.ready = Ready{Next: ready.Next}
+	return ready
+}
+
+// Step takes an answer from Kafka.
+func (t *Tracker) Step(e Event, now time.Time) { e.apply(t, now) }
+
+// Group returns the counts of a group's readings, for all watches together.
+func (t *Tracker) Group(name string) GroupCounts {
+	if g := t.groups[name]; g != nil {
+		return g.GroupCounts
+	}
+	return GroupCounts{Name: name}
+}
+
+// plan follows anything that may have made a job due sooner.
+func (t *Tracker) plan(j job, now time.Time) { t.ready.Next = earliest(t.ready.Next, j.dueAt(now)) }
+
+func (t *Tracker) planCover(c *Cover, now time.Time) {
+	t.plan(t.metadata, now)
+	for _, w := range c.Watched {
+		t.planDependency(w.dependency, now)
+	}
+}
+
+func (t *Tracker) planDependency(d *dependency, now time.Time) {
+	for _, r := range d.readers {
+		t.plan(r.job, now)
+	}
+	if d.chain != nil {
+		t.plan(d.chain, now)
+	}
+}
+
+// refresh follows any news of a dependency.
+func (t *Tracker) refresh(d *dependency, now time.Time) {
+	if d.chain != nil && d.used() {
+		d.chain.advance(now)
+	}
+	for _, c := range t.covers[d] {
+		t.ready.Wake = c.refresh(t.ready.Wake, d, now)
+		t.planCover(c, now)
+	}
+}

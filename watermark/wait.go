@@ -1,0 +1,148 @@
+package watermark
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/watermark/internal/core"
+)
+
+// Wait returns nil once every dependency on the position's topic has committed
+// past it. Dependencies on other topics play no part, but one must name this one.
+//
+// Every error matches [ErrHeld]. If ctx ends or the tracker closes first, the
+// error also matches ctx.Err() or [ErrClosed], and names the blocker.
+//
+// Wait can't tell a redelivery from a first one, so any reading within MaxAge
+// will do. A [Cursor] can. The groups are read until 5 s after the last call.
+func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...Dependency) error {
+	if position.Partition < 0 || position.Offset < 0 {
+		return errNegative(position)
+	}
+	var room [8]Dependency
+	onTopic := room[:0]
+	for _, d := range dependencies {
+		// A topic that is no name at all may have been meant for this one, and is refused below.
+		if d.Topic == position.Topic || validName("topic", d.Topic) != nil {
+			onTopic = append(onTopic, d)
+		}
+	}
+	if len(onTopic) == 0 {
+		return fmt.Errorf("%w: %w", ErrHeld, errUncovered(position.Topic))
+	}
+
+	now := t.lock()
+	w, err := t.share(position.Topic, onTopic, now)
+	if err != nil {
+		t.unlock()
+		return err
+	}
+	if len(w.covered) == 0 {
+		w.covered[position.Topic] = []*core.Cover{w.cover(position.Topic, now)}
+	}
+	h := holder{watch: w.Watch, cover: w.covered[position.Topic][0]}
+	q := core.Query{Partition: position.Partition, Offset: position.Offset, Since: now}
+	if h.cover.Passes(q, now) {
+		t.unlock()
+		return nil
+	}
+	return w.await(ctx, h, q)
+}
+
+// CatchUp returns nil once the dependencies are past all that their topics held
+// when it was called. That covers the caller's own write, if that was acknowledged
+// with acks=all. Its errors are those of [Tracker.Wait].
+//
+// A group need not commit past transaction markers, aborted records or what
+// retention has deleted. Telling the first two from records takes Read on the topic.
+func (t *Tracker) CatchUp(ctx context.Context, dependencies ...Dependency) error {
+	if len(dependencies) == 0 {
+		return fmt.Errorf("%w: %w", ErrHeld, errors.New("no dependency to catch up with: give one"))
+	}
+	now := t.lock()
+	w, err := t.share(noTopic, dependencies, now)
+	if err != nil {
+		t.unlock()
+		return err
+	}
+	specs := make([]core.Dependency, len(dependencies))
+	for i, d := range dependencies {
+		specs[i] = d.spec()
+		specs[i].CatchUp = true
+	}
+	h := holder{watch: w.Watch, cover: t.core.Cover(w.core, noTopic, specs, now)}
+	defer h.uncover()
+	return w.await(ctx, h, t.core.CatchUp(h.cover, now))
+}
+
+// noTopic is what the callers of CatchUp wait on.
+const noTopic = ""
+
+// keepShared is how long a shared watch outlasts its last caller.
+const keepShared = 5 * time.Second
+
+// sharedWatch serves all calls of Wait or CatchUp that have the same dependencies.
+type sharedWatch struct {
+	*Watch
+
+	callers int
+	usedAt  time.Time
+}
+
+// sharedWatches are by the topic that is waited on.
+type sharedWatches map[string][]*sharedWatch
+
+// share finds or makes the watch for a call. The caller holds the lock.
+func (t *Tracker) share(topic string, dependencies []Dependency, now time.Time) (*sharedWatch, error) {
+	for _, w := range t.shared[topic] {
+		if slices.EqualFunc(w.config.Dependencies, dependencies, Dependency.equal) {
+			w.usedAt = now
+			return w, nil
+		}
+	}
+	config := WatchConfig{Dependencies: cloneAll(dependencies)}
+	if err := config.Validate(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrHeld, err)
+	}
+	w := &sharedWatch{Watch: t.newWatch(config, t.logger, now), usedAt: now}
+	t.shared[topic] = append(t.shared[topic], w)
+	return w, nil
+}
+
+// await is called with the lock held, and gives it up.
+func (w *sharedWatch) await(ctx context.Context, h holder, q core.Query) error {
+	w.callers++
+	w.tracker.unlock()
+	_, _, err := h.await(ctx, q, time.Time{}, endsAtClose)
+	w.usedAt = w.tracker.lock()
+	w.callers--
+	w.tracker.unlock()
+	return err
+}
+
+// closeIdle closes the watches that have had no caller for a while. The caller holds the lock.
+func (s sharedWatches) closeIdle(now time.Time) {
+	for topic, watches := range s {
+		s[topic] = slices.DeleteFunc(watches, func(w *sharedWatch) bool {
+			idle := w.callers == 0 && now.Sub(w.usedAt) > keepShared
+			if idle {
+				w.close(now)
+			}
+			return idle
+		})
+		if len(s[topic]) == 0 {
+			delete(s, topic)
+		}
+	}
+}
+
+func errUncovered(topic string) error {
+	return fmt.Errorf("no dependency names topic %q: add one", topic)
+}
+
+func errNegative(p Position) error {
+	return fmt.Errorf("%w: topic %q has no partition %d and offset %d: neither can be negative", ErrHeld, p.Topic, p.Partition, p.Offset)
+}
