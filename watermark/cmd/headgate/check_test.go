@@ -101,12 +101,13 @@ func TestANameWithControlCharactersStaysText(t *testing.T) {
 		code int
 		name string
 	}{
-		"check payments%:grpah%":              {1, `"a\x1b[2J\r\n\t\u009b\u202eb"`},
-		"check payments%:grpah% --json":       {1, `"a\u001b[2J\r\n\t\u009b\u202eb"`},
-		`status payments%:"c\u202ed%"`:        {0, `"c\u202ed"`},
-		`status payments%:"c\u202ed%" --json`: {0, `"c\u202ed"`},
-		`status payments%:"a\x1b[2J"`:         {2, `"a\x1b[2J"`},
-		"status payments%:graph --\x1b[2J":    {2, `--\x1b[2J`},
+		"check payments%:grpah%":                  {1, `"a\x1b[2J\r\n\t\u009b\u202eb"`},
+		"check payments%:grpah% --json":           {1, `"a\u001b[2J\r\n\t\u009b\u202eb"`},
+		`status payments%:"c\u202ed%"`:            {0, `"c\u202ed"`},
+		`status payments%:"c\u202ed%" --json`:     {0, `"c\u202ed"`},
+		`wait payments%:"c\u202ed%" --timeout 2s`: {1, `"c\u202ed"`},
+		`status payments%:"a\x1b[2J"`:             {2, `"a\x1b[2J"`},
+		"status payments%:graph --\x1b[2J":        {2, `--\x1b[2J`},
 	} {
 		p := start(t, r.args(line)...)
 		text := r.short(p.exits(want.code) + p.stderr.String())

@@ -2,7 +2,6 @@ package main
 
 import (
 	"net"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -13,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-var subcommands = []string{"check", "status"}
+var subcommands = []string{"check", "status", "wait"}
 
 func TestHelpHasExamplesAndThereIsAVersion(t *testing.T) {
 	t.Parallel()
@@ -28,20 +27,22 @@ func TestBadUsageAndConfigNameTheCause(t *testing.T) {
 	t.Parallel()
 	jks := writeFile(t, "security.protocol=SSL\nssl.truststore.location="+writeFile(t, "\xfe\xed\xfe\xed"))
 	for line, cause := range map[string]string{
-		"":                                         "no command given",
-		"stauts a:b":                               `unknown command "stauts"`,
-		"check":                                    "the text has none",
-		"check graph":                              "column 6: expected a colon",
-		"check a:b --group c":                      "unknown flag: --group; see 'headgate check --help'",
-		"check a:b -Xsasl.password=hunter2":        "unknown flag: -X;",
-		"check a:b --password=hunter2":             "unknown flag: --password;",
-		"status a:b --group=":                      "--group: a group is empty",
-		"check a:b":                                "no brokers: give --bootstrap-server",
-		"check a:b -b 127.0.0.1:port":              `broker "127.0.0.1:port" is not host:port`,
-		"check a:b -b me:hunter2@127.0.0.1":        "put the login in --command-config",
-		"check a:b --command-config missing":       "--command-config missing: no such file",
-		"check a:b --command-config " + jks:        "keytool",
-		"check a:b --command-config " + os.Args[0]: "it isn't text",
+		"":                                   "no command given",
+		"stauts a:b":                         `unknown command "stauts"`,
+		"check":                              "the text has none",
+		"check graph":                        "column 6: expected a colon",
+		"check a:b --group c":                "unknown flag: --group; see 'headgate check --help'",
+		"check a:b -Xsasl.password=hunter2":  "unknown flag: -X;",
+		"check a:b --password=hunter2":       "unknown flag: --password;",
+		"status a:b --group=":                "--group: a group is empty",
+		"wait a:b --timeout 5":               "missing unit",
+		"wait a:b --timeout 0s":              "--timeout must be above zero",
+		"check a:b":                          "no brokers: give --bootstrap-server",
+		"check a:b -b 127.0.0.1:port":        `broker "127.0.0.1:port" is not host:port`,
+		"check a:b -b me:hunter2@127.0.0.1":  "put the login in --command-config",
+		"check a:b --command-config missing": "--command-config missing: no such file",
+		"check a:b --command-config " + jks:  "keytool",
+		"check a:b --command-config " + writeFile(t, "\x00"): "it isn't text",
 	} {
 		message := start(t, strings.Fields(line)...).fails()
 		assert.Contains(t, message, cause, line)
@@ -135,6 +136,7 @@ func TestItChangesNothing(t *testing.T) {
 	const dependencies = " payments%:extractor% then edges%:graph%, enriched% from missing%:graph%"
 	r.run(1, "check"+dependencies)
 	r.run(0, "status --group detector%"+dependencies)
+	r.run(1, "wait --timeout 1s"+dependencies)
 
 	topics, err := r.admin().ListTopics(t.Context())
 	require.NoError(t, err)

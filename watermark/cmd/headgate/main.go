@@ -77,7 +77,7 @@ Bad usage, a bad config and an unreachable cluster exit with 2.`,
 	var o options
 	o.connection.addTo(root)
 	root.PersistentFlags().BoolVar(&o.json, "json", false, "print one JSON object, for scripts")
-	root.AddCommand(newCheckCommand(&o), newStatusCommand(&o))
+	root.AddCommand(newCheckCommand(&o), newStatusCommand(&o), newWaitCommand(&o))
 	return root
 }
 

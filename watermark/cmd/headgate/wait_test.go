@@ -1,0 +1,108 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/signal"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func (r *rig) awaitText(output *liveText, want string) {
+	r.t.Helper()
+	require.EventuallyWithT(r.t, func(c *assert.CollectT) { assert.Contains(c, r.short(output.String()), want) }, 30*time.Second, 20*time.Millisecond)
+}
+
+func TestWaitEndsAtWhatWasThereAtItsStart(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 10, 10, 0)
+	r.commit("payments", "graph", 4, 10)
+	p := start(t, r.args("wait payments%:graph%")...)
+	r.awaitText(&p.stderr, "6 to go, laggard payments:graph (behind)\n")
+
+	r.Produce(t, "payments"+r.suffix, 0, 100)
+	r.commit("payments", "graph", 9)
+	r.awaitText(&p.stderr, "\n1 to go, laggard payments:graph (behind)\n")
+	assert.Empty(t, p.stdout.String())
+
+	r.commit("payments", "graph", 10)
+	assert.Regexp(t, `^Caught up after \S+s\.\n$`, p.exits(0))
+	assert.NotContains(t, p.stderr.String(), "\r")
+}
+
+func TestWaitNamesTheBlockerAtTheTimeout(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 10)
+	r.topic("edges", 5, 5)
+	r.commit("payments", "extractor", 10)
+	r.commit("edges", "graph", 5, 3)
+	const chain = "wait payments%:extractor% then edges%:graph% --json --timeout "
+	misspelt := start(t, r.args("wait payments%:grpah% --timeout 3s")...)
+
+	var report map[string]json.RawMessage
+	require.NoError(t, json.Unmarshal([]byte(r.run(1, chain+"3s")), &report))
+	assert.Equal(t, "false", string(report["caught_up"]))
+	assert.Contains(t, string(report["error"]), `group \"graph\" on topic \"edges\" partition 1 (behind, needs 5, committed 3)`)
+	assert.Regexp(t, `^Not caught up: .*group "grpah" on topic "payments" partition 0 \(never_committed`, r.short(misspelt.exits(1)))
+
+	r.commit("edges", "graph", 5, 5)
+	assert.Regexp(t, `^\{\s+"cluster_id": ".+",\s+"caught_up": true,\s+"waited_ns": \d+\s+\}\n$`, r.run(0, chain+"1m"))
+}
+
+func TestWaitDrawsABarOnATerminal(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 100)
+	r.commit("payments", "graph", 0)
+	screen, terminal, err := pty.Open()
+	require.NoError(t, err)
+	p := newProcess(t, r.args("wait payments%:graph%")...)
+	p.Stderr = terminal
+	require.NoError(t, p.Start())
+	require.NoError(t, terminal.Close())
+	var drawn liveText
+	copied := make(chan struct{})
+	go func() {
+		defer close(copied)
+		_, _ = screen.WriteTo(&drawn) // It ends with an error, when the process does.
+	}()
+
+	r.awaitText(&drawn, "100 to go")
+	r.commit("payments", "graph", 50)
+	r.awaitText(&drawn, " 49% |███████        |")
+	r.commit("payments", "graph", 100)
+	p.exits(0)
+	<-copied
+	require.NoError(t, screen.Close())
+	assert.NotContains(t, drawn.String(), "\n")
+	for frame := range strings.SplitSeq(drawn.String(), "\r") {
+		assert.Less(t, len([]rune(frame)), 80, frame)
+	}
+	assert.Regexp(t, `\r +\r$`, drawn.String(), "the bar is wiped")
+}
+
+func TestCtrlCEndsItAtOnce(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 1)
+	// A child inherits an ignored signal, as in a background job, but not a caught one.
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, os.Interrupt)
+	defer signal.Stop(caught)
+	waiting := start(t, r.args("wait payments%:graph%")...)
+	r.awaitText(&waiting.stderr, "never_committed")
+
+	listener := silentAddress(t)
+	connecting := start(t, "check", "payments:graph", "-b", listener.Addr().String())
+	conn, err := listener.Accept()
+	require.NoError(t, err)
+	defer func() { _ = conn.Close() }()
+
+	for _, p := range []*process{connecting, waiting} {
+		require.NoError(t, p.Process.Signal(os.Interrupt))
+		assert.EqualError(t, p.Wait(), "signal: interrupt")
+	}
+}
