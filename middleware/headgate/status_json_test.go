@@ -35,7 +35,7 @@ func TestStatusKeepsEveryJSONField(t *testing.T) {
 		"Status":          "name time cluster_id partitions totals groups own_holds,omitempty",
 		"PartitionStatus": "topic partition watermark held dependencies",
 		"HeldMessage":     "offset since consumer_group,omitempty handler,omitempty",
-		"Standing":        "dependency state detail,omitempty holding held,omitzero waived watermark stage partition committed needed end reading_age_ns",
+		"Standing":        "dependency state detail,omitempty holding held,omitzero waived overtaken watermark stage partition committed needed end reading_age_ns",
 		"Dependency":      "topic group origin,omitempty then,omitempty",
 		"Stage":           "topic group",
 		"Totals":          "dependency holds held_for_ns hold_buckets early_waived early_stale",

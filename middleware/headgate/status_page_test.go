@@ -119,18 +119,26 @@ func TestPageHeadlineIsTheWorstTrouble(t *testing.T) {
 	s.add("flink", watermark.StateBehind, 20*time.Second)
 	assert.Equal(t, "flink holds 1 partition of payments at gate aml, for 20.0s: behind", s.headline(t))
 	overtaken := s.add("slow", watermark.StateBehind, 0)
-	overtaken.Needed, overtaken.End = 590, 600
+	overtaken.Overtaken, overtaken.Needed, overtaken.End = true, 590, 600
 	s.Totals = []watermark.Totals{{Dependency: overtaken.Dependency, EarlyStale: 590}}
 	assert.Equal(t, "Messages of payments go early, ahead of slow, at gate aml: behind", s.headline(t))
 	assert.Contains(t, s.text(t, false), "slow 590 early since")
 	dead := s.add("pricing", watermark.StateStalled, 0)
-	dead.Waived, dead.Needed = true, 300
+	dead.Waived, dead.Overtaken, dead.Needed = true, true, 300
 	assert.Equal(t, "pricing is waived, and messages of payments go early, at gate aml: stalled", s.headline(t))
 	s.add("graph", watermark.StateTopicMissing, 0)
 	assert.Equal(t, "graph would hold payments at gate aml: topic_missing", s.headline(t))
 	s.add("graph", watermark.StateRewound, time.Second)
 	assert.Equal(t, "graph holds 1 partition of payments at gate aml, for 1.0s: rewound", s.headline(t))
 	assert.Contains(t, s.text(t, false), " 5 more to look at below.")
+}
+
+// Under ReleaseStaleAfter a dependency that is behind nearly always holds the next message, and never for long.
+func TestPageIsNotWellWhileABriefHoldFollowsEarlyMessages(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{Status{Name: "fraud"}}
+	s.add("graph", watermark.StateBehind, 200*time.Millisecond).Overtaken = true
+	assert.Equal(t, "graph holds 1 partition of payments at gate fraud, for 0.2s, and earlier messages went ahead of it: behind", s.headline(t))
 }
 
 func TestPageNamesWhoIsWaiting(t *testing.T) {

@@ -92,7 +92,7 @@ func sectionsOf(status Status) (sections []*section) {
 			d := s.Dependency
 			of(situation{
 				Gate: status.Name, Topic: p.Topic, Dependency: d.String(), Stage: s.Stage, State: s.State,
-				Chain: d.Origin != "" || len(d.Then) > 0, Holding: s.Holding, Waived: s.Waived, Overtaken: !s.Holding && s.Needed >= 0,
+				Chain: d.Origin != "" || len(d.Then) > 0, Holding: s.Holding, Waived: s.Waived, Overtaken: s.Overtaken,
 			}).add(s, p.Partition, p.Held, status.Time)
 		}
 	}
