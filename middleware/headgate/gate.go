@@ -90,7 +90,7 @@ func (c Config) Validate() error {
 }
 
 // Gate holds messages until their dependencies have committed past them. It
-// needs no closing, and is safe for concurrent use.
+// is safe for concurrent use, and needs closing only if its tracker outlives it.
 type Gate struct {
 	tracker  *watermark.Tracker
 	watch    *watermark.Watch
@@ -133,6 +133,12 @@ func (g *Gate) Waive(group string) error { return g.watch.Waive(group) }
 
 // Enforce undoes [Gate.Waive], from the next delivery on.
 func (g *Gate) Enforce(group string) error { return g.watch.Enforce(group) }
+
+// Close stops the readings that only this gate needed, and takes its topics out of
+// its status. The tracker stays open. Close the gate's routers and subscribers first:
+// a closed gate holds each message until its context ends, waived or not.
+// A second call does nothing.
+func (g *Gate) Close() error { return g.watch.Close() }
 
 func errUncovered(err error) error {
 	return fmt.Errorf("%w, or list the topic in Ungated to let it pass", err)

@@ -2,6 +2,7 @@ package headgate
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -48,6 +49,7 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 		if passed {
 			return h(msg)
 		}
+		defer runtime.KeepAlive(cursors) // The caller may have let go of this function.
 		return holdAndHandle(&delivery, msg, h)
 	}
 }
@@ -99,6 +101,8 @@ type cursorKey struct {
 	partition      int32
 }
 
+// cursors are one handler's. A router doesn't tell middleware that a handler has
+// stopped, but it lets go of it, so they are closed when they are collected.
 type cursors struct {
 	gate  *Gate
 	mu    sync.RWMutex
@@ -126,5 +130,6 @@ func (c *cursors) add(key cursorKey) (*watermark.Cursor, error) {
 		return nil, fmt.Errorf("%w: %w", watermark.ErrHeld, errUncovered(err))
 	}
 	c.byKey[key] = cursor
+	runtime.AddCleanup(c, (*watermark.Cursor).Close, cursor)
 	return cursor, nil
 }

@@ -1,14 +1,21 @@
 package headgate_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/headgate/headgate/watermark"
 )
 
 // With this many partitions a short backlog pauses one, and then no fetch of it can fail.
@@ -34,16 +41,45 @@ func TestTheSubscriberDropsAPausedPartitionOfAReplacedTopic(t *testing.T) {
 	r.untilHeld(s.gate, s.journal, 0, 5)
 	r.until("the handled messages are committed", func() bool { return r.Committed(t, r.detector, r.topic, 0) == 5 })
 
-	admin, err := sarama.NewClusterAdmin(r.Brokers(), sarama.NewConfig())
-	require.NoError(t, err)
-	defer func() { require.NoError(t, admin.Close()) }()
-	require.NoError(t, admin.DeleteTopic(r.topic))
-	// A consumer may create it first, with one partition, which serves as well.
-	_ = admin.CreateTopic(r.topic, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1}, false)
+	r.replaceTopic(partitions)
 	time.Sleep(2 * time.Second) // The dependency is stopped, and the tracker has this long to notice.
 
 	r.Produce(t, r.topic, 0, 20)
 	r.commit(r.graph, 20)
 	r.until("the new topic is handled", func() bool { return fresh.Load() == 20 || old.Load() > 5 })
 	require.EqualValues(t, 5, old.Load())
+}
+
+func TestTheMiddlewareSaysThatAReplacedTopicNeedsARestart(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 10)
+	r.commit(r.graph, 5)
+	s := r.start(gatedService{form: asMiddleware})
+	s.holds(5)
+	r.untilCommitted(r.detector, 0, 5)
+
+	r.replaceTopic(1)
+	r.untilHeldAs(s, watermark.StateTopicReplaced, 5)
+	r.Produce(t, r.topic, 0, 20)
+	r.commit(r.graph, 20)
+	r.until("the log says to restart", func() bool {
+		return slices.ContainsFunc(r.logged(watermill.ErrorLogLevel, "Holding messages"), func(line watermill.CapturedMessage) bool {
+			return strings.Contains(fmt.Sprint(line.Err, line.Fields), "restart")
+		})
+	})
+	assert.Contains(t, r.untilHeldAs(s, watermark.StateTopicReplaced, 5).Detail, "restart")
+
+	s.stop()
+	r.untilMembers(0)
+	r.start(gatedService{form: asMiddleware, gate: s.gate}).finishes(20)
+}
+
+func (r *rig) replaceTopic(partitions int32) {
+	r.t.Helper()
+	admin, err := sarama.NewClusterAdmin(r.Brokers(), sarama.NewConfig())
+	require.NoError(r.t, err)
+	defer func() { require.NoError(r.t, admin.Close()) }()
+	require.NoError(r.t, admin.DeleteTopic(r.topic))
+	// A consumer may create it first, with one partition, which serves as well.
+	_ = admin.CreateTopic(r.topic, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1}, false)
 }

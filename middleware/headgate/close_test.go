@@ -1,0 +1,66 @@
+package headgate_test
+
+import (
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
+)
+
+// The latest reading would let all ten go, and so would the waiver.
+func TestAClosedGateHoldsEverything(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRig(t, 10)
+		r.commit(r.graph, 10)
+		gate := r.gate(headgate.Config{Waived: []string{r.graph}})
+		s := r.start(gatedService{form: form, gate: gate, handler: func(*message.Message) error { return gate.Close() }})
+
+		assert.ErrorIs(t, r.untilLogged(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
+		r.untilHeldAs(s, watermark.StateClosed, 1)
+		s.stop()
+		r.untilMembers(0)
+		assert.Equal(t, []int64{0}, s.handled(0))
+		assert.EqualValues(t, 1, r.Committed(t, r.detector, r.topic, 0))
+	})
+}
+
+// A refusal would be a Nack, or behind a PoisonQueue a dead letter.
+func TestAClosedGatesMiddlewareHoldsAPartitionsFirstMessage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.commit(r.graph, 1)
+	gate, errs := r.gate(headgate.Config{}), make(chan error, 100)
+	require.NoError(t, gate.Close())
+	s := r.start(gatedService{form: asMiddleware, gate: gate, outer: []message.HandlerMiddleware{reportErrors(errs)}})
+
+	r.untilHeldAs(s, watermark.StateClosed, 0)
+	assert.Empty(t, errs)
+}
+
+func TestClosingAGateForgetsItsTopicsAndSparesItsTracker(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRig(t, 10)
+		r.commit(r.graph, 5)
+		dependencies := []watermark.Dependency{{Topic: r.topic, Group: r.graph}}
+		closed := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Dependencies: dependencies})})
+		other := r.start(gatedService{form: form, config: r.subscriberConfig(r.Group(t, "audit"))})
+		closed.holds(5)
+		other.holds(5)
+
+		closed.stop()
+		require.NoError(t, closed.gate.Close())
+		require.NoError(t, closed.gate.Close(), "a second time")
+		r.until("the status is empty", func() bool {
+			status := closed.gate.Status()
+			return len(status.Partitions)+len(status.Totals) == 0
+		})
+
+		r.commit(r.graph, 10)
+		other.finishes(10)
+	})
+}

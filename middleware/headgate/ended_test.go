@@ -1,0 +1,75 @@
+package headgate_test
+
+import (
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
+)
+
+func TestAWaivedGateHoldsOnceItsTrackerIsClosed(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRig(t, 10)
+		gate := r.gate(headgate.Config{Waived: []string{r.graph}})
+		s := r.start(gatedService{form: form, gate: gate, handler: func(*message.Message) error { return r.tracker.Close() }})
+
+		r.untilHeldAs(s, watermark.StateClosed, 1)
+		s.stop()
+		r.untilMembers(0)
+		assert.Equal(t, []int64{0}, s.handled(0))
+		assert.EqualValues(t, 1, r.Committed(t, r.detector, r.topic, 0))
+	})
+}
+
+func TestAMiddlewareGateShowsItsGroupsBeforeItsFirstMessage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 0)
+	gate := r.gate(headgate.Config{Groups: []string{r.graph, r.aggregates}, Waived: []string{r.aggregates}})
+	r.start(gatedService{form: asMiddleware, gate: gate})
+
+	assert.ElementsMatch(t, []watermark.GroupTotals{{Group: r.graph}, {Group: r.aggregates, Waived: true}}, gate.Status().Groups)
+}
+
+func TestTheMiddlewareForgetsATopicWhenItsLastHandlerHasStopped(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3)
+	r.commit(r.graph, 2)
+	gate := r.gate(headgate.Config{})
+	first := r.start(gatedService{form: asMiddleware, gate: gate})
+	first.holds(2)
+	second := r.start(gatedService{form: asMiddleware, gate: gate, config: r.subscriberConfig(r.Group(t, "audit"))})
+	r.until("both are held", func() bool { return len(gate.Status().Partitions[0].Held) == 2 })
+
+	first.stop()
+	runtime.GC()
+	r.commit(r.graph, 3)
+	second.finishes(3)
+	runtime.GC()
+	require.NotEmpty(t, gate.Status().Partitions, "an idle handler keeps its topic")
+
+	second.stop()
+	r.until("the topic is gone from the status", func() bool {
+		runtime.GC()
+		status := gate.Status()
+		return len(status.Partitions)+len(status.Totals) == 0
+	})
+}
+
+// untilHeldAs waits for the status to show an offset of partition 0 as held in a state, and returns how.
+func (r *rig) untilHeldAs(s *gatedService, state watermark.State, offset int64) (standing watermark.Standing) {
+	r.t.Helper()
+	r.until("the message is held as "+string(state), func() bool {
+		require.False(r.t, s.reached(0, offset), "offset %d went early", offset)
+		return slices.ContainsFunc(s.gate.Status().Partitions, func(p watermark.PartitionStatus) bool {
+			standing = p.Dependencies[0]
+			return p.Partition == 0 && standing.Holding && standing.Held.Offset == offset && standing.State == state
+		})
+	})
+	return standing
+}
