@@ -77,8 +77,8 @@ func (b bound) of(answer *kmsg.ListOffsetsResponseTopicPartition, topic string) 
 	return core.Offset{Offset: answer.Offset}
 }
 
-// TopicEnds returns the high watermarks of all of a topic's partitions, or an error if any is unknown.
-func (c *Client) TopicEnds(ctx context.Context, topic string, partitions int) ([]int64, error) {
+// topicEnds returns the high watermarks of all of a topic's partitions, or an error if any is unknown.
+func (c *Client) topicEnds(ctx context.Context, topic string, partitions int) ([]int64, error) {
 	all := make([]int32, partitions)
 	for p := range all {
 		all[p] = int32(p)

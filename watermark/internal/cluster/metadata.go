@@ -110,8 +110,8 @@ func metadataRequest(topics []string) *kmsg.MetadataRequest {
 	return r
 }
 
-// Brokers returns how many brokers the latest metadata lists.
-func (c *Client) Brokers() int {
+// brokerCount returns how many brokers the latest metadata lists.
+func (c *Client) brokerCount() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.brokers)

@@ -56,14 +56,14 @@ func (c *Client) described(ctx context.Context, r *core.Describe) core.Described
 func (c *Client) target(ctx context.Context, r *core.ReadTarget, emit func(core.Event)) core.TargetRead {
 	// A fenced leader would give an old end, and the target would be too
 	// low. Of two brokers in a row, one knows that it has been fenced.
-	if c.Brokers() > 1 {
+	if c.brokerCount() > 1 {
 		emit(c.described(ctx, &core.Describe{}))
 	}
 	topic, described := r.Topics[0], c.described(ctx, &r.Describe)
 	emit(described)
 	answer := core.TargetRead{ReadTarget: r, Err: described.Infos[topic].Err}
 	if answer.Err == nil {
-		answer.Ends, answer.Err = c.TopicEnds(ctx, topic, described.Infos[topic].Partitions)
+		answer.Ends, answer.Err = c.topicEnds(ctx, topic, described.Infos[topic].Partitions)
 	}
 	return answer
 }

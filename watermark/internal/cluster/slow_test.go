@@ -1,6 +1,9 @@
 package cluster_test
 
 import (
+	"encoding/binary"
+	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -9,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/watermark/internal/cluster"
 )
 
 func TestSlowEndsLeaveAConnectionForReadings(t *testing.T) {
@@ -57,4 +62,40 @@ func TestAGroupIsNotSlowBecauseItsBrokerFroze(t *testing.T) {
 	require.ErrorContains(t, err, "no answer")
 	_, _, err = client.Commits(t.Context(), "graph", firstPartition)
 	assert.NoError(t, err)
+}
+
+// distant is a connection on which a reading takes a while to arrive.
+type distant struct {
+	net.Conn
+
+	delay time.Duration
+}
+
+func (c distant) Write(frame []byte) (int, error) {
+	if kmsg.Key(binary.BigEndian.Uint16(frame[4:])) == kmsg.OffsetFetch {
+		time.Sleep(c.delay)
+	}
+	return c.Conn.Write(frame)
+}
+
+func TestARequestThatWaitedForAConnectionHasItsFullTime(t *testing.T) {
+	t.Parallel()
+	const limit, connections = 3 * time.Second, 6
+	client, err := cluster.New(startBroker(t).ListenAddrs(), withDialer(func(network, addr string) (net.Conn, error) {
+		conn, err := net.Dial(network, addr)
+		return distant{conn, limit * 6 / 10}, err
+	}), limit)
+	require.NoError(t, err)
+	defer client.Close()
+	_, _, err = client.Describe(t.Context(), nil)
+	require.NoError(t, err)
+
+	var calls sync.WaitGroup
+	for i := range connections + 1 {
+		calls.Go(func() {
+			_, _, err := client.Commits(t.Context(), strconv.Itoa(i), firstPartition)
+			assert.NoError(t, err)
+		})
+	}
+	calls.Wait()
 }
