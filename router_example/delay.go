@@ -45,7 +45,9 @@ func (p *probe) handle(msg *message.Message, paid payment) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.delays[paid.ID] = time.Since(published)
+	if paid.inStream() {
+		p.delays[paid.ID] = time.Since(published)
+	}
 	return nil
 }
 

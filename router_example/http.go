@@ -17,9 +17,13 @@ func endpoint[Answer any](answer func(payment) Answer) http.Handler {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(answer(p)) // fails only if the caller has gone
+		writeJSON(w, answer(p))
 	})
+}
+
+func writeJSON[Answer any](w http.ResponseWriter, answer Answer) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(answer) // fails only if the caller has gone
 }
 
 // api is the client side.

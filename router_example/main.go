@@ -114,12 +114,12 @@ func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdap
 	defer s.close()
 	printf(d.out, "%d payments with %d planted crimes, on %s\n", len(s.stream.payments), len(s.stream.cases), where)
 	if o.listen != "" {
-		server, err := gates.serve(o.listen)
+		server, err := gates.serve(o.listen, s.paymentsAPI())
 		if err != nil {
 			return nil, err
 		}
 		defer closing(server.Close)
-		printf(d.out, "Status at http://%s/ and metrics at /metrics\n", server.Addr)
+		printf(d.out, "Status at http://%s/ and metrics at /metrics. POST a payment to /payments.\n", server.Addr)
 	}
 	printf(d.out, "\n")
 

@@ -75,6 +75,11 @@ func TestOnlyTheUngatedDetectorsAreCaughtOut(t *testing.T) {
 	t.Parallel()
 	e := execute(t.Context(), false, "-duration", "8s", "-listen", "127.0.0.1:0")
 	url := e.await(t, `Status at (\S+)`)[1]
+	e.await(t, healthy.String())
+	response, err := http.Post(url+"payments", "application/json", strings.NewReader(`{"from": "ann", "to": "bob", "amount": 5}`))
+	require.NoError(t, err)
+	assert.NoError(t, response.Body.Close())
+	assert.Contains(t, []int{http.StatusOK, http.StatusAccepted}, response.StatusCode, "the stream's scores below leave it out")
 	e.await(t, `aml gated .* held by graph`)
 	assert.Contains(t, get(t, url), `"fraud"`)
 	assert.Contains(t, get(t, url+"metrics"), `gate="aml"`)

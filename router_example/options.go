@@ -35,7 +35,7 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 		}
 		return nil
 	})
-	flags.StringVar(&o.listen, "listen", "", "serve the status page and /metrics at this `address`, such as 127.0.0.1:8080")
+	flags.StringVar(&o.listen, "listen", "", "serve the status page, /metrics and POST /payments at this `address`, such as 127.0.0.1:8080")
 	flags.Uint64Var(&o.seed, "seed", 1, "the seed of the payment stream")
 	flags.DurationVar(&o.duration, "duration", 16*time.Second, "how long payments flow")
 	flags.BoolVar(&o.commitFirst, "commit-first", false, "make the graph service commit before its work is done, which no gate can survive")

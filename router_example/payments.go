@@ -9,11 +9,13 @@ import (
 const reportingLimit = 10_000
 
 type payment struct {
-	ID     int    `json:"id"` // its index in the stream
+	ID     int    `json:"id"` // its index in the stream, or negative if it came by HTTP
 	From   string `json:"from"`
 	To     string `json:"to"`
 	Amount int    `json:"amount"`
 }
+
+func (p payment) inStream() bool { return p.ID >= 0 }
 
 // A crime is a pattern of payments, each of which looks innocent alone.
 type crime string

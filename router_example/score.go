@@ -27,11 +27,11 @@ func newScorecard(name string, gated bool, crimes ...crime) *scorecard {
 	return &scorecard{name: name, gated: gated, crimes: crimes, findings: map[int][]finding{}}
 }
 
-// watch makes a handler of a detector, and records each of its findings.
+// watch makes a handler of a detector, and records its findings on the stream.
 func (s *scorecard) watch(detect func(*message.Message, payment) (finding, error)) message.NoPublishHandlerFunc {
 	return decoding(func(msg *message.Message, p payment) error {
 		f, err := detect(msg, p)
-		if err != nil {
+		if err != nil || !p.inStream() {
 			return err
 		}
 		s.mu.Lock()

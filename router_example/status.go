@@ -13,14 +13,15 @@ import (
 	"github.com/headgate/headgate/middleware/headgateprom"
 )
 
-// serve starts a server for the gates' status page and their metrics.
-func (g gates) serve(address string) (*http.Server, error) {
+// serve starts a server for the gates' status page, their metrics and new payments.
+func (g gates) serve(address string, payments http.Handler) (*http.Server, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(headgateprom.NewCollector(g.aml, g.fraud))
 
 	mux := http.NewServeMux()
 	mux.Handle("/{$}", headgate.StatusHandler(g.aml, g.fraud))
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.Handle("POST /payments", payments)
 
 	listener, err := net.Listen("tcp", address)
 	if err != nil {

@@ -96,6 +96,12 @@ func (s *story) close() {
 	s.graphAPI.Close()
 }
 
+func (s *story) paymentsAPI() *paymentsAPI {
+	return &paymentsAPI{
+		names: s.cluster.names, publisher: s.publisher, tracker: s.gates.tracker, graphAPI: s.detectors.graph, timeout: readBackTimeout,
+	}
+}
+
 // play runs the services and the detectors until each has had every payment.
 func (s *story) play(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
