@@ -5,7 +5,6 @@ package runbook_test
 
 import (
 	_ "embed"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -59,9 +58,8 @@ func TestApacheKafkaAnswersEachCommand(t *testing.T) {
 }
 
 func kafkaCommands(t *testing.T) []string {
-	runbook, err := os.ReadFile("../../docs/runbook.md")
-	require.NoError(t, err)
-	return regexp.MustCompile(`(?m)^ *kafka-\S+\.sh .*`).FindAllString(strings.ReplaceAll(string(runbook), "\\\n", ""), -1)
+	runbook := read(t, "../../docs/runbook.md")
+	return regexp.MustCompile(`(?m)^ *kafka-\S+\.sh .*`).FindAllString(strings.ReplaceAll(runbook, "\\\n", ""), -1)
 }
 
 // startIncident starts a cluster with the runbook's topics, a group that lags and an open transaction.
