@@ -21,6 +21,7 @@ func (s *subscription) reportNeverCommitted() {
 	if err != nil {
 		return // All are waived, or the tracker is closed.
 	}
+	defer func() { _ = watch.Close() }()
 	for pause := 20 * time.Millisecond; len(stages) > 0; pause = min(2*pause, 5*time.Second) {
 		select {
 		case <-time.After(pause):

@@ -67,6 +67,7 @@ func NewSubscriber(subscriber kafka.SubscriberConfig, config Config, logger wate
 	if err != nil {
 		return nil, err
 	}
+	made = slices.Insert(made, 0, io.Closer(gate))
 	s, err := gate.NewSubscriber(subscriber, logger)
 	if err != nil {
 		return nil, err
@@ -121,6 +122,7 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	s.mu.Lock()
 	if s.closing.Err() != nil {
 		s.mu.Unlock()
+		s.gate.watch.Uncover(topic)
 		return nil, errors.New("subscriber closed")
 	}
 	s.subscriptions.Add(1)
@@ -157,7 +159,8 @@ func (s *Subscriber) PartitionOffset(topic string) (kafka.PartitionOffset, error
 	return s.plain.PartitionOffset(topic)
 }
 
-// Close ends every subscription. Held messages are not acked, and come again.
+// Close ends every subscription. Held messages are not acked, and come again. It also
+// closes the gate and the tracker, if the package's [NewSubscriber] made them.
 func (s *Subscriber) Close() error {
 	s.mu.Lock()
 	s.close()

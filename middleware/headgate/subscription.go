@@ -84,6 +84,10 @@ func (s *subscription) end() {
 	s.running.Wait()
 	s.client.Disconnect()
 	s.wrongCluster.end()
+	for _, p := range s.partitions { // Every claim has returned.
+		p.cursor.Close()
+	}
+	s.gate.watch.Uncover(s.topic)
 	close(s.out)
 }
 
@@ -159,6 +163,9 @@ func (s *subscription) own(owned context.Context, partition int32, giveUp func(*
 	p := &ownedPartition{cursor: cursor, owned: owned, giveUp: giveUp}
 	s.partitionsMu.Lock()
 	defer s.partitionsMu.Unlock()
+	if before := s.partitions[partition]; before != nil {
+		before.cursor.Close()
+	}
 	s.partitions[partition] = p
 	return p
 }

@@ -2,12 +2,15 @@ package pubsub_test
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -23,9 +26,10 @@ import (
 type dependency struct {
 	client *kgo.Client
 
-	mu      sync.Mutex
-	handled map[topicPartition]int64 // The next offset to handle.
-	early   int                      // The gated group's acks of records that were not handled here yet.
+	mu         sync.Mutex
+	subscribed map[string]bool          // By the gated group.
+	handled    map[topicPartition]int64 // The next offset to handle.
+	early      int                      // The gated group's acks of records that were not handled here yet.
 }
 
 type topicPartition struct {
@@ -40,7 +44,7 @@ func startDependency(t *testing.T, brokers []string, group string, gate *headgat
 		kgo.MetadataMinAge(100*time.Millisecond), kgo.FetchMaxWait(250*time.Millisecond),
 	)
 	require.NoError(t, err)
-	d := &dependency{client: client, handled: map[topicPartition]int64{}}
+	d := &dependency{client: client, subscribed: map[string]bool{}, handled: map[topicPartition]int64{}}
 	var running sync.WaitGroup
 	running.Go(func() { d.followHolds(t.Context(), gate) })
 	running.Go(func() { d.consume(t.Context()) })
@@ -52,12 +56,7 @@ func startDependency(t *testing.T, brokers []string, group string, gate *headgat
 		defer d.mu.Unlock()
 		assert.Zero(t, d.early, "messages went early")
 
-		var holds uint64
-		var topics []string
-		for _, totals := range gate.Status().Totals {
-			holds, topics = holds+totals.Holds, append(topics, totals.Dependency.Topic)
-		}
-		t.Logf("the gate held %d messages on %d topics", holds, len(topics))
+		topics := slices.Collect(maps.Keys(d.subscribed))
 		if assert.NotEmpty(t, topics, "nothing reached the gate") {
 			assert.ElementsMatch(t, topics, client.GetConsumeTopics(), "each topic must have been held")
 			_, err := kadm.NewClient(client).DeleteTopics(context.Background(), topics...)
@@ -102,6 +101,20 @@ func (d *dependency) noteAck(msg *sarama.ConsumerMessage) {
 	if msg.Offset >= d.handled[topicPartition{msg.Topic, msg.Partition}] {
 		d.early++
 	}
+}
+
+// witnessSubscriber shows the dependency each topic, which the gate's status has only until its subscriptions end.
+type witnessSubscriber struct {
+	kafkaSubscriber
+
+	dependency *dependency
+}
+
+func (w witnessSubscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	w.dependency.mu.Lock()
+	w.dependency.subscribed[topic] = true
+	w.dependency.mu.Unlock()
+	return w.kafkaSubscriber.Subscribe(ctx, topic)
 }
 
 // witnessTracer shows the dependency each ack. Unlike a decorator, it leaves

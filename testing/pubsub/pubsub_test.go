@@ -115,9 +115,9 @@ type suite struct {
 
 // testCase is what the Pub/Subs of one of the suite's tests share.
 type testCase struct {
-	group  string
-	gate   *headgate.Gate
-	tracer kafka.SaramaTracer
+	group      string
+	gate       *headgate.Gate
+	dependency *dependency
 }
 
 func (s *suite) testCase(t *testing.T) *testCase {
@@ -132,7 +132,7 @@ func (s *suite) testCase(t *testing.T) *testCase {
 			var err error
 			c.gate, err = headgate.New(headgate.Config{Tracker: s.tracker, Groups: []string{group}}, nil)
 			require.NoError(t, err)
-			c.tracer = witnessTracer{dependency: startDependency(t, s.cluster.Brokers(), group, c.gate)}
+			c.dependency = startDependency(t, s.cluster.Brokers(), group, c.gate)
 		}
 		s.cases[t] = c
 	}
@@ -162,7 +162,9 @@ func (s *suite) pubSub(t *testing.T, group string) (message.Publisher, message.S
 		Unmarshaler:            marshaler,
 		NackResendSleep:        time.Millisecond,
 		InitializeTopicDetails: &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1},
-		Tracer:                 c.tracer,
+	}
+	if s.form.gated {
+		subscriberConfig.Tracer = witnessTracer{dependency: c.dependency}
 	}
 	if s.form.prompt {
 		subscriberConfig, err = promptcommit.Wrap(subscriberConfig, promptcommit.Config{}, nil)
@@ -174,6 +176,9 @@ func (s *suite) pubSub(t *testing.T, group string) (message.Publisher, message.S
 		assert.NoError(t, subscriber.Close())
 		assert.NoError(t, publisher.Close())
 	})
+	if s.form.gated {
+		return publisher, patient{witnessSubscriber{subscriber, c.dependency}}
+	}
 	return publisher, patient{subscriber}
 }
 
