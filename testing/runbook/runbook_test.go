@@ -1,10 +1,13 @@
 //go:build apache
 
-// Package runbook_test runs the Kafka commands of docs/runbook.md against Apache Kafka.
+// Package runbook_test runs the commands of docs/runbook.md against Apache Kafka.
 package runbook_test
 
 import (
 	_ "embed"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -30,40 +33,62 @@ var mainClasses = map[string]string{
 	"kafka-transactions.sh":    "org.apache.kafka.tools.TransactionsCommand",
 }
 
-// Some of the tools exit with 0 after an error, so each is judged by what it prints.
-func TestApacheKafkaAnswersEachCommand(t *testing.T) {
-	steps := []struct{ command, prints string }{
-		{"--describe --group graph", `graph +payments +3 +1250 +1300 +50`},
-		{"describe-producers", `(?s)CurrentTransactionStartOffset.*\s7\s*$`},
-		{"find-hanging", `StartOffset.*\s*$`}, // The open one is not hanging: its coordinator will end it.
-		{"--reset-offsets", `graph +payments +3 +1200`},
-		{"kafka-acls.sh", `resourceType=GROUP, name=graph.*\s+\(principal=User:aml, host=\*, operation=DESCRIBE, permissionType=ALLOW\)`},
-		{"cluster-id", `Cluster ID: \S+`},
-	}
-	commands := kafkaCommands(t)
-	require.Len(t, commands, len(steps), "give each of the runbook's Kafka commands a step")
-	classpath, err := jvm.Classpath(t.Context(), pom)
-	require.NoError(t, err)
-	brokers := startIncident(t)
+// A step is a part of one of the runbook's commands, and a pattern for its output.
+type step struct{ command, prints string }
 
-	for i, step := range steps {
-		require.Contains(t, commands[i], step.command)
-		words := strings.Fields(strings.ReplaceAll(commands[i], `"$BROKERS"`, brokers))
-		require.Contains(t, mainClasses, words[0])
-		out, err := jvm.Command(classpath, append([]string{mainClasses[words[0]]}, words[1:]...)...).CombinedOutput()
-		t.Logf("%s\n%s", commands[i], out)
-		assert.NoError(t, err, commands[i])
-		assert.Regexp(t, step.prints, string(out), commands[i])
-	}
+func TestApache(t *testing.T) {
+	kit := startIncident(t)
+	t.Run("Kafka's tools", func(t *testing.T) {
+		classpath, err := jvm.Classpath(t.Context(), pom)
+		require.NoError(t, err)
+		run(t, kit, `kafka-\S+\.sh`, func(words []string) *exec.Cmd {
+			require.Contains(t, mainClasses, words[0])
+			return jvm.Command(classpath, append([]string{mainClasses[words[0]]}, words[1:]...)...)
+		}, []step{
+			{"--describe --group graph", `graph +payments +3 +1250 +1300 +50`},
+			{"describe-producers", `(?s)CurrentTransactionStartOffset.*\s7\s*$`},
+			{"find-hanging", `StartOffset.*\s*$`}, // The open one is not hanging: its coordinator will end it.
+			{"--reset-offsets", `graph +payments +3 +1200`},
+			{"kafka-acls.sh", `resourceType=GROUP, name=graph.*\s+\(principal=User:aml, host=\*, operation=DESCRIBE, permissionType=ALLOW\)`},
+			{"cluster-id", `Cluster ID: \S+`},
+		})
+	})
+	t.Run("headgate", func(t *testing.T) {
+		dir := t.TempDir()
+		out, err := exec.CommandContext(t.Context(), "go", "build", "-o", dir, "../../watermark/cmd/headgate").CombinedOutput()
+		require.NoError(t, err, string(out))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "client.properties"), []byte("security.protocol=PLAINTEXT\n"), 0o600))
+		for group, offset := range map[string]int64{"graph": 1300, "aggregates": 1200, "aml": 1190} {
+			kit.Commit(t, group, "payments", 3, offset)
+		}
+		run(t, kit, "headgate", func(words []string) *exec.Cmd {
+			command := exec.CommandContext(t.Context(), filepath.Join(dir, words[0]), words[1:]...)
+			command.Dir = dir
+			return command
+		}, []step{
+			{"headgate status", `laggard aggregates.*\naml: lag 110, releasable 10, held 100`},
+			{"headgate check", `ok +payments +graph .*\nok +payments +aggregates `},
+			{"headgate wait", `(?i)caught up`},
+		})
+	})
 }
 
-func kafkaCommands(t *testing.T) []string {
-	runbook := read(t, "../../docs/runbook.md")
-	return regexp.MustCompile(`(?m)^ *kafka-\S+\.sh .*`).FindAllString(strings.ReplaceAll(runbook, "\\\n", ""), -1)
+// run runs each of the runbook's commands whose program matches a pattern. Some of
+// Kafka's tools exit with 0 after an error, so each is judged by its output too.
+func run(t *testing.T, kit *headgatetest.Cluster, program string, build func(words []string) *exec.Cmd, steps []step) {
+	runbook := strings.ReplaceAll(read(t, "../../docs/runbook.md"), "\\\n", "")
+	commands := regexp.MustCompile(`(?m)^ *`+program+` .*`).FindAllString(runbook, -1)
+	require.Len(t, commands, len(steps), "give each of the runbook's commands a step")
+	for i, command := range commands {
+		require.Contains(t, command, steps[i].command)
+		out, err := build(strings.Fields(strings.ReplaceAll(command, `"$BROKERS"`, strings.Join(kit.Brokers(), ",")))).CombinedOutput()
+		assert.NoError(t, err, "%s\n%s", command, out)
+		assert.Regexp(t, steps[i].prints, string(out), command)
+	}
 }
 
 // startIncident starts a cluster with the runbook's topics, a group that lags and an open transaction.
-func startIncident(t *testing.T) (brokers string) {
+func startIncident(t *testing.T) *headgatetest.Cluster {
 	cluster, err := apache.Start(t.Context(), apache.Config{Properties: map[string]string{
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"super.users":           "User:ANONYMOUS",
@@ -83,5 +108,5 @@ func startIncident(t *testing.T) (brokers string) {
 	t.Cleanup(producer.Close)
 	require.NoError(t, producer.BeginTransaction())
 	require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "edges", Partition: 3}).FirstErr())
-	return strings.Join(cluster.Addrs(), ",")
+	return kit
 }
