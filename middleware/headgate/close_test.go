@@ -12,16 +12,24 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// The latest reading would let all ten go, and so would the waiver.
-func TestAClosedGateHoldsEverything(t *testing.T) {
+func TestAWaivedGateHoldsOnceItIsClosed(t *testing.T) {
+	holdsAfterClose(t, func(_ *rig, gate *headgate.Gate) error { return gate.Close() })
+}
+
+func TestAWaivedGateHoldsOnceItsTrackerIsClosed(t *testing.T) {
+	holdsAfterClose(t, func(r *rig, _ *headgate.Gate) error { return r.tracker.Close() })
+}
+
+// holdsAfterClose closes in the first message's handler. The latest reading would let all ten go, and so would the waiver.
+func holdsAfterClose(t *testing.T, closer func(*rig, *headgate.Gate) error) {
 	inEitherForm(t, func(t *testing.T, form gateForm) {
 		r := newRig(t, 10)
 		r.commit(r.graph, 10)
 		gate := r.gate(headgate.Config{Waived: []string{r.graph}})
-		s := r.start(gatedService{form: form, gate: gate, handler: func(*message.Message) error { return gate.Close() }})
+		s := r.start(gatedService{form: form, gate: gate, handler: func(*message.Message) error { return closer(r, gate) }})
 
-		assert.ErrorIs(t, r.untilLogged(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
 		r.untilHeldAs(s, watermark.StateClosed, 1)
+		assert.ErrorIs(t, r.untilLogged(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
 		s.stop()
 		r.untilMembers(0)
 		assert.Equal(t, []int64{0}, s.handled(0))

@@ -5,27 +5,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/watermark"
 )
-
-func TestAWaivedGateHoldsOnceItsTrackerIsClosed(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
-		gate := r.gate(headgate.Config{Waived: []string{r.graph}})
-		s := r.start(gatedService{form: form, gate: gate, handler: func(*message.Message) error { return r.tracker.Close() }})
-
-		r.untilHeldAs(s, watermark.StateClosed, 1)
-		s.stop()
-		r.untilMembers(0)
-		assert.Equal(t, []int64{0}, s.handled(0))
-		assert.EqualValues(t, 1, r.Committed(t, r.detector, r.topic, 0))
-	})
-}
 
 func TestAMiddlewareGateShowsItsGroupsBeforeItsFirstMessage(t *testing.T) {
 	t.Parallel()
