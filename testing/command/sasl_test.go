@@ -78,6 +78,7 @@ func testRights(t *testing.T, b broker) {
 	b.soon(t, reader, "check payments:grpah", 1, "no group that this login may see")
 	grant(kadm.OpDescribe, kadm.NewACLs().Groups("graph"))
 	b.soon(t, reader, direct, 0, "All is well")
+	b.soon(t, reader, "wait payments:graph --timeout 5s", 0, "Caught up")
 	b.soon(t, reader, "check payments:grpah", 1, "groups that commit on this topic: graph")
 	b.soon(t, reader, "status payments:graph --group detector", 0, `needs Describe on group "detector"`)
 

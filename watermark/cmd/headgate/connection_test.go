@@ -116,7 +116,10 @@ func TestBrokersThatAdvertiseAWrongAddress(t *testing.T) {
 		response.NodeID, response.Host, response.Port = 7, "127.0.0.1", int32(wrong.Addr().(*net.TCPAddr).Port)
 		return response, nil, true
 	})
-	allFail(t, r.Brokers()[0], `cannot reach the brokers that Kafka lists: .*`+wrong.Addr().String())
+	cause := `cannot reach the brokers that Kafka lists: .*` + wrong.Addr().String()
+	impatient := start(t, r.args("wait payments:graph --timeout 4s")...)
+	allFail(t, r.Brokers()[0], cause)
+	assert.Regexp(t, cause, impatient.fails())
 }
 
 func TestItChangesNothing(t *testing.T) {

@@ -65,7 +65,8 @@ func status(c *connection, dependencies []watermark.Dependency, group string, al
 		return nil, err
 	}
 	s := awaitSnapshot(watch, chainPatience, func(s watermark.Standing) bool {
-		return isChain(s.Dependency) && s.Watermark == unknown && (s.State == watermark.StateClear || s.State == watermark.StateAwaitingReading)
+		return isChain(s.Dependency) && s.Watermark == unknown &&
+			slices.Contains([]watermark.State{watermark.StateClear, watermark.StateAwaitingReading, watermark.StateBehind}, s.State)
 	})
 
 	report := &statusReport{ClusterID: c.tracker.ClusterID(), all: all}

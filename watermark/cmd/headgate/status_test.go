@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func TestStatusNamesTheLaggardAndSplitsTheGroupsLag(t *testing.T) {
@@ -79,6 +80,24 @@ func TestStatusOfAChain(t *testing.T) {
 	assert.Regexp(t, `^payments: 1 partition, lag 2, laggard extractor \(behind on 1\)\n\n.*\n0 +8 +8 +10 +2 +behind +extractor\n`, r.run(0, line))
 }
 
+func TestAFinalMarkerAndAnEmptyPartitionDelayNeitherAChainNorAWait(t *testing.T) {
+	r := newRig(t)
+	r.topic("payments", 10)
+	r.topic("edges", 0, 0)
+	producer, err := kgo.NewClient(kgo.SeedBrokers(r.Brokers()...), kgo.TransactionalID(r.suffix),
+		kgo.DefaultProduceTopic("edges"+r.suffix), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	require.NoError(t, err)
+	defer producer.Close()
+	require.NoError(t, producer.BeginTransaction())
+	require.NoError(t, producer.ProduceSync(t.Context(), kgo.StringRecord("edge")).FirstErr())
+	require.NoError(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	r.commit("payments", "extractor", 10)
+	r.commit("edges", "graph", 1)
+
+	r.run(0, "wait edges%:graph% --timeout 30s")
+	assert.Contains(t, r.run(0, "status payments%:extractor% then edges%:graph%"), "payments: 1 partition, lag 0, no laggard\n")
+}
+
 func TestStatusOfAnOrigin(t *testing.T) {
 	r := newRig(t)
 	r.topic("payments", 10)
@@ -125,6 +144,7 @@ func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 		assert.Less(t, strings.Count(text, "\n"), 24)
 	}
 
+	assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 5s"), "partition 9876 (behind")
 	assert.Equal(t, 3+partitions, strings.Count(r.run(0, "status payments%:graph% --all"), "\n"))
 	var whole statusReport
 	require.NoError(t, json.Unmarshal([]byte(r.run(0, "status payments%:graph% --json")), &whole))

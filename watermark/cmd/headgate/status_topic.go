@@ -93,14 +93,9 @@ func (q topicQuery) status(s snapshot) topicStatus {
 		}
 	}
 	for i, d := range q.dependencies {
-		later, firsts := laterLaggard(s, d), s.ofStage(watermark.Stage{Topic: d.Topic, Group: d.Group})
 		for p, standing := range s.of(d) {
 			row := &t.Partitions[p]
 			f := standingFinding(standing, row.End)
-			// Where the first stage's commit is the watermark, the later ones have kept up.
-			if f.State == watermark.StateBehind && later.State != "" && (d.Origin != "" || standing.Watermark != firsts[p].Committed) {
-				f.State, f.Laggard, f.Detail = later.State, later.Laggard, later.Detail
-			}
 			if i == 0 || worstFirst(f, row.finding) < 0 {
 				row.finding = f
 			}
@@ -137,19 +132,6 @@ func standingFinding(s watermark.Standing, end int64) finding {
 		f.State = watermark.StateBehind
 	}
 	return f
-}
-
-// laterLaggard returns the worst finding among the stages that must pass whole topics. Its state is empty if none lags.
-func laterLaggard(s snapshot, d watermark.Dependency) finding {
-	var worst finding
-	for _, stage := range wholeTopicStages(d) {
-		for _, standing := range s.ofStage(stage) {
-			if f := standingFinding(standing, standing.End); f.Lag != 0 && (worst.State == "" || worstFirst(f, worst) < 0) {
-				worst = f
-			}
-		}
-	}
-	return worst
 }
 
 func (t *topicStatus) addGroup(name string, standings []watermark.Standing) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,7 +51,7 @@ func (r *waitReport) describe(p *page) {
 	if r.CaughtUp {
 		p.linef("Caught up after %s.", r.Waited.Round(time.Millisecond))
 	} else {
-		p.line("Not caught up: " + r.Error)
+		p.line("Timed out: " + r.Error)
 	}
 }
 
@@ -85,7 +86,8 @@ func wait(c *connection, dependencies []watermark.Dependency, timeout time.Durat
 			if silence := s.silence(); silence != nil && !answered && !slow {
 				return nil, silence
 			}
-			report.Error = err.Error()
+			// The error's two ends are for Go programs.
+			report.Error = strings.TrimSuffix(strings.TrimPrefix(err.Error(), watermark.ErrHeld.Error()+": "), ": "+context.DeadlineExceeded.Error())
 			return report, errNo
 		case <-time.After(progressEvery):
 			s := takeSnapshot(watch)

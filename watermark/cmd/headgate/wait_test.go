@@ -48,10 +48,19 @@ func TestWaitNamesTheBlockerAtTheTimeout(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(r.run(1, chain+"3s")), &report))
 	assert.Equal(t, "false", string(report["caught_up"]))
 	assert.Contains(t, string(report["error"]), `group \"graph\" on topic \"edges\" partition 1 (behind, needs 5, committed 3)`)
-	assert.Regexp(t, `^Not caught up: .*group "grpah" on topic "payments" partition 0 \(never_committed`, r.short(misspelt.exits(1)))
+	assert.Regexp(t, `^Timed out: catching up .*group "grpah" on topic "payments" partition 0 \(never_committed.*\)\n$`, r.short(misspelt.exits(1)))
 
 	r.commit("edges", "graph", 5, 5)
 	assert.Regexp(t, `^\{\s+"cluster_id": ".+",\s+"caught_up": true,\s+"waited_ns": \d+\s+\}\n$`, r.run(0, chain+"1m"))
+}
+
+func TestAnOutageOnlyDelaysAWait(t *testing.T) {
+	r, brokers := newEmbeddedRig(t)
+	r.topic("payments", 1)
+	p := start(t, r.args("wait payments%:graph% --timeout "+(patience+time.Second).String())...)
+	r.awaitText(&p.stderr, "never_committed")
+	brokers.Close()
+	assert.Regexp(t, `^Timed out: .*\(unreachable`, p.exits(1))
 }
 
 func TestWaitDrawsABarOnATerminal(t *testing.T) {
