@@ -44,6 +44,7 @@ var cases = []benchCase{
 	{"scale", "10 groups on up to 10,000 partitions", scale},
 	{"waiters", "10 waiters on 10,000 partitions, against 10 on 10", fewWaiters},
 	{"crowd", "a small dependency, on a tracker that 200 other groups hold", crowded},
+	{"catchup", "CatchUp against its bare requests, and with 1,000 callers", catchUp},
 	{"memory", "200 partitions held over a deep backlog", memory},
 }
 
