@@ -29,6 +29,7 @@ func TestApacheWithThreeBrokers(t *testing.T) {
 		name string
 		run  func(*incident)
 	}{
+		{"CatchUp covers a replicated write", catchUpCoversAReplicatedWrite},
 		{"the coordinator is cut off from the controller", coordinatorIsCutOff},
 		{"the coordinator is frozen", coordinatorIsFrozen},
 		{"the coordinator is killed", coordinatorIsKilled},

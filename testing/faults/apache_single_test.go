@@ -75,6 +75,10 @@ func TestApacheWithOneBroker(t *testing.T) {
 	t.Run("Describe is denied and then granted", func(t *testing.T) {
 		eachForm(t, func(t *testing.T, f form) { describeIsDenied(t, cluster, f) })
 	})
+	t.Run("CatchUp's rights", func(t *testing.T) {
+		t.Parallel()
+		catchUpRights(t, cluster)
+	})
 	t.Run("a bad login", func(t *testing.T) {
 		t.Parallel()
 		assert.ErrorIs(t, badLoginIsRefused(t, cluster), sarama.ErrSASLAuthenticationFailed)

@@ -1,0 +1,247 @@
+package faults_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+// covers waits until the status has these topics and no other, in its partitions and in its totals.
+func (b *bare) covers(watch *watermark.Watch, topics ...string) {
+	b.t.Helper()
+	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
+		var shown, counted []string
+		status := watch.Status()
+		for _, p := range status.Partitions {
+			shown = append(shown, p.Topic)
+		}
+		for _, totals := range status.Totals {
+			counted = append(counted, totals.Dependency.Topic)
+		}
+		assert.ElementsMatch(c, topics, slices.Compact(shown))
+		assert.ElementsMatch(c, topics, counted)
+	}, patience, tick)
+}
+
+func TestATopicIsForgottenWithItsLastCursor(t *testing.T) {
+	t.Parallel()
+	b := newBare(t, watermark.Config{})
+	ended, kept := b.stage(1, 5), b.stage(2, 5)
+	kept.Group = ended.Group
+	b.commit(kept, 1, 5)
+	watch := b.watch(watermark.WatchConfig{Groups: []string{ended.Group}})
+	only, first, second := b.cursor(watch, ended.Topic, 0), b.cursor(watch, kept.Topic, 0), b.cursor(watch, kept.Topic, 1)
+	b.deliver(only, 4).passes()
+	held := b.deliver(second, 5)
+	b.covers(watch, ended.Topic, kept.Topic)
+
+	only.Close()
+	first.Close()
+	first.Close() // This must not count for the other cursor.
+	b.covers(watch, kept.Topic)
+	b.stopsAsking(ended.Topic)
+	b.commit(kept, 1, 6)
+	held.passes()
+
+	b.commit(ended, 0, 3)
+	again := b.deliver(b.cursor(watch, ended.Topic, 0), 4)
+	b.covers(watch, ended.Topic, kept.Topic)
+	again.staysFor(300 * time.Millisecond)
+	b.commit(ended, 0, 5)
+	again.passes()
+}
+
+func TestUncoverUndoesCover(t *testing.T) {
+	t.Parallel()
+	b := newBare(t, watermark.Config{})
+	s := b.stage(1, 5)
+	watch := b.watch(watermark.WatchConfig{Groups: []string{s.Group}})
+	watch.Uncover("never-covered")
+	require.NoError(t, watch.Cover(s.Topic))
+	b.sees(watch, 0, 5)
+
+	// A cursor keeps the topic for itself.
+	cursor := b.cursor(watch, s.Topic, 0)
+	watch.Uncover(s.Topic)
+	held := b.deliver(cursor, 5)
+	b.shows(watch, 0, watermark.StateBehind, s)
+	b.commit(s, 0, 6)
+	held.passes()
+
+	// And so does each Cover.
+	require.NoError(t, watch.Cover(s.Topic))
+	require.NoError(t, watch.Cover(s.Topic))
+	watch.Uncover(s.Topic)
+	cursor.Close()
+	b.commit(s, 0, 7)
+	b.sees(watch, 0, 7)
+
+	watch.Uncover(s.Topic)
+	b.covers(watch)
+	b.stopsAsking(s.Topic, s.Group)
+}
+
+func TestAClosedWatchIsForgottenAndAnOpenOneKeepsWorking(t *testing.T) {
+	t.Parallel()
+	b := newBare(t, watermark.Config{})
+	shared, first, last := b.stage(1, 5), b.stage(1, 5), b.stage(1, 20)
+	closed, open := b.watchOn(dependencyOn(shared), dependencyOn(first, last)), b.watchOn(dependencyOn(shared))
+	b.deliver(b.cursor(closed, first.Topic, 0), 4).passes()
+	// The config's Dependencies are covered with no cursor.
+	b.cursor(open, shared.Topic, 0).Close()
+
+	require.NoError(t, closed.Close())
+	require.NoError(t, closed.Close())
+	assert.Empty(t, closed.Status().Partitions)
+	b.stopsAsking(first.Topic, first.Group, last.Topic, last.Group)
+
+	b.commit(shared, 0, 10)
+	b.sees(open, 0, 10)
+	b.deliver(b.cursor(open, shared.Topic, 0), 9).passes()
+}
+
+func TestWhatIsClosedHolds(t *testing.T) {
+	t.Parallel()
+	for what, shut := range map[string]func(*bare, *watermark.Watch) error{
+		"the tracker": func(b *bare, _ *watermark.Watch) error { return b.tracker.Close() },
+		"the watch":   func(_ *bare, watch *watermark.Watch) error { return watch.Close() },
+	} {
+		for how, configure := range map[string]func(*watermark.WatchConfig){
+			"enforced":               func(*watermark.WatchConfig) {},
+			"fully waived":           func(c *watermark.WatchConfig) { c.Waived = c.Groups },
+			"with ReleaseStaleAfter": func(c *watermark.WatchConfig) { c.ReleaseStaleAfter = 10 * time.Millisecond },
+		} {
+			t.Run(what+", "+how, func(t *testing.T) {
+				t.Parallel()
+				b := newBare(t, watermark.Config{})
+				s := b.stage(1, 10)
+				config := watermark.WatchConfig{Groups: []string{s.Group}}
+				configure(&config)
+				watch := b.watch(config)
+				cursor := b.cursor(watch, s.Topic, 0)
+				b.shows(watch, 0, watermark.StateClear, s)
+				b.deliver(cursor, 0).passes()
+				b.deliver(cursor, 1).passes()
+
+				require.NoError(t, shut(b, watch))
+				for _, offset := range []int64{2, 15} {
+					held := b.deliver(cursor, offset)
+					held.staysFor(200 * time.Millisecond)
+					assert.ErrorContains(t, held.giveUp(), "("+string(watermark.StateClosed))
+				}
+			})
+		}
+	}
+}
+
+func TestAnEndedWaitIsForgottenAndAWaitingOneIsNot(t *testing.T) {
+	t.Parallel()
+	b := newBare(t, watermark.Config{})
+	released, first, last, awaited := b.stage(1, 5), b.stage(1, 5), b.stage(1, 2), b.stage(1, 5)
+	waiting := b.wait(dependencyOn(awaited), 0, 5)
+	abandoned := []*pendingCall{
+		b.wait(dependencyOn(first, last), 0, 4),
+		b.wait(watermark.Dependency{Topic: "misspelt", Group: awaited.Group}, 0, 0),
+	}
+	b.wait(dependencyOn(released), 0, 4).passes()
+	for _, call := range abandoned {
+		call.staysFor(200 * time.Millisecond)
+		_ = call.giveUp()
+	}
+
+	b.stopsAsking(released.Topic, released.Group, first.Topic, first.Group, last.Topic, last.Group, "misspelt")
+	b.commit(awaited, 0, 6)
+	waiting.passes()
+	b.wait(dependencyOn(released), 0, 4).passes()
+}
+
+// user is a way to have the tracker follow a dependency for one message. The
+// function that it returns ends that use, once the message has been given up or released.
+type user func(b *bare, d watermark.Dependency, offset int64) (call *pendingCall, end func())
+
+func throughAWatch(b *bare, d watermark.Dependency, offset int64) (*pendingCall, func()) {
+	watch := b.watchOn(d)
+	return b.deliver(b.cursor(watch, d.Topic, 0), offset), func() { require.NoError(b.t, watch.Close()) }
+}
+
+func throughACursor(b *bare, d watermark.Dependency, offset int64) (*pendingCall, func()) {
+	cursor := b.cursor(b.watch(watermark.WatchConfig{Groups: []string{d.Group}}), d.Topic, 0)
+	return b.deliver(cursor, offset), cursor.Close
+}
+
+func throughWait(b *bare, d watermark.Dependency, offset int64) (*pendingCall, func()) {
+	return b.wait(d, 0, offset), func() {}
+}
+
+// outlast returns once the tracker has had the time to forget what u has just
+// ended, as an ordinary dependency that is used after it shows.
+func (b *bare) outlast(u user) {
+	b.t.Helper()
+	ordinary := b.stage(1, 5)
+	call, end := u(b, dependencyOn(ordinary), 0)
+	call.passes()
+	end()
+	b.stopsAsking(ordinary.Topic, ordinary.Group)
+}
+
+// Once the partition has grown past a false commit, nothing but the tracker's memory shows it to be false.
+func TestACommitBeyondTheEndIsRememberedAfterItsUserEnds(t *testing.T) {
+	t.Parallel()
+	for name, use := range map[string]user{"a cursor": throughACursor, "a watch": throughAWatch, "a wait": throughWait} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBare(t, watermark.Config{})
+			s := b.stage(1, 25)
+			call, end := use(b, dependencyOn(s), 0)
+			witness := b.watchOn(dependencyOn(s))
+			b.shows(witness, 0, watermark.StateBeyondEnd, s)
+			call.staysFor(promptly) // One low end is not yet a finding.
+			require.NoError(t, witness.Close())
+			_ = call.giveUp()
+			end()
+			b.outlast(use)
+
+			b.Produce(t, s.Topic, 0, 10)
+			call, _ = use(b, dependencyOn(s), 22)
+			b.shows(b.watchOn(dependencyOn(s)), 0, watermark.StateBeyondEnd, s)
+			call.staysFor(time.Second)
+			b.commit(s, 0, 23)
+			call.passes()
+		})
+	}
+}
+
+// Once retention has deleted a final marker, nothing but the tracker's memory shows that it was no record.
+func TestATailsProofIsRememberedAfterItsUserEnds(t *testing.T) {
+	t.Parallel()
+	for name, use := range map[string]user{"a watch": throughAWatch, "a wait": throughWait} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBare(t, watermark.Config{})
+			first, last := b.stage(1, 5), b.stage(1, 20)
+			producer := newAdmin(t, b.Brokers(), kgo.TransactionalID("extractor"))
+			require.NoError(t, producer.client.BeginTransaction())
+			producer.Produce(t, last.Topic, 0, 1)
+			require.NoError(t, producer.client.EndTransaction(t.Context(), kgo.TryCommit))
+			b.commit(last, 0, 21)
+			call, end := use(b, dependencyOn(first, last), 4)
+			call.passes()
+			end()
+			b.outlast(use)
+
+			deleted, err := b.DeleteRecords(t.Context(), kadm.OffsetsList{{Topic: last.Topic, At: 22}}.Offsets())
+			require.NoError(t, err)
+			require.NoError(t, deleted.Error())
+			b.commit(first, 0, 10)
+			call, _ = use(b, dependencyOn(first, last), 9)
+			call.passes()
+		})
+	}
+}

@@ -1,0 +1,56 @@
+package faults_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
+)
+
+func TestTwentySubscriptionsThatEndedAreNeitherShownNorRead(t *testing.T) {
+	t.Parallel()
+	b := newBare(t, watermark.Config{})
+	group := b.Group(t, "graph")
+	gate, err := headgate.New(headgate.Config{Tracker: b.tracker, Groups: []string{group}}, nil)
+	require.NoError(t, err)
+	config := kafka.DefaultSaramaSubscriberConfig()
+	config.Consumer.Offsets.Initial, config.Consumer.MaxWaitTime = sarama.OffsetOldest, tick
+	source, err := gate.NewSubscriber(kafka.SubscriberConfig{
+		Brokers: b.Brokers(), ConsumerGroup: "detector", Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config,
+	}, nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, source.Close()) })
+
+	// Each handles one message, and ends with the next one held.
+	names := []string{group}
+	for range 20 {
+		topic := b.Topic(t, 1)
+		names = append(names, topic)
+		b.Produce(t, topic, 0, 2)
+		b.Commit(t, group, topic, 0, 1)
+		ctx, end := context.WithTimeout(t.Context(), patience)
+		messages, err := source.Subscribe(ctx, topic)
+		require.NoError(t, err)
+		first, ok := <-messages
+		require.True(t, ok, "the first message never came")
+		first.Ack()
+		time.Sleep(tick)
+		end()
+		_, ok = <-messages
+		require.False(t, ok, "the second message went early")
+	}
+
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		status := gate.Status()
+		assert.Empty(c, status.Partitions)
+		assert.Empty(c, status.Totals)
+	}, patience, tick)
+	b.stopsAsking(names...)
+}
