@@ -31,6 +31,10 @@ type Config struct {
 
 	// MaxReadsPerSecond caps the readings of each group. The default is 100.
 	MaxReadsPerSecond int
+
+	// WaiverTopic, if set, is a topic with one partition whose records waive a
+	// dependency for every gate with a given Name. The tracker needs Read on it.
+	WaiverTopic string
 }
 
 func (c *Config) setDefaults() {
@@ -55,6 +59,9 @@ func (c Config) Validate() error {
 		return fmt.Errorf("a reading could arrive too old to use: set Timeout (%s) below MaxAge (%s)", c.Timeout, c.MaxAge)
 	case c.MaxAge.Seconds()*float64(c.MaxReadsPerSecond) < 2:
 		return fmt.Errorf("readings would expire before the next is taken: raise MaxAge (%s) or MaxReadsPerSecond (%d)", c.MaxAge, c.MaxReadsPerSecond)
+	}
+	if err := validTopic(c.WaiverTopic); err != nil && c.WaiverTopic != "" {
+		return fmt.Errorf("in WaiverTopic: %w", err)
 	}
 	for _, broker := range c.Brokers {
 		if err := validName("broker address", broker); err != nil {

@@ -133,9 +133,3 @@ func (h holder) end(hold *core.Hold, released bool, cause error, now time.Time) 
 	}
 	return ended, fmt.Errorf("%w: %s was held for %s by %s: %w", ErrHeld, what, now.Sub(hold.Since).Round(time.Millisecond), ended.Blocker, cause)
 }
-
-func (h holder) uncover() {
-	now := h.watch.tracker.lock()
-	defer h.watch.tracker.unlock()
-	h.watch.tracker.core.Uncover(h.watch.core, h.cover, now)
-}

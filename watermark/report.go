@@ -27,22 +27,24 @@ const (
 
 // holdLog remembers what a watch has logged.
 type holdLog struct {
-	closed  sync.Once
-	long    map[*core.Watched]*episode
-	early   map[*core.Watched]*staleRun
-	missing map[string]bool
+	closed    sync.Once
+	long      map[*core.Watched]*episode
+	early     map[*core.Watched]*staleRun
+	missing   map[string]bool
+	waivers   []Waiver
+	retention map[*core.Cover]retentionLog
 }
 
 // episode is a stretch of time in which something worth a line goes on.
 type episode struct {
 	since    time.Time
-	state    State
+	state    string
 	loggedAt time.Time
 	repeat   time.Duration
 }
 
 // due reports whether it is time for a line, and if so takes it as written.
-func (ep *episode) due(state State, now time.Time) bool {
+func (ep *episode) due(state string, now time.Time) bool {
 	quiet := now.Sub(ep.loggedAt)
 	if quiet < ep.repeat && (state == ep.state || quiet < longWait) {
 		return false
@@ -75,12 +77,13 @@ func (t *Tracker) report() {
 		}
 		now := t.lock()
 		t.shared.closeIdle(now)
-		watches := slices.Collect(maps.Keys(t.watches))
+		watches, lines := slices.Collect(maps.Keys(t.watches)), t.waiverTopicLines(now)
 		t.unlock()
 		for _, w := range watches {
-			for _, write := range w.report() {
-				write()
-			}
+			lines = append(lines, w.report()...)
+		}
+		for _, write := range lines {
+			write()
 		}
 	}
 }
@@ -92,7 +95,7 @@ func (w *Watch) report() []line {
 	if w.ended {
 		delete(w.tracker.watches, w)
 	}
-	return slices.Concat(w.missingTopics(covers), w.longHolds(covers, now), w.staleRuns(covers, now))
+	return slices.Concat(w.missingTopics(covers), w.waiverLines(now), w.longHolds(covers, now), w.staleRuns(covers, now), w.retentionLines(covers, now))
 }
 
 func dependencyFields(watched *core.Watched) watermill.LogFields {
@@ -132,7 +135,7 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 				ep = &episode{since: worst.Since}
 			}
 			blocker := watched.Judge(worst.Query, now)
-			if long[watched] = ep; ep.due(State(blocker.State), now) {
+			if long[watched] = ep; ep.due(string(blocker.State), now) {
 				lines = append(lines, w.holdLine(c, watched, watched.Standing(blocker, worst.Partition, worst, now), now))
 			}
 		}
@@ -140,7 +143,7 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 	for watched, ep := range w.log.long {
 		if long[watched] == nil {
 			fields := dependencyFields(watched).Add(watermill.LogFields{"held_for": rounded(now.Sub(ep.since)), "outcome": "released"})
-			if watched.Waived() {
+			if watched.Waived(now) {
 				fields["outcome"] = "waived"
 			} else if watched.GaveUp() {
 				fields["outcome"] = "given_up"
@@ -162,7 +165,7 @@ func longAfter(state core.State, logged bool) time.Duration {
 func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Standing, now time.Time) line {
 	partitions, holders := map[int32]bool{}, map[string]map[string]bool{}
 	for h := range c.Holds() {
-		if v := watched.Judge(h.Query, now); !watched.Holds(&v) {
+		if v := watched.Judge(h.Query, now); !watched.Holds(&v, now) {
 			continue
 		}
 		partitions[h.Partition] = true

@@ -25,6 +25,13 @@ type Status struct {
 	Groups []GroupTotals `json:"groups"`
 	// OwnHolds has the partitions that the gate holds for a reason of its own, and not for a dependency.
 	OwnHolds []OwnHold `json:"own_holds,omitempty"`
+	// Backlogs has one element for each subscription and partition of which a message has reached the gate.
+	Backlogs []Backlog `json:"backlogs,omitempty"`
+	// Waivers has the fleet's waivers that are in force for the gate, and WaiverTopic is nil if the tracker reads none.
+	Waivers     []Waiver           `json:"waivers,omitempty"`
+	WaiverTopic *WaiverTopicStatus `json:"waiver_topic,omitempty"`
+	// Recheck is how the copies of early messages stand, by their originals' positions. It is nil if the gate makes none.
+	Recheck *Status `json:"recheck,omitempty"`
 }
 
 // OwnHold is a partition that a gate holds for a reason of its own.
@@ -49,6 +56,8 @@ type PartitionStatus struct {
 	// Dependencies are in the order of the config. One that holds several
 	// messages is shown as it stands for the longest held.
 	Dependencies []Standing `json:"dependencies"`
+	// Retention is nil until a message of the topic has been held for 5 s, and while none is held here.
+	Retention *Retention `json:"retention,omitempty"`
 }
 
 // HeldMessage is a message that is held now.
@@ -86,7 +95,7 @@ type GroupTotals struct {
 	Readings uint64 `json:"readings"`
 	// Errors counts the readings that failed, in whole or for a partition.
 	Errors uint64 `json:"errors"`
-	// Waived means that this gate has waived the group.
+	// Waived means that the group is waived for this gate, by the process or the fleet.
 	Waived bool `json:"waived"`
 }
 
@@ -95,13 +104,15 @@ func (w *Watch) Status() Status {
 	t := w.tracker
 	status := Status{Name: w.config.Name, ClusterID: t.ClusterID(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
 	held := map[*core.Cover]map[int32][]*core.Hold{}
-	fields := map[*core.Hold]watermill.LogFields{}
+	fields, positions := map[*core.Hold]watermill.LogFields{}, map[Position]bool{}
 
 	status.Time = t.lock()
-	covers, groups := w.core.Covers(), slices.Clone(w.config.Groups)
+	covers, groups, cursors := w.core.Covers(), slices.Clone(w.config.Groups), slices.Collect(maps.Keys(w.cursors))
 	if w.ended {
-		covers, groups = slices.DeleteFunc(covers, func(c *core.Cover) bool { return !c.Holding() }), nil
+		covers, groups, cursors = slices.DeleteFunc(covers, func(c *core.Cover) bool { return !c.Holding() }), nil, nil
 	}
+	status.WaiverTopic = t.waiverTopicStatus(status.Time)
+	status.Waivers = slices.DeleteFunc(w.waivers(status.Time), func(waiver Waiver) bool { return w.config.dependsOn(waiver.Group) != nil })
 	for _, c := range covers {
 		held[c] = map[int32][]*core.Hold{}
 		for p := range int32(max(c.Partitions(), 1)) {
@@ -109,6 +120,7 @@ func (w *Watch) Status() Status {
 		}
 		for h := range c.Holds() {
 			held[c][h.Partition], fields[h] = append(held[c][h.Partition], h), t.waiters[h].fields
+			positions[Position{c.Topic, h.Partition, h.Offset}] = true
 		}
 		for _, watched := range c.Watched {
 			totals := newTotals(watched)
@@ -118,7 +130,7 @@ func (w *Watch) Status() Status {
 	seen := map[string]bool{}
 	for _, group := range groups {
 		if counts := t.core.Group(group); !seen[group] {
-			seen[group], status.Groups = true, append(status.Groups, GroupTotals{group, counts.Readings, counts.Errors, w.core.Waived(group)})
+			seen[group], status.Groups = true, append(status.Groups, GroupTotals{group, counts.Readings, counts.Errors, w.core.Waived(group, status.Time)})
 		}
 	}
 	t.unlock()
@@ -129,11 +141,14 @@ func (w *Watch) Status() Status {
 			holds := held[c][p]
 			slices.SortFunc(holds, func(a, b *core.Hold) int { return a.Since.Compare(b.Since) })
 			now := t.lock()
-			standings := c.Standings(p, holds, now)
+			standings, retention := c.Standings(p, holds, now), newRetention(c, holds, now)
 			t.unlock()
-			status.Partitions = append(status.Partitions, newPartitionStatus(c.Topic, p, holds, standings, fields, now))
+			partition := newPartitionStatus(c.Topic, p, holds, standings, fields, now)
+			partition.Retention = retention
+			status.Partitions = append(status.Partitions, partition)
 		}
 	}
+	status.Backlogs = backlogs(cursors, positions)
 	return status
 }
 
@@ -153,9 +168,14 @@ func newPartitionStatus(topic string, p int32, holds []*core.Hold, standings []c
 }
 
 func newHeldMessage(h *core.Hold, fields watermill.LogFields) HeldMessage {
-	group, _ := fields["consumer_group"].(string)
-	handler, _ := fields["handler"].(string)
+	group, handler := whoWaits(fields)
 	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: group, Handler: handler}
+}
+
+func whoWaits(fields watermill.LogFields) (group, handler string) {
+	group, _ = fields["consumer_group"].(string)
+	handler, _ = fields["handler"].(string)
+	return group, handler
 }
 
 func newTotals(w *core.Watched) Totals {

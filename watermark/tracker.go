@@ -46,6 +46,9 @@ type Tracker struct {
 	shared   sharedWatches
 	waiters  map[*core.Hold]waiter
 	replaced map[string]chan struct{} // By topic.
+
+	waivers   *core.WaiverTopic // Nil if there is none.
+	waiverLog waiverLog
 }
 
 // NewTracker connects to the cluster, and fails if no broker answers. The logger may be nil.
@@ -75,12 +78,16 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 		t.timerAt = time.Time{}
 		t.unlock()
 	})
-	t.goroutines.Go(t.report)
 	if id := client.ClusterID(); id != "" {
 		t.logger.Info("Tracker connected", watermill.LogFields{"cluster_id": id})
 	} else {
 		t.logger.Info("Tracker connected, to a cluster that gives no ID: it can't be told from another", nil)
 	}
+	if config.WaiverTopic != "" {
+		t.waivers = t.core.FollowWaivers(config.WaiverTopic, t.lock())
+		t.unlock()
+	}
+	t.goroutines.Go(t.report)
 	return t, nil
 }
 

@@ -74,7 +74,10 @@ func (t *Tracker) CatchUp(ctx context.Context, dependencies ...Dependency) error
 		specs[i].CatchUp = true
 	}
 	h := holder{watch: w.Watch, cover: t.core.Cover(w.core, noTopic, specs, now)}
-	defer h.uncover()
+	defer func() {
+		t.core.Uncover(w.core, h.cover, t.lock())
+		t.unlock()
+	}()
 	return w.await(ctx, h, t.core.CatchUp(h.cover, now))
 }
 

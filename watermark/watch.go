@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"weak"
 
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/waiver"
 )
 
-const defaultName = "default"
+const defaultName = waiver.DefaultGate
 
 // WatchConfig configures a [Watch]. Each field means what it does in headgate.Config.
 type WatchConfig struct {
@@ -23,6 +25,9 @@ type WatchConfig struct {
 	Waived            []string
 	ReleaseStaleAfter time.Duration
 	OnHoldEnd         func(context.Context, Hold)
+
+	// IgnoreFleetWaivers keeps the waiver topic from applying to the watch.
+	IgnoreFleetWaivers bool
 }
 
 // Validate reports the first mistake in the config.
@@ -73,8 +78,9 @@ type Watch struct {
 	log     holdLog
 
 	core    *core.Watch
-	covered map[string][]*core.Cover // One for each call of Cover that Uncover has yet to undo.
-	ended   bool                     // By its own Close, and not the tracker's.
+	covered map[string][]*core.Cover      // One for each call of Cover that Uncover has yet to undo.
+	cursors map[weak.Pointer[Cursor]]bool // Weak, since one need not be closed.
+	ended   bool                          // By its own Close, and not the tracker's.
 }
 
 // NewWatch returns a watch, and starts to read its Dependencies. The logger may be nil.
@@ -91,6 +97,9 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 
 	now := t.lock()
 	w := t.newWatch(config, logger, now)
+	if !config.IgnoreFleetWaivers {
+		w.core.Follow(t.waivers, config.Name)
+	}
 	for _, d := range config.Dependencies {
 		w.cover(d.Topic, now)
 	}
@@ -104,7 +113,10 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 }
 
 func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
-	w := &Watch{tracker: t, config: config, logger: logger, core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}}
+	w := &Watch{
+		tracker: t, config: config, logger: logger,
+		core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}, cursors: map[weak.Pointer[Cursor]]bool{},
+	}
 	if t.watches[w] = true; t.ctx.Err() != nil {
 		t.core.Close(w.core, now)
 	}
@@ -180,28 +192,4 @@ func (w *Watch) cover(topic string, now time.Time) *core.Cover {
 		specs = append(specs, d.spec())
 	}
 	return w.tracker.core.Cover(w.core, topic, specs, now)
-}
-
-// Waive stops every dependency that has the group from holding messages. It is
-// still read and shown, and each message that passes it is marked and counted.
-func (w *Watch) Waive(group string) error {
-	return w.setWaived(group, true, "Dependency waived: it holds nothing, and messages may go early")
-}
-
-// Enforce undoes Waive.
-func (w *Watch) Enforce(group string) error {
-	return w.setWaived(group, false, "Dependency enforced")
-}
-
-func (w *Watch) setWaived(group string, waived bool, line string) error {
-	if err := w.config.dependsOn(group); err != nil {
-		return err
-	}
-	now := w.tracker.lock()
-	switched := w.tracker.core.Waive(w.core, group, waived, now)
-	w.tracker.unlock()
-	if switched {
-		w.logger.Info(line, watermill.LogFields{"group": group})
-	}
-	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -43,6 +44,14 @@ func batchesOf(data []byte) (batches []batch, legacy bool, err error) {
 func (b batch) lastOffset() int64   { return b.FirstOffset + int64(b.LastOffsetDelta) }
 func (b batch) transactional() bool { return b.Attributes&0x10 != 0 }
 func (b batch) control() bool       { return b.Attributes&0x20 != 0 }
+
+// timestamp returns a record's, which is the batch's if the broker set it.
+func (b batch) timestamp(r kmsg.Record) time.Time {
+	if b.Attributes&0x08 != 0 {
+		return time.UnixMilli(b.MaxTimestamp)
+	}
+	return time.UnixMilli(b.FirstTimestamp + r.TimestampDelta64)
+}
 
 // whole reports whether compaction has left the batch all its records.
 func (b batch) whole() bool { return b.NumRecords == b.LastOffsetDelta+1 }

@@ -28,6 +28,16 @@ func (c *Client) Serve(ctx context.Context, request core.Request, emit func(core
 		leaders.Wait()
 	case *core.ReadTarget:
 		emit(c.target(ctx, r, emit))
+	case *core.ReadWaivers:
+		described := c.described(ctx, &r.Describe)
+		emit(described)
+		answer := core.WaiversRead{ReadWaivers: r, Info: described.Infos[r.Topics[0]]}
+		if answer.Info.Err == nil && answer.Info.Partitions == 1 {
+			answer.WaiverBatch = c.Waivers(ctx, r.Topics[0], r.From)
+		}
+		emit(answer)
+	case *core.ReadRetention:
+		emit(core.RetentionRead{ReadRetention: r, Retention: c.Retention(ctx, r.Topic)})
 	case *core.ReadProbes:
 		results := slices.Clone(r.Probes)
 		c.Probe(ctx, r.Topic, results)

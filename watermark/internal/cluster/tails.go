@@ -52,13 +52,19 @@ func (c *Client) Probe(ctx context.Context, topic string, probes []core.Probe) {
 	leaders.Wait()
 }
 
-func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []*scan) {
+// newFetch returns a request for one topic, with no partitions yet.
+func (c *Client) newFetch(topic string, isolation sarama.IsolationLevel) *kmsg.FetchRequest {
 	body := kmsg.NewPtrFetchRequest()
-	body.MaxBytes, body.IsolationLevel = 16<<20, int8(sarama.ReadCommitted)
+	body.MaxBytes, body.IsolationLevel = 16<<20, int8(isolation)
 	// With MinBytes at 0 a leader answers at once from its own disk. But on
 	// Kafka 3.6 and 3.7 the wait is also the deadline of a read from tiered storage.
 	body.MaxWaitMillis = int32(min(c.timeout/2, time.Minute).Milliseconds())
 	body.Topics = []kmsg.FetchRequestTopic{{Topic: topic}}
+	return body
+}
+
+func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []*scan) {
+	body := c.newFetch(topic, sarama.ReadCommitted)
 	for _, s := range scans {
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.FetchOffset, p.PartitionMaxBytes = s.Partition, s.next, s.bytes
@@ -95,20 +101,8 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 // compacted fails unless compaction explains a fetch that found nothing. Tiered
 // storage answers in just that way when it is slow or throttled.
 func (c *Client) compacted(ctx context.Context, broker int32, topic string) error {
-	const policy = "cleanup.policy"
-	response, err := ask[*kmsg.DescribeConfigsResponse](ctx, c, broker, request{body: &kmsg.DescribeConfigsRequest{
-		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{policy}}},
-	}})
-	if err != nil {
+	if configs, err := c.configs(ctx, broker, topic, cleanupPolicy); err != nil || strings.Contains(configs[cleanupPolicy], "compact") {
 		return err
-	}
-	compacts := func(c kmsg.DescribeConfigsResponseResourceConfig) bool {
-		return c.Name == policy && c.Value != nil && strings.Contains(*c.Value, "compact")
-	}
-	for _, resource := range response.Resources {
-		if err := refusal(resource.ErrorCode, "DescribeConfigs", "topic", topic); err != nil || slices.ContainsFunc(resource.Configs, compacts) {
-			return err
-		}
 	}
 	return errors.New("the leader gave no records, though the partition has some")
 }

@@ -13,8 +13,9 @@ type Cover struct {
 	Topic   string
 	Watched []*Watched // In the order of the config. Never empty.
 
-	users usage
-	holds map[*Hold]struct{}
+	users     usage
+	holds     map[*Hold]struct{}
+	retention *retention
 }
 
 // Holds returns the messages that are held now.
@@ -69,9 +70,35 @@ func (c *Cover) watermark(p int32, now time.Time) int64 {
 	return watermark
 }
 
-func (c *Cover) hold(h *Hold) { c.holds[h] = struct{}{} }
-func (c *Cover) drop(h *Hold) { delete(c.holds, h) }
-func (c *Cover) inUse() bool  { return c.users.used() || c.Holding() }
+// Expiry says when retention may delete the oldest of some held messages, once that is known.
+func (c *Cover) Expiry(holds []*Hold) (Expiry, bool) { return c.retention.expiry(holds) }
+
+// Backlog splits a partition's records, from an offset on, into those that may pass now and those that would be held.
+func (c *Cover) Backlog(p int32, from int64, now time.Time) (releasable, held int64) {
+	end, watermark := None, int64(math.MaxInt64)
+	for _, w := range c.Watched {
+		end = max(end, w.dependency.end(p))
+		if !w.Waived(now) {
+			watermark = min(watermark, w.Standing(Verdict{}, p, nil, now).Watermark)
+		}
+	}
+	if watermark == math.MaxInt64 {
+		watermark = end
+	}
+	return max(watermark-from, 0), max(end-max(watermark, from), 0)
+}
+
+func (c *Cover) hold(h *Hold) {
+	c.holds[h] = struct{}{}
+	c.retention.hold(h)
+}
+
+func (c *Cover) drop(h *Hold) {
+	delete(c.holds, h)
+	c.retention.drop(h)
+}
+
+func (c *Cover) inUse() bool { return c.users.used() || c.Holding() }
 
 // refresh follows news of one dependency, and appends the holds to wake.
 func (c *Cover) refresh(wake []*Hold, d *dependency, now time.Time) []*Hold {

@@ -25,6 +25,9 @@ type Cursor struct {
 // NewCursor returns a cursor that has seen no message.
 func NewCursor(partition int32) Cursor { return Cursor{partition: partition, previous: math.MaxInt64} }
 
+// Latest returns the offset of the latest message to arrive, if one has.
+func (c *Cursor) Latest() (int64, bool) { return c.previous, !c.notBefore.IsZero() }
+
 // Pass completes the query for a message that arrives, and reports whether the cursor's
 // last verdict lets it go. If not, call [Tracker.Arrive]. It touches only the cursor, so
 // it may run beside the tracker's methods. events must rise before each Step and Close.

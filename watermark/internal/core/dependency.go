@@ -120,6 +120,17 @@ func (d *dependency) watermark(p int32, now time.Time) int64 {
 	return watermark
 }
 
+// end returns where a partition of the held topic was last seen to end.
+func (d *dependency) end(p int32) int64 {
+	switch {
+	case d.Origin && !d.CatchUp:
+		return at(d.chain.source.(*heldEnds).offsets, p)
+	case d.held.has(p):
+		return d.held.ends[p].offset
+	}
+	return None
+}
+
 // needs returns the partition of a stage's topic that matters to a message on partition p.
 func (d *dependency) needs(stage int, p int32) int32 {
 	if stage == 0 && d.first != nil {

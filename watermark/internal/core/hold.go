@@ -25,6 +25,8 @@ func NewHold(c *Cover, q Query, timestamp time.Time) *Hold {
 	return &Hold{Query: q, timestamp: timestamp, watched: c.Watched, heldIn: make([]State, len(c.Watched))}
 }
 
+func (h *Hold) hasTimestamp() bool { return h.timestamp.UnixMilli() > 0 }
+
 // Closed reports whether the message is held because its watch or tracker is closed.
 func (h *Hold) Closed() bool { return h.verdict.State == Closed }
 
@@ -38,7 +40,7 @@ func (h *Hold) judge(now time.Time) (held bool) {
 	var unread, final bool
 	for i, w := range h.watched {
 		v := w.Judge(h.Query, now)
-		if !w.Holds(&v) {
+		if !w.Holds(&v, now) {
 			h.wait(i, "", now)
 			continue
 		}
@@ -53,7 +55,7 @@ func (h *Hold) judge(now time.Time) (held bool) {
 	if limit := h.watched[0].rules.staleAfter; held && limit > 0 && !final {
 		from := h.Since
 		// An old message still waits for its first reading, or it would go early for nothing.
-		if !unread && h.timestamp.UnixMilli() > 0 {
+		if !unread && h.hasTimestamp() {
 			from = earliest(from, h.timestamp)
 		}
 		h.StaleAt = from.Add(limit)
@@ -105,7 +107,7 @@ func (e *Early) Count() { e.first.Totals.countEarly(e.Stale) }
 func (h *Hold) overtake(now time.Time) *Early {
 	var early *Early
 	for _, w := range h.watched {
-		v, waived := w.Judge(h.Query, now), w.Waived()
+		v, waived := w.Judge(h.Query, now), w.Waived(now)
 		if waived && v.State == Unread {
 			// No fresh reading is waited for, so the latest must tell whether the message is early.
 			v = w.Judge(Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)

@@ -25,7 +25,8 @@ type Tracker struct {
 
 	metadata *metadata
 	endCheck *endCheck
-	jobs     []job // Those two, and each group and chain.
+	waivers  *WaiverTopic
+	jobs     []job // Those, and each group, chain and retention.
 
 	unused   map[*dependency]time.Time // Since when.
 	forgetAt time.Time
@@ -66,6 +67,14 @@ func NewTracker(limits Limits) *Tracker {
 	t.endCheck = &endCheck{limits: limits, topics: t.topics}
 	t.jobs = []job{t.metadata, t.endCheck}
 	return t
+}
+
+// FollowWaivers starts to read the waiver topic. Call it at most once.
+func (t *Tracker) FollowWaivers(name string, now time.Time) *WaiverTopic {
+	t.waivers = &WaiverTopic{topic: topic{name: name}, maxAge: t.limits.MaxAge, problem: ErrWaiversUnread}
+	t.jobs = append(t.jobs, t.waivers)
+	t.plan(t.waivers, now)
+	return t.waivers
 }
 
 // Ready returns what has come up since it was last called, and begins the requests that are due.

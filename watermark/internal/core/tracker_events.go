@@ -128,6 +128,26 @@ func (e ProbesRead) apply(t *Tracker, now time.Time) {
 	t.answered(e.from, now)
 }
 
+func (e WaiversRead) apply(t *Tracker, now time.Time) {
+	if t.void(e.asked) {
+		t.waivers.discard()
+	} else if t.waivers.record(e, now) {
+		for d, covers := range t.covers {
+			for _, c := range covers {
+				if c.Watched[0].dependency == d {
+					t.rejudge(c, now)
+				}
+			}
+		}
+	}
+	t.plan(t.waivers, now)
+}
+
+func (e RetentionRead) apply(t *Tracker, now time.Time) {
+	e.from.record(e.Retention)
+	t.plan(e.from, now)
+}
+
 func (t *Tracker) answered(c *chain, now time.Time) {
 	c.answered()
 	if on := t.topics[c.stages[0].Topic]; on != nil {

@@ -17,6 +17,7 @@ func (t *Tracker) Cover(w *Watch, topic string, dependencies []Dependency, now t
 				t.attach(c, d, now)
 			}
 		}
+		c.retention = t.topics[c.Watched[0].dependency.held.name].retention
 		w.add(c)
 		if w.closed {
 			t.closeCover(c, now)
@@ -62,10 +63,14 @@ func (t *Tracker) closeCover(c *Cover, now time.Time) {
 func (t *Tracker) Waive(w *Watch, group string, waived bool, now time.Time) bool {
 	switched := w.rules.waive(group, waived)
 	for _, c := range w.Covers() {
-		t.ready.Wake = c.rejudge(t.ready.Wake, now)
-		t.planCover(c, now)
+		t.rejudge(c, now)
 	}
 	return switched
+}
+
+func (t *Tracker) rejudge(c *Cover, now time.Time) {
+	t.ready.Wake = c.rejudge(t.ready.Wake, now)
+	t.planCover(c, now)
 }
 
 // Arrive follows a [Cursor.Pass] that was false, and reports whether every dependency is past the message.
@@ -108,6 +113,7 @@ func (t *Tracker) expect(c *Cover, q Query, now time.Time) {
 func (t *Tracker) Release(w *Watch, c *Cover, h *Hold, now time.Time) (*Early, bool) {
 	if h.judge(now) {
 		c.hold(h)
+		t.plan(c.retention, now)
 		t.expect(c, h.Query, now)
 		return nil, false
 	}

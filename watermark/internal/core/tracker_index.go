@@ -14,15 +14,17 @@ type index map[string]*indexed
 type indexed struct {
 	*topic
 
+	retention    *retention
 	readers      []reader
 	dependencies []*dependency // Those that hold it, or have it in a stage.
 }
 
-func (i index) topic(name string) *indexed {
-	if i[name] == nil {
-		i[name] = &indexed{topic: &topic{name: name}}
+func (t *Tracker) topic(name string) *indexed {
+	if t.topics[name] == nil {
+		on := &indexed{topic: &topic{name: name}, retention: &retention{topic: name, holds: map[*Hold]struct{}{}, due: Never}}
+		t.topics[name], t.jobs = on, append(t.jobs, on.retention)
 	}
-	return i[name]
+	return t.topics[name]
 }
 
 func (on *indexed) addReader(r reader)          { on.readers = append(on.readers, r) }
@@ -42,7 +44,7 @@ func (on *indexed) drop(gone map[*dependency]bool) {
 
 // dependency finds or adds one.
 func (t *Tracker) dependency(spec Dependency, now time.Time) *dependency {
-	held := t.topics.topic(spec.held())
+	held := t.topic(spec.held())
 	for _, d := range held.dependencies {
 		if d.equal(spec) {
 			return d
@@ -63,7 +65,7 @@ func (t *Tracker) dependency(spec Dependency, now time.Time) *dependency {
 }
 
 func (t *Tracker) reader(s Stage, now time.Time) reader {
-	on := t.topics.topic(s.Topic)
+	on := t.topic(s.Topic)
 	for _, r := range on.readers {
 		if r.Group == s.Group {
 			return r
@@ -136,6 +138,7 @@ func (t *Tracker) forget(now time.Time) {
 	for on := range topics {
 		if on.drop(gone); len(on.dependencies) == 0 {
 			delete(t.topics, on.name)
+			ended[on.retention] = true
 			t.ready.ForgottenTopics = append(t.ready.ForgottenTopics, on.name)
 		}
 	}

@@ -9,7 +9,14 @@ import (
 // rules are what a watch allows besides the readings.
 type rules struct {
 	staleAfter time.Duration
-	waived     map[string]bool
+	waived     map[string]bool // By this process.
+	fleet      *WaiverTopic    // Nil if the fleet's waivers don't apply.
+	gate       string          // The name by which they address the watch.
+}
+
+func (r *rules) isWaived(group string, now time.Time) bool {
+	_, byFleet := r.fleet.find(r.gate, group, now)
+	return byFleet || r.waived[group]
 }
 
 func (r *rules) waive(group string, waived bool) (switched bool) {
@@ -60,8 +67,8 @@ type Standing struct {
 func (w *Watched) Dependency() Dependency { return w.dependency.Dependency }
 
 // Waived reports whether any of its groups is.
-func (w *Watched) Waived() bool {
-	return !w.closed && slices.ContainsFunc(w.dependency.Stages, func(s Stage) bool { return w.rules.waived[s.Group] })
+func (w *Watched) Waived(now time.Time) bool {
+	return !w.closed && slices.ContainsFunc(w.dependency.Stages, func(s Stage) bool { return w.rules.isWaived(s.Group, now) })
 }
 
 // GaveUp reports whether the latest hold was cut short, or will be.
@@ -90,11 +97,13 @@ func (w *Watched) unlessClosed(v Verdict) Verdict {
 }
 
 // Holds reports whether a verdict holds its message. No waiver lifts a final one.
-func (w *Watched) Holds(v *Verdict) bool { return v.State != Clear && (v.State.final() || !w.Waived()) }
+func (w *Watched) Holds(v *Verdict, now time.Time) bool {
+	return v.State != Clear && (v.State.final() || !w.Waived(now))
+}
 
 // Standing completes a verdict on a message of partition p. The hold may be nil.
 func (w *Watched) Standing(v Verdict, p int32, holding *Hold, now time.Time) Standing {
-	s := Standing{Verdict: v, Dependency: w.Dependency(), Watermark: None, Waived: w.Waived(), Holding: holding}
+	s := Standing{Verdict: v, Dependency: w.Dependency(), Watermark: None, Waived: w.Waived(now), Holding: holding}
 	if _, s.Overtaken = w.overtaken[p]; !w.closed {
 		s.Watermark = w.dependency.watermark(p, now)
 	}
@@ -110,7 +119,7 @@ func (w *Watched) current(p int32, holds []*Hold, now time.Time) Standing {
 		if overtaken {
 			q.Since = earliest(q.Since, early.Since) // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
 		}
-		if v := w.Judge(q, now); w.Holds(&v) {
+		if v := w.Judge(q, now); w.Holds(&v, now) {
 			return w.Standing(v, p, h, now)
 		}
 	}

@@ -1,0 +1,50 @@
+package watermark
+
+import (
+	"cmp"
+	"slices"
+	"weak"
+)
+
+// Backlog is what one subscription has yet to handle on a partition, counted in offsets.
+type Backlog struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// ConsumerGroup and Handler say whose it is, as in [HeldMessage].
+	ConsumerGroup string `json:"consumer_group,omitempty"`
+	Handler       string `json:"handler,omitempty"`
+	// Releasable could be handled now: it lies between the subscription's position and the watermark.
+	Releasable int64 `json:"releasable"`
+	// Held lies between the watermark and the partition's end. More instances would not help with it.
+	Held int64 `json:"held"`
+}
+
+// backlogs has one element for each cursor that has seen a message. held has the status's messages.
+func backlogs(cursors []weak.Pointer[Cursor], held map[Position]bool) (all []Backlog) {
+	for _, pointer := range cursors {
+		c := pointer.Value()
+		if c == nil {
+			continue
+		}
+		c.mu.Lock()
+		from, started := c.core.Latest()
+		c.mu.Unlock()
+		if !started {
+			continue
+		}
+		b := Backlog{Topic: c.holder.cover.Topic, Partition: c.partition}
+		b.ConsumerGroup, b.Handler = whoWaits(c.holder.fields)
+		if !held[Position{b.Topic, b.Partition, from}] {
+			from++
+		}
+		t := c.holder.watch.tracker
+		b.Releasable, b.Held = c.holder.cover.Backlog(c.partition, from, t.lock())
+		t.unlock()
+		all = append(all, b)
+	}
+	slices.SortFunc(all, func(a, b Backlog) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition),
+			cmp.Compare(a.ConsumerGroup, b.ConsumerGroup), cmp.Compare(a.Handler, b.Handler))
+	})
+	return all
+}

@@ -1,0 +1,216 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// LongestWaiver is how long after its record's timestamp a waiver may end.
+	LongestWaiver = 24 * time.Hour
+	// clockSkew is how far in the future that timestamp may lie.
+	clockSkew = 2 * time.Minute
+	// readWaiversEvery leaves time for two requests within the second in which a fleet follows.
+	readWaiversEvery = 400 * time.Millisecond
+)
+
+// Waiver sets one group aside for all gates with one name.
+type Waiver struct {
+	Gate, Group    string
+	Author, Reason string
+	Since          time.Time // Its record's timestamp.
+	Until          time.Time // Zero in a record that enforces.
+}
+
+// WaiverRecord is a record of the waiver topic. With Err set it was not understood, and has only Since and Offset.
+type WaiverRecord struct {
+	Waiver
+
+	Offset int64
+	Err    error
+}
+
+// Waivers is what stands after some records. Its zero value is what stands after none.
+type Waivers struct{ last map[[2]string]Waiver }
+
+// Apply takes the next record. One that isn't understood or breaks a limit ends every waiver, and the error says why.
+func (w *Waivers) Apply(r WaiverRecord, now time.Time) error {
+	err := r.Err
+	switch {
+	case err != nil:
+	case r.Since.Sub(now) > clockSkew:
+		err = fmt.Errorf("its timestamp, %s, lies in the future", r.Since.UTC().Format(time.RFC3339))
+	case !r.Until.IsZero() && r.Until.Sub(r.Since) > LongestWaiver:
+		err = fmt.Errorf("it ends more than %s after its timestamp", LongestWaiver)
+	}
+	key := [2]string{r.Gate, r.Group}
+	switch {
+	case err != nil:
+		w.last = nil
+	case !r.Until.After(now):
+		delete(w.last, key)
+	case w.last == nil:
+		w.last = map[[2]string]Waiver{key: r.Waiver}
+	default:
+		w.last[key] = r.Waiver
+	}
+	return err
+}
+
+// InForce returns the waivers that have not ended, by gate and group.
+func (w *Waivers) InForce(now time.Time) (waivers []Waiver) {
+	for _, waiver := range w.last {
+		if now.Before(waiver.Until) {
+			waivers = append(waivers, waiver)
+		}
+	}
+	slices.SortFunc(waivers, func(a, b Waiver) int { return cmp.Or(cmp.Compare(a.Gate, b.Gate), cmp.Compare(a.Group, b.Group)) })
+	return waivers
+}
+
+// ReadWaivers asks for the waiver topic's description, and then for its records from an offset on.
+type ReadWaivers struct {
+	Describe
+
+	From int64
+}
+
+// WaiversRead answers ReadWaivers. The batch is left empty unless Info is of a topic with one partition.
+type WaiversRead struct {
+	*ReadWaivers
+	WaiverBatch
+
+	Info TopicInfo
+}
+
+// WaiverBatch is some records of the waiver topic, in order.
+type WaiverBatch struct {
+	Records []WaiverRecord
+	// Start is where the reading began: where it was asked to, or at the oldest record if that offset is out of range.
+	Start int64
+	// Next is where to go on, and End the high watermark.
+	Next, End int64
+	Err       error
+}
+
+// Voiding is something that ended every waiver before it.
+type Voiding struct {
+	At    time.Time
+	Cause error
+}
+
+// WaiverTopic is the job that follows the waiver topic, and what it has found there.
+type WaiverTopic struct {
+	topic   topic
+	maxAge  time.Duration
+	waivers Waivers
+	next    int64
+	// confirmedAt is when the latest reading was begun, if it reached the end. Otherwise it is zero, and no waiver is in force.
+	confirmedAt time.Time
+	problem     error
+	voided      Voiding
+
+	dueSince time.Time
+	inFlight bool
+	inForce  int // How many waivers were, after the latest answer.
+}
+
+// ErrWaiversUnread means that the waiver topic is still being read, and that nothing is wrong with it.
+var ErrWaiversUnread = errors.New("it has yet to be read to its end")
+
+// Name returns the topic's.
+func (w *WaiverTopic) Name() string { return w.topic.name }
+
+// Problem says why no waiver is in force, or is nil if they are.
+func (w *WaiverTopic) Problem(now time.Time) error {
+	if w.problem == nil && now.Sub(w.confirmedAt) > w.maxAge {
+		return fmt.Errorf("it has not been read within MaxAge (%s)", w.maxAge)
+	}
+	return w.problem
+}
+
+// Voided returns the latest voiding, if it is recent enough to have ended a waiver that would still be in force.
+func (w *WaiverTopic) Voided(now time.Time) (Voiding, bool) {
+	return w.voided, now.Sub(w.voided.At) < LongestWaiver
+}
+
+// find returns the waiver that is in force for a gate and group. The topic may be nil.
+func (w *WaiverTopic) find(gate, group string, now time.Time) (Waiver, bool) {
+	if w == nil || now.Sub(w.confirmedAt) > w.maxAge {
+		return Waiver{}, false
+	}
+	waiver := w.waivers.last[[2]string{gate, group}]
+	return waiver, now.Before(waiver.Until)
+}
+
+func (w *WaiverTopic) all(now time.Time) []Waiver {
+	if w == nil || w.Problem(now) != nil {
+		return nil
+	}
+	return w.waivers.InForce(now)
+}
+
+func (w *WaiverTopic) dueAt(time.Time) time.Time {
+	if w.inFlight {
+		return Never
+	}
+	return w.dueSince
+}
+
+func (w *WaiverTopic) begin(now time.Time) Request {
+	w.inFlight, w.dueSince = true, now.Add(min(readWaiversEvery, w.maxAge/3))
+	return &ReadWaivers{Describe{asked{now}, []string{w.topic.name}}, w.next}
+}
+
+func (w *WaiverTopic) discard() { w.inFlight = false }
+
+// record takes an answer, and reports whether other waivers may be in force than before.
+func (w *WaiverTopic) record(r WaiversRead, now time.Time) bool {
+	lapsed, before := w.Problem(now) != nil, w.inForce
+	w.inFlight, w.confirmedAt = false, time.Time{}
+	if w.problem = w.apply(r, now); w.problem == nil {
+		w.confirmedAt = r.askedAt
+	}
+	w.inForce = len(w.all(now))
+	return w.inForce != before || w.inForce > 0 && (lapsed || len(r.Records) > 0)
+}
+
+func (w *WaiverTopic) apply(r WaiversRead, now time.Time) error {
+	if w.topic.describe(r.Info, r.askedAt, now) == replaced {
+		w.restart(errors.New("the topic was deleted and created again"), now)
+		return ErrWaiversUnread
+	}
+	switch {
+	case r.Info.Err != nil:
+		return r.Info.Err
+	case len(w.topic.ends) != 1:
+		return fmt.Errorf("it has %d partitions, which leaves its records in no order: create it again with one", len(w.topic.ends))
+	case r.Err != nil:
+		return r.Err
+	case r.Start != r.From && r.From > 0:
+		w.restart(fmt.Errorf("offset %d, which was to be read next, is no longer in the topic", r.From), now)
+	}
+	for _, record := range r.Records {
+		if err := w.waivers.Apply(record, now); err != nil {
+			at := now
+			if record.Since.UnixMilli() > 0 {
+				at = earliest(now, record.Since)
+			}
+			w.voided = Voiding{at, fmt.Errorf("the record at offset %d is refused: %w", record.Offset, err)}
+		}
+	}
+	if w.next = r.Next; r.Next >= r.End {
+		return nil
+	}
+	if r.Next > r.Start {
+		w.dueSince = now
+	}
+	return ErrWaiversUnread
+}
+
+func (w *WaiverTopic) restart(cause error, now time.Time) {
+	w.waivers, w.next, w.dueSince, w.voided = Waivers{}, 0, now, Voiding{now, cause}
+}
