@@ -92,7 +92,7 @@ func (t *Tracker) waiverTopicStatus(now time.Time) *WaiverTopicStatus {
 // explainWaiverTopic adds how to create the topic, if it is missing.
 func explainWaiverTopic(topic string, err error) error {
 	if fault, ok := errors.AsType[*core.Fault](err); ok && fault.State == core.TopicMissing {
-		return fmt.Errorf("the waiver topic does not exist: create it with kafka-topics.sh --bootstrap-server BROKERS --create --topic %s "+
+		return fmt.Errorf("the topic does not exist: create it with kafka-topics.sh --bootstrap-server BROKERS --create --topic %s "+
 			"--partitions 1 --config retention.ms=-1 --config message.timestamp.type=LogAppendTime", topic)
 	}
 	return err

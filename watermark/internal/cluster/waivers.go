@@ -16,10 +16,10 @@ import (
 
 // Waivers returns one fetch of the waiver topic, which must have been described. It needs Read on the topic.
 func (c *Client) Waivers(ctx context.Context, topic string, from int64) core.WaiverBatch {
-	leader := c.leadersOf(topic)(0)
+	leader, partition := c.leadersOf(topic)(0), core.Partitions{topic: {0}}
 	answer, err := c.fetchOne(ctx, leader, topic, from)
 	if errors.Is(err, sarama.ErrOffsetOutOfRange) {
-		oldest := c.Oldest(ctx, leader, core.Partitions{topic: {0}})[topic][0]
+		oldest := c.Oldest(ctx, leader, partition)[topic][0]
 		if from, err = oldest.Offset, oldest.Err; err == nil {
 			answer, err = c.fetchOne(ctx, leader, topic, from)
 		}
@@ -32,13 +32,22 @@ func (c *Client) Waivers(ctx context.Context, topic string, from int64) core.Wai
 	if legacy {
 		err = errors.New("it has records in a format from before Kafka 0.11")
 	}
-	if read.Err = err; err == nil {
-		for _, b := range batches {
-			if !b.control() {
-				read.Records = append(read.Records, waiversOf(b, from)...)
-			}
-			read.Next = max(read.Next, b.lastOffset()+1)
+	if err != nil {
+		return core.WaiverBatch{Err: err}
+	}
+	for _, b := range batches {
+		if !b.control() {
+			read.Records = append(read.Records, waiversOf(b, from)...)
 		}
+		read.Next = max(read.Next, b.lastOffset()+1)
+	}
+	if read.Next > from {
+		// A new leader's fetch may show a waiver and hide its acknowledged end.
+		// ListOffsets fails until the high watermark has caught up (KIP-207).
+		end := c.Ends(ctx, leader, partition)[topic][0]
+		read.End, read.Err = max(read.End, end.Offset), end.Err
+	} else if from < read.End {
+		read.Err = fmt.Errorf("the leader gave no record at offset %d, though the topic ends at %d", from, read.End)
 	}
 	return read
 }

@@ -11,8 +11,8 @@ import (
 const (
 	// LongestWaiver is how long after its record's timestamp a waiver may end.
 	LongestWaiver = 24 * time.Hour
-	// clockSkew is how far in the future that timestamp may lie.
-	clockSkew = 2 * time.Minute
+	// ClockSkew is how far in the future that timestamp may lie.
+	ClockSkew = 2 * time.Minute
 	// readWaiversEvery leaves time for two requests within the second in which a fleet follows.
 	readWaiversEvery = 400 * time.Millisecond
 )
@@ -23,6 +23,25 @@ type Waiver struct {
 	Author, Reason string
 	Since          time.Time // Its record's timestamp.
 	Until          time.Time // Zero in a record that enforces.
+}
+
+// CheckLimits fails if the record's timestamp or its end lies too far ahead.
+func (w Waiver) CheckLimits(now time.Time) error {
+	switch {
+	case w.Since.Sub(now) > ClockSkew:
+		return fmt.Errorf("its timestamp, %s, lies in the future", w.Since.UTC().Format(time.RFC3339))
+	case !w.Until.IsZero() && w.Until.Sub(w.Since) > LongestWaiver:
+		return fmt.Errorf("it ends more than %s after its timestamp", LongestWaiver)
+	}
+	return nil
+}
+
+// OnePartition fails for a waiver topic with any other number.
+func OnePartition(partitions int) error {
+	if partitions == 1 {
+		return nil
+	}
+	return fmt.Errorf("it has %d partitions, which leaves its records in no order: delete it, and create it with one", partitions)
 }
 
 // WaiverRecord is a record of the waiver topic. With Err set it was not understood, and has only Since and Offset.
@@ -38,15 +57,7 @@ type Waivers struct{ last map[[2]string]Waiver }
 
 // Apply takes the next record. One that isn't understood or breaks a limit ends every waiver, and the error says why.
 func (w *Waivers) Apply(r WaiverRecord, now time.Time) error {
-	err := r.Err
-	switch {
-	case err != nil:
-	case r.Since.Sub(now) > clockSkew:
-		err = fmt.Errorf("its timestamp, %s, lies in the future", r.Since.UTC().Format(time.RFC3339))
-	case !r.Until.IsZero() && r.Until.Sub(r.Since) > LongestWaiver:
-		err = fmt.Errorf("it ends more than %s after its timestamp", LongestWaiver)
-	}
-	key := [2]string{r.Gate, r.Group}
+	err, key := cmp.Or(r.Err, r.CheckLimits(now)), [2]string{r.Gate, r.Group}
 	switch {
 	case err != nil:
 		w.last = nil
@@ -91,7 +102,7 @@ type WaiverBatch struct {
 	Records []WaiverRecord
 	// Start is where the reading began: where it was asked to, or at the oldest record if that offset is out of range.
 	Start int64
-	// Next is where to go on, and End the high watermark.
+	// Next is where to go on, and End the high watermark. Short of that, Next is above Start.
 	Next, End int64
 	Err       error
 }
@@ -183,14 +194,10 @@ func (w *WaiverTopic) apply(r WaiversRead, now time.Time) error {
 		w.restart(errors.New("the topic was deleted and created again"), now)
 		return ErrWaiversUnread
 	}
-	switch {
-	case r.Info.Err != nil:
-		return r.Info.Err
-	case len(w.topic.ends) != 1:
-		return fmt.Errorf("it has %d partitions, which leaves its records in no order: create it again with one", len(w.topic.ends))
-	case r.Err != nil:
-		return r.Err
-	case r.Start != r.From && r.From > 0:
+	if err := cmp.Or(r.Info.Err, OnePartition(len(w.topic.ends)), r.Err); err != nil {
+		return err
+	}
+	if r.Start != r.From && r.From > 0 {
 		w.restart(fmt.Errorf("offset %d, which was to be read next, is no longer in the topic", r.From), now)
 	}
 	for _, record := range r.Records {
@@ -205,9 +212,7 @@ func (w *WaiverTopic) apply(r WaiversRead, now time.Time) error {
 	if w.next = r.Next; r.Next >= r.End {
 		return nil
 	}
-	if r.Next > r.Start {
-		w.dueSince = now
-	}
+	w.dueSince = now
 	return ErrWaiversUnread
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/headgate/headgate/watermark/internal/core"
 )
@@ -58,11 +59,11 @@ func Decode(offset int64, timestamp time.Time, value []byte) core.WaiverRecord {
 		strict.DisallowUnknownFields()
 		err = strict.Decode(&r)
 	}
-	if err != nil {
+	if timestamp = timestamp.UTC(); err != nil {
 		return core.WaiverRecord{Waiver: core.Waiver{Since: timestamp}, Offset: offset, Err: fmt.Errorf("%.300s", err.Error())}
 	}
 	return core.WaiverRecord{
-		Waiver: core.Waiver{Gate: r.Gate, Group: r.Group, Author: r.Author, Reason: r.Reason, Since: timestamp, Until: r.Until}, Offset: offset,
+		Waiver: core.Waiver{Gate: r.Gate, Group: r.Group, Author: r.Author, Reason: r.Reason, Since: timestamp, Until: r.Until.UTC()}, Offset: offset,
 	}
 }
 
@@ -75,6 +76,8 @@ func (r record) validate() error {
 		return fmt.Errorf("its action is %q, and not %q or %q", r.Action, waive, enforce)
 	case blank(r.Gate) || blank(r.Group):
 		return errors.New("it must name a gate and a group")
+	case !utf8.ValidString(r.Author) || !utf8.ValidString(r.Reason):
+		return errors.New("the author and the reason must be UTF-8")
 	case r.Gate == DefaultGate:
 		return errors.New("a gate with the default name can't be addressed: set the gate's Name")
 	case len(r.Reason) > MaxReason:
