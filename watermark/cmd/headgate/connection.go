@@ -62,17 +62,17 @@ func (f *connectionFlags) connect() (*connection, error) {
 		return nil, err
 	}
 
-	c.tracker, err = patiently(func() (*watermark.Tracker, error) {
-		return watermark.NewTracker(watermark.Config{
-			Brokers: c.brokers, OverwriteSaramaConfig: c.config, Timeout: requestTimeout, MaxAge: 2 * requestTimeout,
-		}, nil)
-	})
+	c.tracker, err = patiently(func() (*watermark.Tracker, error) { return watermark.NewTracker(c.trackerConfig(), nil) })
 	if err != nil {
 		// The tracker's own advice is about Go fields.
 		return nil, fmt.Errorf("cannot reach Kafka at %s over %s: %w; check the address, and security.protocol and the login in --command-config",
 			strings.Join(c.brokers, ","), c.protocol(), cmp.Or(errors.Unwrap(err), err))
 	}
 	return c, nil
+}
+
+func (c *connection) trackerConfig() watermark.Config {
+	return watermark.Config{Brokers: c.brokers, OverwriteSaramaConfig: c.config, Timeout: requestTimeout, MaxAge: 2 * requestTimeout}
 }
 
 func (c *connection) close() { _ = c.tracker.Close() }

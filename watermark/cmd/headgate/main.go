@@ -1,5 +1,5 @@
-// Command headgate checks dependencies before a deploy, shows how they stand,
-// and waits until they have caught up. Run it with --help for examples.
+// Command headgate checks dependencies before a deploy, shows how they stand, waits
+// until they have caught up, and waives one for a fleet. Run it with --help for examples.
 package main
 
 import (
@@ -40,9 +40,9 @@ type options struct {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "headgate",
-		Short: "Check, show and wait for the consumer groups that a service depends on",
-		Long: `Check, show and wait for the consumer groups that a service depends on.
-It only reads: it creates no topic, and joins no group.
+		Short: "Check, show, wait for and waive the consumer groups that a service depends on",
+		Long: `Check, show, wait for and waive the consumer groups that a service depends on.
+It creates no topic, and joins no group. Only waive and enforce write.
 
 DEPENDENCIES are separated by commas:
   payments:graph                        group graph, on topic payments
@@ -52,7 +52,8 @@ DEPENDENCIES are separated by commas:
 Bad usage, a bad config and an unreachable cluster exit with 2.`,
 		Example: `  headgate check -b localhost:9092 payments:graph, payments:aggregates
   headgate status -b localhost:9092 payments:graph --group detector
-  headgate wait --command-config client.properties payments:graph --timeout 5m`,
+  headgate wait --command-config client.properties payments:graph --timeout 5m
+  headgate waive -b localhost:9092 --waiver-topic waivers --gate aml --group graph --for 30m --reason "INC-204"`,
 		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -77,7 +78,7 @@ Bad usage, a bad config and an unreachable cluster exit with 2.`,
 	var o options
 	o.connection.addTo(root)
 	root.PersistentFlags().BoolVar(&o.json, "json", false, "print one JSON object, for scripts")
-	root.AddCommand(newCheckCommand(&o), newStatusCommand(&o), newWaitCommand(&o))
+	root.AddCommand(newCheckCommand(&o), newStatusCommand(&o), newWaitCommand(&o), newWaiveCommand(&o), newEnforceCommand(&o), newWaiversCommand(&o))
 	return root
 }
 

@@ -119,8 +119,12 @@ type WaiverTopic struct {
 	maxAge  time.Duration
 	waivers Waivers
 	next    int64
+	// newest is the latest timestamp of an accepted record. voidUpTo is what it was when the log was last cut back:
+	// the lost records may have enforced, so no waiver that is read again counts.
+	newest, voidUpTo time.Time
 	// confirmedAt is when the latest reading was begun, if it reached the end. Otherwise it is zero, and no waiver is in force.
 	confirmedAt time.Time
+	readOnce    bool // To its end.
 	problem     error
 	voided      Voiding
 
@@ -183,7 +187,7 @@ func (w *WaiverTopic) record(r WaiversRead, now time.Time) bool {
 	lapsed, before := w.Problem(now) != nil, w.inForce
 	w.inFlight, w.confirmedAt = false, time.Time{}
 	if w.problem = w.apply(r, now); w.problem == nil {
-		w.confirmedAt = r.askedAt
+		w.confirmedAt, w.readOnce = r.askedAt, true
 	}
 	w.inForce = len(w.all(now))
 	return w.inForce != before || w.inForce > 0 && (lapsed || len(r.Records) > 0)
@@ -197,23 +201,38 @@ func (w *WaiverTopic) apply(r WaiversRead, now time.Time) error {
 	if err := cmp.Or(r.Info.Err, OnePartition(len(w.topic.ends)), r.Err); err != nil {
 		return err
 	}
+	if r.Start < r.From {
+		w.voidUpTo = w.newest
+	}
 	if r.Start != r.From && r.From > 0 {
 		w.restart(fmt.Errorf("offset %d, which was to be read next, is no longer in the topic", r.From), now)
 	}
 	for _, record := range r.Records {
-		if err := w.waivers.Apply(record, now); err != nil {
-			at := now
-			if record.Since.UnixMilli() > 0 {
-				at = earliest(now, record.Since)
-			}
-			w.voided = Voiding{at, fmt.Errorf("the record at offset %d is refused: %w", record.Offset, err)}
-		}
+		w.take(record, now)
 	}
 	if w.next = r.Next; r.Next >= r.End {
 		return nil
 	}
 	w.dueSince = now
 	return ErrWaiversUnread
+}
+
+func (w *WaiverTopic) take(r WaiverRecord, now time.Time) {
+	if !r.Since.After(w.voidUpTo) {
+		r.Until = time.Time{}
+	}
+	err := w.waivers.Apply(r, now)
+	switch {
+	case err == nil && r.Since.After(w.newest):
+		w.newest = r.Since
+	case err != nil:
+		// Old history is no news to a late starter. But a record that ends a waiver now is, whatever its timestamp.
+		at := earliest(now, r.Since)
+		if w.readOnce || r.Since.UnixMilli() <= 0 {
+			at = now
+		}
+		w.voided = Voiding{at, fmt.Errorf("the record at offset %d is refused: %w", r.Offset, err)}
+	}
 }
 
 func (w *WaiverTopic) restart(cause error, now time.Time) {
