@@ -45,10 +45,11 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 		stopMarking()
 		msg.Ack()
 	})
+	defer p.judge.close()
 	// A paused partition doesn't fetch, so sarama can't notice that its topic is a new one.
 	go func() {
 		select {
-		case <-p.cursor.Replaced():
+		case <-p.judge.replaced():
 			stopMarking()
 			revoke()
 		case <-owned.Done():

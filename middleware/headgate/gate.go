@@ -55,6 +55,9 @@ type Config struct {
 	// message still waits for the first reading. See [EarlyFromCtx].
 	ReleaseStaleAfter time.Duration
 
+	// Recheck, if set, has each message that goes early handled again on fresh data.
+	Recheck *Recheck
+
 	// OnHoldEnd, if set, is called after each hold, with the message's context
 	// and with no lock held. The message waits for it, and calls for different
 	// partitions may overlap. With the subscriber, no Recoverer covers it.
@@ -78,12 +81,22 @@ func (c Config) Validate() error {
 	if c.Tracker == nil {
 		return errors.New("no tracker: set Tracker to one from watermark.NewTracker")
 	}
+	return c.validateRules()
+}
+
+// validateRules checks all but the tracker.
+func (c Config) validateRules() error {
 	for _, topic := range c.Ungated {
 		if topic == "" || topic != strings.TrimSpace(topic) {
 			return fmt.Errorf("topic %q in Ungated is empty or has space around it: give its exact name", topic)
 		}
 		if slices.ContainsFunc(c.Dependencies, func(d watermark.Dependency) bool { return d.Topic == topic }) {
 			return fmt.Errorf("topic %q is in both Dependencies and Ungated: remove it from one", topic)
+		}
+	}
+	if c.Recheck != nil {
+		if err := c.Recheck.validate(c); err != nil {
+			return fmt.Errorf("in Recheck: %w", err)
 		}
 	}
 	return c.watchConfig().Validate()
@@ -94,6 +107,7 @@ func (c Config) Validate() error {
 type Gate struct {
 	tracker  *watermark.Tracker
 	watch    *watermark.Watch
+	rechecks *rechecks // Nil if it makes no copies.
 	ownHolds ownHolds
 	groups   []string // Of every dependency and stage.
 	ungated  []string
@@ -109,13 +123,16 @@ func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a gate: %w", err)
 	}
-	g := &Gate{tracker: config.Tracker, watch: watch, groups: slices.Clone(config.Groups), ungated: slices.Clone(config.Ungated), position: config.Position}
+	g := &Gate{tracker: config.Tracker, watch: watch, groups: slices.Clone(config.Groups), ungated: slices.Clone(config.Ungated)}
 	for _, d := range config.Dependencies {
 		g.groups = append(g.groups, d.Groups()...)
 	}
-	if g.position == nil {
-		g.position = kafkaPosition
+	if config.Recheck != nil {
+		if g.rechecks, err = newRechecks(config, logger); err != nil {
+			return nil, errors.Join(fmt.Errorf("cannot make a gate: %w", err), watch.Close())
+		}
 	}
+	g.position = g.positionFrom(config.Position)
 	return g, nil
 }
 
@@ -123,6 +140,9 @@ func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 func (g *Gate) Status() Status {
 	status := g.watch.Status()
 	status.OwnHolds = append(status.OwnHolds, g.ownHolds.snapshot()...)
+	if g.rechecks != nil {
+		status.Recheck = g.rechecks.status()
+	}
 	return status
 }
 
@@ -138,7 +158,13 @@ func (g *Gate) Enforce(group string) error { return g.watch.Enforce(group) }
 // its status. The tracker stays open. Close the gate's routers and subscribers first:
 // a closed gate holds each message until its context ends, waived or not.
 // A second call does nothing.
-func (g *Gate) Close() error { return g.watch.Close() }
+func (g *Gate) Close() error {
+	err := g.watch.Close()
+	if g.rechecks != nil {
+		err = errors.Join(err, g.rechecks.watch.Close())
+	}
+	return err
+}
 
 func errUncovered(err error) error {
 	return fmt.Errorf("%w, or list the topic in Ungated to let it pass", err)

@@ -20,9 +20,11 @@ import (
 // Add it before Timeout, PoisonQueue and InstantAck, which would otherwise take
 // a hold for the handler's work, and start a new group at the oldest offset. A
 // rebalance waits for held messages. [Gate.NewSubscriber] has none of these limits.
+//
+// It makes copies for [Config.Recheck], but refuses one that the subscriber has not held.
 func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 	// A router calls Middleware once for each handler, so these are one subscription's.
-	cursors := &cursors{gate: g, byKey: map[cursorKey]*watermark.Cursor{}}
+	cursors := &cursors{gate: g, byKey: map[cursorKey]*liveJudge{}}
 
 	return func(msg *message.Message) ([]*message.Message, error) {
 		ctx := msg.Context()
@@ -41,25 +43,24 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 			return nil, refuse(msg, errNoPosition(msg, position.Topic))
 		}
 
-		cursor, err := cursors.get(cursorKey{message.HandlerNameFromCtx(ctx), position.Topic, position.Partition})
+		judge, err := cursors.get(cursorKey{message.HandlerNameFromCtx(ctx), position.Topic, position.Partition})
 		if err != nil {
 			return nil, refuse(msg, err)
 		}
-		delivery, passed := cursor.Arrive(position.Offset)
+		delivery, passed := judge.cursor.Arrive(position.Offset)
 		if passed {
 			return h(msg)
 		}
 		defer runtime.KeepAlive(cursors) // The caller may have let go of this function.
-		return holdAndHandle(&delivery, msg, h)
+		return holdAndHandle(judge, &delivery, position.Offset, msg, h)
 	}
 }
 
 // holdAndHandle, like errNoPosition and cursors.add, is a function of its own so
 // that a message which may pass fits in its goroutine's first stack.
-func holdAndHandle(delivery *watermark.Delivery, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
+func holdAndHandle(judge *liveJudge, delivery *watermark.Delivery, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
 	ctx := msg.Context()
-	timestamp, _ := kafka.MessageTimestampFromCtx(ctx)
-	early, err := delivery.Wait(ctx, timestamp)
+	early, err := judge.wait(ctx, delivery, msg, offset)
 	if err != nil {
 		return nil, refuse(msg, err)
 	}
@@ -88,6 +89,22 @@ func errNoPosition(msg *message.Message, topic string) error {
 		"and keep its context, set Config.Position, or list the topic in Ungated", watermark.ErrHeld, msg.UUID, topic)
 }
 
+// positionFrom takes Config.Position. That isn't asked about a copy, whose metadata would pass it off as its original.
+func (g *Gate) positionFrom(custom func(*message.Message) (watermark.Position, bool)) func(*message.Message) (watermark.Position, bool) {
+	if custom == nil {
+		return kafkaPosition
+	}
+	if g.rechecks == nil {
+		return custom
+	}
+	return func(msg *message.Message) (watermark.Position, bool) {
+		if topic := message.SubscribeTopicFromCtx(msg.Context()); g.rechecks.reads(topic) {
+			return watermark.Position{Topic: topic}, true
+		}
+		return custom(msg)
+	}
+}
+
 func kafkaPosition(msg *message.Message) (watermark.Position, bool) {
 	ctx := msg.Context()
 	topic := message.SubscribeTopicFromCtx(ctx)
@@ -106,30 +123,34 @@ type cursorKey struct {
 type cursors struct {
 	gate  *Gate
 	mu    sync.RWMutex
-	byKey map[cursorKey]*watermark.Cursor
+	byKey map[cursorKey]*liveJudge
 }
 
-func (c *cursors) get(key cursorKey) (*watermark.Cursor, error) {
+func (c *cursors) get(key cursorKey) (*liveJudge, error) {
 	c.mu.RLock()
-	cursor := c.byKey[key]
+	judge := c.byKey[key]
 	c.mu.RUnlock()
-	if cursor == nil {
+	if judge == nil {
 		return c.add(key)
 	}
-	return cursor, nil
+	return judge, nil
 }
 
-func (c *cursors) add(key cursorKey) (*watermark.Cursor, error) {
+func (c *cursors) add(key cursorKey) (*liveJudge, error) {
+	if c.gate.rechecks.reads(key.topic) {
+		return nil, fmt.Errorf("%w: topic %q has the gate's copies, which would stall every rebalance if they waited in middleware: "+
+			"read it with the gate's NewSubscriber", watermark.ErrHeld, key.topic)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if cursor := c.byKey[key]; cursor != nil {
-		return cursor, nil
+	if judge := c.byKey[key]; judge != nil {
+		return judge, nil
 	}
 	cursor, err := c.gate.watch.NewCursor(key.topic, key.partition, watermill.LogFields{"handler": key.handler})
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", watermark.ErrHeld, errUncovered(err))
 	}
-	c.byKey[key] = cursor
+	c.byKey[key] = &liveJudge{c.gate.newCopier(key.topic, key.partition, watermark.HeldMessage{Handler: key.handler}), cursor}
 	runtime.AddCleanup(c, (*watermark.Cursor).Close, cursor)
-	return cursor, nil
+	return c.byKey[key], nil
 }

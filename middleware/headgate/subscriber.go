@@ -47,7 +47,7 @@ func NewSubscriber(subscriber kafka.SubscriberConfig, config Config, logger wate
 	if err := subscriber.Validate(); err != nil {
 		return nil, fmt.Errorf("invalid subscriber config: %w", err)
 	}
-	if err := config.watchConfig().Validate(); err != nil {
+	if err := config.validateRules(); err != nil {
 		return nil, fmt.Errorf("invalid gate config: %w", err)
 	}
 	var made []io.Closer
@@ -112,12 +112,16 @@ func (s *Subscriber) Gate() *Gate { return s.gate }
 // Subscribe fails if the topic is neither covered by a dependency nor ungated, or if
 // the subscriber's brokers are of another cluster than the tracker's. It logs an
 // error for a dependency that has never committed on a topic with records.
+//
+// The topic of [Config.Recheck] needs no dependency, and a new group reads it from the oldest offset.
 func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
 	if slices.Contains(s.gate.ungated, topic) {
 		return s.plain.Subscribe(ctx, topic)
 	}
-	if err := s.gate.watch.Cover(topic); err != nil {
-		return nil, errUncovered(err)
+	if !s.gate.rechecks.reads(topic) { // A copy's cursor covers its original's topic.
+		if err := s.gate.watch.Cover(topic); err != nil {
+			return nil, errUncovered(err)
+		}
 	}
 	s.mu.Lock()
 	if s.closing.Err() != nil {

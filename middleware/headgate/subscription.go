@@ -36,19 +36,21 @@ type subscription struct {
 
 	partitionsMu sync.Mutex
 	partitions   map[int32]*ownedPartition
+	copiers      map[int32]*copier // They outlast a rebalance, so that a message which comes back isn't copied again.
 }
 
 // ownedPartition is a partition, for as long as it is ours.
 type ownedPartition struct {
-	cursor *watermark.Cursor
-	owned  context.Context // Ends when the partition is revoked.
+	judge judge
+	owned context.Context // Ends when the partition is revoked.
 	// giveUp makes Watermill let go of a message without marking it.
 	giveUp func(*message.Message)
 }
 
 func newSubscription(ctx context.Context, subscriber *Subscriber, topic string) *subscription {
 	s := &subscription{
-		Subscriber: subscriber, ctx: ctx, topic: topic, out: make(chan *message.Message), partitions: map[int32]*ownedPartition{},
+		Subscriber: subscriber, ctx: ctx, topic: topic, out: make(chan *message.Message),
+		partitions: map[int32]*ownedPartition{}, copiers: map[int32]*copier{},
 		client: owngroup.NewClient(subscriber.config, subscriber.gate.tracker.ClusterID()),
 	}
 	s.wrongCluster = wrongCluster{subscription: s, hold: s.gate.ownHolds.newHold()}
@@ -68,6 +70,11 @@ func (s *subscription) open() (<-chan *message.Message, error) {
 	config.OverwriteSaramaConfig = hook.OwnSaramaConfig(config)
 	// With it off, a commit that is out of range would stop the group before start could mend it.
 	config.OverwriteSaramaConfig.Consumer.Group.ResetInvalidOffsets = true
+	if s.gate.rechecks.reads(s.topic) {
+		// The topic is empty until an incident, so the group may have no commit when the first copies come.
+		config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetOldest
+		config.Unmarshaler = holdingUnmarshaler{s}
+	}
 	owngroup.KeepToCluster(config.OverwriteSaramaConfig, clusterID, s.wrongCluster.checked)
 	config.Tracer = resumingTracer{hook.Around(config, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
 		return commit.Handler(claimHandler{h, s}, commit.Config{Subscriber: s.config, ClusterID: clusterID, Logger: s.logger})
@@ -84,8 +91,8 @@ func (s *subscription) end() {
 	s.running.Wait()
 	s.client.Disconnect()
 	s.wrongCluster.end()
-	for _, p := range s.partitions { // Every claim has returned.
-		p.cursor.Close()
+	for _, p := range s.partitions { // With no group, no claim has closed them.
+		p.judge.close()
 	}
 	s.gate.watch.Uncover(s.topic)
 	close(s.out)
@@ -100,7 +107,7 @@ func (s *subscription) run(in <-chan *message.Message) {
 		partition, _ := kafka.MessagePartitionFromCtx(msg.Context())
 		offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
 		p := s.partition(partition)
-		delivery, passed := p.cursor.Arrive(offset)
+		delivery, passed := p.judge.arrive(msg, offset)
 		if passed && p.owned.Err() == nil {
 			select {
 			case s.out <- msg:
@@ -114,25 +121,24 @@ func (s *subscription) run(in <-chan *message.Message) {
 			}
 		}
 		s.running.Add(1)
-		go s.hold(p, msg, delivery)
+		go s.hold(p, msg, offset, delivery)
 	}
 }
 
 // hold hands the message over when it may pass, or gives it up when the partition goes.
-func (s *subscription) hold(p *ownedPartition, msg *message.Message, delivery watermark.Delivery) {
+func (s *subscription) hold(p *ownedPartition, msg *message.Message, offset int64, delivery watermark.Delivery) {
 	defer s.running.Done()
 	msgCtx := msg.Context()
 	ctx, cancel := context.WithCancel(msgCtx)
 	defer cancel()
 	defer context.AfterFunc(p.owned, cancel)()
 
-	timestamp, _ := kafka.MessageTimestampFromCtx(msgCtx)
 	for ctx.Err() == nil && p.owned.Err() == nil {
-		early, err := delivery.Wait(ctx, timestamp)
+		msg.SetContext(msgCtx)
+		early, err := p.judge.wait(ctx, &delivery, msg, offset)
 		if err != nil {
 			break
 		}
-		msg.SetContext(msgCtx)
 		if early != nil {
 			msg.SetContext(withEarly(msgCtx, *early))
 		}
@@ -158,16 +164,24 @@ func (s *subscription) partition(partition int32) *ownedPartition {
 }
 
 func (s *subscription) own(owned context.Context, partition int32, giveUp func(*message.Message)) *ownedPartition {
-	// It can't fail, since Subscribe has covered the topic.
-	cursor, _ := s.gate.watch.NewCursor(s.topic, partition, watermill.LogFields{"consumer_group": s.config.ConsumerGroup})
-	p := &ownedPartition{cursor: cursor, owned: owned, giveUp: giveUp}
 	s.partitionsMu.Lock()
 	defer s.partitionsMu.Unlock()
-	if before := s.partitions[partition]; before != nil {
-		before.cursor.Close()
-	}
+	p := &ownedPartition{judge: s.newJudge(partition), owned: owned, giveUp: giveUp}
 	s.partitions[partition] = p
 	return p
+}
+
+// newJudge is called with partitionsMu held.
+func (s *subscription) newJudge(partition int32) judge {
+	if s.gate.rechecks.reads(s.topic) {
+		return &copyJudge{subscription: s, partition: partition, cursors: map[cursorKey]*watermark.Cursor{}}
+	}
+	if s.copiers[partition] == nil {
+		s.copiers[partition] = s.gate.newCopier(s.topic, partition, watermark.HeldMessage{ConsumerGroup: s.config.ConsumerGroup})
+	}
+	// It can't fail, since Subscribe has covered the topic.
+	cursor, _ := s.gate.watch.NewCursor(s.topic, partition, watermill.LogFields{"consumer_group": s.config.ConsumerGroup})
+	return &liveJudge{s.copiers[partition], cursor}
 }
 
 func (s *subscription) fields(partition int32) watermill.LogFields {

@@ -59,3 +59,10 @@ func EarlyContext(ctx context.Context, reason watermark.EarlyReason, group strin
 	var key *watermark.Early // The gate's own.
 	return context.WithValue(ctx, key, early)
 }
+
+// RecheckContext returns the context of a copy whose original lay at the given
+// position, for a handler's unit test. headgate.RecheckFromCtx reads it.
+func RecheckContext(ctx context.Context, original watermark.Position) context.Context {
+	var key *watermark.Position // The gate's own.
+	return context.WithValue(ctx, key, original)
+}

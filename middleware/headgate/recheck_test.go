@@ -1,0 +1,271 @@
+package headgate_test
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/watermark"
+)
+
+func TestEachEarlyMessageIsCheckedAgainOnFreshData(t *testing.T) {
+	inEveryForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 4)
+		r.commit(r.graph, 1)
+		gate := r.gate(headgate.Config{})
+		var failed atomic.Bool
+		s := r.start(gatedService{form: form, gate: gate, handler: func(msg *message.Message) error {
+			offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
+			assert.Equal(t, offset, r.published(), "the copy comes before the handler, and only for an early message")
+			if offset == 2 && !failed.Swap(true) {
+				return errors.New("once more")
+			}
+			return nil
+		}})
+		s.holds(1)
+		require.NoError(t, gate.Waive(r.graph))
+		r.untilCommitted(r.detector, 0, 4)
+		require.Equal(t, []int64{0, 1, 2, 2, 3}, s.handled(0))
+
+		c := r.recheck(form, gate, r.rechecker)
+		assert.Equal(t, r.rechecker, c.holds(r.at(0, 1)).Held.ConsumerGroup)
+		assert.Empty(t, heldOffsets(gate), "a copy shows as a live hold")
+		r.commit(r.graph, 3)
+		c.holds(r.at(0, 3), r.at(0, 1), r.at(0, 2))
+		r.commit(r.graph, 4)
+		c.has(r.at(0, 1), r.at(0, 2), r.at(0, 3))
+		assert.EqualValues(t, 3, r.publisher.calls.Load())
+	})
+}
+
+func TestAStaleMessageIsCheckedAgainButItsCopyNeverGoesStale(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 1)
+		r.commit(r.graph, 0)
+		gate := r.gate(headgate.Config{ReleaseStaleAfter: 10 * time.Millisecond})
+		r.start(gatedService{form: form, gate: gate}).finishes(1)
+		c := r.recheck(form, gate, r.rechecker)
+		c.holds(r.at(0, 0))
+		time.Sleep(200 * time.Millisecond)
+		assert.Empty(t, c.handled())
+		r.commit(r.graph, 1)
+		c.has(r.at(0, 0))
+	})
+}
+
+func TestTheFleetsWaiverMakesCopiesAndReleasesNone(t *testing.T) {
+	t.Parallel()
+	r := newRecheckRig(t, 1)
+	config := watermark.Config{Brokers: r.Brokers(), WaiverTopic: r.Topic(t, 1)}
+	require.NoError(t, r.tracker.Close())
+	r.tracker = orPanic(watermark.NewTracker(config, r.log))
+	gate := r.gate(headgate.Config{Name: "aml"})
+	_, err := watermark.WaiveFleet(t.Context(), config, watermark.Waiver{Gate: "aml", Group: r.graph, Author: "test", Reason: "down", Until: time.Now().Add(time.Hour)})
+	require.NoError(t, err)
+	r.start(gatedService{form: asSubscriber, gate: gate}).finishes(1)
+	c := r.recheck(asSubscriber, gate, r.rechecker)
+	assert.False(t, c.holds(r.at(0, 0)).Waived)
+	r.commit(r.graph, 1)
+	c.has(r.at(0, 0))
+}
+
+func TestACopyWaitsForEveryStageOfAChain(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 1)
+		edges, origin, extractor := r.Topic(t, 1), r.Topic(t, 1), r.Group(t, "extractor")
+		r.Produce(t, edges, 0, 3)
+		r.Produce(t, origin, 0, 2)
+		r.commit(extractor, 1)
+		r.Commit(t, r.graph, edges, 0, 2)
+		r.Commit(t, r.aggregates, origin, 0, 2)
+		gate := r.gate(headgate.Config{Waived: []string{r.graph, r.aggregates}, Dependencies: []watermark.Dependency{
+			{Topic: r.topic, Group: extractor, Then: []watermark.Stage{{Topic: edges, Group: r.graph}}},
+			{Topic: r.topic, Origin: origin, Group: r.aggregates},
+		}})
+		s := r.start(gatedService{form: form, gate: gate})
+		s.finishes(1)
+		c := r.recheck(form, gate, r.rechecker)
+		r.until("Then holds the copy", func() bool { return c.holds(r.at(0, 0)).Stage == watermark.Stage{Topic: edges, Group: r.graph} })
+		r.Commit(t, r.graph, edges, 0, 3)
+		c.has(r.at(0, 0))
+
+		r.Produce(t, origin, 0, 1)
+		r.commit(extractor, 1)
+		r.Produce(t, r.topic, 0, 1)
+		r.commit(extractor, 2)
+		s.finishes(2)
+		r.until("Origin holds the copy", func() bool {
+			return c.holds(r.at(0, 1), r.at(0, 0)).Stage == watermark.Stage{Topic: origin, Group: r.aggregates}
+		})
+		r.Commit(t, r.aggregates, origin, 0, 3)
+		c.has(r.at(0, 0), r.at(0, 1))
+	})
+}
+
+func TestCopiesOutOfOrderAndOfSeveralTopicsEachWaitForTheirOwn(t *testing.T) {
+	t.Parallel()
+	for name, grouped := range map[string]bool{"in a group": true, "with no group": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRecheckRig(t, 9, 9)
+			if !grouped {
+				r.rechecker = ""
+			}
+			refund := watermark.Position{Topic: r.Topic(t, 1), Offset: 1}
+			r.Produce(t, refund.Topic, 0, 2)
+			r.commit(r.graph, 8, 2)
+			all := []watermark.Position{r.at(0, 7), r.at(0, 3), r.at(0, 3), r.at(1, 2), refund, r.at(0, 8)}
+			r.writeCopies(all...)
+
+			c := r.recheck(asSubscriber, r.waivedGate(), r.rechecker)
+			c.holds(all[3], all[:3]...)
+			r.commit(r.graph, 8, 3)
+			c.holds(all[4], all[:4]...)
+			r.Commit(t, r.graph, refund.Topic, 0, 2)
+			c.holds(all[5], all[:5]...)
+			r.commit(r.graph, 9)
+			c.has(all...)
+
+			c.stop()
+			r.until("the originals' topics are forgotten", func() bool { return len(c.gate.Status().Recheck.Partitions) == 0 })
+			assert.Zero(t, r.publisher.calls.Load())
+		})
+	}
+}
+
+func TestANackedCopyIsJudgedAgainOnAFreshReading(t *testing.T) {
+	t.Parallel()
+	r := newRecheckRig(t, 1)
+	r.commit(r.graph, 1)
+	r.writeCopies(r.at(0, 0))
+	var failed atomic.Bool
+	c := r.recheck(asBoth, r.waivedGate(), r.rechecker, func(*message.Message) error {
+		if failed.Swap(true) {
+			return nil
+		}
+		r.commit(r.graph, 0)
+		return errors.New("once more")
+	})
+	r.until("the copy has failed", failed.Load)
+	r.until("the resend is held", func() bool { return c.holds(r.at(0, 0), r.at(0, 0)).State == watermark.StateRewound })
+	r.commit(r.graph, 1)
+	c.has(r.at(0, 0), r.at(0, 0))
+	assert.Zero(t, r.publisher.calls.Load())
+}
+
+func TestWaitingCopiesDelayNeitherLiveMessagesNorARebalance(t *testing.T) {
+	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+		r := m.withRecheck(kafka.DefaultMarshaler{})
+		r.commit(r.graph, 0, 0, 0, 0)
+		// One subscriber, and so one group, has both topics.
+		join := func(j *journal) *headgate.Gate {
+			gate := r.waivedGate()
+			subscriber, router := r.subscriber(asSubscriber, gate, m.config()), r.router(asSubscriber, gate)
+			router.AddConsumerHandler("detect", r.topic, subscriber, j.handle)
+			router.AddConsumerHandler("recheck", r.copies, subscriber, m.journal.handle)
+			r.run(router)
+			return gate
+		}
+		first, second := newJournal(), newJournal()
+		gate := join(first)
+		r.Produce(t, r.topic, 0, 1)
+		(&rechecker{rig: r, gate: gate}).holds(r.at(0, 0))
+		r.Produce(t, r.topic, 0, 20)
+		r.untilCommitted(r.detector, 0, 21)
+
+		join(second)
+		r.until("the second member handles live messages", func() bool {
+			m.produce(1)
+			return len(second.handled(0))+len(second.handled(1))+len(second.handled(2))+len(second.handled(3)) > 0
+		})
+		assert.Empty(t, m.journal.handled(0), "a copy went early")
+		assert.LessOrEqual(t, r.Committed(t, r.detector, r.copies, 0), int64(0), "a copy was committed unhandled")
+	})
+}
+
+func TestAWaitingCopyIsLoggedButNotAsAnError(t *testing.T) {
+	t.Parallel()
+	r := newRecheckRig(t, 1)
+	r.commit(r.graph, 1)
+	gate := r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}}, Waived: []string{r.graph}})
+	r.until("the commit is read", func() bool { return gate.Status().Recheck.Partitions[0].Watermark == 1 })
+	r.commit(r.graph, 0) // For a live message, a rewind is an error after 2 s.
+	r.until("the fall is read", func() bool { return gate.Status().Recheck.Partitions[0].Watermark < 1 })
+	r.writeCopies(r.at(0, 0))
+	r.recheck(asSubscriber, gate, r.rechecker)
+	line := r.untilLogged(watermill.InfoLogLevel, "Recheck: Holding messages")
+	assert.Equal(t, r.copies, line.Fields["recheck_topic"])
+	assert.Contains(t, line.Fields["cause"], "rewound")
+	assert.Empty(t, r.logged(watermill.ErrorLogLevel, "Holding messages"))
+}
+
+func TestAClosedGateHoldsCopiesToo(t *testing.T) {
+	t.Parallel()
+	r := newRecheckRig(t, 1)
+	r.commit(r.graph, 1)
+	r.writeCopies(r.at(0, 0))
+	gate := r.waivedGate()
+	require.NoError(t, gate.Close())
+	assert.Equal(t, watermark.StateClosed, r.recheck(asSubscriber, gate, r.rechecker).holds(r.at(0, 0)).State)
+}
+
+func TestTheMiddlewareAloneRefusesACopy(t *testing.T) {
+	t.Parallel()
+	for name, position := range map[string]func(*message.Message) (watermark.Position, bool){
+		"with Kafka's position": nil, "with a position from metadata": headgatetest.Position,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRecheckRig(t, 0)
+			gate := r.gate(headgate.Config{Waived: []string{r.graph}, Position: position})
+			original := r.Message(t, r.topic, 0, nil)
+			require.NoError(t, r.publisher.Publisher.Publish(r.copies, messageWith("copy", original.Metadata, copyMetadata(r.at(0, 0)))))
+
+			var refusal atomic.Pointer[error]
+			router := r.router(asMiddleware, gate, func(h message.HandlerFunc) message.HandlerFunc {
+				return func(msg *message.Message) ([]*message.Message, error) {
+					_, err := h(msg)
+					refusal.CompareAndSwap(nil, &err)
+					return nil, err
+				}
+			})
+			router.AddConsumerHandler("recheck", r.copies, r.subscriber(asMiddleware, gate, r.subscriberConfig(r.detector)), newJournal().handle)
+			r.run(router)
+			r.until("the copy is judged", func() bool { return refusal.Load() != nil })
+			require.ErrorIs(t, *refusal.Load(), watermark.ErrHeld)
+			assert.ErrorContains(t, *refusal.Load(), "read it with the gate's NewSubscriber")
+
+			r.CommitPast(t, r.graph, original)
+			r.recheck(asBoth, gate, r.rechecker).has(r.at(0, 0))
+			assert.Zero(t, r.publisher.calls.Load())
+		})
+	}
+}
+
+func TestMistakesInRecheckAreRefusedBeforeKafkaIsAsked(t *testing.T) {
+	t.Parallel()
+	publisher := gochannel.NewGoChannel(gochannel.Config{}, nil)
+	for want, recheck := range map[string]headgate.Recheck{
+		"in Recheck: no publisher":                            {Topic: "copies"},
+		"in Recheck: a topic is empty":                        {Publisher: publisher},
+		`in Recheck: topic "copies " has space around it`:     {Publisher: publisher, Topic: "copies "},
+		`in Recheck: no topic can be named "a/b"`:             {Publisher: publisher, Topic: "a/b"},
+		`in Recheck: topic "rates" is in Ungated too`:         {Publisher: publisher, Topic: "rates"},
+		`in Recheck: topic "payments" is in Dependencies too`: {Publisher: publisher, Topic: "payments"},
+	} {
+		_, err := headgate.NewSubscriber(kafka.SubscriberConfig{Brokers: []string{"no port"}, Unmarshaler: kafka.DefaultMarshaler{}}, headgate.Config{
+			Dependencies: []watermark.Dependency{{Topic: "payments", Group: "graph"}}, Ungated: []string{"rates"}, Recheck: &recheck,
+		}, nil)
+		assert.ErrorContains(t, err, want)
+	}
+}
