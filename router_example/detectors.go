@@ -20,25 +20,30 @@ type finding struct {
 type detectors struct {
 	graph      api[relations]
 	aggregates api[activity]
+	graphGroup string
 }
 
-// aml looks for laundering rings and for structuring.
+// aml looks for laundering rings and for structuring. While the graph is waived, it looks for the second alone.
 func (d detectors) aml(msg *message.Message, p payment) (finding, error) {
-	relations, err := d.graph.ask(msg.Context(), p)
-	if err != nil {
-		return finding{}, err
-	}
 	activity, err := d.aggregates.ask(msg.Context(), p)
 	if err != nil {
 		return finding{}, err
 	}
-
-	f := finding{stale: countStale(relations.Included, activity.Included)}
-	if relations.ComesBack {
-		f.alerts = append(f.alerts, ring)
-	}
+	f := finding{stale: countStale(activity.Included)}
 	if p.justUnderLimit() && activity.OtherUnderLimit+1 >= patternSize {
 		f.alerts = append(f.alerts, structuring)
+	}
+	if f.early = wentWithout(msg.Context(), d.graphGroup); f.early {
+		return f, nil
+	}
+
+	relations, err := d.graph.ask(msg.Context(), p)
+	if err != nil {
+		return finding{}, err
+	}
+	f.stale += countStale(relations.Included)
+	if relations.ComesBack {
+		f.alerts = append(f.alerts, ring)
 	}
 	return f, nil
 }
@@ -54,7 +59,7 @@ func (d detectors) fraud(msg *message.Message, p payment) (finding, error) {
 	if !strings.HasPrefix(p.To, shopPrefix) && relations.OtherPayers+1 >= patternSize {
 		f.alerts = append(f.alerts, mule)
 	}
-	// A real detector would lower its limits for this payment, or look again later.
+	// A real detector would lower its limits for this payment, or have Recheck bring it again.
 	_, f.early = headgate.EarlyFromCtx(msg.Context())
 	return f, nil
 }

@@ -40,8 +40,8 @@ type display struct {
 }
 
 // show updates the display until the function that it returns is called.
-func (d *display) show() (stop func()) {
-	d.start, d.told = time.Now(), -1
+func (d *display) show(s *story) (stop func()) {
+	d.story, d.start, d.told = s, time.Now(), -1
 	update := d.report
 	if d.live {
 		update = d.draw

@@ -39,7 +39,7 @@ func TestADependencyThatDiesBehindABacklogDeadLettersNothing(t *testing.T) {
 	defer graphAPI.Close()
 	aggregatesAPI := httptest.NewServer(newAggregates().api())
 	defer aggregatesAPI.Close()
-	d := detectors{api[relations]{graphAPI.Client(), graphAPI.URL}, api[activity]{aggregatesAPI.Client(), aggregatesAPI.URL}}
+	d := detectors{api[relations]{graphAPI.Client(), graphAPI.URL}, api[activity]{aggregatesAPI.Client(), aggregatesAPI.URL}, r.graph}
 	aml, fraud := newScorecard("aml", true), newScorecard("fraud", true)
 	began := time.Now()
 	stop := background(t, func(ctx context.Context) error {

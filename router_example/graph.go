@@ -15,6 +15,8 @@ type graph struct {
 	// cost is the time that each edge takes, one edge at a time. The story raises it.
 	cost   atomic.Int64
 	worker sync.Mutex
+	// down makes the API hang up on its callers. The drill sets it.
+	down atomic.Bool
 	// batch is how many edges gather before they are written. Above 1, the
 	// group commits edges that the API doesn't show yet.
 	batch   int
@@ -62,6 +64,9 @@ func (g *graph) handle(_ *message.Message, e edge) error {
 
 func (g *graph) api() http.Handler {
 	return endpoint(func(p payment) relations {
+		if g.down.Load() {
+			panic(http.ErrAbortHandler)
+		}
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		return relations{

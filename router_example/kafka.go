@@ -21,6 +21,7 @@ const partitions = 3
 type names struct {
 	suffix                                         string
 	payments, edges, deadLetters                   string
+	waivers, copies                                string // Topics that only the drill has.
 	extractor, graph, aggregates                   string
 	amlGated, amlUngated, fraudGated, fraudUngated string
 	// A twin of aggregates with Watermill's own commits, and a probe behind each of the two.
@@ -31,6 +32,7 @@ func newNames(suffix string) names {
 	return names{
 		suffix:   suffix,
 		payments: "payments" + suffix, edges: "edges" + suffix, deadLetters: "dead-letters" + suffix,
+		waivers: "waivers" + suffix, copies: "payments.recheck" + suffix,
 		extractor: "extractor" + suffix, graph: "graph" + suffix, aggregates: "aggregates" + suffix,
 		amlGated: "aml-gated" + suffix, amlUngated: "aml-ungated" + suffix,
 		fraudGated: "fraud-gated" + suffix, fraudUngated: "fraud-ungated" + suffix,
@@ -40,8 +42,6 @@ func newNames(suffix string) names {
 
 // uniqueSuffix keeps a run on a real cluster apart from everything else there.
 func uniqueSuffix() string { return "-example-" + strings.ToLower(rand.Text()[:6]) }
-
-func (n names) topics() []string { return []string{n.payments, n.edges, n.deadLetters} }
 
 func (n names) groups() []string {
 	return []string{
@@ -55,6 +55,7 @@ type cluster struct {
 	names
 	brokers []string
 	admin   sarama.ClusterAdmin
+	topics  []string // those that this run has asked to create
 	logger  watermill.LoggerAdapter
 }
 
@@ -67,14 +68,38 @@ func openCluster(brokers []string, n names, logger watermill.LoggerAdapter) (*cl
 		return nil, fmt.Errorf("connect to %s: %w", strings.Join(brokers, ","), err)
 	}
 	c := &cluster{names: n, brokers: brokers, admin: admin, logger: logger}
-	for _, topic := range n.topics() {
-		const brokersDefault = -1
-		detail := &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: brokersDefault}
-		if err := admin.CreateTopic(topic, detail, false); err != nil {
-			return nil, errors.Join(fmt.Errorf("create topic %s: %w", topic, err), c.close())
+	for _, topic := range []string{n.payments, n.edges, n.deadLetters} {
+		if err := c.createTopic(topic, partitions); err != nil {
+			return nil, errors.Join(err, c.close())
 		}
 	}
 	return c, nil
+}
+
+func (c *cluster) createTopic(topic string, partitions int32) error {
+	const brokersDefault = -1
+	c.topics = append(c.topics, topic)
+	if err := c.admin.CreateTopic(topic, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: brokersDefault}, false); err != nil {
+		return fmt.Errorf("create topic %s: %w", topic, err)
+	}
+	return nil
+}
+
+func (c *cluster) ends(topic string) (kafka.PartitionOffset, error) {
+	subscriber, err := kafka.NewSubscriber(c.subscriberConfig(""), c.logger)
+	if err != nil {
+		return nil, err
+	}
+	return subscriber.PartitionOffset(topic)
+}
+
+// count returns how many records have been written to a topic.
+func (c *cluster) count(topic string) (records int64, err error) {
+	ends, err := c.ends(topic)
+	for _, end := range ends {
+		records += end
+	}
+	return records, err
 }
 
 // close deletes the run's groups and topics.
@@ -85,7 +110,7 @@ func (c *cluster) close() error {
 			errs = append(errs, fmt.Errorf("delete group %s: %w", group, err))
 		}
 	}
-	for _, topic := range c.topics() {
+	for _, topic := range c.topics {
 		if err := c.admin.DeleteTopic(topic); err != nil && !errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
 			errs = append(errs, fmt.Errorf("delete topic %s: %w", topic, err))
 		}
@@ -93,9 +118,9 @@ func (c *cluster) close() error {
 	return errors.Join(append(errs, c.admin.Close())...)
 }
 
-// joined reports whether every group has its member.
-func (c *cluster) joined() bool {
-	groups, err := c.admin.DescribeConsumerGroups(c.groups())
+// joined reports whether each of the groups has its member.
+func (c *cluster) joined(ids ...string) bool {
+	groups, err := c.admin.DescribeConsumerGroups(ids)
 	if err != nil {
 		return false // a new cluster has no coordinator yet
 	}
@@ -117,9 +142,6 @@ func (c *cluster) subscriberConfig(group string) kafka.SubscriberConfig {
 		OverwriteSaramaConfig: config,
 	}
 }
-
-// A service runs a handler on a topic until ctx ends.
-type service func(ctx context.Context, config kafka.SubscriberConfig, topic string, handler message.NoPublishHandlerFunc) error
 
 // consume is a plain Watermill service, with no Headgate code.
 func (c *cluster) consume(ctx context.Context, config kafka.SubscriberConfig, topic string, handler message.NoPublishHandlerFunc) error {

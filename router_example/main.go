@@ -6,7 +6,8 @@
 //	          ├─ aggregates ◀────────────────┤ HTTP
 //	          └─ aml and fraud detectors ────┘
 //
-// The lines to copy are in gates.go.
+// The lines to copy are in gates.go. With -drill it plays an outage with a
+// waiver instead, and those are in recheck.go.
 package main
 
 import (
@@ -24,7 +25,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"golang.org/x/term"
 
+	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/watermark"
 )
 
 const (
@@ -63,23 +66,36 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer, termi
 		return exitInterrupted
 	}
 	if ended != nil {
-		scores := ended.scores()
-		printScores(stdout, scores)
-		printDelays(stdout, ended.probes)
-		err = errors.Join(verdict(scores), err)
+		err = errors.Join(ended.report(stdout), err)
 	}
 	if err != nil {
 		printf(stderr, "%v\n", err)
 		return exitFailed
 	}
-	printf(stdout, "PASS: no unmarked stale read or missed case behind a gate.\n")
-	printf(stdout, "The lines to copy are in router_example/gates.go.\n")
+	printf(stdout, "%s", ended.conclusion())
 	return exitOK
 }
 
-// run sets the system up, plays the story and clears up. It returns the story
+// A scenario is the story or the drill.
+type scenario interface {
+	// watched returns its gates and their tracker, which the caller closes.
+	watched() (*watermark.Tracker, []*headgate.Gate)
+	play(ctx context.Context) (ended bool, err error)
+	// report prints the results of one that has ended, and fails if they are wrong.
+	report(out io.Writer) error
+	conclusion() string
+}
+
+func newScenario(o options, s *services, d *display) (scenario, error) {
+	if o.drill {
+		return newDrill(o, s, d.out)
+	}
+	return newStory(o, s, d)
+}
+
+// run sets the system up, plays a scenario and clears up. It returns the scenario
 // only if that reached its end.
-func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdapter) (ended *story, err error) {
+func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdapter) (ended scenario, err error) {
 	var kafka *headgatetest.Cluster
 	suffix, where := "", "an embedded Kafka"
 	if len(o.brokers) == 0 {
@@ -104,17 +120,18 @@ func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdap
 		return nil, err
 	}
 	defer closing(publisher.Close)
-	gates, err := newGates(c)
+	s := newServices(o, c, publisher)
+	defer s.close()
+	chosen, err := newScenario(o, s, d)
 	if err != nil {
 		return nil, err
 	}
-	defer closing(gates.tracker.Close)
+	tracker, gates := chosen.watched()
+	defer closing(tracker.Close)
 
-	s := newStory(o, c, gates, publisher)
-	defer s.close()
 	printf(d.out, "%d payments with %d planted crimes, on %s\n", len(s.stream.payments), len(s.stream.cases), where)
 	if o.listen != "" {
-		server, err := gates.serve(o.listen, s.paymentsAPI())
+		server, err := serve(o.listen, s.paymentsAPI(tracker), gates...)
 		if err != nil {
 			return nil, err
 		}
@@ -123,13 +140,9 @@ func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdap
 	}
 	printf(d.out, "\n")
 
-	d.story = s
-	stop := d.show()
-	err = s.play(ctx)
-	stop()
-	switch {
-	case s.currentAct() == finished:
-		return s, err
+	switch done, err := chosen.play(ctx); {
+	case done:
+		return chosen, err
 	case ctx.Err() != nil:
 		return nil, nil // an interrupt is no error, but a failure to clear up will be
 	default:

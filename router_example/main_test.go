@@ -129,6 +129,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{[]string{"-brokers", "kafka"}, exitUsage, `"kafka" is not host:port`},
 		{[]string{"-brokers", ""}, exitUsage, `"" is not host:port`},
 		{[]string{"-duration", "1s"}, exitUsage, "-duration must be from 4s"},
+		{[]string{"-no-recheck"}, exitUsage, "-no-recheck needs -drill"},
 		{[]string{"fast"}, exitUsage, `unexpected argument "fast"`},
 		{[]string{"-brokers", closed.Addr().String()}, exitFailed, "no broker answers at [" + closed.Addr().String()},
 		{[]string{"-listen", taken.Addr().String()}, exitFailed, "-listen: listen tcp " + taken.Addr().String()},

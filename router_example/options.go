@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -18,6 +19,8 @@ type options struct {
 	duration    time.Duration
 	commitFirst bool
 	log         bool
+	drill       bool
+	noRecheck   bool
 }
 
 // parseOptions reads the command line. It prints any mistake, with the usage, to stderr.
@@ -40,6 +43,8 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 	flags.DurationVar(&o.duration, "duration", 16*time.Second, "how long payments flow")
 	flags.BoolVar(&o.commitFirst, "commit-first", false, "make the graph service commit before its work is done, which no gate can survive")
 	flags.BoolVar(&o.log, "log", false, "write Watermill's and Headgate's log to stderr")
+	flags.BoolVar(&o.drill, "drill", false, "play an outage: the graph service stops, is waived and returns, and what went early is checked again")
+	flags.BoolVar(&o.noRecheck, "no-recheck", false, "with -drill, check nothing again, so that the missed cases stay missed")
 
 	err := flags.Parse(args)
 	switch {
@@ -49,6 +54,8 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case o.duration < minDuration || o.duration > maxDuration:
 		err = fmt.Errorf("-duration must be from %v to %v, not %v", minDuration, maxDuration, o.duration)
+	case o.noRecheck && !o.drill:
+		err = errors.New("-no-recheck needs -drill")
 	default:
 		return o, nil
 	}

@@ -52,17 +52,14 @@ func background(t *testing.T, service func(context.Context) error) (stop func())
 
 func (r rig) ends(t *testing.T, topic string) kafka.PartitionOffset {
 	t.Helper()
-	subscriber, err := kafka.NewSubscriber(r.subscriberConfig(""), nil)
-	require.NoError(t, err)
-	ends, err := subscriber.PartitionOffset(topic)
+	ends, err := r.cluster.ends(topic)
 	require.NoError(t, err)
 	return ends
 }
 
-func (r rig) count(t *testing.T, topic string) (records int64) {
+func (r rig) count(t *testing.T, topic string) int64 {
 	t.Helper()
-	for _, end := range r.ends(t, topic) {
-		records += end
-	}
+	records, err := r.cluster.count(topic)
+	require.NoError(t, err)
 	return records
 }

@@ -77,8 +77,7 @@ type score struct {
 	longest        time.Duration
 }
 
-// score adds up the findings so far. A planted case is missed unless one of
-// its payments raised the right alert.
+// score adds up the findings so far.
 func (s *scorecard) score(cases []plantedCase) score {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,7 +86,7 @@ func (s *scorecard) score(cases []plantedCase) score {
 		for _, f := range findings {
 			result.stale.add(f.stale, f.early)
 		}
-		if slices.ContainsFunc(findings, func(f finding) bool { return f.early }) {
+		if slices.ContainsFunc(findings, isEarly) {
 			result.early++
 		}
 	}
@@ -95,20 +94,48 @@ func (s *scorecard) score(cases []plantedCase) score {
 		if !slices.Contains(s.crimes, c.crime) {
 			continue
 		}
-		var caught, marked bool
-		for _, id := range c.payments {
-			for _, f := range s.findings[id] {
-				caught = caught || slices.Contains(f.alerts, c.crime)
-				marked = marked || f.early
-			}
-		}
 		result.planted++
-		if !caught {
-			result.missed.add(1, marked)
+		if !s.caught(c) {
+			result.missed.add(1, s.anyFinding(c, isEarly))
 		}
 	}
 	return result
 }
+
+// missed returns those of the cases that the detector is meant to find, and hasn't.
+func (s *scorecard) missed(cases []plantedCase) []plantedCase {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(cases), func(c plantedCase) bool { return !slices.Contains(s.crimes, c.crime) || s.caught(c) })
+}
+
+func (s *scorecard) wentEarly() (payments []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, findings := range s.findings {
+		if slices.ContainsFunc(findings, isEarly) {
+			payments = append(payments, id)
+		}
+	}
+	return payments
+}
+
+func (s *scorecard) has(payment int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.findings[payment]) > 0
+}
+
+// caught reports whether one of a case's payments raised the right alert. The caller holds the lock.
+func (s *scorecard) caught(c plantedCase) bool {
+	return s.anyFinding(c, func(f finding) bool { return slices.Contains(f.alerts, c.crime) })
+}
+
+func (s *scorecard) anyFinding(c plantedCase, matches func(finding) bool) bool {
+	return slices.ContainsFunc(c.payments, func(id int) bool { return slices.ContainsFunc(s.findings[id], matches) })
+}
+
+func isEarly(f finding) bool { return f.early }
 
 // verdict fails if a gated detector had a stale read or missed a case with no
 // warning from its gate.

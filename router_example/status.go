@@ -14,12 +14,12 @@ import (
 )
 
 // serve starts a server for the gates' status page, their metrics and new payments.
-func (g gates) serve(address string, payments http.Handler) (*http.Server, error) {
+func serve(address string, payments http.Handler, gates ...*headgate.Gate) (*http.Server, error) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(headgateprom.NewCollector(g.aml, g.fraud))
+	registry.MustRegister(headgateprom.NewCollector(gates...))
 
 	mux := http.NewServeMux()
-	mux.Handle("/{$}", headgate.StatusHandler(g.aml, g.fraud))
+	mux.Handle("/{$}", headgate.StatusHandler(gates...))
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.Handle("POST /payments", payments)
 

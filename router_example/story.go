@@ -4,20 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
+	"io"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/watermark"
 )
 
 const (
-	paymentInterval = 10 * time.Millisecond
-	slowEdge        = 4 * paymentInterval // so a slow graph keeps up with a quarter of the stream
-	patience        = time.Minute         // for the groups to join, and to finish
+	slowEdge = 4 * paymentInterval // so a slow graph keeps up with a quarter of the stream
+	patience = time.Minute         // for the groups to join, and to finish
 )
 
 // An act is a part of the story. A quarter of the payments falls in each of
@@ -44,37 +45,28 @@ func (a act) String() string {
 	}[a]
 }
 
-// A story is one run of the whole system.
+// A story is one run of the whole system, with each detector gated and ungated.
 type story struct {
-	options
-	cluster   *cluster
-	gates     gates
-	publisher message.Publisher
-	stream    stream
+	*services
 
-	extractor  *extractor
-	graph      *graph
-	aggregates *aggregates
-
-	graphAPI, aggregatesAPI *httptest.Server
-	client                  *http.Client
-	detectors               detectors
+	duration time.Duration
+	display  *display
+	gates    gates
 
 	amlGated, amlUngated, fraudGated, fraudUngated *scorecard
 	probes                                         []*probe
 
-	act       atomic.Int32
-	published atomic.Int64
+	act atomic.Int32
 }
 
-// newStory starts the services' APIs, which answer until close.
-func newStory(o options, c *cluster, g gates, publisher message.Publisher) *story {
-	s := &story{
-		options: o, cluster: c, gates: g, publisher: publisher,
-		stream:       newStream(o.seed, int(o.duration/paymentInterval)),
-		extractor:    &extractor{publisher: publisher, edges: c.edges},
-		graph:        newGraph(o.commitFirst),
-		aggregates:   newAggregates(),
+func newStory(o options, shared *services, d *display) (*story, error) {
+	c := shared.cluster
+	g, err := newGates(c)
+	if err != nil {
+		return nil, err
+	}
+	return &story{
+		services: shared, duration: o.duration, display: d, gates: g,
 		amlGated:     newScorecard("aml gated", true, ring, structuring),
 		amlUngated:   newScorecard("aml ungated", false, ring, structuring),
 		fraudGated:   newScorecard("fraud gated", true, mule),
@@ -83,39 +75,26 @@ func newStory(o options, c *cluster, g gates, publisher message.Publisher) *stor
 			newProbe("with promptcommit.Wrap in the dependency", c.promptProbe, c.aggregates),
 			newProbe("without, on Watermill's 1 s timer", c.timerProbe, c.timerAggregates),
 		},
-	}
-	s.graphAPI, s.aggregatesAPI = httptest.NewServer(s.graph.api()), httptest.NewServer(s.aggregates.api())
-	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4 * partitions}}
-	s.detectors = detectors{api[relations]{s.client, s.graphAPI.URL}, api[activity]{s.client, s.aggregatesAPI.URL}}
-	return s
+	}, nil
 }
 
-func (s *story) close() {
-	s.client.CloseIdleConnections()
-	s.aggregatesAPI.Close()
-	s.graphAPI.Close()
-}
-
-func (s *story) paymentsAPI() *paymentsAPI {
-	return &paymentsAPI{
-		names: s.cluster.names, publisher: s.publisher, tracker: s.gates.tracker, graphAPI: s.detectors.graph, timeout: readBackTimeout,
-	}
+func (s *story) watched() (*watermark.Tracker, []*headgate.Gate) {
+	return s.gates.tracker, []*headgate.Gate{s.gates.aml, s.gates.fraud}
 }
 
 // play runs the services and the detectors until each has had every payment.
-func (s *story) play(ctx context.Context) error {
+func (s *story) play(ctx context.Context) (ended bool, err error) {
+	defer s.display.show(s)()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	all, ctx := errgroup.WithContext(ctx)
 	c, d := s.cluster, s.detectors
-	start := func(run service, group string, handler message.NoPublishHandlerFunc) {
-		all.Go(func() error { return run(ctx, c.subscriberConfig(group), c.payments, handler) })
+	consume := func(group string, handler message.NoPublishHandlerFunc) {
+		all.Go(func() error { return c.consume(ctx, c.subscriberConfig(group), c.payments, handler) })
 	}
-	start(c.runDependency, c.extractor, decoding(s.extractor.handle))
-	start(c.runDependency, c.aggregates, decoding(s.aggregates.handle))
-	start(c.consume, c.timerAggregates, decoding(newAggregates().handle))
-	start(c.consume, c.amlUngated, s.amlUngated.watch(d.aml))
-	start(c.consume, c.fraudUngated, s.fraudUngated.watch(d.fraud))
+	consume(c.timerAggregates, decoding(newAggregates().handle))
+	consume(c.amlUngated, s.amlUngated.watch(d.aml))
+	consume(c.fraudUngated, s.fraudUngated.watch(d.fraud))
 	for _, p := range s.probes {
 		all.Go(func() error { return p.run(ctx, c) })
 	}
@@ -126,39 +105,31 @@ func (s *story) play(ctx context.Context) error {
 		defer stop()
 		return s.direct(ctx, all)
 	})
-	return all.Wait()
+	err = all.Wait()
+	return s.currentAct() == finished, err
 }
 
 // direct publishes the payments, and makes the graph's trouble on the way.
 func (s *story) direct(ctx context.Context, all *errgroup.Group) error {
-	stopGraph := s.startGraph(ctx, all)
-	if err := await(ctx, "the groups to join", s.cluster.joined); err != nil {
+	stopGraph := s.start(ctx, all)
+	if err := await(ctx, "the groups to join", func() bool { return s.cluster.joined(s.cluster.groups()...) }); err != nil {
 		return err
 	}
 
-	var due time.Time
-	for i, p := range s.stream.payments {
-		if next := healthy + act(4*i/len(s.stream.payments)); next != s.currentAct() {
-			s.act.Store(int32(next))
-			due = time.Now() // on a slow machine, no act is cut short to catch up
-			switch next {
-			case slow:
-				s.graph.cost.Store(int64(slowEdge))
-			case stopped:
-				stopGraph()
-			case returned:
-				s.graph.cost.Store(0)
-				s.startGraph(ctx, all)
-			}
+	for next := healthy; next < finished; next++ {
+		s.act.Store(int32(next))
+		switch next {
+		case slow:
+			s.graph.cost.Store(int64(slowEdge))
+		case stopped:
+			stopGraph()
+		case returned:
+			s.graph.cost.Store(0)
+			s.startGraph(ctx, all)
 		}
-		due = due.Add(paymentInterval)
-		if err := sleep(ctx, time.Until(due)); err != nil {
+		if err := s.publishQuarter(ctx); err != nil {
 			return err
 		}
-		if err := publish(s.publisher, s.cluster.payments, p.From, p); err != nil {
-			return err
-		}
-		s.published.Add(1)
 	}
 
 	if err := await(ctx, "the detectors to finish", s.allChecked); err != nil {
@@ -168,13 +139,16 @@ func (s *story) direct(ctx context.Context, all *errgroup.Group) error {
 	return nil
 }
 
-func (s *story) startGraph(ctx context.Context, all *errgroup.Group) (stop func()) {
-	ctx, stop = context.WithCancel(ctx)
-	all.Go(func() error {
-		defer stop()
-		return s.cluster.runDependency(ctx, s.cluster.subscriberConfig(s.cluster.graph), s.cluster.edges, decoding(s.graph.handle))
-	})
-	return stop
+func (s *story) report(out io.Writer) error {
+	scores := s.scores()
+	printScores(out, scores)
+	printDelays(out, s.probes)
+	return verdict(scores)
+}
+
+func (s *story) conclusion() string {
+	return "PASS: no unmarked stale read or missed case behind a gate.\n" +
+		"The lines to copy are in router_example/gates.go. To see an outage with a waiver, add -drill.\n"
 }
 
 func (s *story) currentAct() act { return act(s.act.Load()) }
