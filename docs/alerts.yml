@@ -51,3 +51,38 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.dependency }} is still waived on {{ $labels.topic }} at gate {{ $labels.gate }}'
+
+      # The log warns at the same point. The time left is known only during a
+      # long hold, and only if the tracker has DescribeConfigs on the topic.
+      - alert: HeadgateRetentionNear
+        expr: headgate_retention_left_seconds < ignoring (size_limited) group_left headgate_retention_period_seconds / 4
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Retention may delete messages of {{ $labels.topic }} that gate {{ $labels.gate }} holds'
+          description: 'The oldest may go {{ if gt $value 0.0 }}in {{ $value | humanizeDuration }}{{ else }}at any moment{{ end }}.{{ if eq $labels.size_limited "true" }} A size limit may delete it sooner.{{ end }} Raise retention.ms, or end the hold.'
+
+      # Better found now than in the night that needs a waiver.
+      - alert: HeadgateWaiverTopicUnusable
+        expr: headgate_waiver_topic_usable == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Gate {{ $labels.gate }} can follow no waiver from {{ $labels.waiver_topic }}: its status page says why'
+
+      - alert: HeadgateWaiversVoided
+        expr: time() - headgate_waivers_voided_timestamp_seconds < 15 * 60
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Every earlier waiver from {{ $labels.waiver_topic }} has ended at gate {{ $labels.gate }}: its status page says why'
+
+      # Copies wait for as long as the outage lasts, and the retention of the
+      # recheck topic applies to them.
+      - alert: HeadgateCopiesWaiting
+        expr: headgate_recheck_longest_hold_seconds > 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Messages of {{ $labels.topic }} that went early at gate {{ $labels.gate }} still wait for {{ $labels.group }}: {{ $labels.state }}'

@@ -141,3 +141,79 @@ tests:
             exp_annotations:
               summary: 'graph is still waived on payments at gate aml'
       - {alertname: HeadgateDependencyWaived, eval_time: 72m, exp_alerts: []}
+
+  - name: held messages near a retention of 8 hours, which is then raised to 24
+    interval: 1h
+    input_series:
+      - series: 'headgate_retention_left_seconds{gate="aml", topic="payments", size_limited="false"}'
+        values: 27000-3600x6 59400
+      - series: 'headgate_retention_period_seconds{gate="aml", topic="payments"}'
+        values: 28800x6 86400
+      - series: 'headgate_retention_left_seconds{gate="aml", topic="kept", size_limited="false"}'
+        values: Inf Inf Inf Inf Inf Inf Inf Inf
+    alert_rule_test:
+      - {alertname: HeadgateRetentionNear, eval_time: 5h, exp_alerts: []}
+      - alertname: HeadgateRetentionNear
+        eval_time: 6h
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, topic: payments, size_limited: 'false'}
+            exp_annotations:
+              summary: 'Retention may delete messages of payments that gate aml holds'
+              description: 'The oldest may go in 1h 30m 0s. Raise retention.ms, or end the hold.'
+      - {alertname: HeadgateRetentionNear, eval_time: 7h, exp_alerts: []}
+
+  - name: a held message has outlived the retention of a topic with a size limit
+    interval: 1m
+    input_series:
+      - series: 'headgate_retention_left_seconds{gate="aml", topic="payments", size_limited="true"}'
+        values: '-60'
+      - series: 'headgate_retention_period_seconds{gate="aml", topic="payments"}'
+        values: '28800'
+    alert_rule_test:
+      - alertname: HeadgateRetentionNear
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, topic: payments, size_limited: 'true'}
+            exp_annotations:
+              summary: 'Retention may delete messages of payments that gate aml holds'
+              description: 'The oldest may go at any moment. A size limit may delete it sooner. Raise retention.ms, or end the hold.'
+
+  - name: the waiver topic is away for two minutes, and later deleted and created again
+    interval: 1m
+    input_series:
+      - series: 'headgate_waiver_topic_usable{gate="aml", waiver_topic="waivers"}'
+        values: 1 0 0 1x6 0x9 1x30
+      - series: 'headgate_waivers_voided_timestamp_seconds{gate="aml", waiver_topic="waivers"}'
+        values: _x20 1200x30
+    alert_rule_test:
+      - {alertname: HeadgateWaiverTopicUnusable, eval_time: 2m, exp_alerts: []}
+      - alertname: HeadgateWaiverTopicUnusable
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, waiver_topic: waivers}
+            exp_annotations:
+              summary: 'Gate aml can follow no waiver from waivers: its status page says why'
+      - {alertname: HeadgateWaiverTopicUnusable, eval_time: 20m, exp_alerts: []}
+      - alertname: HeadgateWaiversVoided
+        eval_time: 34m
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, waiver_topic: waivers}
+            exp_annotations:
+              summary: 'Every earlier waiver from waivers has ended at gate aml: its status page says why'
+      - {alertname: HeadgateWaiversVoided, eval_time: 35m, exp_alerts: []}
+
+  - name: copies wait through an outage, which is no long hold
+    interval: 1m
+    input_series:
+      - series: 'headgate_recheck_longest_hold_seconds{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="stalled"}'
+        values: 0+60x70 0x5
+    alert_rule_test:
+      - {alertname: HeadgateCopiesWaiting, eval_time: 1h, exp_alerts: []}
+      - {alertname: HeadgateLongHold, eval_time: 61m, exp_alerts: []}
+      - alertname: HeadgateCopiesWaiting
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, topic: payments, dependency: graph, group: graph, stage_topic: payments, state: stalled}
+            exp_annotations:
+              summary: 'Messages of payments that went early at gate aml still wait for graph: stalled'
+      - {alertname: HeadgateCopiesWaiting, eval_time: 72m, exp_alerts: []}

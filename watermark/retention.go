@@ -40,7 +40,7 @@ func newRetention(c *core.Cover, holds []*core.Hold, now time.Time) *Retention {
 type retentionLog struct {
 	episode
 
-	unknown bool
+	unknown []core.State // Each kind of cause is said once.
 }
 
 // retentionLines warns of held messages that retention is near to. The caller holds the lock.
@@ -50,8 +50,8 @@ func (w *Watch) retentionLines(covers []*core.Cover, now time.Time) (lines []lin
 		log, fields := w.log.retention[c], watermill.LogFields{"topic": c.Topic}
 		switch expiry, known := c.Expiry(slices.Collect(c.Holds())); {
 		case !known:
-		case expiry.Err != nil && !log.unknown:
-			log.unknown, fields["cause"] = true, expiry.Err.Error()
+		case expiry.Err != nil && !slices.Contains(log.unknown, expiry.Unknown()):
+			log.unknown, fields["cause"] = append(log.unknown, expiry.Unknown()), expiry.Err.Error()
 			lines = append(lines, func() { w.logger.Info("The time that held messages have left is unknown", fields) })
 		case expiry.Soon(now) && log.due("", now):
 			left := max(expiry.At.Sub(now), 0).Round(time.Second)

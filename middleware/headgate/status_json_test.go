@@ -13,7 +13,7 @@ import (
 
 // jsonFields records the JSON fields of each struct that can be reached from t.
 func jsonFields(t reflect.Type, into map[string][]string) {
-	if t.Kind() == reflect.Slice {
+	if t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	if t.Kind() != reflect.Struct || t == reflect.TypeFor[time.Time]() || into[t.Name()] != nil {
@@ -32,16 +32,20 @@ func TestStatusKeepsEveryJSONField(t *testing.T) {
 	got := map[string][]string{}
 	jsonFields(reflect.TypeFor[headgate.Status](), got)
 	for object, fields := range map[string]string{
-		"Status":          "name time cluster_id partitions totals groups own_holds,omitempty",
-		"PartitionStatus": "topic partition watermark held dependencies",
-		"HeldMessage":     "offset since consumer_group,omitempty handler,omitempty",
-		"Standing":        "dependency state detail,omitempty holding held,omitzero waived overtaken watermark stage partition committed needed end reading_age_ns",
-		"Dependency":      "topic group origin,omitempty then,omitempty",
-		"Stage":           "topic group",
-		"Totals":          "dependency holds held_for_ns hold_buckets early_waived early_stale",
-		"Bucket":          "up_to_ns holds",
-		"GroupTotals":     "group readings errors waived",
-		"OwnHold":         "topic partition held state detail,omitempty",
+		"Status":            "name time cluster_id partitions totals groups own_holds,omitempty backlogs,omitempty waivers,omitempty waiver_topic,omitempty recheck,omitempty",
+		"PartitionStatus":   "topic partition watermark held dependencies retention,omitempty",
+		"HeldMessage":       "offset since consumer_group,omitempty handler,omitempty",
+		"Standing":          "dependency state detail,omitempty holding held,omitzero waived overtaken watermark stage partition committed needed end reading_age_ns",
+		"Dependency":        "topic group origin,omitempty then,omitempty",
+		"Stage":             "topic group",
+		"Totals":            "dependency holds held_for_ns hold_buckets early_waived early_stale",
+		"Bucket":            "up_to_ns holds",
+		"GroupTotals":       "group readings errors waived",
+		"OwnHold":           "topic partition held state detail,omitempty",
+		"Backlog":           "topic partition consumer_group,omitempty handler,omitempty releasable held",
+		"Retention":         "unknown,omitempty period_ns left_ns size_limited",
+		"Waiver":            "gate group author reason since until,omitzero",
+		"WaiverTopicStatus": "topic problem,omitempty voided,omitempty voided_at,omitzero",
 	} {
 		assert.Subset(t, got[object], strings.Fields(fields), object)
 	}

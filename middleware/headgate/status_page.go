@@ -14,7 +14,7 @@ import (
 var pageHTML string
 
 var pageTemplate = template.Must(template.New("status").
-	Funcs(template.FuncMap{"offset": offsetText, "age": ageText}).Parse(pageHTML))
+	Funcs(template.FuncMap{"offset": offsetText, "age": ageText, "clock": clockText}).Parse(pageHTML))
 
 // page is what a browser is shown.
 type page struct {
@@ -22,12 +22,14 @@ type page struct {
 	All      bool
 	Gates    []Status
 	Sections []*section // The worst first.
+	Notices  []notices  // One for each gate.
 }
 
 func newPage(statuses []Status, all bool) page {
 	p := page{Time: time.Now().UTC(), All: all, Gates: statuses}
 	for _, status := range statuses {
 		p.Sections = append(p.Sections, sectionsOf(status)...)
+		p.Notices = append(p.Notices, noticesOf(status))
 	}
 	for _, s := range p.Sections {
 		s.arrange(all)
@@ -58,6 +60,9 @@ func (p page) More() (n int) {
 	return n
 }
 
+// Noticed reports whether a notice keeps the page from saying that all is well.
+func (p page) Noticed() bool { return slices.ContainsFunc(p.Notices, notices.needALook) }
+
 // Gating reports whether any gate has a topic.
 func (p page) Gating() bool {
 	return slices.ContainsFunc(p.Sections, func(s *section) bool { return s.Topic != "" })
@@ -69,6 +74,8 @@ func offsetText(offset int64) string {
 	}
 	return strconv.FormatInt(offset, 10)
 }
+
+func clockText(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") }
 
 func ageText(d time.Duration) string {
 	switch {

@@ -49,6 +49,7 @@ type situation struct {
 	State                  watermark.State
 	Chain, Holding, Waived bool
 	Overtaken              bool // It has yet to pass a message that went early.
+	Copies                 bool // What waits is copies, on the recheck topic. Topic is their originals'.
 }
 
 // section is a part of the page's table.
@@ -99,6 +100,14 @@ func sectionsOf(status Status) (sections []*section) {
 	if len(status.Partitions) == 0 {
 		for _, g := range status.Groups {
 			of(situation{Gate: status.Name, Dependency: g.Group, Stage: watermark.Stage{Group: g.Group}, Waived: g.Waived})
+		}
+	}
+	if status.Recheck != nil {
+		// A dependency that holds no copy stands as it does for the live messages.
+		for _, s := range sectionsOf(*status.Recheck) {
+			if s.Copies = true; s.Holding {
+				sections = append(sections, s)
+			}
 		}
 	}
 	return sections
@@ -182,6 +191,7 @@ const (
 	waivedInTrouble
 	goingEarly
 	heldLong
+	copiesHeld // They wait for the same outage as the live messages, which say more.
 	waivedOnly
 	heldBriefly // From here on, all is well.
 	notClear
@@ -190,6 +200,8 @@ const (
 
 func (s *section) severity() severity {
 	switch trouble := s.Trouble(); {
+	case s.Copies && (trouble || s.longestHeld().HeldFor >= longHold):
+		return copiesHeld
 	case trouble && s.Holding:
 		return heldInTrouble
 	case trouble && !s.Waived:

@@ -1,8 +1,8 @@
 // Package headgateprom exports gates' status as Prometheus metrics.
 //
-// No series is for a single partition, so their number follows only the gates,
-// topics and dependencies. docs/monitoring.md describes each metric, and
-// docs/alerts.yml has alert rules.
+// Only the backlogs have a series for each partition. The number of the others
+// follows the gates, topics and dependencies. docs/monitoring.md describes each
+// metric, and docs/alerts.yml has alert rules.
 package headgateprom
 
 import (

@@ -143,6 +143,9 @@ func TestLintPassesWhateverTheNames(t *testing.T) {
 	problems, err := testutil.CollectAndLint(headgateprom.NewCollector(newIdle(t, `a"b\c} é`, 1).Gate, newIdle(t, "fraud", 1).Gate))
 	require.NoError(t, err)
 	assert.Empty(t, problems)
+	problems, err = testutil.GatherAndLint(withEveryMetric(t).registry)
+	require.NoError(t, err)
+	assert.Empty(t, problems)
 }
 
 func TestDependenciesThatPrintAlikeShareSeries(t *testing.T) {
@@ -175,16 +178,19 @@ func TestMistakesAreRefusedAtRegistration(t *testing.T) {
 // Users' dashboards and alerts are written against these. Add to the list, and never change a line.
 func TestMetricsKeepTheirNamesTypesAndLabels(t *testing.T) {
 	t.Parallel()
-	s := newIdle(t, "aml", 1)
+	s := withEveryMetric(t)
 	var got []string
 	for name, family := range s.families() {
 		got = append(got, fmt.Sprint(name, " ", family.GetType(), " ", s.labelNames(name)))
 	}
 	assert.ElementsMatch(t, []string{
+		"headgate_backlog_held_offsets GAUGE [consumer_group gate handler partition topic]",
+		"headgate_backlog_releasable_offsets GAUGE [consumer_group gate handler partition topic]",
 		"headgate_cluster_info GAUGE [cluster_id gate]",
 		"headgate_dependency_waived GAUGE [dependency gate topic]",
 		"headgate_distance_offsets GAUGE [dependency gate group stage_topic topic]",
 		"headgate_early_releases_total COUNTER [dependency gate reason topic]",
+		"headgate_fleet_waiver_end_timestamp_seconds GAUGE [author gate group reason]",
 		"headgate_held_partitions GAUGE [dependency gate group stage_topic topic]",
 		"headgate_hold_duration_seconds HISTOGRAM [dependency gate topic]",
 		"headgate_lag_offsets GAUGE [dependency gate group stage_topic topic]",
@@ -193,6 +199,13 @@ func TestMetricsKeepTheirNamesTypesAndLabels(t *testing.T) {
 		"headgate_reading_age_seconds GAUGE [dependency gate topic]",
 		"headgate_reading_errors_total COUNTER [gate group]",
 		"headgate_readings_total COUNTER [gate group]",
+		"headgate_recheck_held_partitions GAUGE [dependency gate group stage_topic topic]",
+		"headgate_recheck_longest_hold_seconds GAUGE [dependency gate group stage_topic state topic]",
+		"headgate_retention_left_seconds GAUGE [gate size_limited topic]",
+		"headgate_retention_period_seconds GAUGE [gate topic]",
+		"headgate_retention_unknown GAUGE [gate topic]",
+		"headgate_waiver_topic_usable GAUGE [gate waiver_topic]",
+		"headgate_waivers_voided_timestamp_seconds GAUGE [gate waiver_topic]",
 	}, got)
 }
 

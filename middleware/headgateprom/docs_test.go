@@ -28,10 +28,10 @@ func matches(t *testing.T, path, pattern string) [][]string {
 	return found
 }
 
-func TestAlertRulesUseOnlySeriesThatExist(t *testing.T) {
+func TestRulesAndQueriesUseOnlySeriesThatExist(t *testing.T) {
 	t.Parallel()
-	s := newIdle(t, "aml", 1)
-	for _, path := range []string{"docs/alerts.yml", "docs/alerts_test.yml"} {
+	s := withEveryMetric(t)
+	for _, path := range []string{"docs/alerts.yml", "docs/alerts_test.yml", "docs/scaling.md", "docs/scaling_test.yml", "docs/runbook.md"} {
 		for _, selector := range matches(t, path, `(headgate_\w+)(\{[^}]*\})?`) {
 			name := selector[1]
 			require.NotEmpty(t, s.series(name, nil), "%s in %s", name, path)
@@ -39,7 +39,7 @@ func TestAlertRulesUseOnlySeriesThatExist(t *testing.T) {
 				label := matcher[1]
 				assert.Contains(t, s.labelNames(name), label, "%s in %s", selector[0], path)
 				for value := range strings.SplitSeq(matcher[2], "|") {
-					if label == "state" || label == "reason" {
+					if label == "state" || label == "reason" && name == "headgate_early_releases_total" {
 						assert.NotEmpty(t, s.series(name, labels{label: value}), "%s of %s in %s", value, name, path)
 					}
 				}
@@ -48,9 +48,29 @@ func TestAlertRulesUseOnlySeriesThatExist(t *testing.T) {
 	}
 }
 
+func TestPromtoolIsGivenTheRecipesOwnQuery(t *testing.T) {
+	t.Parallel()
+	const indented = ` \|\n((?: {8,}[^\n:]+\n)+)`
+	recipe, tested := matches(t, "docs/scaling.md", `query:`+indented), matches(t, "docs/scaling_test.yml", `&query`+indented)
+	assert.Equal(t, strings.Fields(recipe[0][1]), strings.Fields(tested[0][1]))
+}
+
+func TestTheManualListsExactlyTheAlerts(t *testing.T) {
+	t.Parallel()
+	names := func(path, pattern string) (names []string) {
+		for _, match := range matches(t, path, pattern) {
+			names = append(names, match[1])
+		}
+		return slices.Compact(names)
+	}
+	rules := names("docs/alerts.yml", `alert: (\w+)`)
+	assert.Equal(t, rules, names("docs/monitoring.md", "(?m)^\\| `(Headgate\\w+)` \\|"))
+	assert.Subset(t, names("docs/alerts_test.yml", `alertname: (\w+)`), rules)
+}
+
 func TestTheManualListsExactlyTheMetricsAndTheirLabels(t *testing.T) {
 	t.Parallel()
-	s := newIdle(t, "aml", 1)
+	s := withEveryMetric(t)
 	var listed []string
 	for _, row := range matches(t, "docs/monitoring.md", "(?m)^\\| `(headgate_\\w+)` \\| (\\w+) \\| ([^|]+) \\|") {
 		name := row[1]

@@ -35,7 +35,12 @@ type scraped struct {
 
 func newScraped(t *testing.T, cluster *headgatetest.Cluster, config headgate.Config) scraped {
 	t.Helper()
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: cluster.Brokers()}, nil)
+	return newScrapedWith(t, watermark.Config{Brokers: cluster.Brokers()}, config)
+}
+
+func newScrapedWith(t *testing.T, trackerConfig watermark.Config, config headgate.Config) scraped {
+	t.Helper()
+	tracker, err := watermark.NewTracker(trackerConfig, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
 	config.Tracker, config.Position = tracker, headgatetest.Position
@@ -75,7 +80,7 @@ func (s scraped) series(name string, want labels) (found []*dto.Metric) {
 	for _, m := range s.families()[name].GetMetric() {
 		matched := 0
 		for _, l := range m.GetLabel() {
-			if want[l.GetName()] == l.GetValue() {
+			if value, ok := want[l.GetName()]; ok && value == l.GetValue() {
 				matched++
 			}
 		}
@@ -100,6 +105,26 @@ func (s scraped) await(name string, want labels, value float64) {
 	require.EventuallyWithT(s.t, func(t *assert.CollectT) {
 		assert.Equal(t, value, s.value(name, want), "%s%v", name, want)
 	}, 30*time.Second, 10*time.Millisecond)
+}
+
+// snapshot scrapes a status that no gate is behind.
+func snapshot(t *testing.T, status watermark.Status) scraped {
+	t.Helper()
+	s := scraped{t: t, registry: prometheus.NewPedanticRegistry()}
+	require.NoError(t, s.registry.Register(headgateprom.CollectorOf(status)))
+	return s
+}
+
+// withEveryMetric adds to an idle gate's status all that comes and goes.
+func withEveryMetric(t *testing.T) scraped {
+	t.Helper()
+	status := newIdle(t, "aml", 1).Status()
+	status.Recheck = new(status)
+	status.Backlogs = []watermark.Backlog{{Topic: "payments"}}
+	status.Partitions[0].Retention = &watermark.Retention{Period: time.Hour}
+	status.Waivers = []watermark.Waiver{{Group: "graph"}}
+	status.WaiverTopic = &watermark.WaiverTopicStatus{Topic: "waivers", Voided: "recreated"}
+	return snapshot(t, status)
 }
 
 // newIdle returns a gate that has read one dependency, which has committed on partition 0 alone.

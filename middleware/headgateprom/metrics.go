@@ -17,7 +17,18 @@ type metrics struct {
 	heldPartitions, distance, lag           *prometheus.Desc
 	partitions, longestHold                 *prometheus.Desc
 	readings, readingErrors, cluster        *prometheus.Desc
+
+	backlog   backlogMetrics
+	recheck   recheckMetrics
+	retention retentionMetrics
+	waivers   waiverMetrics
 }
+
+// describe adds a metric to a gate's.
+type describe func(name, help string, labels ...string) *prometheus.Desc
+
+// setGauge adds a series to a scrape.
+type setGauge func(desc *prometheus.Desc, value float64, labels ...string)
 
 func newMetrics(gate string) *metrics {
 	m := &metrics{}
@@ -53,6 +64,7 @@ func newMetrics(gate string) *metrics {
 		"Readings of the group that failed, in whole or for a partition.", "group")
 	m.cluster = desc("headgate_cluster_info",
 		"Always 1. The label is the ID of the Kafka cluster that the gate reads. Absent if that gives none.", "cluster_id")
+	m.backlog, m.recheck, m.retention, m.waivers = newBacklogMetrics(desc), newRecheckMetrics(desc), newRetentionMetrics(desc), newWaiverMetrics(desc)
 	return m
 }
 
@@ -99,6 +111,17 @@ func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) 
 	if status.ClusterID != "" {
 		gauge(m.cluster, 1, asLabel(status.ClusterID))
 	}
+	m.backlog.collect(gauge, status.Backlogs)
+	m.recheck.collect(gauge, status.Recheck)
+	m.retention.collect(gauge, status.Partitions)
+	m.waivers.collect(gauge, status)
+}
+
+func asValue(is bool) float64 {
+	if is {
+		return 1
+	}
+	return 0
 }
 
 func asLabel(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }

@@ -12,7 +12,8 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-func collectorOf(status watermark.Status) prometheus.Collector {
+// CollectorOf scrapes a snapshot, since a real gate takes minutes to reach some of them.
+func CollectorOf(status watermark.Status) prometheus.Collector {
 	return prometheus.CollectorFunc(func(ch chan<- prometheus.Metric) { newMetrics("aml").collect(ch, status) })
 }
 
@@ -26,7 +27,7 @@ func TestAGatesOwnHoldsCountAsHoldsByItsOwnGroup(t *testing.T) {
 			Held: watermark.HeldMessage{Offset: -1, Since: status.Time.Add(-heldFor), ConsumerGroup: "detector"},
 		})
 	}
-	assert.NoError(t, testutil.CollectAndCompare(collectorOf(status), strings.NewReader(`
+	assert.NoError(t, testutil.CollectAndCompare(CollectorOf(status), strings.NewReader(`
 # HELP headgate_held_partitions Partitions on which the stage holds a message.
 # TYPE headgate_held_partitions gauge
 headgate_held_partitions{dependency="",gate="aml",group="detector",stage_topic="payments",topic="payments"} 2
@@ -45,6 +46,6 @@ func TestNamesThatTheGateDoesNotCheckCannotFailAScrape(t *testing.T) {
 	for _, group := range []string{"b\xff", "b\xfe"} {
 		status.OwnHolds = append(status.OwnHolds, watermark.OwnHold{Topic: "payments", Held: watermark.HeldMessage{ConsumerGroup: group}})
 	}
-	assert.Equal(t, 1, testutil.CollectAndCount(collectorOf(status), "headgate_cluster_info"))
-	assert.Equal(t, 1, testutil.CollectAndCount(collectorOf(status), "headgate_held_partitions"))
+	assert.Equal(t, 1, testutil.CollectAndCount(CollectorOf(status), "headgate_cluster_info"))
+	assert.Equal(t, 1, testutil.CollectAndCount(CollectorOf(status), "headgate_held_partitions"))
 }

@@ -1,8 +1,6 @@
 package core
 
-import (
-	"time"
-)
+import "time"
 
 const (
 	// retentionAfter is how long a message is held before its topic's retention is asked for.
@@ -69,6 +67,7 @@ func (r *retention) begin(now time.Time) Request {
 		r.due = earliest(r.due, h.HeldAt.Add(retentionAfter))
 	}
 	if r.due.After(now) {
+		r.known, r.answered = Retention{}, false // It is no longer kept up to date.
 		return nil
 	}
 	r.askedAt, r.inFlight = now, true
@@ -88,6 +87,14 @@ type Expiry struct {
 	Retention
 
 	At time.Time // Zero if time deletes nothing, or with Err set.
+}
+
+// Unknown returns why the retention can't be read, or "" if it can.
+func (e Expiry) Unknown() State {
+	if e.Err == nil {
+		return ""
+	}
+	return faultOf(e.Err).State
 }
 
 // Soon reports whether less than a quarter of the retention is left.

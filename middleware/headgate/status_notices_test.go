@@ -1,0 +1,87 @@
+package headgate
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+func TestPageSaysHowLongTheOldestHeldMessageHas(t *testing.T) {
+	t.Parallel()
+	const well, notWell = "All is well", "See the notices below"
+	for _, test := range []struct {
+		retention      watermark.Retention
+		headline, says string
+	}{
+		{watermark.Retention{Period: 8 * time.Hour, Left: 2 * time.Hour}, well, "of payments in 2h0m0s, on partition 1. Dependency"},
+		{watermark.Retention{Period: 8 * time.Hour, Left: 119 * time.Minute, SizeLimited: true}, notWell, "in 1h59m0s, on partition 1. A size limit may delete it sooner."},
+		{watermark.Retention{Period: 8 * time.Hour, Left: -time.Minute}, notWell, "of payments at any moment"},
+		{watermark.Retention{SizeLimited: true}, well, "payments has no time limit, but a size limit may delete"},
+		{watermark.Retention{}, well, "retention won't delete the oldest held message of payments"},
+		{watermark.Retention{Unknown: "no right"}, well, "has left is unknown: no right."},
+	} {
+		s := pageStatus{Status{Name: "aml"}}
+		for p, later := range []time.Duration{time.Hour, 0, time.Minute} {
+			s.add("graph", watermark.StateBehind, 6*time.Second)
+			s.Partitions[p].Retention = new(test.retention)
+			s.Partitions[p].Retention.Left += later
+		}
+		assert.Equal(t, test.headline, s.headline(t), test.says)
+		assert.Contains(t, s.text(t, false), test.says)
+		assert.Equal(t, 1, strings.Count(s.text(t, false), "Gate aml: "))
+	}
+}
+
+func TestPageShowsTheFleetsWaiversAndWhatEndsThem(t *testing.T) {
+	t.Parallel()
+	now := time.Date(2030, 5, 1, 3, 10, 0, 0, time.UTC)
+	s := pageStatus{Status{Name: "aml", Time: now, WaiverTopic: &watermark.WaiverTopicStatus{Topic: "waivers"}}}
+	s.add("graph", watermark.StateClear, 0)
+	assert.NotContains(t, s.text(t, false), "waiver")
+
+	s.WaiverTopic.Voided, s.WaiverTopic.VoidedAt = "the record at offset 7 is refused", now.Add(-time.Hour)
+	assert.Equal(t, "All is well", s.headline(t))
+	assert.Contains(t, s.text(t, false), "every waiver from waivers before 2030-05-01 02:10:00 UTC has ended, and later ones work: the record at offset 7 is refused")
+
+	s.Waivers = []watermark.Waiver{{Group: "graph", Author: "on-call", Reason: "INC-204", Since: now.Add(-10 * time.Minute), Until: now.Add(20 * time.Minute)}}
+	assert.Contains(t, s.text(t, false), "Gate aml: graph is waived for the fleet until 2030-05-01 03:30:00 UTC, for another 20m0s. "+
+		"Since 2030-05-01 03:00:00 UTC, by on-call. Reason: INC-204")
+
+	s.Waivers, s.WaiverTopic.Problem = nil, "it has 2 partitions"
+	assert.Equal(t, "See the notices below", s.headline(t))
+	assert.Contains(t, s.text(t, false), "Gate aml: no waiver from waivers is in force: it has 2 partitions")
+}
+
+func TestPageKeepsAReasonText(t *testing.T) {
+	t.Parallel()
+	const markup = "</bdi><i>"
+	var html strings.Builder
+	require.NoError(t, pageTemplate.Execute(&html, newPage([]Status{{
+		Waivers:     []watermark.Waiver{{Group: markup, Author: markup, Reason: markup}},
+		WaiverTopic: &watermark.WaiverTopicStatus{Problem: markup, Voided: markup},
+	}}, false)))
+	assert.NotContains(t, html.String(), "<i>")
+	assert.Equal(t, 5, strings.Count(html.String(), "&lt;/bdi&gt;&lt;i&gt;"))
+}
+
+func TestPageShowsHeldCopiesBelowTheLiveTrouble(t *testing.T) {
+	t.Parallel()
+	s, copies := pageStatus{Status{Name: "aml"}}, pageStatus{Status{Name: "aml"}}
+	s.Recheck = &copies.Status
+	live := s.add("graph", watermark.StateClear, 0)
+	copies.add("aggregates", watermark.StateClear, 0)
+	assert.NotContains(t, s.text(t, false), "copies")
+	copies.add("graph", watermark.StateAwaitingReading, time.Second)
+	assert.Equal(t, "All is well", s.headline(t))
+
+	copies.add("graph", watermark.StateStalled, time.Hour)
+	assert.Equal(t, "graph holds copies from 1 partition of payments at gate aml, for 1h0m0s: stalled", s.headline(t))
+	live.State, live.Waived, live.Overtaken = watermark.StateStalled, true, true
+	assert.Equal(t, "graph is waived, and messages of payments go early, at gate aml: stalled", s.headline(t))
+	assert.Regexp(t, `1 more to look at .* payments copies to check again.* 2 23 1h0m0s`, s.text(t, false))
+}

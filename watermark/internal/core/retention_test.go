@@ -1,0 +1,116 @@
+package core_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/watermark/internal/core"
+)
+
+// retained is a rig whose topic has a retention, behind a group that stands still.
+type retained struct {
+	direct
+
+	answer core.Retention
+}
+
+func newRetained() *retained {
+	r := &retained{newDirect(), core.Retention{Time: 8 * time.Hour}}
+	r.commit(0)
+	return r
+}
+
+func (r *retained) hold(timestamp time.Time) *core.Hold {
+	h := core.NewHold(r.g.Cover, core.Query{Offset: 20, Since: r.now}, timestamp)
+	r.Release(r.g.watch, r.g.Cover, h, r.tick())
+	return h
+}
+
+func (r *retained) giveUp(h *core.Hold) { r.GiveUp(r.g.watch, r.g.Cover, h, r.tick()) }
+
+// pass lets time go by in seconds, and counts the requests for the retention.
+func (r *retained) pass(d time.Duration) (asked int) {
+	for range d / time.Second {
+		r.now = r.now.Add(time.Second)
+		r.poll()
+		inFlight := r.inFlight
+		r.inFlight = nil
+		for _, s := range inFlight {
+			if request, ok := s.Request.(*core.ReadRetention); ok {
+				r.step(core.RetentionRead{ReadRetention: request, Retention: r.answer})
+				asked++
+			} else {
+				r.step(r.reply(s.Request))
+			}
+		}
+	}
+	return asked
+}
+
+func (r *retained) expiry() (core.Expiry, bool) { return r.g.Expiry(slices.Collect(r.g.Holds())) }
+
+func TestRetentionIsReadOnceAMinuteAndOnlyDuringALongHold(t *testing.T) {
+	r := newRetained()
+	require.Zero(t, r.pass(5*time.Minute))
+	for range 100 {
+		h := r.hold(r.now)
+		require.Zero(t, r.pass(4*time.Second))
+		r.giveUp(h)
+	}
+
+	h := r.hold(r.now)
+	require.Equal(t, 1, r.pass(5*time.Second))
+	require.Equal(t, 10, r.pass(10*time.Minute+time.Second))
+	r.giveUp(h)
+	require.Zero(t, r.pass(10*time.Minute))
+}
+
+func TestAMessageWithNoTimestampHasNoExpiry(t *testing.T) {
+	r := newRetained()
+	r.hold(time.Time{})
+	r.hold(time.UnixMilli(-1))
+	require.Zero(t, r.pass(time.Minute))
+	_, known := r.expiry()
+	require.False(t, known)
+}
+
+func TestExpiryFollowsTheOldestMessageAndTheSetting(t *testing.T) {
+	r := newRetained()
+	oldest := r.now.Add(-6*time.Hour + time.Minute)
+	r.hold(r.now)
+	r.hold(oldest)
+	r.pass(59 * time.Second)
+	expiry, _ := r.expiry()
+	require.Equal(t, oldest.Add(8*time.Hour), expiry.At)
+	require.False(t, expiry.Soon(r.now))
+	require.True(t, expiry.Soon(r.now.Add(2*time.Second)), "a quarter is left")
+
+	r.answer = core.Retention{Err: errInjected}
+	r.pass(2 * time.Minute)
+	expiry, _ = r.expiry()
+	require.Equal(t, oldest.Add(8*time.Hour), expiry.At, "it counts down while Kafka doesn't answer")
+
+	r.answer = core.Retention{Time: 24 * time.Hour}
+	r.pass(time.Minute)
+	expiry, _ = r.expiry()
+	require.Equal(t, oldest.Add(24*time.Hour), expiry.At)
+}
+
+// The operator may have raised it since, and short holds would never find that out.
+func TestARetentionThatIsNoLongerReadIsForgotten(t *testing.T) {
+	r := newRetained()
+	h := r.hold(r.now)
+	r.pass(10 * time.Second)
+	r.giveUp(h)
+	r.pass(time.Minute)
+
+	r.hold(r.now.Add(-7 * time.Hour))
+	_, known := r.expiry()
+	require.False(t, known)
+	require.Equal(t, 1, r.pass(5*time.Second))
+	_, known = r.expiry()
+	require.True(t, known)
+}
