@@ -38,6 +38,8 @@ var meanings = map[watermark.State]string{
 	watermark.StateWrongCluster:      "The brokers that answer are another cluster's.",
 	watermark.StateTopicReplaced:     "The message is from a topic that was since deleted and created again. Restart this service.",
 	watermark.StateAwaitingOwnCommit: "The subscriber has yet to commit the offset that it starts from.",
+	watermark.StateAwaitingCopy:      "The message would go early, but its copy has not been published.",
+	watermark.StateInvalidCopy:       "A record on the recheck topic names no position to wait for.",
 }
 
 // situation is what the partitions in a section have in common.

@@ -37,7 +37,7 @@ func TestRulesAndQueriesUseOnlySeriesThatExist(t *testing.T) {
 			require.NotEmpty(t, s.series(name, nil), "%s in %s", name, path)
 			for _, matcher := range regexp.MustCompile(`(\w+)=~?"([^"]*)"`).FindAllStringSubmatch(selector[2], -1) {
 				label := matcher[1]
-				assert.Contains(t, s.labelNames(name), label, "%s in %s", selector[0], path)
+				assert.Contains(t, append(s.labelNames(name), "instance"), label, "%s in %s", selector[0], path)
 				for value := range strings.SplitSeq(matcher[2], "|") {
 					if label == "state" || label == "reason" && name == "headgate_early_releases_total" {
 						assert.NotEmpty(t, s.series(name, labels{label: value}), "%s of %s in %s", value, name, path)
@@ -86,7 +86,9 @@ func TestEveryStateHasASeriesAndASectionInTheRunbook(t *testing.T) {
 	t.Parallel()
 	s := newIdle(t, "aml", 1)
 	var states, sections []string
-	for _, constant := range matches(t, "watermark/internal/core/*.go", `State = "(\w+)"`) {
+	for _, constant := range slices.Concat(
+		matches(t, "watermark/internal/core/*.go", `State = "(\w+)"`), matches(t, "watermark/state.go", `State\("(\w+)"\)`),
+	) {
 		states = append(states, constant[1])
 		assert.Len(t, s.series("headgate_partitions", labels{"state": constant[1]}), 1, constant[1])
 	}

@@ -14,6 +14,7 @@ var states = []watermark.State{
 	watermark.StateDeletedUnread, watermark.StateTopicMissing, watermark.StateLoginFailed,
 	watermark.StateNotAuthorized, watermark.StateUnreachable, watermark.StateClosed,
 	watermark.StateWrongCluster, watermark.StateTopicReplaced, watermark.StateAwaitingOwnCommit,
+	watermark.StateAwaitingCopy, watermark.StateInvalidCopy,
 }
 
 // summary is a gate's status with the partitions summed up. It is keyed by

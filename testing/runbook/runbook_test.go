@@ -51,6 +51,7 @@ func TestApache(t *testing.T) {
 			{"--reset-offsets", `graph +payments +3 +1200`},
 			{"kafka-acls.sh", `resourceType=GROUP, name=graph.*\s+\(principal=User:aml, host=\*, operation=DESCRIBE, permissionType=ALLOW\)`},
 			{"cluster-id", `Cluster ID: \S+`},
+			{"--group aml-recheck", `aml-recheck +payments.recheck +0 +42`},
 		})
 	})
 	t.Run("headgate", func(t *testing.T) {
@@ -100,6 +101,7 @@ func startIncident(t *testing.T) *headgatetest.Cluster {
 	t.Cleanup(kit.Close)
 	kit.Produce(t, kit.NamedTopic(t, "payments", 4), 3, 1300)
 	kit.Commit(t, "graph", "payments", 3, 1250)
+	kit.Produce(t, kit.NamedTopic(t, "payments.recheck", 1), 0, 50)
 	kit.Produce(t, kit.NamedTopic(t, "edges", 4), 3, 7)
 
 	producer, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.TransactionalID("extractor"),
