@@ -125,10 +125,10 @@ func (w *Watch) missingTopics(covers []*core.Cover) (lines []line) {
 func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 	long := map[*core.Watched]*episode{}
 	for _, c := range covers {
-		for i, watched := range c.Watched {
+		for i, worst := range c.Worst(now.Add(-longTrouble)) {
+			watched := c.Watched[i]
 			ep := w.log.long[watched]
-			worst, state := c.Worst(i)
-			if worst == nil || now.Sub(worst.Since) < longAfter(state, ep != nil) {
+			if worst.Hold == nil || ep == nil && worst.State.Ordinary() && now.Sub(worst.Since) < longWait {
 				continue
 			}
 			if ep == nil {
@@ -136,7 +136,7 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 			}
 			blocker := watched.Judge(worst.Query, now)
 			if long[watched] = ep; ep.due(string(blocker.State), now) {
-				lines = append(lines, w.holdLine(c, watched, watched.Standing(blocker, worst.Partition, worst, now), now))
+				lines = append(lines, w.holdLine(c, watched, watched.Standing(blocker, worst.Partition, worst.Hold, now), now))
 			}
 		}
 	}
@@ -153,13 +153,6 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 	}
 	w.log.long = long
 	return lines
-}
-
-func longAfter(state core.State, logged bool) time.Duration {
-	if state.Ordinary() && !logged {
-		return longWait
-	}
-	return longTrouble
 }
 
 func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Standing, now time.Time) line {

@@ -2,8 +2,6 @@ package core
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 )
 
@@ -20,11 +18,9 @@ type commits struct {
 	broken     int32  // A partition whose latest reading failed, or else 0.
 	falls      int    // How often a commit has fallen, or was found false.
 
-	// waiters has the partitions that a partial reading names. One stays until the whole
-	// reading after its last waiter has gone, since another is likely to come.
-	waiters map[int32]int
-	named   []int32 // Its keys in order, or nil if they have changed.
-	all     []int32
+	waiting waiting
+	all     []int32 // Every partition.
+	news    []int32 // Those whose verdicts the latest reading may have changed.
 }
 
 type commit struct {
@@ -105,9 +101,14 @@ func (c *commits) ceiling(p int32) int64 {
 
 // record takes the part of a reading that answers for some partitions, and reports whether it had no error.
 func (c *commits) record(partitions []int32, offsets []Offset, askedAt, now time.Time) (good bool) {
-	good = true
+	recovered, tooOld := c.fault != nil, now.Add(-c.maxAge)
+	good, c.fault, c.news = true, nil, c.news[:0]
 	for i, p := range partitions {
 		commit := &c.partitions[p]
+		if offsets[i] != (Offset{Offset: commit.offset}) || recovered || commit.fault != nil ||
+			!commit.readAt.After(commit.wantedAt) || commit.readAt.Before(tooOld) {
+			c.news = append(c.news, p)
+		}
 		if commit.fault = faultOf(offsets[i].Err); commit.fault != nil {
 			good, c.broken = false, p
 			continue
@@ -134,7 +135,7 @@ func (c *commit) move(offset, end int64, now time.Time) {
 	c.moved(offset, end)
 }
 
-func (c *commits) setFault(fault *Fault) { c.fault = fault }
+func (c *commits) fail(fault *Fault) { c.fault, c.news = fault, append(c.news[:0], c.all...) }
 
 // follow gives each of the topic's partitions its commit, with nothing kept from a topic that was replaced.
 func (c *commits) follow(n news) {
@@ -145,7 +146,7 @@ func (c *commits) follow(n news) {
 	for p := len(c.partitions); p < len(c.topic.ends); p++ {
 		c.partitions, c.all = append(c.partitions, commit{offset: None, fellFrom: None}), append(c.all, int32(p))
 	}
-	c.named = nil
+	c.waiting.grow(len(c.all))
 }
 
 // expire follows a time in which the commits weren't read. Only a finding of beyond_end stays.
@@ -157,25 +158,11 @@ func (c *commits) expire() {
 	c.doubt()
 }
 
-// wait counts a partition's waiters up or down. With a delta of 0 it has it named all the same.
-func (c *commits) wait(p int32, delta int) {
-	if _, named := c.waiters[p]; !named {
-		c.named = nil
-	}
-	c.waiters[p] += delta
-}
-
 // toRead returns the partitions for a reading.
 func (c *commits) toRead(whole bool) []int32 {
-	if whole {
-		before := len(c.waiters)
-		if maps.DeleteFunc(c.waiters, func(_ int32, n int) bool { return n == 0 }); len(c.waiters) < before {
-			c.named = nil
-		}
-		return c.all
+	if !whole {
+		return c.waiting.names(len(c.all))
 	}
-	if c.named == nil {
-		c.named = slices.DeleteFunc(slices.Sorted(maps.Keys(c.waiters)), func(p int32) bool { return !c.topic.has(p) })
-	}
-	return c.named
+	c.waiting.prune()
+	return c.all
 }

@@ -69,10 +69,10 @@ const (
 // owed says whether a partition's commit needs a check. One that was read after stale, and last checked before, does.
 func (c *commits) owed(p int32, stale time.Time) urgency {
 	commit, end := &c.partitions[p], &c.topic.ends[p]
-	urgent := !commit.checkedAt.After(commit.wantedAt) && commit.readAt.After(commit.checkedAt)
-	switch {
-	case !end.askedAt.IsZero() || commit.readAt.IsZero():
+	if !end.askedAt.IsZero() || commit.readAt.IsZero() {
 		return notOwed
+	}
+	switch urgent := !commit.checkedAt.After(commit.wantedAt) && commit.readAt.After(commit.checkedAt); {
 	case commit.beyondEnd && commit.claim.readAt.Sub(commit.low.at) > retractFor:
 		return notOwed
 	case !urgent && commit.offset <= end.offset && (commit.checkedAt.After(stale) || !commit.readAt.After(stale)):
@@ -94,17 +94,21 @@ func (c *commits) wantCheck(p int32, now time.Time) {
 	}
 }
 
-// claim notes the commit that the end now being asked for will check.
-func (c *commits) claim(p int32) {
-	commit := &c.partitions[p]
-	commit.claim = claim{commit.offset, commit.readAt}
+// claim notes the commits that the ends now being asked for will check.
+func (c *commits) claim(partitions []int32) {
+	for _, p := range partitions {
+		commit := &c.partitions[p]
+		commit.claim = claim{commit.offset, commit.readAt}
+	}
 }
 
-// checkClaim follows an answer with the partition's end.
-func (c *commits) checkClaim(p, leader int32, askedAt time.Time) {
-	commit, end := &c.partitions[p], &c.topic.ends[p]
-	if end.fault == nil && !commit.claim.readAt.IsZero() && !commit.checkAgainst(end.offset, leader, askedAt) {
-		c.falls++
+// checkClaims follows an answer with the partitions' ends.
+func (c *commits) checkClaims(partitions []int32, leader int32, askedAt time.Time) {
+	for _, p := range partitions {
+		commit, end := &c.partitions[p], &c.topic.ends[p]
+		if end.fault == nil && !commit.claim.readAt.IsZero() && !commit.checkAgainst(end.offset, leader, askedAt) {
+			c.falls++
+		}
 	}
 }
 

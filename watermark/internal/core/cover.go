@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -14,12 +15,32 @@ type Cover struct {
 	Watched []*Watched // In the order of the config. Never empty.
 
 	users     usage
-	holds     map[*Hold]struct{}
+	holds     map[int32][]*Hold // By partition.
 	retention *retention
 }
 
 // Holds returns the messages that are held now.
-func (c *Cover) Holds() iter.Seq[*Hold] { return maps.Keys(c.holds) }
+func (c *Cover) Holds() iter.Seq[*Hold] { return c.holdsIn(maps.Keys(c.holds)) }
+
+// holdsOn returns the messages that are held on some partitions, and on others too if that is quicker.
+func (c *Cover) holdsOn(partitions []int32) iter.Seq[*Hold] {
+	if len(c.holds) < len(partitions)/8 {
+		return c.Holds()
+	}
+	return c.holdsIn(slices.Values(partitions))
+}
+
+func (c *Cover) holdsIn(partitions iter.Seq[int32]) iter.Seq[*Hold] {
+	return func(yield func(*Hold) bool) {
+		for p := range partitions {
+			for _, h := range c.holds[p] {
+				if !yield(h) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Holding reports whether there are any.
 func (c *Cover) Holding() bool { return len(c.holds) > 0 }
@@ -39,16 +60,30 @@ func (c *Cover) Standings(p int32, holds []*Hold, now time.Time) []Standing {
 	return standings
 }
 
-// Worst returns the longest held of the messages that Watched[i] holds in its worst state, or nil.
-func (c *Cover) Worst(i int) (worst *Hold, state State) {
-	for h := range c.holds {
-		switch in := h.heldIn[i]; {
-		case in == "":
-		case worst == nil, state.Ordinary() && !in.Ordinary(), state.Ordinary() == in.Ordinary() && h.Since.Before(worst.Since):
-			worst, state = h, in
+// HeldIn is a message, and the state in which one dependency holds it.
+type HeldIn struct {
+	*Hold
+
+	State State
+}
+
+// Worst returns, for each of Watched, the longest held of the messages that it holds
+// in its worst state, or a nil Hold. Only those count that arrived before the given time.
+func (c *Cover) Worst(before time.Time) []HeldIn {
+	worst := make([]HeldIn, len(c.Watched))
+	for h := range c.Holds() {
+		if !h.Since.Before(before) {
+			continue
+		}
+		for i, state := range h.heldIn {
+			switch w := worst[i]; {
+			case state == "":
+			case w.Hold == nil, w.State.Ordinary() && !state.Ordinary(), w.State.Ordinary() == state.Ordinary() && h.Since.Before(w.Since):
+				worst[i] = HeldIn{h, state}
+			}
 		}
 	}
-	return worst, state
+	return worst
 }
 
 // Passes reports whether every dependency is past a message.
@@ -89,26 +124,28 @@ func (c *Cover) Backlog(p int32, from int64, now time.Time) (releasable, held in
 }
 
 func (c *Cover) hold(h *Hold) {
-	c.holds[h] = struct{}{}
+	c.holds[h.Partition] = append(c.holds[h.Partition], h)
 	c.retention.hold(h)
 }
 
 func (c *Cover) drop(h *Hold) {
-	delete(c.holds, h)
+	if c.holds[h.Partition] = slices.DeleteFunc(c.holds[h.Partition], func(other *Hold) bool { return other == h }); len(c.holds[h.Partition]) == 0 {
+		delete(c.holds, h.Partition)
+	}
 	c.retention.drop(h)
 }
 
 func (c *Cover) inUse() bool { return c.users.used() || c.Holding() }
 
 // refresh follows news of one dependency, and appends the holds to wake.
-func (c *Cover) refresh(wake []*Hold, d *dependency, now time.Time) []*Hold {
+func (c *Cover) refresh(wake []*Hold, d *dependency, holds iter.Seq[*Hold], now time.Time) []*Hold {
 	for i, w := range c.Watched {
 		if w.dependency != d {
 			continue
 		}
 		w.refresh(now)
-		for h := range c.holds {
-			if h.isNews(i, now) && h.rejudge(now) {
+		for h := range holds {
+			if h.refresh(i, now) {
 				wake = append(wake, h)
 			}
 		}
@@ -118,7 +155,7 @@ func (c *Cover) refresh(wake []*Hold, d *dependency, now time.Time) []*Hold {
 
 // rejudge follows a change of the rules, and appends the holds to wake.
 func (c *Cover) rejudge(wake []*Hold, now time.Time) []*Hold {
-	for h := range c.holds {
+	for h := range c.Holds() {
 		if h.rejudge(now) {
 			wake = append(wake, h)
 		}

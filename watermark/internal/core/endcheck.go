@@ -50,18 +50,20 @@ func (e *endCheck) begin(now time.Time) Request {
 		if !wanted(c) {
 			continue
 		}
-		sharing, partitions := e.topics[c.Topic].readers, r.Partitions[c.Topic]
+		partitions := r.Partitions[c.Topic]
 		for _, p := range c.all {
 			if c.owed(p, stale) != notOwed {
 				c.topic.askEnd(p, now)
 				partitions = append(partitions, p)
-				for _, other := range sharing {
-					other.claim(p)
-				}
 			}
 		}
 		if len(partitions) > 0 {
 			r.Partitions[c.Topic] = partitions
+		}
+	}
+	for topic, partitions := range r.Partitions {
+		for _, reader := range e.topics[topic].readers {
+			reader.claim(partitions)
 		}
 	}
 	e.owing, e.urgency = nil, notOwed

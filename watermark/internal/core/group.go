@@ -20,6 +20,7 @@ type group struct {
 	coordinator int32
 	schedule    schedule
 
+	awaited      *usage // Counts the tracker's groups that have waiters.
 	waiters      int
 	wholeWaiters int       // Those that wait on every partition.
 	wantedAt     time.Time // A reading begun after this is needed.
@@ -48,7 +49,7 @@ func (g *group) dueAt(time.Time) time.Time {
 	if g.due.IsZero() {
 		g.due = Never
 		if !g.inFlight && slices.ContainsFunc(g.commits, wanted) {
-			g.due = g.schedule.next(g.waiters > 0, !g.schedule.askedAt.After(g.wantedAt))
+			g.due = g.schedule.next(g.waiters, g.awaited.users, !g.schedule.askedAt.After(g.wantedAt))
 		}
 	}
 	return g.due
@@ -60,22 +61,25 @@ func (g *group) demand(c *commits, p int32, now time.Time) {
 	if p == everyPartition {
 		g.wantWhole = true
 	} else {
-		c.wait(p, 0)
+		c.waiting.add(p, 0)
 	}
 }
 
 // wait counts the messages that wait on a partition up or down by one.
 func (g *group) wait(c *commits, p int32, delta int, now time.Time) {
-	g.waiters += delta
-	if delta > 0 && g.schedule.prompt.waiting(now) || g.waiters == max(delta, 0) {
+	if g.waiters += delta; g.waiters == max(delta, 0) {
+		g.awaited.use(delta)
+		g.due = time.Time{}
+	}
+	if delta > 0 && g.schedule.prompt.waiting(now) {
 		g.due = time.Time{}
 	}
 	if p == everyPartition {
 		g.wholeWaiters += delta
 		return
 	}
-	c.wait(p, delta)
-	if delta > 0 && c.topic.has(p) && g.schedule.missedTick(c.partitions[p].readAt) {
+	c.waiting.add(p, int32(delta))
+	if delta > 0 && g.schedule.missedTick() && c.topic.has(p) && c.partitions[p].readAt.Before(g.schedule.movedAt) {
 		g.demand(c, everyPartition, now)
 	}
 }
@@ -107,8 +111,9 @@ func (g *group) record(r CommitsRead, now time.Time) {
 	fault := faultOf(r.Err)
 	good := fault == nil
 	for _, c := range g.commits {
-		c.setFault(fault)
-		if partitions := r.Partitions[c.Topic]; fault == nil && len(partitions) > 0 {
+		if partitions := r.Partitions[c.Topic]; fault != nil {
+			c.fail(fault)
+		} else if len(partitions) > 0 {
 			g.schedule.saw(c, partitions, r.Offsets[c.Topic])
 			good = c.record(partitions, r.Offsets[c.Topic], r.askedAt, now) && good
 		}
@@ -127,7 +132,7 @@ func (g *group) brokerGone(broker int32, now time.Time) {
 	for _, c := range g.commits {
 		c.retract(broker)
 		if g.coordinator == broker {
-			c.setFault(&Fault{Unreachable, fmt.Errorf("coordinator %d has left the cluster", broker)})
+			c.fail(&Fault{Unreachable, fmt.Errorf("coordinator %d has left the cluster", broker)})
 			g.demand(c, everyPartition, now)
 		}
 	}

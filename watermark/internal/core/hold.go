@@ -16,6 +16,7 @@ type Hold struct {
 	timestamp time.Time
 	watched   []*Watched
 	heldIn    []State // The state in which each of those holds it, or "" if it doesn't.
+	waitsFor  int     // How many of them it waits for.
 	blocker   *Watched
 	verdict   Verdict // The blocker's, when it last held.
 }
@@ -73,16 +74,33 @@ func waits(state State) bool { return state != "" && !state.final() }
 func (h *Hold) wait(i int, state State, now time.Time) {
 	switch was := h.heldIn[i]; {
 	case !waits(was) && waits(state):
+		h.waitsFor++
 		h.watched[i].dependency.wait(h.Partition, +1, now)
 	case waits(was) && !waits(state):
+		h.waitsFor--
 		h.watched[i].dependency.wait(h.Partition, -1, now)
 	}
 	h.heldIn[i] = state
 }
 
-// isNews reports whether the message waits for a dependency whose state is no longer the same.
-func (h *Hold) isNews(i int, now time.Time) bool {
-	return waits(h.heldIn[i]) && h.watched[i].dependency.judge(h.Query, now).State != h.heldIn[i]
+// refresh follows news of one dependency, and reports whether the caller has to be woken.
+func (h *Hold) refresh(i int, now time.Time) bool {
+	was, w := h.heldIn[i], h.watched[i]
+	if !waits(was) {
+		return false
+	}
+	state := w.dependency.judge(h.Query, now).State
+	switch {
+	case state == was:
+		return false
+	case h.waitsFor <= 2 || !h.StaleAt.IsZero() && (was == Unread || state == Unread) || state.final():
+		return h.rejudge(now)
+	case state == Clear:
+		state = ""
+	}
+	// Others still hold it, and judging them all each time would cost the square of their number.
+	h.wait(i, state, now)
+	return false
 }
 
 // rejudge reports whether the caller has to be woken.

@@ -8,6 +8,9 @@ const (
 	pollEvery  = 14 * time.Millisecond
 	quietAfter = 3 * time.Second
 	slowPoll   = 160 * time.Millisecond
+	// pollCost makes that pause longer for a silent group with many waiters, so that
+	// all such groups together are polled for 250,000 partitions a second at most.
+	pollCost = 4 * time.Microsecond
 )
 
 // schedule decides when a group is read. It has no say in what is released.
@@ -41,28 +44,28 @@ func newSchedule(limits Limits, now time.Time) schedule {
 	}
 }
 
-// next returns when to begin the next reading. A message may be waiting for a
-// commit, or may have demanded a reading begun after it arrived.
-func (s *schedule) next(waiting, demanded bool) time.Time {
+// next returns when to begin the next reading. Messages may be waiting for a commit of
+// this and of other groups, or one may have demanded a reading begun after it arrived.
+func (s *schedule) next(waiters, groups int, demanded bool) time.Time {
 	due := s.wholeAt.Add(s.idle)
 	switch {
 	case s.backoff > 0:
 		due = s.retryAt
 	case demanded:
 		due = s.askedAt
-	case waiting:
-		due = earliest(due, s.whileWaiting())
+	case waiters > 0:
+		due = earliest(due, s.whileWaiting(time.Duration(waiters*groups)*pollCost))
 	}
 	return latest(due, s.rate.allowedAt())
 }
 
-func (s *schedule) whileWaiting() time.Time {
+func (s *schedule) whileWaiting(share time.Duration) time.Time {
 	if due, known := s.timer.next(s.askedAt); known {
 		return due
 	}
 	poll := pollEvery
 	if quiet := s.askedAt.Sub(s.aliveAt); quiet > quietAfter {
-		poll = min(quiet/100, slowPoll)
+		poll = max(min(quiet/100, slowPoll), share)
 	}
 	if due, known := s.prompt.next(s.askedAt, poll); known {
 		return due
@@ -73,11 +76,8 @@ func (s *schedule) whileWaiting() time.Time {
 // wholeIsDue is true a little early, so that a reading which is taken anyway can serve.
 func (s *schedule) wholeIsDue(now time.Time) bool { return now.Sub(s.wholeAt) >= s.idle*9/10 }
 
-// missedTick reports whether a partition that was last read at readAt may have
-// been committed since, with the next reading a good while off.
-func (s *schedule) missedTick(readAt time.Time) bool {
-	return s.timer.fits && readAt.Before(s.movedAt) && s.wholeAt.Before(s.movedAt)
-}
+// missedTick reports whether only partial readings have seen the latest commit, with the next reading a good while off.
+func (s *schedule) missedTick() bool { return s.timer.fits && s.wholeAt.Before(s.movedAt) }
 
 func (s *schedule) begun(whole bool, now time.Time) {
 	s.askedAt = now
@@ -90,14 +90,16 @@ func (s *schedule) begun(whole bool, now time.Time) {
 // saw takes one topic's part of the reading just answered, before c has it. A commit
 // can be placed in time only on a partition that the reading before named as well.
 func (s *schedule) saw(c *commits, partitions []int32, offsets []Offset) {
-	ticks := s.timer.ticksOf(c)
+	ticks, activeSince := s.timer.ticksOf(c), s.askedAt.Add(-echoes*s.timer.period)
 	for i, p := range partitions {
 		commit := &c.partitions[p]
-		moved := offsets[i].Err == nil && max(offsets[i].Offset, None) != commit.offset && !commit.readAt.IsZero()
-		s.timer.saw(&ticks[p], moved, span{commit.readAt, s.askedAt}, s.movedAt)
-		if moved {
+		if max(offsets[i].Offset, None) != commit.offset && offsets[i].Err == nil && !commit.readAt.IsZero() {
+			ticks[p] = s.timer.moved(ticks[p], span{commit.readAt, s.askedAt}, s.movedAt)
 			s.alive, s.moved = true, s.moved || !commit.readAt.Before(s.before)
-			s.awaited = s.awaited || c.waiters[p] > 0
+			s.awaited = s.awaited || c.waiting.on(p)
+		}
+		if ticks[p].After(activeSince) {
+			s.timer.active(ticks[p])
 		}
 	}
 }
@@ -128,20 +130,33 @@ type span struct{ from, to time.Time }
 func (s span) width() time.Duration { return s.to.Sub(s.from) }
 func (s span) middle() time.Time    { return s.from.Add(s.width() / 2) }
 
-// rateLimit allows no more than its limit in any one second, of which a tenth may come at once.
+// rateLimit allows no more than its limit in any one second, of which nearly a tenth may come at once.
 type rateLimit struct {
 	every, burst time.Duration
 	paidAt       time.Time // When the readings so far would have ended, had they been evenly spaced.
+	// aligned has all groups that are at the limit read at the same moments. A
+	// message that waits for several then waits for one turn, and not for the last of many.
+	aligned bool
 }
 
 func newRateLimit(perSecond int) rateLimit {
 	extra := time.Duration(perSecond / 10)
 	every := time.Second/(time.Duration(perSecond)-extra) + 1
-	return rateLimit{every: every, burst: extra * every}
+	if extra < 5 {
+		return rateLimit{every: every, burst: extra * every}
+	}
+	// Aligning takes one of the burst, and another is kept for a request that is sent late.
+	return rateLimit{every: every, burst: (extra - 2) * every, aligned: true}
 }
 
 func (r *rateLimit) allowedAt() time.Time { return r.paidAt.Add(-r.burst) }
-func (r *rateLimit) take(now time.Time)   { r.paidAt = latest(r.paidAt, now).Add(r.every) }
+
+func (r *rateLimit) take(now time.Time) {
+	if r.aligned {
+		now = now.Add(-time.Duration(now.UnixNano()) % r.every)
+	}
+	r.paidAt = latest(r.paidAt, now).Add(r.every)
+}
 
 func earliest(a, b time.Time) time.Time {
 	if b.Before(a) {

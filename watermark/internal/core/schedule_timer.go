@@ -1,7 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 )
@@ -106,25 +108,27 @@ func (t *timer) keep(known func(*commits) bool) {
 	maps.DeleteFunc(t.ticks, func(c *commits, _ []time.Time) bool { return !known(c) })
 }
 
-// saw takes one partition of a reading. If it moved, it did so within seen.
-func (t *timer) saw(tickAt *time.Time, moved bool, seen span, previous time.Time) {
-	switch {
-	case !moved:
-	case seen.sharp(previous):
-		if gap := seen.middle().Sub(*tickAt); !tickAt.IsZero() && (t.gap == 0 || gap < t.gap) {
-			t.gap = gap
-		}
-		*tickAt = seen.middle()
-	default:
+// moved takes a partition's commit, which lay within seen, and returns its new tick.
+func (t *timer) moved(tickAt time.Time, seen span, previous time.Time) time.Time {
+	if !seen.sharp(previous) {
 		// A gap across this commit could pass for skipped ticks, and confirm a period that no longer holds.
-		*tickAt = time.Time{}
+		return time.Time{}
 	}
-	if seen.to.Sub(*tickAt) < echoes*t.period && (t.nextStalest.IsZero() || tickAt.Before(t.nextStalest)) {
-		t.nextStalest = *tickAt
+	middle := seen.middle()
+	if !tickAt.IsZero() {
+		t.gap = min(cmp.Or(t.gap, math.MaxInt64), middle.Sub(tickAt))
+	}
+	return middle
+}
+
+// active takes the tick of a partition that has had one of late.
+func (t *timer) active(tickAt time.Time) {
+	if t.nextStalest.IsZero() || tickAt.Before(t.nextStalest) {
+		t.nextStalest = tickAt
 	}
 }
 
-// finished follows saw, once for each reading.
+// finished follows moved and active, once for each reading.
 func (t *timer) finished(moved bool, seen span, previous time.Time) {
 	switch {
 	case !moved:

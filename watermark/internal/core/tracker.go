@@ -18,10 +18,11 @@ func (l Limits) spacing(n int) time.Duration {
 
 // Tracker holds all that one tracker knows, and passes each event to what it concerns.
 type Tracker struct {
-	limits Limits
-	topics index
-	groups map[string]*group
-	covers map[*dependency][]*Cover
+	limits  Limits
+	topics  index
+	groups  map[string]*group
+	covers  map[*dependency][]*Cover
+	awaited usage // Counts the groups that have waiters.
 
 	metadata *metadata
 	endCheck *endCheck
@@ -134,7 +135,19 @@ func (t *Tracker) refresh(d *dependency, now time.Time) {
 		d.chain.advance(now)
 	}
 	for _, c := range t.covers[d] {
-		t.ready.Wake = c.refresh(t.ready.Wake, d, now)
+		t.ready.Wake = c.refresh(t.ready.Wake, d, c.Holds(), now)
 		t.planCover(c, now)
+	}
+}
+
+// refreshOn follows news of some partitions of a stage's topic.
+func (t *Tracker) refreshOn(d *dependency, partitions []int32, now time.Time) {
+	if d.chain != nil {
+		t.refresh(d, now)
+	} else if len(partitions) > 0 {
+		for _, c := range t.covers[d] {
+			t.ready.Wake = c.refresh(t.ready.Wake, d, c.holdsOn(partitions), now)
+			t.planCover(c, now)
+		}
 	}
 }

@@ -20,7 +20,7 @@ func (e CommitsRead) apply(t *Tracker, now time.Time) {
 		t.endCheck.consider(c, partitions, now)
 		for _, d := range t.topics[c.Topic].dependencies {
 			if d.reads(c) {
-				t.refresh(d, now)
+				t.refreshOn(d, c.news, now)
 			}
 		}
 	}
@@ -34,23 +34,24 @@ func (e EndsRead) apply(t *Tracker, now time.Time) {
 		if on == nil {
 			continue
 		}
-		var answered []int32
+		answered, void := make([]int32, 0, len(partitions)), t.void(e.asked)
 		for i, p := range partitions {
 			if !on.takeEnd(p, e.askedAt) {
 				continue
 			}
-			if answered = append(answered, p); !t.void(e.asked) {
+			if answered = append(answered, p); !void {
 				on.recordEnd(p, e.Offsets[name][i])
-				for _, r := range on.readers {
-					r.checkClaim(p, e.Leader, e.askedAt)
-				}
 			}
 		}
 		for _, r := range on.readers {
+			if !void {
+				r.checkClaims(answered, e.Leader, e.askedAt)
+			}
 			t.endCheck.consider(r.commits, answered, now)
 		}
+		// This is also what turns behind into stalled, for want of a reading that has news.
 		for _, d := range on.dependencies {
-			t.refresh(d, now)
+			t.refreshOn(d, answered, now)
 		}
 	}
 	t.plan(t.endCheck, now)

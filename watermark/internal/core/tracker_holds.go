@@ -9,7 +9,7 @@ import (
 func (t *Tracker) Cover(w *Watch, topic string, dependencies []Dependency, now time.Time) *Cover {
 	c := w.covers[topic]
 	if c == nil {
-		c = &Cover{Topic: topic, holds: map[*Hold]struct{}{}}
+		c = &Cover{Topic: topic, holds: map[int32][]*Hold{}}
 		for _, spec := range dependencies {
 			d := t.dependency(spec, now)
 			if !slices.Contains(t.covers[d], c) {
@@ -111,8 +111,10 @@ func (t *Tracker) expect(c *Cover, q Query, now time.Time) {
 
 // Release reports whether a message may go, which ends its hold. If it goes early, the first result says why.
 func (t *Tracker) Release(w *Watch, c *Cover, h *Hold, now time.Time) (*Early, bool) {
-	if h.judge(now) {
-		c.hold(h)
+	if first := h.HeldAt.IsZero(); h.judge(now) {
+		if first {
+			c.hold(h)
+		}
 		t.plan(c.retention, now)
 		t.expect(c, h.Query, now)
 		return nil, false

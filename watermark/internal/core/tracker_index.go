@@ -73,10 +73,10 @@ func (t *Tracker) reader(s Stage, now time.Time) reader {
 	}
 	g := t.groups[s.Group]
 	if g == nil {
-		g = &group{GroupCounts: GroupCounts{Name: s.Group}, coordinator: -1, schedule: newSchedule(t.limits, now)}
+		g = &group{GroupCounts: GroupCounts{Name: s.Group}, coordinator: -1, awaited: &t.awaited, schedule: newSchedule(t.limits, now)}
 		t.groups[s.Group], t.jobs = g, append(t.jobs, g)
 	}
-	r := reader{&commits{Stage: s, topic: on.topic, maxAge: t.limits.MaxAge, waiters: map[int32]int{}}, g}
+	r := reader{&commits{Stage: s, topic: on.topic, maxAge: t.limits.MaxAge}, g}
 	r.follow(changed)
 	g.add(r.commits)
 	on.addReader(r)
