@@ -3,6 +3,7 @@ package headgate
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -72,6 +73,9 @@ func (j *copyJudge) cursor(original watermark.Position) (*watermark.Cursor, erro
 	}
 	if original.Topic == s.topic {
 		return nil, fmt.Errorf("it names the recheck topic itself, %q, as its original's", s.topic)
+	}
+	if slices.Contains(s.gate.ungated, original.Topic) {
+		return nil, fmt.Errorf("its original's topic %q is in Ungated, so nothing says when the data is fresh", original.Topic)
 	}
 	cursor, err := s.gate.rechecks.watch.NewCursor(original.Topic, original.Partition,
 		watermill.LogFields{"consumer_group": s.config.ConsumerGroup, "recheck_topic": s.topic, "recheck_partition": j.partition})

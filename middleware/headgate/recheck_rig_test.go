@@ -34,12 +34,16 @@ func newRecheckRig(t *testing.T, records ...int) *recheckRig {
 }
 
 func (r *rig) withRecheck(marshaler kafka.MarshalerUnmarshaler) *recheckRig {
+	return &recheckRig{r, r.Topic(r.t, 1), r.Group(r.t, "rechecker"), marshaler, &hookedPublisher{Publisher: r.newPublisher(marshaler)}}
+}
+
+func (r *rig) newPublisher(marshaler kafka.Marshaler) message.Publisher {
 	config := kafka.DefaultSaramaSyncPublisherConfig()
 	config.Producer.RequiredAcks = sarama.WaitForAll
 	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: r.Brokers(), Marshaler: marshaler, OverwriteSaramaConfig: config}, nil)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { assert.NoError(r.t, publisher.Close()) })
-	return &recheckRig{r, r.Topic(r.t, 1), r.Group(r.t, "rechecker"), marshaler, &hookedPublisher{Publisher: publisher}}
+	return publisher
 }
 
 // hookedPublisher is a Kafka publisher that a test can make fail or hang.
@@ -132,7 +136,7 @@ type rechecker struct {
 }
 
 // recheck starts one, in a group that Watermill would start at the newest offset.
-func (r *recheckRig) recheck(form gateForm, gate *headgate.Gate, group string, handlers ...message.NoPublishHandlerFunc) *rechecker {
+func (r *recheckRig) recheck(form gateForm, gate *headgate.Gate, group string, handler ...message.NoPublishHandlerFunc) *rechecker {
 	c := &rechecker{rig: r, gate: gate}
 	config := r.subscriberConfig(group)
 	config.Unmarshaler, config.OverwriteSaramaConfig.Consumer.Offsets.Initial = r.marshaler, sarama.OffsetNewest
@@ -145,8 +149,8 @@ func (r *recheckRig) recheck(form gateForm, gate *headgate.Gate, group string, h
 		c.mu.Lock()
 		c.originals, c.messages = append(c.originals, original), append(c.messages, msg)
 		c.mu.Unlock()
-		for _, h := range handlers {
-			return h(msg)
+		if len(handler) > 0 {
+			return handler[0](msg)
 		}
 		return nil
 	})
@@ -184,6 +188,15 @@ func (c *rechecker) holds(original watermark.Position, after ...watermark.Positi
 	})
 	c.has(after...)
 	return blocker
+}
+
+// untilNoMembers waits until anyone may commit for a group.
+func (r *rig) untilNoMembers(group string) {
+	admin := kadm.NewClient(r.client())
+	r.until("the group has no members", func() bool {
+		groups, err := admin.DescribeGroups(r.t.Context(), group)
+		return err == nil && groups[group].State == "Empty"
+	})
 }
 
 // untilOwnHolds waits for the gate to hold so many partitions in a state.

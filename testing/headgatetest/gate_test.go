@@ -117,6 +117,15 @@ func TestEarlyContextIsWhatTheGateReads(t *testing.T) {
 	}
 }
 
+func TestRecheckContextIsWhatTheGateReads(t *testing.T) {
+	want := watermark.Position{Topic: "payments", Partition: 3, Offset: 1200}
+	original, ok := headgate.RecheckFromCtx(headgatetest.RecheckContext(t.Context(), want))
+	require.True(t, ok)
+	assert.Equal(t, want, original)
+	_, ok = headgate.RecheckFromCtx(headgatetest.EarlyContext(t.Context(), watermark.EarlyWaived, "graph"))
+	assert.False(t, ok)
+}
+
 func TestPublishWritesTheMessageAndLeavesItAlone(t *testing.T) {
 	t.Parallel()
 	cluster := headgatetest.New(t)

@@ -1,0 +1,245 @@
+package headgate_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/watermark"
+)
+
+func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 1)
+		r.commit(r.graph, 0)
+		r.publisher.before(func() error { return sarama.ErrNotEnoughReplicas })
+		gate := r.gate(headgate.Config{Name: "aml", ReleaseStaleAfter: time.Millisecond})
+		s := r.start(gatedService{form: form, gate: gate})
+
+		first := r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0]
+		assert.Equal(t, r.at(0, 0), watermark.Position{Topic: first.Topic, Partition: first.Partition, Offset: first.Held.Offset})
+		assert.Equal(t, map[gateForm]string{asMiddleware: "detect", asSubscriber: r.detector}[form], first.Held.Handler+first.Held.ConsumerGroup)
+		line := r.untilLogged(watermill.ErrorLogLevel, "Holding a message until its copy is published")
+		assert.ErrorIs(t, line.Err, sarama.ErrNotEnoughReplicas)
+		assert.ErrorContains(t, line.Err, r.copies)
+		assert.Equal(t, "aml", line.Fields["gate"])
+
+		r.publisher.before(func() error { panic("send on closed channel") })
+		r.until("the status has the new cause", func() bool {
+			hold := r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0]
+			require.Equal(t, first.Held.Since, hold.Held.Since)
+			return hold.Detail == `cannot publish a copy to topic "`+r.copies+`": the publisher panicked: send on closed channel`
+		})
+		assert.Empty(t, s.handled(0))
+		assert.Zero(t, gate.Status().Totals[0].EarlyStale)
+		assert.Len(t, r.logged(watermill.ErrorLogLevel, line.Msg), 1)
+		assert.LessOrEqual(t, r.publisher.calls.Load(), 6+int64(time.Since(first.Held.Since)/(500*time.Millisecond)), "it doesn't pause")
+
+		r.publisher.mend()
+		s.finishes(1)
+		assert.EqualValues(t, 1, r.published())
+		assert.EqualValues(t, 1, gate.Status().Totals[0].EarlyStale)
+		assert.Empty(t, gate.Status().OwnHolds)
+	})
+}
+
+func TestAMessageNeedsNoCopyOnceItsDependencyHasPassed(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 3)
+		r.commit(r.graph, 0)
+		resume := r.hang()
+		gate := r.waivedGate()
+		s := r.start(gatedService{form: form, gate: gate})
+		assert.Contains(t, r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0].Detail, "the publisher has not answered")
+		r.commit(r.graph, 2)
+		s.finishes(2)
+		_, early := s.wentEarly(0)
+		assert.False(t, early)
+
+		// The first message's copy, which is still under way, doesn't do for the third.
+		assert.EqualValues(t, 2, r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0].Held.Offset)
+		assert.EqualValues(t, 1, r.publisher.calls.Load())
+		resume()
+		s.finishes(3)
+		r.commit(r.graph, 3)
+		r.recheck(form, gate, r.rechecker).has(r.at(0, 0), r.at(0, 2))
+	})
+}
+
+func TestAWaiverThatEndsWhileTheCopyIsPublishedReleasesNothing(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 1)
+		r.commit(r.graph, 0)
+		gate := r.waivedGate()
+		r.publisher.before(func() error { return gate.Enforce(r.graph) })
+		s := r.start(gatedService{form: form, gate: gate})
+		s.holds(0)
+		r.until("the copy is published", func() bool { return r.published() == 1 })
+
+		require.NoError(t, gate.Waive(r.graph))
+		s.finishes(1)
+		assert.EqualValues(t, 1, r.publisher.calls.Load())
+	})
+}
+
+func TestOnceAWaiverEndsTheDependencyIsBlamedAndNotThePublisher(t *testing.T) {
+	t.Parallel()
+	r := newRecheckRig(t, 1)
+	r.commit(r.graph, 0)
+	r.publisher.before(func() error { return errors.New("no") })
+	gate := r.waivedGate()
+	s := r.start(gatedService{form: asSubscriber, gate: gate})
+	r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)
+	require.NoError(t, gate.Enforce(r.graph))
+	s.holds(0)
+	assert.Empty(t, gate.Status().OwnHolds)
+}
+
+func TestAPublishThatHangsDoesNotHoldUpAClose(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 1)
+		r.hang()
+		gate := r.waivedGate()
+		s := r.start(gatedService{form: form, gate: gate})
+		r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)
+		s.stop()
+		r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 0)
+		require.NoError(t, gate.Close())
+		assert.Empty(t, s.handled(0))
+		assert.LessOrEqual(t, r.Committed(t, r.detector, r.topic, 0), int64(0))
+	})
+}
+
+func TestAPublishThatHangsDoesNotHoldUpARebalance(t *testing.T) {
+	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+		r := m.withRecheck(kafka.DefaultMarshaler{})
+		m.produce(1)
+		resume := r.hang()
+		first, second := r.waivedGate(), r.waivedGate()
+		r.start(gatedService{form: asSubscriber, gate: first, journal: m.journal, config: m.config()})
+		r.untilOwnHolds(first, watermark.StateAwaitingCopy, teamPartitions)
+		r.start(gatedService{form: asSubscriber, gate: second, journal: m.journal, config: m.config()})
+		r.untilOwnHolds(second, watermark.StateAwaitingCopy, teamPartitions/2)
+		r.untilOwnHolds(first, watermark.StateAwaitingCopy, teamPartitions/2)
+
+		resume()
+		for p := range int32(teamPartitions) {
+			r.untilHandled(m.journal, p, []int64{0})
+		}
+		assert.EqualValues(t, teamPartitions+teamPartitions/2, r.publisher.calls.Load(), "only a partition that moved is copied again")
+	})
+}
+
+func TestAnotherMessageAtTheSamePositionGetsItsOwnCopy(t *testing.T) {
+	t.Parallel()
+	r := newRecheckRig(t, 0)
+	gate := r.gate(headgate.Config{Waived: []string{r.graph}, Position: func(*message.Message) (watermark.Position, bool) { return r.at(0, 0), true }})
+	handle := gate.Middleware(func(*message.Message) ([]*message.Message, error) { return nil, nil })
+	for _, uuid := range []string{"old topic", "old topic", "new topic"} {
+		orPanic(handle(messageWith(uuid)))
+	}
+	assert.EqualValues(t, 2, r.published())
+}
+
+// It isn't parallel, since allocations are counted for the whole process.
+func TestWithRecheckAMessageThatMayPassCostsNoAllocation(t *testing.T) {
+	const records = 5000
+	r := newRecheckRig(t, records)
+	r.commit(r.graph, records)
+	next := r.at(0, -1)
+	gate := r.gate(headgate.Config{Position: func(*message.Message) (watermark.Position, bool) {
+		next.Offset++
+		return next, true
+	}})
+	handle, msg := gate.Middleware(func(*message.Message) ([]*message.Message, error) { return nil, nil }), messageWith("")
+	assert.Zero(t, testing.AllocsPerRun(records-1, func() { orPanic(handle(msg)) }))
+	assert.Zero(t, r.publisher.calls.Load())
+}
+
+const crashVariable = "HEADGATE_TEST_CRASH"
+
+// crash tells a child process what to run.
+type crash struct {
+	Brokers                        []string
+	Topic, Copies, Graph, Detector string
+	Subscriber                     bool
+}
+
+// staticMember lets a process take a dead one's place with no wait for its session to end.
+func (r *rig) staticMember() kafka.SubscriberConfig {
+	config := r.subscriberConfig(r.detector)
+	config.OverwriteSaramaConfig.Version, config.OverwriteSaramaConfig.Consumer.Group.InstanceId = sarama.V2_8_0_0, "only"
+	return config
+}
+
+// dyingPublisher kills the process once Kafka has its second copy.
+type dyingPublisher struct {
+	message.Publisher
+
+	copies atomic.Int64
+}
+
+func (p *dyingPublisher) Publish(topic string, msgs ...*message.Message) error {
+	err := p.Publisher.Publish(topic, msgs...)
+	if err == nil && p.copies.Add(1) == 2 {
+		os.Exit(9)
+	}
+	return err
+}
+
+func (c crash) run(t *testing.T) {
+	r := &rig{Cluster: orPanic(headgatetest.Connect(c.Brokers...)), t: t, log: watermill.NewCaptureLogger(), topic: c.Topic, graph: c.Graph, detector: c.Detector}
+	r.tracker = orPanic(watermark.NewTracker(watermark.Config{Brokers: c.Brokers}, nil))
+	recheck := &headgate.Recheck{Publisher: &dyingPublisher{Publisher: r.newPublisher(kafka.DefaultMarshaler{})}, Topic: c.Copies}
+	r.start(gatedService{
+		form: gateForm{subscriber: c.Subscriber, middleware: !c.Subscriber}, config: r.staticMember(),
+		gate: r.gate(headgate.Config{Waived: []string{r.graph}, Recheck: recheck}),
+	})
+	time.Sleep(rigPatience)
+}
+
+func TestACrashBetweenTheCopyAndTheHandlerLosesNeither(t *testing.T) {
+	var child crash
+	if json.Unmarshal([]byte(os.Getenv(crashVariable)), &child) == nil {
+		child.run(t)
+		return
+	}
+	test := t.Name()
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 3)
+		ctx, cancel := context.WithTimeout(t.Context(), rigPatience)
+		defer cancel()
+		process := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+test+"$")
+		process.Env = append(os.Environ(), crashVariable+"="+string(orPanic(json.Marshal(crash{r.Brokers(), r.topic, r.copies, r.graph, r.detector, form.subscriber}))))
+		out, _ := process.CombinedOutput()
+		require.Equal(t, 9, process.ProcessState.ExitCode(), "%s", out)
+		require.EqualValues(t, 2, r.published())
+		resumeAt := max(r.Committed(t, r.detector, r.topic, 0), 0)
+		require.LessOrEqual(t, resumeAt, int64(1))
+
+		gate := r.waivedGate()
+		r.untilHandled(r.start(gatedService{form: form, gate: gate, config: r.staticMember()}).journal, 0, offsetRange(resumeAt, 3))
+		c := r.recheck(form, gate, r.rechecker)
+		c.holds(r.at(0, 0))
+		r.commit(r.graph, 3)
+		want := []watermark.Position{r.at(0, 0), r.at(0, 1)}
+		for _, offset := range offsetRange(resumeAt, 3) {
+			want = append(want, r.at(0, offset))
+		}
+		c.has(want...)
+	})
+}
