@@ -161,3 +161,19 @@ func (c *copier) fields(offset int64) watermill.LogFields {
 	}
 	return fields
 }
+
+// holdBacklogs counts a message that awaits its copy as held, with all behind it.
+// The watch takes it for released, but more instances would not help.
+func holdBacklogs(backlogs []watermark.Backlog, holds []watermark.OwnHold) {
+	awaiting := map[watermark.Backlog]bool{} // By whose they are, with no counts.
+	for _, h := range holds {
+		if h.State == watermark.StateAwaitingCopy {
+			awaiting[watermark.Backlog{Topic: h.Topic, Partition: h.Partition, ConsumerGroup: h.Held.ConsumerGroup, Handler: h.Held.Handler}] = true
+		}
+	}
+	for i, b := range backlogs {
+		if awaiting[watermark.Backlog{Topic: b.Topic, Partition: b.Partition, ConsumerGroup: b.ConsumerGroup, Handler: b.Handler}] {
+			backlogs[i].Releasable, backlogs[i].Held = 0, 1+b.Releasable+b.Held
+		}
+	}
+}

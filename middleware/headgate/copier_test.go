@@ -109,6 +109,22 @@ func TestOnceAWaiverEndsTheDependencyIsBlamedAndNotThePublisher(t *testing.T) {
 	assert.Empty(t, gate.Status().OwnHolds)
 }
 
+func TestTheBacklogBehindAnUnpublishedCopyIsHeld(t *testing.T) {
+	inEitherForm(t, func(t *testing.T, form gateForm) {
+		r := newRecheckRig(t, 10)
+		r.commit(r.graph, 3)
+		gate := r.gate(headgate.Config{})
+		r.start(gatedService{form: form, gate: gate}).holds(3)
+		r.hang()
+		require.NoError(t, gate.Waive(r.graph))
+		r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)
+		r.until("nothing is releasable", func() bool {
+			status := gate.Status()
+			return len(status.OwnHolds) == 1 && status.Backlogs[0].Releasable == 0 && status.Backlogs[0].Held == 7
+		})
+	})
+}
+
 func TestAPublishThatHangsDoesNotHoldUpAClose(t *testing.T) {
 	inEitherForm(t, func(t *testing.T, form gateForm) {
 		r := newRecheckRig(t, 1)

@@ -142,6 +142,7 @@ func (g *Gate) Status() Status {
 	status.OwnHolds = append(status.OwnHolds, g.ownHolds.snapshot()...)
 	if g.rechecks != nil {
 		status.Recheck = g.rechecks.status()
+		holdBacklogs(status.Backlogs, status.OwnHolds)
 	}
 	return status
 }
