@@ -49,9 +49,9 @@ const (
 	// StateAwaitingOwnCommit means that the gate's subscriber has yet to commit the offset that it starts from.
 	StateAwaitingOwnCommit = State(core.AwaitingOwnCommit)
 	// StateAwaitingCopy means that a message would go early, but its copy has not been published.
-	StateAwaitingCopy = State("awaiting_copy")
+	StateAwaitingCopy = State(core.AwaitingCopy)
 	// StateInvalidCopy means that a record on the recheck topic names no position that the gate can wait for.
-	StateInvalidCopy = State("invalid_copy")
+	StateInvalidCopy = State(core.InvalidCopy)
 )
 
 // Standing is where one dependency stands on one partition. An offset is -1 where there is none.
