@@ -3,9 +3,11 @@ package core
 import "time"
 
 const (
-	// pollEvery is the pause while a message waits and nothing better is known.
+	// pollEvery is the pause while a message waits and nothing better is known. Where
+	// commits are far apart it is a 24th of the shortest recent gap, up to coarsePoll.
 	// After quietAfter with no commit it is a hundredth of the silence, up to slowPoll.
 	pollEvery  = 14 * time.Millisecond
+	coarsePoll = 40 * time.Millisecond
 	quietAfter = 3 * time.Second
 	slowPoll   = 160 * time.Millisecond
 	// pollCost makes that pause longer for a silent group with many waiters, so that
@@ -63,7 +65,7 @@ func (s *schedule) whileWaiting(share time.Duration) time.Time {
 	if due, known := s.timer.next(s.askedAt); known {
 		return due
 	}
-	poll := pollEvery
+	poll := min(max(pollEvery, s.timer.shortestGap()/24), coarsePoll)
 	if quiet := s.askedAt.Sub(s.aliveAt); quiet > quietAfter {
 		poll = max(min(quiet/100, slowPoll), share)
 	}

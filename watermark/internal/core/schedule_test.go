@@ -80,6 +80,13 @@ func TestTheSchedulePollsForRandomCommits(t *testing.T) {
 	}
 }
 
+// On a quiet topic a Watermill member's commit queues behind its fetch, and strays too far for a timer.
+func TestTheSchedulePollsLessForCommitsThatAreFarApart(t *testing.T) {
+	r := scheduleCase{warmUp: 10 * time.Second, length: 200 * time.Second, rate: 5, members: []committer{pausing(evenly(600*milli, 1600*milli))}}.run(1)
+	assert.LessOrEqual(t, r.perSecond(), 35.0)
+	assert.LessOrEqual(t, r.delay(0.5), 20*milli)
+}
+
 func TestTheScheduleLearnsAChangedTimerWithinFiveCommits(t *testing.T) {
 	const s = time.Second
 	for _, c := range []struct{ before, after, phase time.Duration }{

@@ -59,6 +59,19 @@ func (s span) sharp(previous time.Time) bool {
 	return s.width() <= 2*guard+s.to.Sub(previous)/50
 }
 
+// shortestGap returns the least time between the latest few commits, or zero if they follow a timer or are too few.
+func (t *timer) shortestGap() time.Duration {
+	const few = 7
+	if t.trust > 2 || len(t.commits) < few {
+		return 0
+	}
+	recent, shortest := t.commits[len(t.commits)-few:], time.Duration(math.MaxInt64)
+	for i, c := range recent[1:] {
+		shortest = min(shortest, c.to.Sub(recent[i].to))
+	}
+	return shortest
+}
+
 // next returns when to follow a reading begun at askedAt, if the timer is known.
 func (t *timer) next(askedAt time.Time) (due time.Time, known bool) {
 	// After a surprise, it takes a whole period of polling to see every member again.
