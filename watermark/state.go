@@ -49,9 +49,9 @@ const (
 	// StateAwaitingOwnCommit means that the gate's subscriber has yet to commit the offset that it starts from.
 	StateAwaitingOwnCommit = State(core.AwaitingOwnCommit)
 	// StateAwaitingCopy means that a message would go early, but its copy has not been published.
-	StateAwaitingCopy = State(core.AwaitingCopy)
+	StateAwaitingCopy = State("awaiting_copy")
 	// StateInvalidCopy means that a record on the recheck topic names no position that the gate can wait for.
-	StateInvalidCopy = State(core.InvalidCopy)
+	StateInvalidCopy = State("invalid_copy")
 )
 
 // Standing is where one dependency stands on one partition. An offset is -1 where there is none.

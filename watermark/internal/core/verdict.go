@@ -29,8 +29,6 @@ const (
 	WrongCluster      State = "wrong_cluster"
 	TopicReplaced     State = "topic_replaced"
 	AwaitingOwnCommit State = "awaiting_own_commit"
-	AwaitingCopy      State = "awaiting_copy"
-	InvalidCopy       State = "invalid_copy"
 )
 
 // Ordinary reports whether a healthy system passes through the state every day.
