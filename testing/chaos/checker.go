@@ -5,7 +5,7 @@ import (
 	"math/bits"
 )
 
-// examplesKept is how many early deliveries of a group are described.
+// examplesKept is how many violations of each kind are described for a group.
 const examplesKept = 5
 
 // checker judges the run from the journal alone. It knows nothing of Headgate,
@@ -14,29 +14,49 @@ type checker struct {
 	payments []payment
 	produced int
 	tallies  [groupCount]tally
+	waivers  waiverHistory
 }
 
 // payment is what has happened to one so far. Its sets of edges are bit masks.
 type payment struct {
 	produced bool
-	edges    uint8             // Those that the extractor made.
-	done     [groupCount]uint8 // The edges that each group has done, or 1 for the payment itself.
+	edges    uint8 // Those that the extractor made.
+	// Each of these has a group's edges, or 1 for the payment itself.
+	done      [groupCount]uint8
+	wentEarly [groupCount]uint8 // By the journal, or by the gate's own mark.
+	rechecked [groupCount]uint8
 }
+
+// violation is a way in which a delivery can be wrong.
+type violation uint8
+
+const (
+	unwaived violation = iota // It was early, outside a waiver of the dependency.
+	unmarked                  // It was early, and its mark didn't name the dependency.
+	stale                     // It was a copy, and early itself.
+	violationCount
+)
 
 // tally is what has happened in one group.
 type tally struct {
 	done       int // Distinct messages.
 	duplicates int
 	nacks      int
-	early      int // Deliveries, so a message can count more than once.
+	// These three count deliveries, so a message can count more than once.
+	waived     int // Marked, and inside a waiver.
+	ahead      int // Those of them that came before the dependency's work, and not just before its commit.
+	violations [violationCount]int
 	examples   []string
+	rechecks   int             // Distinct messages.
 	holds      [groupCount]int // By last blocker.
 	committed  int             // Transactions.
 	aborted    int
 	faults     [faultCount]int
 }
 
-func newChecker(payments int) *checker { return &checker{payments: make([]payment, payments)} }
+func newChecker(payments int) *checker {
+	return &checker{payments: make([]payment, payments), waivers: waiverHistory{copiedAfter: map[delivered]int{}}}
+}
 
 // see takes the journal's next entry.
 func (c *checker) see(e entry) {
@@ -56,6 +76,17 @@ func (c *checker) see(e entry) {
 	case refused:
 		c.judge(e)
 		t.nacks++
+	case rechecked:
+		c.judgeCopy(e)
+		if p.rechecked[e.group]&e.bit() == 0 {
+			t.rechecks++
+		}
+		p.rechecked[e.group] |= e.bit()
+	case recheckRefused:
+		c.judgeCopy(e)
+		t.nacks++
+	case waiverBegan, waiverEnded, copied:
+		c.waivers.see(e)
 	case held:
 		t.holds[e.detail]++
 	case committed:
@@ -67,41 +98,77 @@ func (c *checker) see(e entry) {
 	}
 }
 
+// bit stands for the entry's message among those that its group reads of one payment.
+func (e entry) bit() uint8 {
+	if e.group.topic() == edgesTopic {
+		return 1 << e.detail
+	}
+	return 1
+}
+
 func (c *checker) finish(e entry) {
 	done, t := &c.payments[e.payment].done[e.group], &c.tallies[e.group]
-	bit := uint8(1)
-	if e.group.topic() == edgesTopic {
-		bit <<= e.detail
-	}
-	if *done&bit != 0 {
+	if *done&e.bit() != 0 {
 		t.duplicates++
 		return
 	}
-	*done |= bit
+	*done |= e.bit()
 	t.done++
 }
 
-// judge counts a delivery as early if any work that it depends on is not in the journal yet.
+// behind returns the dependencies whose work on a delivery's payment is not in the journal yet.
+func (c *checker) behind(e entry) (behind dependencySet) {
+	p := &c.payments[e.payment]
+	for _, g := range e.group.waitsFor() {
+		if g == graph && p.edges&^p.done[g] != 0 || g != graph && p.done[g] == 0 {
+			behind = behind.with(g)
+		}
+	}
+	return behind
+}
+
+// judge holds a delivery that is early to a waiver and a mark, and notes that it is owed a recheck.
+// The gate's own mark makes it early too, though the work may be done and only its commit missing.
 func (c *checker) judge(e entry) {
-	var behind group
-	switch p := &c.payments[e.payment]; {
-	case p.done[aggregates] == 0:
-		behind = aggregates
-	case e.group == viaOrigin:
-		return
-	case p.done[balances] == 0:
-		behind = balances
-	case p.done[extractor] == 0:
-		behind = extractor
-	case p.edges&^p.done[graph] != 0:
-		behind = graph
-	default:
+	behind := c.behind(e)
+	if behind|e.marks == 0 {
 		return
 	}
+	c.payments[e.payment].wentEarly[e.group] |= e.bit()
+	waived := c.waivers.covering(e)
+	switch {
+	case behind&^waived != 0:
+		c.violate(unwaived, e, "before %s had done it", behind&^waived)
+	case e.marks&^waived != 0:
+		c.violate(unwaived, e, "with a mark for %s, which was not waived", e.marks&^waived)
+	case behind&^e.marks != 0:
+		c.violate(unmarked, e, "before %s had done it, with no mark for that", behind&^e.marks)
+	default:
+		t := &c.tallies[e.group]
+		if t.waived++; behind != 0 {
+			t.ahead++
+		}
+	}
+}
+
+// wentEarly reports whether a waiver has put the group to the test. Origin waits for far more than
+// an edge's own payment, so that the journal seldom shows the work to be missing.
+func (c *checker) wentEarly(g group) bool {
+	return c.tallies[g].ahead > 0 || g == viaOrigin && c.tallies[g].waived > 0
+}
+
+// judgeCopy allows a copy no waiver.
+func (c *checker) judgeCopy(e entry) {
+	if behind := c.behind(e) | e.marks; behind != 0 {
+		c.violate(stale, e, "as a copy, before %s was past it", behind)
+	}
+}
+
+func (c *checker) violate(v violation, e entry, how string, dependencies dependencySet) {
 	t := &c.tallies[e.group]
-	if t.early++; t.early <= examplesKept {
-		t.examples = append(t.examples, fmt.Sprintf("%s was given payment %d (%s partition %d offset %d) before %s had done it",
-			e.group, e.payment, e.group.topic(), e.partition, e.offset, behind))
+	if t.violations[v]++; t.violations[v] <= examplesKept {
+		t.examples = append(t.examples, fmt.Sprintf("%s was given payment %d (%s partition %d offset %d) %s",
+			e.group, e.payment, e.group.topic(), e.partition, e.offset, fmt.Sprintf(how, dependencies.first())))
 	}
 }
 
@@ -115,6 +182,14 @@ func (c *checker) missing(g group) int {
 		} else if p.produced && p.done[g] == 0 {
 			n++
 		}
+	}
+	return n
+}
+
+// unchecked counts the messages that went early, and whose copy the group has not handled.
+func (c *checker) unchecked(g group) (n int) {
+	for i := range c.payments {
+		n += bits.OnesCount8(c.payments[i].wentEarly[g] &^ c.payments[i].rechecked[g])
 	}
 	return n
 }

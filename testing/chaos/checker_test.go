@@ -44,10 +44,10 @@ func TestEarly(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			got := check(t, append([]entry{did(balances, 0)}, test.journal...)...).tallies[viaSubscriber]
 			if test.behind == "" {
-				assert.Zero(t, got.early)
+				assert.Zero(t, got.violations)
 				return
 			}
-			assert.Equal(t, 1, got.early)
+			assert.Equal(t, 1, got.violations[unwaived])
 			assert.Equal(t, []string{
 				"subscriber was given payment 0 (payments partition 3 offset 1099511627776) before " + test.behind + " had done it",
 			}, got.examples)
@@ -57,18 +57,18 @@ func TestEarly(t *testing.T) {
 
 func TestAPaymentWaitsForThePromptDependency(t *testing.T) {
 	c := check(t, did(aggregates, 0), did(extractor, 0), given(viaSubscriber, 0), did(balances, 0), given(viaMiddleware, 0))
-	assert.Equal(t, 1, c.tallies[viaSubscriber].early)
-	assert.Zero(t, c.tallies[viaMiddleware].early)
+	assert.Equal(t, 1, c.tallies[viaSubscriber].violations[unwaived])
+	assert.Zero(t, c.tallies[viaMiddleware].violations[unwaived])
 }
 
 func TestAnEdgeWaitsOnlyForItsPaymentsAggregate(t *testing.T) {
 	c := check(t, given(viaOrigin, 0), did(aggregates, 0), given(viaOrigin, 1))
-	assert.Equal(t, 1, c.tallies[viaOrigin].early)
+	assert.Equal(t, 1, c.tallies[viaOrigin].violations[unwaived])
 }
 
 func TestARefusedDeliveryCanBeEarlyAndIsNotHandled(t *testing.T) {
 	c := check(t, entry{event: produced}, entry{event: refused, group: viaMiddleware})
-	assert.Equal(t, 1, c.tallies[viaMiddleware].early)
+	assert.Equal(t, 1, c.tallies[viaMiddleware].violations[unwaived])
 	assert.Equal(t, 1, c.missing(viaMiddleware))
 }
 
@@ -97,10 +97,29 @@ func TestVerdict(t *testing.T) {
 		{event: committed, group: extractor}, {event: aborted, group: extractor},
 		killed(graph), killed(viaOrigin), killed(brokers), killed(controller),
 	}
+	// The second payment goes early everywhere.
+	of := func(what event, g group, marks dependencySet) entry {
+		return entry{event: what, group: g, payment: 1, marks: marks}
+	}
+	all := aggregates.chain() | balances.chain() | graph.chain()
+	good = append(good,
+		of(handled, careless, all), of(recheckRefused, careless, 0),
+		began(all), of(refused, careless, 0),
+		of(handled, viaSubscriber, all), of(handled, viaMiddleware, all), of(handled, viaOrigin, aggregates.chain()), ended,
+		of(worked, aggregates, 0), of(worked, balances, 0), of(worked, extractor, 0),
+		of(rechecked, viaSubscriber, 0), of(rechecked, viaMiddleware, 0), of(rechecked, viaOrigin, 0),
+	)
 	require.NoError(t, verdict(check(t, good...), true))
 
 	for without, want := range map[entry]string{
 		caught:                               "did not catch",
+		began(all):                           "origin had 1 early deliveries outside a waiver",
+		of(rechecked, viaMiddleware, 0):      "middleware had 1 early messages that were not checked again",
+		of(worked, balances, 0):              "subscriber had 1 rechecks on stale data",
+		of(handled, viaSubscriber, all):      "subscriber had nothing early under a waiver",
+		of(handled, careless, all):           "careless gate's early deliveries outside a waiver",
+		of(refused, careless, 0):             "careless gate's early deliveries with no mark",
+		of(recheckRefused, careless, 0):      "careless gate's rechecks on stale data",
 		did(graph, 0):                        "middleware had 1 early",
 		given(viaOrigin, 0):                  "origin never handled 1",
 		heldBy(viaOrigin, aggregates):        "origin was never held by aggregates",
@@ -114,4 +133,5 @@ func TestVerdict(t *testing.T) {
 		journal := slices.DeleteFunc(slices.Clone(good), func(e entry) bool { return e == without })
 		assert.ErrorContains(t, verdict(check(t, journal...), true), want)
 	}
+	assert.ErrorContains(t, verdict(check(t, append(good, of(rechecked, careless, 0))...), true), "careless gate's early messages that were not")
 }

@@ -22,7 +22,7 @@ func runPlain(ctx context.Context, s spec, j *journal) error {
 	defer client.CloseAllowingRebalance()
 
 	for {
-		done, err := work(ctx, client, s, poll(ctx, client))
+		done, err := work(ctx, client, s, poll(ctx, client, s))
 		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {
@@ -46,7 +46,8 @@ func consumerOptions(s spec, more ...kgo.Opt) []kgo.Opt {
 }
 
 // poll returns a batch, or none after a second, so that a failed commit is tried again.
-func poll(ctx context.Context, client *kgo.Client) []*kgo.Record {
+func poll(ctx context.Context, client *kgo.Client, s spec) []*kgo.Record {
+	outageOf(s.Group, s.Journal).sitOut(ctx)
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	return client.PollRecords(ctx, 1+rand.IntN(30_000)).Records()

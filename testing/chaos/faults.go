@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"sync/atomic"
+	"slices"
 	"syscall"
 	"time"
 
@@ -20,10 +20,11 @@ const (
 	stop                 // SIGTERM, and a restart.
 	freeze               // SIGSTOP, and SIGCONT. A long one leaves a member or leader that doesn't know it was replaced.
 	isolate              // A broker is cut off from the controller, and goes on answering clients.
+	crash                // A gated process kills itself around the copy of an early message, and is restarted.
 	faultCount
 )
 
-func (f fault) String() string { return [...]string{"kill", "stop", "freeze", "isolate"}[f] }
+func (f fault) String() string { return [...]string{"kill", "stop", "freeze", "isolate", "crash"}[f] }
 
 // brokerTimeout is how long the controller takes to fence a broker.
 const brokerTimeout = 4 * time.Second
@@ -34,9 +35,9 @@ type saboteur struct {
 	journal *journal
 	// traffic ends with the last payment. The fault under way is then undone, and is the last.
 	traffic context.Context
-	through *atomic.Int64
-	rate    int
-	deck    []int
+	*progress
+	rate int
+	deck []int
 }
 
 // draw returns each number below n once before it repeats any.
@@ -59,7 +60,7 @@ func (s *saboteur) wait(least, most time.Duration) {
 func (s *saboteur) rest(least, most time.Duration) bool {
 	pause := between(s.random.Int64N, least, most)
 	enough := s.through.Load() + int64(pause.Seconds()*float64(s.rate))
-	return sleep(s.traffic, pause) && reach(s.traffic, s.through, enough)
+	return sleep(s.traffic, pause) && reach(s.traffic, &s.through, enough)
 }
 
 func (s *saboteur) note(f fault, g group, name string) {
@@ -67,10 +68,15 @@ func (s *saboteur) note(f fault, g group, name string) {
 	s.journal.record(entry{event: faulted, group: g, detail: uint8(f)})
 }
 
-func (s *saboteur) harassMembers(ctx context.Context, members []*member) error {
-	order := []fault{kill, kill, freeze, kill, stop}
+func (s *saboteur) harassMembers(ctx context.Context, members []*member, order ...fault) error {
 	for i := 0; s.rest(500*time.Millisecond, 3*time.Second); i++ {
 		f, m := order[i%len(order)], members[s.draw(len(members))]
+		for f == crash && !slices.Contains(gatedGroups(false), m.spec.Group) {
+			m = members[s.draw(len(members))]
+		}
+		if f == crash && !m.crash(s.traffic) {
+			f = kill
+		}
 		s.note(f, m.spec.Group, m.name)
 		var err error
 		longest, undo := 2*time.Second, m.start

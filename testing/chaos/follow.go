@@ -9,18 +9,24 @@ import (
 	"time"
 )
 
-// follow feeds the journal to the checker as it grows, and keeps through up to date.
+// progress is what the producer and the faults pace themselves by.
+type progress struct {
+	through   atomic.Int64 // How many payments the slowest gated group has handled.
+	wentEarly atomic.Int64 // How many gated groups have gone early under a waiver, the controls aside.
+}
+
+// follow feeds the journal to the checker as it grows, and keeps p up to date.
 // It returns errFinished once nothing is missing, and errStuck if whoever has
 // work to do does none.
-func follow(ctx context.Context, j *journal, c *checker, o options, through *atomic.Int64) error {
-	type progress struct {
+func follow(ctx context.Context, j *journal, c *checker, o options, p *progress) error {
+	type advance struct {
 		count int
 		at    time.Time
 	}
-	latest := map[string]progress{}
+	latest := map[string]advance{}
 	stuck := func(who string, count, missing int) error {
 		if last, known := latest[who]; !known || count != last.count || missing == 0 {
-			latest[who] = progress{count, time.Now()}
+			latest[who] = advance{count, time.Now()}
 		} else if time.Since(last.at) > o.patience {
 			return fmt.Errorf("%w: %s has %d messages to go, and has done none for %s", errStuck, who, missing, o.patience)
 		}
@@ -32,7 +38,7 @@ func follow(ctx context.Context, j *journal, c *checker, o options, through *ato
 		if err := j.replay(c.see); err != nil {
 			return err
 		}
-		through.Store(int64(min(c.tallies[viaSubscriber].done, c.tallies[viaMiddleware].done)))
+		p.through.Store(int64(min(c.tallies[viaSubscriber].done, c.tallies[viaMiddleware].done)))
 		left := o.messages - c.produced
 		if err := stuck("the producer", c.produced, left); err != nil {
 			return err
@@ -49,6 +55,19 @@ func follow(ctx context.Context, j *journal, c *checker, o options, through *ato
 			left += missing
 			line += fmt.Sprintf(" %s %d", g, missing)
 		}
+		var wentEarly int64
+		for _, g := range gatedGroups(false) {
+			if c.wentEarly(g) {
+				wentEarly++
+			}
+			unchecked := c.unchecked(g)
+			if err := stuck(g.recheckTopic(), c.tallies[g].rechecks, unchecked); err != nil {
+				return err
+			}
+			left += unchecked
+			line += fmt.Sprintf(" %s %d", g.recheckTopic(), unchecked)
+		}
+		p.wentEarly.Store(wentEarly)
 		if left == 0 {
 			return errFinished
 		}

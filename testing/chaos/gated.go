@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -22,54 +21,89 @@ import (
 // nackOneIn deliveries are refused, so that resends pass the gate too.
 const nackOneIn = 10_000
 
-// runGated is a member of a gated group: a Watermill router whose handler records each call.
+// runGated is a member of a gated group: a Watermill router whose handlers record each call.
 func runGated(ctx context.Context, s spec, j *journal) error {
 	logger := watermill.NewStdLogger(false, false)
 	// The brokers share a machine with every member, so the trackers read less often than by default.
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: s.Brokers, MaxReadsPerSecond: 30}, logger)
+	tracker, err := watermark.NewTracker(watermark.Config{Brokers: s.Brokers, MaxReadsPerSecond: 30, MaxAge: maxAge, WaiverTopic: waiverTopic}, logger)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tracker.Close() }()
-	gate, err := headgate.New(gateConfig(s.Group, tracker, j), logger)
+	copier, err := newCopier(s, j, logger)
+	if err != nil {
+		return err
+	}
+	gate, err := headgate.New(gateConfig(s.Group, tracker, copier, j), logger)
 	if err != nil {
 		return err
 	}
 	go printStatusWhenAsked(gate)
 
-	subscriber, middleware, err := gatedSubscriber(s, gate, logger)
-	if err != nil {
+	live := consumer{topic: s.Group.topic(), handle: func(msg *message.Message) error {
+		return deliver(j, s.Group, msg, position(msg), handled, refused)
+	}}
+	copies := consumer{topic: s.Group.recheckTopic(), handle: func(msg *message.Message) error {
+		original, ok := headgate.RecheckFromCtx(msg.Context())
+		if s.Group != careless && (!ok || original.Topic != s.Group.topic()) {
+			panic(fmt.Sprintf("the copy at %+v gives %+v as its original", position(msg), original))
+		}
+		return deliver(j, s.Group, msg, original, rechecked, recheckRefused)
+	}}
+	if err := subscribe(s, gate, &live, &copies, logger); err != nil {
 		return err
 	}
-	return route(ctx, s.Group, subscriber, middleware, logger, func(msg *message.Message) error {
-		at := position(msg)
-		if rand.IntN(nackOneIn) == 0 {
-			j.record(entryFor(refused, s.Group, msg.Payload, at.Partition, at.Offset))
-			return errors.New("refused on purpose")
-		}
-		j.record(entryFor(handled, s.Group, msg.Payload, at.Partition, at.Offset))
-		return nil
-	})
+	if s.Group == offByOne {
+		return route(ctx, logger, live)
+	}
+	return route(ctx, logger, live, copies)
 }
 
-// gatedSubscriber returns the gate's subscriber, or Watermill's and the gate's middleware.
-func gatedSubscriber(s spec, gate *headgate.Gate, logger watermill.LoggerAdapter) (message.Subscriber, []message.HandlerMiddleware, error) {
+// deliver records a handler's call, with its mark, as one of two events.
+func deliver(j *journal, g group, msg *message.Message, at watermark.Position, ack, nack event) (err error) {
+	e := entryFor(ack, g, msg.Payload, at.Partition, at.Offset)
+	early, _ := headgate.EarlyFromCtx(msg.Context())
+	for _, standing := range early.Behind {
+		e.marks |= dependencyNamed(standing.Dependency.Group).chain()
+	}
+	if rand.IntN(nackOneIn) == 0 {
+		e.event, err = nack, errors.New("refused on purpose")
+	}
+	j.record(e)
+	return err
+}
+
+// subscribe gives both handlers the gate's subscriber, or the first one Watermill's and the gate's middleware.
+func subscribe(s spec, gate *headgate.Gate, live, copies *consumer, logger watermill.LoggerAdapter) (err error) {
 	config := subscriberConfig(s)
-	if s.Group == viaMiddleware || s.Group == offByOne {
-		subscriber, err := kafka.NewSubscriber(config, logger)
-		return subscriber, []message.HandlerMiddleware{gate.Middleware}, err
-	}
-	if !s.Plain {
-		var err error
-		if config, err = withPromptCommits(config, logger); err != nil {
-			return nil, nil, err
+	if s.Group == viaSubscriber || s.Group == viaOrigin {
+		if !s.Plain {
+			if config, err = withPromptCommits(config, logger); err != nil {
+				return err
+			}
 		}
+		live.subscriber, err = gate.NewSubscriber(config, logger)
+		copies.subscriber = live.subscriber
+		return err
 	}
-	subscriber, err := gate.NewSubscriber(config, logger)
-	return subscriber, nil, err
+
+	live.middleware = []message.HandlerMiddleware{gate.Middleware}
+	if live.subscriber, err = kafka.NewSubscriber(config, logger); err != nil {
+		return err
+	}
+	config = subscriberConfig(s)
+	config.ConsumerGroup = s.Group.recheckTopic()
+	switch s.Group {
+	case viaMiddleware:
+		copies.subscriber, err = gate.NewSubscriber(config, logger)
+	case careless:
+		live.middleware = append(live.middleware, loseMarks)
+		copies.subscriber, err = kafka.NewSubscriber(config, logger)
+	}
+	return err
 }
 
-func gateConfig(g group, tracker *watermark.Tracker, j *journal) headgate.Config {
+func gateConfig(g group, tracker *watermark.Tracker, copier message.Publisher, j *journal) headgate.Config {
 	config := headgate.Config{
 		Tracker: tracker,
 		Name:    g.String(),
@@ -78,23 +112,18 @@ func gateConfig(g group, tracker *watermark.Tracker, j *journal) headgate.Config
 			{Topic: paymentsTopic, Group: balances.String()},
 			{Topic: paymentsTopic, Group: extractor.String(), Then: []watermark.Stage{{Topic: edgesTopic, Group: graph.String()}}},
 		},
+		Recheck: &headgate.Recheck{Publisher: copier, Topic: g.recheckTopic()},
 		OnHoldEnd: func(_ context.Context, hold headgate.Hold) {
-			blocker := slices.Index(groupNames[:], hold.Blocker.Stage.Group)
-			if blocker < 0 {
-				panic(fmt.Sprintf("a hold names no dependency as its blocker: %+v", hold))
-			}
-			j.record(entry{event: held, group: g, detail: uint8(blocker)})
+			j.record(entry{event: held, group: g, detail: uint8(dependencyNamed(hold.Blocker.Stage.Group))})
 		},
 	}
 	switch g {
 	case viaOrigin:
 		config.Dependencies = []watermark.Dependency{{Topic: edgesTopic, Origin: paymentsTopic, Group: aggregates.String()}}
 	case offByOne:
-		config.Position = func(msg *message.Message) (watermark.Position, bool) {
-			at := position(msg)
-			at.Offset = max(at.Offset-1, 0)
-			return at, true
-		}
+		config.Recheck, config.Position = nil, oneTooLow
+	case careless:
+		config.Waived, config.Recheck.Publisher = waivedForGood, losingCopies{copier}
 	}
 	return config
 }
@@ -105,14 +134,26 @@ func printStatusWhenAsked(gate *headgate.Gate) {
 	signal.Notify(asked, syscall.SIGUSR1)
 	for range asked {
 		status := gate.Status()
-		for _, p := range status.Partitions {
-			fmt.Printf("  %s partition %d: watermark %d\n", p.Topic, p.Partition, p.Watermark)
-			for _, h := range p.Held {
-				fmt.Printf("    offset %d held for %s\n", h.Offset, status.Time.Sub(h.Since).Round(time.Millisecond))
-			}
-			for _, standing := range p.Dependencies {
-				fmt.Printf("    %s\n", standing)
-			}
+		fmt.Printf("  waivers %+v, from %+v\n", status.Waivers, status.WaiverTopic)
+		printHolds(status)
+		if status.Recheck != nil {
+			fmt.Println("  copies:")
+			printHolds(*status.Recheck)
+		}
+	}
+}
+
+func printHolds(status headgate.Status) {
+	for _, h := range status.OwnHolds {
+		fmt.Printf("  %s partition %d: %s: %s\n", h.Topic, h.Partition, h.State, h.Detail)
+	}
+	for _, p := range status.Partitions {
+		fmt.Printf("  %s partition %d: watermark %d\n", p.Topic, p.Partition, p.Watermark)
+		for _, h := range p.Held {
+			fmt.Printf("    offset %d held for %s\n", h.Offset, status.Time.Sub(h.Since).Round(time.Millisecond))
+		}
+		for _, standing := range p.Dependencies {
+			fmt.Printf("    %s\n", standing)
 		}
 	}
 }

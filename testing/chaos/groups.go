@@ -1,9 +1,11 @@
 package main
 
-// The run's two topics. The extractor makes edges from payments.
+import "slices"
+
 const (
 	paymentsTopic = "payments"
-	edgesTopic    = "edges"
+	edgesTopic    = "edges" // The extractor makes them from payments.
+	waiverTopic   = "waivers"
 )
 
 // group is a consumer group, or the brokers or the controller where a fault is meant.
@@ -18,7 +20,8 @@ const (
 	viaSubscriber // Reads payments behind aggregates and balances, and behind extractor and graph.
 	viaMiddleware // The same.
 	viaOrigin     // Reads edges behind aggregates, with the subscriber.
-	offByOne      // As viaMiddleware, but its gate is told offsets that are one too low.
+	offByOne      // As viaMiddleware, but its gate is told offsets that are one too low, and is never waived.
+	careless      // As viaMiddleware, but it breaks each promise that is made for an early message.
 
 	brokers
 	controller
@@ -26,7 +29,7 @@ const (
 )
 
 var groupNames = [groupCount]string{
-	"aggregates", "extractor", "graph", "balances", "subscriber", "middleware", "origin", "off-by-one", "brokers", "controller",
+	"aggregates", "extractor", "graph", "balances", "subscriber", "middleware", "origin", "off-by-one", "careless", "brokers", "controller",
 }
 
 var dependencies = []group{aggregates, extractor, graph, balances}
@@ -34,9 +37,18 @@ var dependencies = []group{aggregates, extractor, graph, balances}
 func gatedGroups(control bool) []group {
 	groups := []group{viaSubscriber, viaMiddleware, viaOrigin}
 	if control {
-		groups = append(groups, offByOne)
+		groups = append(groups, offByOne, careless)
 	}
 	return groups
+}
+
+// dependencyNamed panics on any other name, since only a gate that is wrong can give one.
+func dependencyNamed(name string) group {
+	g := group(slices.Index(groupNames[:], name))
+	if !slices.Contains(dependencies, g) {
+		panic("no dependency is called " + name)
+	}
+	return g
 }
 
 func (g group) String() string { return groupNames[g] }
@@ -47,3 +59,32 @@ func (g group) topic() string {
 	}
 	return paymentsTopic
 }
+
+// recheckTopic has a gated group's copies of its early messages.
+func (g group) recheckTopic() string { return g.String() + ".recheck" }
+
+// waitsFor returns a gated group's dependencies.
+func (g group) waitsFor() []group {
+	if g == viaOrigin {
+		return []group{aggregates}
+	}
+	return dependencies
+}
+
+// dependencySet has a bit for each dependency.
+type dependencySet uint8
+
+func (s dependencySet) has(g group) bool { return s&(1<<g) != 0 }
+
+func (s dependencySet) with(g group) dependencySet { return s | 1<<g }
+
+// chain returns what a waiver of the group sets aside, and what a mark that names it stands for.
+func (g group) chain() dependencySet {
+	if g == extractor || g == graph {
+		return dependencySet(0).with(extractor).with(graph)
+	}
+	return dependencySet(0).with(g)
+}
+
+// first returns the first dependency in a set that is not empty.
+func (s dependencySet) first() group { return dependencies[slices.IndexFunc(dependencies, s.has)] }

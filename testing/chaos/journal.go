@@ -19,6 +19,12 @@ const (
 	faulted                    // A process of the group was given a fault.
 	committed                  // A dependency has committed a transaction.
 	aborted                    // A dependency has aborted a transaction.
+
+	waiverBegan    // Waivers are about to be written.
+	waiverEnded    // No gate may follow them any more.
+	copied         // Kafka has acknowledged a gate's copy of the message.
+	rechecked      // A gated handler was called with a copy, and will ack.
+	recheckRefused // A gated handler was called with a copy, and will nack.
 )
 
 // entry is a line of the journal.
@@ -29,14 +35,18 @@ type entry struct {
 	// many edges it made, for a hold the last blocker, and for a fault its kind.
 	detail  uint8
 	payment uint32
+	// marks has the dependencies that a delivery's mark names, or that a waiver sets aside.
+	marks dependencySet
 	// The record's place in Kafka serves only to describe a violation.
 	partition uint8
-	offset    int64
+	offset    int64 // Its top byte is not stored.
 }
 
 // entrySize divides the size of a page. SIGKILL can cut a write short only at a
 // page's end, so it leaves no part of an entry.
 const entrySize = 16
+
+const offsetBits = 56
 
 // journal is one file that every process appends to. The kernel orders the
 // appends, so the file shows what came first without any clock, and it keeps
@@ -60,7 +70,7 @@ func (j *journal) record(entries ...entry) {
 	for _, e := range entries {
 		b = append(b, byte(e.event), byte(e.group), e.detail, e.partition)
 		b = binary.BigEndian.AppendUint32(b, e.payment)
-		b = binary.BigEndian.AppendUint64(b, uint64(e.offset))
+		b = binary.BigEndian.AppendUint64(b, uint64(e.marks)<<offsetBits|uint64(e.offset))
 	}
 	if _, err := j.file.Write(b); err != nil {
 		panic(err)
@@ -75,7 +85,8 @@ func (j *journal) replay(visit func(entry)) error {
 		for b := buffer[:n]; len(b) >= entrySize; b = b[entrySize:] {
 			visit(entry{
 				event: event(b[0]), group: group(b[1]), detail: b[2], partition: b[3],
-				payment: binary.BigEndian.Uint32(b[4:]), offset: int64(binary.BigEndian.Uint64(b[8:])),
+				payment: binary.BigEndian.Uint32(b[4:]), marks: dependencySet(b[8]),
+				offset: int64(binary.BigEndian.Uint64(b[8:]) & (1<<offsetBits - 1)),
 			})
 			j.read += entrySize
 		}

@@ -1,11 +1,12 @@
 // Command chaos runs gated services and their dependencies on three Apache Kafka
 // brokers, kills, freezes and restarts all of them under steady traffic, and
-// counts the messages that were released early or lost.
+// counts the messages that were released early or lost. Dependencies are waived
+// now and then: what goes early then must be marked, and checked again.
 //
 //	go run ./testing/chaos        # a million messages
-//	go run ./testing/chaos -short # a tenth of that, and the control
+//	go run ./testing/chaos -short # a tenth of that, and the controls
 //
-// The exit code is 1 unless both counts are 0. It needs Java 17 or later, and
+// The exit code is 1 unless every count is 0. It needs Java 17 or later, and
 // Maven the first time. docs/chaos.md has the method.
 package main
 
@@ -48,7 +49,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "decides the traffic and the faults")
 	flag.IntVar(&o.messages, "messages", 1_000_000, "how many payments to produce")
 	flag.IntVar(&o.rate, "rate", 10_000, "payments a second, at most")
-	flag.BoolVar(&o.control, "control", false, "add a gate that is off by one, and fail unless it is caught")
+	flag.BoolVar(&o.control, "control", false, "add a gate that is off by one and a careless one, and fail unless both are caught")
 	flag.DurationVar(&o.patience, "patience", time.Minute, "how long a group with work to do may do none")
 	flag.BoolFunc("short", "stands for -messages 100000 -rate 4500 -control", func(value string) error {
 		short, err := strconv.ParseBool(value)
@@ -102,9 +103,10 @@ func supervise(ctx context.Context, o options) (err error) {
 	if err := errors.Join(err, verdict(c, o.control)); err != nil {
 		return fmt.Errorf("seed %d failed: %w\nThe journal and the members' logs are kept in %s", o.seed, err, dir)
 	}
-	fmt.Printf("Seed %d passed in %s: nothing early, nothing lost.\n", o.seed, time.Since(began).Round(time.Second))
+	fmt.Printf("Seed %d passed in %s: nothing lost, and nothing early but in %d incidents with waivers, marked and checked again.\n",
+		o.seed, time.Since(began).Round(time.Second), len(c.waivers.rounds))
 	if o.control {
-		fmt.Printf("The gate that is off by one was caught %d times.\n", c.tallies[offByOne].early)
+		fmt.Printf("The gate that is off by one was caught %d times, and the careless one in all four ways.\n", c.tallies[offByOne].violations[unwaived])
 	}
 	return os.RemoveAll(dir)
 }

@@ -114,6 +114,24 @@ func (m *member) kill() {
 	}
 }
 
+// crash asks a gated process to kill itself at its next copy. It reports false if
+// none came in time, and the process must then be killed.
+func (m *member) crash(ctx context.Context) bool {
+	const patience = 6 * time.Second
+	m.ending.Store(true)
+	_ = m.process.Signal(syscall.SIGUSR2) // It fails only if the process has ended.
+	select {
+	case <-m.process.Exited():
+		if m.cmd.ProcessState.Exited() {
+			m.fail(fmt.Errorf("%s ended unasked: %s", m.name, m.process.Report()))
+		}
+		return true
+	case <-time.After(patience):
+	case <-ctx.Done():
+	}
+	return false
+}
+
 // stop sends SIGTERM. Leaving a group can take long while a broker is away, so
 // a slow process is killed, as an orchestrator would. One that fails is an error.
 func (m *member) stop(ctx context.Context) error {

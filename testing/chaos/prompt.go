@@ -27,14 +27,16 @@ func runPrompt(ctx context.Context, s spec, j *journal) error {
 	if err != nil {
 		return err
 	}
-	return route(ctx, s.Group, subscriber, nil, logger, func(msg *message.Message) error {
+	outage := outageOf(s.Group, s.Journal)
+	return route(ctx, logger, consumer{topic: s.Group.topic(), subscriber: subscriber, handle: func(msg *message.Message) error {
+		outage.sitOut(ctx)
 		if rand.IntN(slowOneIn) == 0 {
 			time.Sleep(between(rand.Int64N, 300*time.Millisecond, 1500*time.Millisecond))
 		}
 		at := position(msg)
 		j.record(entryFor(worked, s.Group, msg.Payload, at.Partition, at.Offset))
 		return nil
-	})
+	}})
 }
 
 // withPromptCommits commits less often than by default, since the brokers share a machine with every member.

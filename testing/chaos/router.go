@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -12,20 +13,30 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// route runs a Watermill router on the group's topic until ctx ends.
-func route(ctx context.Context, g group, subscriber message.Subscriber, middleware []message.HandlerMiddleware,
-	logger watermill.LoggerAdapter, handle message.NoPublishHandlerFunc,
-) error {
+// consumer is one handler of a router.
+type consumer struct {
+	topic      string
+	subscriber message.Subscriber
+	middleware []message.HandlerMiddleware
+	handle     message.NoPublishHandlerFunc
+}
+
+// route runs a Watermill router until ctx ends.
+func route(ctx context.Context, logger watermill.LoggerAdapter, consumers ...consumer) error {
 	router, err := message.NewRouter(message.RouterConfig{}, logger)
 	if err != nil {
 		return err
 	}
-	router.AddMiddleware(middleware...)
-	router.AddConsumerHandler(g.String(), g.topic(), subscriber, handle)
+	for _, c := range consumers {
+		router.AddConsumerHandler(c.topic, c.topic, c.subscriber, c.handle).AddMiddleware(c.middleware...)
+	}
 	if err := router.Run(ctx); ctx.Err() == nil {
 		return err
 	}
-	return subscriber.Close()
+	for _, c := range consumers {
+		err = errors.Join(err, c.subscriber.Close())
+	}
+	return err
 }
 
 func subscriberConfig(s spec) kafka.SubscriberConfig {

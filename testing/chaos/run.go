@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -57,10 +57,8 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	}
 	defer client.Close()
 	admin := kadm.NewClient(client)
-	for topic, n := range partitions {
-		if _, err := admin.CreateTopic(ctx, n, 3, nil, topic); err != nil {
-			return fmt.Errorf("creating topic %s: %w", topic, err)
-		}
+	if err := createTopics(ctx, admin); err != nil {
+		return err
 	}
 
 	ctx, end := context.WithCancelCause(ctx)
@@ -88,22 +86,23 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 			}
 		})
 	}
-	var through atomic.Int64 // How many payments the slowest gated group has handled.
+	var p progress
 	traffic, endTraffic := context.WithCancel(ctx)
 	defer endTraffic()
 	newSaboteur := func(stream uint64) *saboteur {
-		return &saboteur{random: rand.New(rand.NewPCG(o.seed, stream)), journal: j, traffic: traffic, through: &through, rate: o.rate}
+		return &saboteur{random: rand.New(rand.NewPCG(o.seed, stream)), journal: j, traffic: traffic, progress: &p, rate: o.rate}
 	}
-	start(func() error { defer endTraffic(); return produce(ctx, client, j, o, &through) })
+	start(func() error { defer endTraffic(); return produce(ctx, client, j, o, &p.through) })
 	tasks.Go(func() {
-		if reach(traffic, &through, int64(o.messages/3)) {
+		if reach(traffic, &p.through, int64(o.messages/3)) {
 			addPartitions(traffic, admin)
 		}
 	})
-	start(func() error { return newSaboteur(1).harassMembers(ctx, upstream) })
-	start(func() error { return newSaboteur(2).harassMembers(ctx, gated) })
+	start(func() error { return newSaboteur(1).harassMembers(ctx, upstream, kill, kill, freeze, kill, stop) })
+	start(func() error { return newSaboteur(2).harassMembers(ctx, gated, crash, kill, freeze, crash, stop) })
 	start(func() error { return newSaboteur(3).harassBrokers(ctx, cluster) })
-	start(func() error { return follow(ctx, j, c, o, &through) })
+	start(func() error { return newSaboteur(4).waive(ctx, cluster.Addrs()) })
+	start(func() error { return follow(ctx, j, c, o, &p) })
 	tasks.Wait()
 
 	switch err = context.Cause(ctx); {
@@ -116,6 +115,21 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 		m.kill()
 	}
 	return errors.Join(err, j.replay(c.see))
+}
+
+func createTopics(ctx context.Context, admin *kadm.Client) error {
+	const replicas, recheckPartitions = 3, 2
+	topics := maps.Clone(partitions)
+	topics[waiverTopic] = 1
+	for _, g := range []group{viaSubscriber, viaMiddleware, viaOrigin, careless} {
+		topics[g.recheckTopic()] = recheckPartitions
+	}
+	for topic, n := range topics {
+		if _, err := admin.CreateTopic(ctx, n, replicas, nil, topic); err != nil {
+			return fmt.Errorf("creating topic %s: %w", topic, err)
+		}
+	}
+	return nil
 }
 
 // addPartitions gives each topic one more, which a chain must not overlook.

@@ -41,7 +41,7 @@ func transact(ctx context.Context, session *kgo.GroupTransactSession, s spec, j 
 		return fmt.Errorf("getting a producer ID: %w", err)
 	}
 	for n := 0; ctx.Err() == nil; {
-		records := poll(ctx, session.Client())
+		records := poll(ctx, session.Client(), s)
 		if len(records) == 0 {
 			continue
 		}

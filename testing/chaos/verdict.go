@@ -8,7 +8,7 @@ import (
 	"text/tabwriter"
 )
 
-// verdict is nil if the gates were right, the control was caught, and the run was hard enough to mean something.
+// verdict is nil if the gates were right, the controls were caught, and the run was hard enough to mean something.
 func verdict(c *checker, control bool) error {
 	var failures []error
 	failIf := func(failed bool, format string, args ...any) {
@@ -18,7 +18,10 @@ func verdict(c *checker, control bool) error {
 	}
 	for _, g := range gatedGroups(false) {
 		t, lost := &c.tallies[g], c.missing(g)
-		failIf(t.early > 0, "%s had %d early deliveries", g, t.early)
+		for _, b := range breaches(c, g) {
+			failIf(b.count > 0, "%s had %d %s", g, b.count, b.what)
+		}
+		failIf(!c.wentEarly(g), "%s had nothing early under a waiver, so the run proves too little", g)
 		failIf(lost > 0, "%s never handled %d messages", g, lost)
 		blockers := []group{aggregates, graph, balances}
 		if g == viaOrigin {
@@ -30,12 +33,31 @@ func verdict(c *checker, control bool) error {
 	}
 	failIf(c.tallies[extractor].committed == 0, "%s committed no transaction, so the run proves too little", extractor)
 	failIf(c.tallies[extractor].aborted == 0, "%s aborted no transaction, so the run proves too little", extractor)
-	failIf(control && c.tallies[offByOne].early == 0, "the checker did not catch the gate that is off by one")
+	failIf(control && c.tallies[offByOne].violations[unwaived] == 0, "the checker did not catch the gate that is off by one")
+	for _, b := range breaches(c, careless) {
+		failIf(control && b.count == 0, "the checker did not catch the careless gate's %s", b.what)
+	}
 	for _, groups := range [][]group{dependencies, gatedGroups(control), {brokers}, {controller}} {
-		killed := slices.ContainsFunc(groups, func(g group) bool { return c.tallies[g].faults[kill] > 0 })
+		killed := slices.ContainsFunc(groups, func(g group) bool { return c.tallies[g].faults[kill]+c.tallies[g].faults[crash] > 0 })
 		failIf(!killed, "nothing was killed among %v, so the run proves too little", groups)
 	}
 	return errors.Join(failures...)
+}
+
+// breach is how often a group broke one of the promises about early messages.
+type breach struct {
+	count int
+	what  string
+}
+
+func breaches(c *checker, g group) []breach {
+	t := &c.tallies[g]
+	return []breach{
+		{t.violations[unwaived], "early deliveries outside a waiver"},
+		{t.violations[unmarked], "early deliveries with no mark"},
+		{c.unchecked(g), "early messages that were not checked again"},
+		{t.violations[stale], "rechecks on stale data"},
+	}
 }
 
 func printTable(w io.Writer, c *checker, control bool) {
@@ -53,10 +75,16 @@ func printTable(w io.Writer, c *checker, control bool) {
 		case slices.Contains(dependencies, g):
 			row("%s\t%d\t\t%d\t%d\t\t\t%d/%d\t", g, t.done, c.missing(g), t.duplicates, t.committed+t.aborted, t.aborted)
 		default:
-			row("%s\t%d\t%d\t%d\t%d\t%d\t%d/%d/%d/%d\t\t", g, t.done, t.early, c.missing(g), t.duplicates, t.nacks,
+			row("%s\t%d\t%d\t%d\t%d\t%d\t%d/%d/%d/%d\t\t", g, t.done, t.violations[unwaived], c.missing(g), t.duplicates, t.nacks,
 				t.holds[aggregates], t.holds[extractor], t.holds[graph], t.holds[balances])
 		}
 		row("%d\t%d\t%d\t%d\t\n", t.faults[kill], t.faults[stop], t.faults[freeze], t.faults[isolate])
+	}
+	row("\n\twaived\tbefore the work\trechecked\tunmarked\tunchecked\tstale\tcrashes at a copy\t\n")
+	for _, g := range slices.DeleteFunc(gatedGroups(control), func(g group) bool { return g == offByOne }) {
+		t := &c.tallies[g]
+		row("%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t\n",
+			g, t.waived, t.ahead, t.rechecks, t.violations[unmarked], c.unchecked(g), t.violations[stale], t.faults[crash])
 	}
 	_ = table.Flush()
 }

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"log"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+const (
+	maxAge = 5 * time.Second
+	// enforceWithin is how long a gate may follow a waiver after the record that ends it was acknowledged.
+	// A gate that can't read the topic does so for MaxAge, and a fenced leader is believed for 2 s.
+	enforceWithin = maxAge + 2*time.Second
+	// longestOutage bounds the wait for every gated group to go early.
+	longestOutage = 8 * time.Second
+)
+
+var everyGroup = int64(len(gatedGroups(false)))
+
+// incident is an outage of one dependency, and the waivers that an operator writes for it.
+type incident struct {
+	down   group
+	waived []group
+	length time.Duration // Of the waivers.
+	// enforced means that the operator ends them. Otherwise they run out.
+	enforced bool
+}
+
+// waive makes one incident after another. Every third waives all dependencies and is
+// enforced, and so is each one until every gated group has had an early delivery.
+func (s *saboteur) waive(ctx context.Context, addrs []string) error {
+	config := watermark.Config{Brokers: addrs, WaiverTopic: waiverTopic}
+	for i := 0; s.rest(500*time.Millisecond, 3*time.Second); i++ {
+		down := dependencies[s.draw(len(dependencies))]
+		next := incident{down: down, waived: []group{down}, length: between(s.random.Int64N, 2*time.Second, 5*time.Second)}
+		if i%3 == 0 || s.wentEarly.Load() < everyGroup {
+			next = incident{down: aggregates, waived: []group{aggregates, graph, balances}, length: 3 * enforceWithin, enforced: true}
+		}
+		if err := s.play(ctx, config, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// play tells the journal of the waivers before they are written, and again when they must have ended.
+func (s *saboteur) play(run context.Context, config watermark.Config, in incident) error {
+	began, until := entry{event: waiverBegan}, time.Now().Add(in.length)
+	for _, g := range in.waived {
+		began.marks |= g.chain()
+	}
+	ctx, cancel := context.WithDeadline(run, until)
+	defer cancel()
+	outage := outageOf(in.down, s.journal.file.Name())
+	if err := outage.begin(); err != nil {
+		return err
+	}
+	log.Printf("take %s down, and waive %v for %s", in.down, in.waived, in.length.Round(time.Millisecond))
+	s.journal.record(began)
+	certain := writeAll(ctx, in.waived, func(gate, g group) error {
+		_, err := watermark.WaiveFleet(ctx, config, watermark.Waiver{Gate: gate.String(), Group: g.String(), Author: "chaos", Reason: "down", Until: until})
+		return err
+	})
+	lasting, end := context.WithTimeout(ctx, longestOutage)
+	defer end()
+	sleep(lasting, between(s.random.Int64N, time.Second, 3*time.Second))
+	reach(lasting, &s.wentEarly, everyGroup)
+	if err := outage.end(); err != nil {
+		return err
+	}
+
+	if in.enforced {
+		log.Printf("enforce %v", in.waived)
+		writeAll(ctx, in.waived, func(gate, g group) error {
+			return watermark.EnforceFleet(ctx, config, gate.String(), g.String(), "chaos", "")
+		})
+		// A waiver whose write failed may yet land, after the record that was to end it.
+		if certain && sleep(ctx, enforceWithin) {
+			cancel()
+		}
+	}
+	if <-ctx.Done(); run.Err() == nil {
+		s.journal.record(entry{event: waiverEnded})
+	}
+	return nil
+}
+
+// writeAll writes a record for each of the groups and each gate that waits for it, until all are
+// acknowledged or ctx ends. It reports whether each took one attempt.
+func writeAll(ctx context.Context, groups []group, write func(gate, g group) error) bool {
+	var writers sync.WaitGroup
+	var failed atomic.Bool
+	for _, gate := range gatedGroups(false) {
+		for _, g := range gate.waitsFor() {
+			if !slices.Contains(groups, g) {
+				continue
+			}
+			writers.Go(func() {
+				for pause := time.Duration(0); sleep(ctx, pause) && write(gate, g) != nil; pause = 500 * time.Millisecond {
+					failed.Store(true)
+				}
+			})
+		}
+	}
+	writers.Wait()
+	return !failed.Load()
+}
