@@ -104,6 +104,7 @@ func (t *Tracker) waiverTopicLines(now time.Time) (lines []line) {
 	if status == nil {
 		return nil
 	}
+	t.waiverLog.begun = t.waivers.TakeBegun()
 	fields := watermill.LogFields{"waiver_topic": status.Topic}
 	if status.Voided != "" && (status.Voided != before.Voided || !status.VoidedAt.Equal(before.VoidedAt)) {
 		lines = append(lines, func() {
@@ -115,7 +116,7 @@ func (t *Tracker) waiverTopicLines(now time.Time) (lines []line) {
 	switch problem := t.waivers.Problem(now); {
 	case errors.Is(problem, core.ErrWaiversUnread):
 	case problem == nil && before.Problem != "":
-		t.waiverLog = waiverLog{WaiverTopicStatus: *status}
+		t.waiverLog.Problem, t.waiverLog.episode = "", episode{}
 		lines = append(lines, func() { t.logger.Info("The waiver topic is readable again", fields) })
 	case problem != nil && t.waiverLog.due(status.Problem, now):
 		t.waiverLog.Problem = status.Problem
@@ -128,11 +129,19 @@ func (t *Tracker) waiverTopicLines(now time.Time) (lines []line) {
 type waiverLog struct {
 	WaiverTopicStatus
 	episode
+
+	begun []core.Waiver // Since the report before this one.
 }
 
 // waiverLines has a line for each of the fleet's waivers that has come or gone.
 func (w *Watch) waiverLines(now time.Time) (lines []line) {
 	before, waivers := w.log.waivers, w.waivers(now)
+	// One that came and went between two reports has released messages too. The next report has its end.
+	for _, begun := range w.tracker.waiverLog.begun {
+		if !w.config.IgnoreFleetWaivers && begun.Gate == w.config.Name && !slices.Contains(waivers, Waiver(begun)) {
+			waivers = slices.Insert(waivers, 0, Waiver(begun))
+		}
+	}
 	fields := func(waiver Waiver) watermill.LogFields {
 		// Quoted, since a logger may write a line end as it is.
 		return watermill.LogFields{

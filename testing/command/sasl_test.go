@@ -32,7 +32,7 @@ func testSASL(t *testing.T, dir workdir) {
 	b := startBroker(t, dir, "SASL_SSL", map[string]string{
 		"ssl.keystore.location":                               dir.path("broker.both"),
 		"sasl.enabled.mechanisms":                             "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-		"listener.name.secure.plain.sasl.jaas.config":         fmt.Sprintf("org.apache.kafka.common.security.plain.PlainLoginModule required user_ops=%q user_reader=%[1]q;", password),
+		"listener.name.secure.plain.sasl.jaas.config":         fmt.Sprintf("org.apache.kafka.common.security.plain.PlainLoginModule required user_ops=%q user_reader=%[1]q user_writer=%[1]q;", password),
 		"listener.name.secure.scram-sha-256.sasl.jaas.config": scramModule,
 		"listener.name.secure.scram-sha-512.sasl.jaas.config": scramModule,
 		"authorizer.class.name":                               "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -58,33 +58,35 @@ func testSASL(t *testing.T, dir workdir) {
 		"no SASL":                {"security.protocol=SSL\nssl.ca.location=ca.pem", "over SSL: .*security.protocol"},
 	})
 	t.Run("rights", func(t *testing.T) { testRights(t, b) })
+	t.Run("rights to waive", func(t *testing.T) { testWaiverRights(t, b) })
 }
 
 // testRights grants one right after another, each as the command names it.
 func testRights(t *testing.T, b broker) {
 	reader := kcatLogin("PLAIN", "reader", password)
-	grant := func(operation kadm.ACLOperation, on *kadm.ACLBuilder) {
-		results, err := b.admin.CreateACLs(t.Context(), on.Allow("User:reader").AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral))
-		require.NoError(t, err)
-		for _, result := range results {
-			require.NoError(t, result.Err)
-		}
-	}
 	const direct, chain = "check payments:graph", "check payments:graph then edges:graph"
 	b.soon(t, reader, direct, 1, `not_authorized: the tracker needs Describe on topic "payments"`)
-	grant(kadm.OpDescribe, kadm.NewACLs().Topics("payments", "edges"))
+	b.grant(t, "reader", kadm.OpDescribe, kadm.NewACLs().Topics("payments", "edges"))
 	b.soon(t, reader, direct, 1, `not_authorized: the tracker needs Describe on group "graph"`)
-	grant(kadm.OpDescribe, kadm.NewACLs().Groups("grpah"))
+	b.grant(t, "reader", kadm.OpDescribe, kadm.NewACLs().Groups("grpah"))
 	b.soon(t, reader, "check payments:grpah", 1, "no group that this login may see")
-	grant(kadm.OpDescribe, kadm.NewACLs().Groups("graph"))
+	b.grant(t, "reader", kadm.OpDescribe, kadm.NewACLs().Groups("graph"))
 	b.soon(t, reader, direct, 0, "All is well")
 	b.soon(t, reader, "wait payments:graph --timeout 5s", 0, "Caught up")
 	b.soon(t, reader, "check payments:grpah", 1, "groups that commit on this topic: graph")
 	b.soon(t, reader, "status payments:graph --group detector", 0, `needs Describe on group "detector"`)
 
 	b.soon(t, reader, chain, 1, `not_authorized: the tracker needs Read on topic "edges"`)
-	grant(kadm.OpRead, kadm.NewACLs().Topics("edges"))
+	b.grant(t, "reader", kadm.OpRead, kadm.NewACLs().Topics("edges"))
 	b.soon(t, reader, chain, 0, "All is well")
+}
+
+func (b broker) grant(t *testing.T, user string, operation kadm.ACLOperation, on *kadm.ACLBuilder) {
+	results, err := b.admin.CreateACLs(t.Context(), on.Allow("User:"+user).AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral))
+	require.NoError(t, err)
+	for _, result := range results {
+		require.NoError(t, result.Err)
+	}
 }
 
 // soon repeats a command, since a broker applies a new user or right a moment after it is acknowledged.

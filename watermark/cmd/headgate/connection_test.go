@@ -17,7 +17,7 @@ var subcommands = []string{"check", "status", "wait"}
 func TestHelpHasExamplesAndThereIsAVersion(t *testing.T) {
 	t.Parallel()
 	assert.Contains(t, start(t, "--help").exits(0), "Examples:\n  headgate check ")
-	for _, name := range subcommands {
+	for _, name := range append([]string{"waive", "enforce", "waivers"}, subcommands...) {
 		assert.Contains(t, start(t, name, "--help").exits(0), "Examples:\n  headgate "+name+" ")
 	}
 	assert.Regexp(t, `^headgate version \S+\n$`, start(t, "--version").exits(0))

@@ -34,7 +34,7 @@ name, so confirm on an instance's status page.`,
 	addRecordFlags(command, &waiver)
 	command.Flags().DurationVar(&length, "for", 0, "end it after this `DURATION`, such as 30m, and at most 24h")
 	command.PreRunE = func(command *cobra.Command, _ []string) error {
-		if command.Flags().Changed("for") && (length < time.Second || length > 24*time.Hour) {
+		if command.Flags().Changed("for") && (length < time.Second || length > longestWaiver) {
 			return usageError(command, errors.New("--for must be from 1s to 24h: waive again to extend a waiver"))
 		}
 		return nil

@@ -12,6 +12,8 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
+const longestWaiver = 24 * time.Hour
+
 // waiverTask is a subcommand's work on the waiver topic.
 type waiverTask func(ctx context.Context, config watermark.Config, clusterID string) (report, error)
 
@@ -63,10 +65,11 @@ Exits with 0, whether or not there are any.`,
 	o.onWaiverTopic(command, nil, func(ctx context.Context, config watermark.Config, clusterID string) (report, error) {
 		inForce, records, err := watermark.ReadWaivers(ctx, config)
 		r := &waiversReport{ClusterID: clusterID, Waivers: orEmpty(inForce)}
-		entries := []historyEntry{}
-		for _, record := range records {
+		entries, recent := []historyEntry{}, false
+		for i, record := range records {
 			entry := historyEntry{actionOf(record), record}
-			if entries = append(entries, entry); record.Refused != "" && time.Since(record.Since) < 24*time.Hour {
+			entries, recent = append(entries, entry), recent || time.Since(record.Since) < longestWaiver
+			if record.Refused != "" && (recent || i == len(records)-1) {
 				r.Refused = &entry
 			}
 		}
@@ -82,7 +85,7 @@ Exits with 0, whether or not there are any.`,
 type waiversReport struct {
 	ClusterID string             `json:"cluster_id"`
 	Waivers   []watermark.Waiver `json:"waivers"`
-	// Refused is the latest refused record, if it may have ended a waiver that would still be in force.
+	// Refused is the latest refused record, if it is the last or may have ended a waiver that would still be in force.
 	Refused *historyEntry  `json:"refused,omitempty"`
 	History []historyEntry `json:"history,omitzero"`
 }

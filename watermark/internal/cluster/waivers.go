@@ -18,6 +18,12 @@ import (
 func (c *Client) Waivers(ctx context.Context, topic string, from int64) core.WaiverBatch {
 	leader, partition := c.leadersOf(topic)(0), core.Partitions{topic: {0}}
 	answer, err := c.fetchOne(ctx, leader, topic, from)
+	if _, ok := errors.AsType[throttled](err); ok {
+		// The backlog that a waiver releases may use up a quota that we share. With no new record, no fetch is needed.
+		if end := c.Ends(ctx, leader, partition)[topic][0]; end.Err == nil && end.Offset == from {
+			return core.WaiverBatch{Start: from, Next: from, End: from}
+		}
+	}
 	if errors.Is(err, sarama.ErrOffsetOutOfRange) {
 		oldest := c.Oldest(ctx, leader, partition)[topic][0]
 		if from, err = oldest.Offset, oldest.Err; err == nil {
@@ -82,6 +88,9 @@ func (c *Client) fetchOne(ctx context.Context, leader int32, topic string, from 
 		for _, answer := range t.Partitions {
 			return &answer, refusal(answer.ErrorCode, "Read", "topic", topic)
 		}
+	}
+	if response.ThrottleMillis > 0 { // Over a quota, Kafka answers for no partition.
+		return nil, throttled(time.Duration(response.ThrottleMillis) * time.Millisecond)
 	}
 	return nil, cmp.Or(refusal(response.ErrorCode, "Read", "topic", topic), fmt.Errorf("topic %q: %w", topic, errLeftOut))
 }

@@ -130,7 +130,8 @@ type WaiverTopic struct {
 
 	dueSince time.Time
 	inFlight bool
-	inForce  int // How many waivers were, after the latest answer.
+	inForce  []Waiver // After the latest answer.
+	begun    []Waiver
 }
 
 // ErrWaiversUnread means that the waiver topic is still being read, and that nothing is wrong with it.
@@ -150,6 +151,12 @@ func (w *WaiverTopic) Problem(now time.Time) error {
 // Voided returns the latest voiding, if it is recent enough to have ended a waiver that would still be in force.
 func (w *WaiverTopic) Voided(now time.Time) (Voiding, bool) {
 	return w.voided, now.Sub(w.voided.At) < LongestWaiver
+}
+
+// TakeBegun returns the waivers that have come into force since it was last called, however briefly.
+func (w *WaiverTopic) TakeBegun() (begun []Waiver) {
+	begun, w.begun = w.begun, nil
+	return begun
 }
 
 // find returns the waiver that is in force for a gate and group. The topic may be nil.
@@ -189,8 +196,13 @@ func (w *WaiverTopic) record(r WaiversRead, now time.Time) bool {
 	if w.problem = w.apply(r, now); w.problem == nil {
 		w.confirmedAt, w.readOnce = r.askedAt, true
 	}
-	w.inForce = len(w.all(now))
-	return w.inForce != before || w.inForce > 0 && (lapsed || len(r.Records) > 0)
+	w.inForce = w.all(now)
+	for _, waiver := range w.inForce {
+		if !slices.Contains(before, waiver) {
+			w.begun = append(w.begun, waiver)
+		}
+	}
+	return !slices.Equal(before, w.inForce) || lapsed && len(w.inForce) > 0
 }
 
 func (w *WaiverTopic) apply(r WaiversRead, now time.Time) error {
@@ -226,10 +238,10 @@ func (w *WaiverTopic) take(r WaiverRecord, now time.Time) {
 	case err == nil && r.Since.After(w.newest):
 		w.newest = r.Since
 	case err != nil:
-		// Old history is no news to a late starter. But a record that ends a waiver now is, whatever its timestamp.
-		at := earliest(now, r.Since)
-		if w.readOnce || r.Since.UnixMilli() <= 0 {
-			at = now
+		// Its timestamp may be wrong or missing. It came after the records before it, and just now if those had been read.
+		at := now
+		if !w.readOnce && r.Since.UnixMilli() > 0 {
+			at = earliest(now, slices.MaxFunc([]time.Time{r.Since, w.newest}, time.Time.Compare))
 		}
 		w.voided = Voiding{at, fmt.Errorf("the record at offset %d is refused: %w", r.Offset, err)}
 	}

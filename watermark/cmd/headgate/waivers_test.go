@@ -1,0 +1,131 @@
+package main
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/headgate/headgate/watermark"
+)
+
+const (
+	listWaivers  = "waivers --waiver-topic waivers%"
+	waiveGraph   = "waive --waiver-topic waivers% --gate aml --group graph --for 30m --reason INC-204"
+	enforceGraph = "enforce --waiver-topic waivers% --gate aml --group graph"
+)
+
+// timeless replaces each time, and what is left of half an hour.
+func timeless(text string) string {
+	return regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|(29m\d+|30m0)s`).ReplaceAllString(text, "T")
+}
+
+func TestAGateFollowsWaiveAndEnforce(t *testing.T) {
+	r := newRig(t)
+	r.topic("waivers", 0)
+	tracker, err := watermark.NewTracker(watermark.Config{Brokers: r.Brokers(), WaiverTopic: "waivers" + r.suffix}, nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = tracker.Close() })
+	watch, err := tracker.NewWatch(watermark.WatchConfig{Name: "aml", Groups: []string{"graph"}}, nil)
+	require.NoError(t, err)
+	becomes := func(waived bool) {
+		require.Eventually(t, func() bool { return watch.Status().Groups[0].Waived == waived }, 20*time.Second, 10*time.Millisecond)
+	}
+
+	began := time.Now().Truncate(time.Second)
+	assertText(t, `Waived group graph for gate aml until T.
+		This command can't tell whether a gate has that name and depends on that group.
+		To confirm, find the waiver on an instance's status page, or "Dependency waived for the fleet" in its log.`, timeless(r.run(0, waiveGraph)))
+	becomes(true)
+	waiver := watch.Status().Waivers[0]
+	assert.WithinRange(t, waiver.Until.Add(-30*time.Minute), began, time.Now())
+	assert.Regexp(t, `^.+@.+$`, waiver.Author)
+
+	assertText(t, `Enforced group grpah for gate aml.
+		In force:
+		GATE GROUP UNTIL LEFT AUTHOR REASON
+		aml  graph T     T    `+cell(waiver.Author)+` INC-204`, timeless(r.run(0, enforceGraph+" --group grpah")))
+	assertText(t, "Enforced group graph for gate aml.\nNo waiver is in force.", r.run(0, enforceGraph))
+	becomes(false)
+}
+
+func TestWaiversAsJSON(t *testing.T) {
+	r := newRig(t)
+	r.topic("waivers", 0)
+	const fields = `"gate":"aml", "group":"graph", "author":"ana", "reason":"INC-204", "since":"T", "until":"T"`
+	for _, step := range [][2]string{
+		{listWaivers + " --history", `{"waivers":[], "history":[]}`},
+		{waiveGraph + " --author ana", `{"waiver":{` + fields + `}}`},
+		{listWaivers, `{"waivers":[{` + fields + `}]}`},
+		{enforceGraph + " --author ben --reason back", `{"gate":"aml", "group":"graph", "waivers":[]}`},
+		{listWaivers + " --history", `{"waivers":[], "history":[{"offset":0, "action":"waive", ` + fields + `},
+			{"offset":1, "action":"enforce", "gate":"aml", "group":"graph", "author":"ben", "reason":"back", "since":"T"}]}`},
+	} {
+		assertJSON(t, step[1], timeless(r.run(0, step[0]+" --json")))
+	}
+}
+
+func TestTheHistoryShowsWhatWasRefusedAndAReasonStaysText(t *testing.T) {
+	r := newRig(t)
+	r.topic("waivers", 0)
+	r.run(0, waiveGraph+" --author ana")
+	client, err := kgo.NewClient(kgo.SeedBrokers(r.Brokers()...))
+	require.NoError(t, err)
+	t.Cleanup(client.Close)
+	require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "waivers" + r.suffix, Value: []byte(`{"version":2}`)}).FirstErr())
+	const refusal = "The record at offset 1 was refused, and ended every waiver before it: its version is 2, and this release reads version 1"
+	assertText(t, "No waiver is in force.\n"+refusal, r.run(0, listWaivers))
+
+	const reason = "%s\n\x1b[2J\t\u202e"
+	start(t, append(r.args(waiveGraph), "--author", "Ana Ray", "--reason", reason)...).exits(0)
+	assertText(t, `
+		OFFSET TIME ACTION  GATE GROUP UNTIL AUTHOR    REASON
+		0      T    waive   aml  graph T     ana       INC-204
+		1      T    refused -    -     -     -         (its version is 2, and this release reads version 1)
+		2      T    waive   aml  graph T     "Ana Ray" %s\n\x1b[2J\t\u202e
+
+		In force:
+		GATE GROUP UNTIL LEFT AUTHOR    REASON
+		aml  graph T     T    "Ana Ray" %s\n\x1b[2J\t\u202e
+		`+refusal, timeless(r.run(0, listWaivers+" --history")))
+
+	var report waiversReport
+	output := r.run(0, listWaivers+" --json")
+	require.NoError(t, json.Unmarshal([]byte(output), &report))
+	assert.Equal(t, reason, report.Waivers[0].Reason)
+	assert.NotContains(t, output, "\u202e")
+	assert.EqualValues(t, 1, report.Refused.Offset)
+}
+
+func TestABadWaiverOrTopicNamesTheCauseAndWritesNothing(t *testing.T) {
+	r := newRig(t)
+	r.topic("waivers", 0)
+	r.topic("wide", 0, 0)
+	causes := map[string]string{
+		"waive":                        "give --waiver-topic, --gate, --group, --for, --reason; see 'headgate waive --help'",
+		"enforce --waiver-topic t":     "give --gate, --group;",
+		"waivers":                      "give --waiver-topic;",
+		waiveGraph + " --reason=":      "give --reason;",
+		waiveGraph + " is down":        `unexpected argument "is"`,
+		waiveGraph + " --for 30":       "missing unit",
+		waiveGraph + " --for -1m":      "--for must be from 1s to 24h",
+		waiveGraph + " --for 24h1s":    "--for must be from 1s to 24h",
+		waiveGraph + " --gate default": "set the gate's Name",
+		waiveGraph + " --author=":      "an author",
+		waiveGraph + " --reason " + strings.Repeat("x", 1001): "the reason has 1001 bytes, and may have 1000",
+	}
+	for _, line := range []string{waiveGraph, enforceGraph, listWaivers} {
+		causes[line+" --waiver-topic missing%"] = "--create --topic missing --partitions 1"
+		causes[line+" --waiver-topic wide%"] = "it has 2 partitions"
+	}
+	for line, cause := range causes {
+		assert.Contains(t, r.short(start(t, r.args(line)...).fails()), cause, line)
+	}
+	assertText(t, "No waiver is in force.", r.run(0, listWaivers+" --history"))
+	r.run(0, waiveGraph+" --for 24h")
+}
