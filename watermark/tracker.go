@@ -20,7 +20,7 @@ var (
 	ErrHeld = errors.New("message not released")
 
 	// ErrClosed matches the errors that are due to a closed tracker, watch or gate.
-	ErrClosed = errors.New("the tracker is closed")
+	ErrClosed = errors.New("the gate or the tracker is closed")
 )
 
 // Tracker takes readings of consumer groups' committed offsets, for every gate

@@ -87,10 +87,10 @@ func (g *group) wait(c *commits, p int32, delta int, now time.Time) {
 // begin returns the next reading, or nil if none of the group's topics can be read any more.
 func (g *group) begin(now time.Time) Request {
 	whole := g.wantWhole || g.wholeWaiters > 0 || g.schedule.wholeIsDue(now)
-	r := &ReadCommits{asked: asked{now}, Group: g.Name, Partitions: Partitions{}, from: g}
+	r := &ReadCommits{asked: asked{now}, Group: g.Name, Partitions: Partitions{}, from: g, of: map[*commits][]int32{}}
 	for _, c := range g.commits {
 		if partitions := c.toRead(whole); wanted(c) && len(partitions) > 0 {
-			r.Partitions[c.Topic] = partitions
+			r.Partitions[c.Topic], r.of[c] = partitions, partitions
 		}
 	}
 	g.schedule.begun(whole, now)
@@ -111,7 +111,7 @@ func (g *group) record(r CommitsRead, now time.Time) {
 	fault := faultOf(r.Err)
 	good := fault == nil
 	for _, c := range g.commits {
-		if partitions := r.Partitions[c.Topic]; fault != nil {
+		if partitions := r.of[c]; fault != nil {
 			c.fail(fault)
 		} else if len(partitions) > 0 {
 			g.schedule.saw(c, partitions, r.Offsets[c.Topic])

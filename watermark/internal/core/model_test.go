@@ -129,9 +129,10 @@ func (m *model) look(i, fault int) {
 	}
 	switch e := event.(type) {
 	case core.CommitsRead:
-		if fault == 0 {
+		switch fault {
+		case 0:
 			e.Err = errInjected
-		} else if fault == 1 {
+		case 1:
 			spoil(e.Offsets[rigTopic])
 		}
 		event = e

@@ -32,6 +32,7 @@ type ReadCommits struct {
 	Partitions Partitions
 
 	from *group
+	of   map[*commits][]int32 // The same partitions. A topic may be forgotten and taken up again before the answer.
 }
 
 // CommitsRead answers ReadCommits. Offsets[topic][i] is the commit on Partitions[topic][i].

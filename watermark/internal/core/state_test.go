@@ -203,6 +203,48 @@ func TestOnlyAnotherIDIsAnotherTopic(t *testing.T) {
 	require.Equal(t, core.Clear, d.state(d.g, 0))
 }
 
+func TestATopicWithNoIDIsAnotherOnceItHasBeenMissing(t *testing.T) {
+	r := newRig()
+	r.topic.ID[0] = 0
+	d := direct{r, r.gate("graph")}
+	d.commit(10)
+	for _, err := range []error{&core.Fault{State: core.TopicMissing, Err: errInjected}, errInjected, nil} {
+		d.topic.Err = err
+		d.run(time.Second)
+	}
+	require.Equal(t, []string{rigTopic}, d.ready.Replaced)
+}
+
+func TestAMessageOfANewTopicThatABrokerHasYetToHearOfIsNotAnOldOne(t *testing.T) {
+	d := newDirect()
+	d.commit(10)
+	d.topic = core.TopicInfo{ID: [16]byte{2}, Partitions: 1, Err: &core.Fault{State: core.TopicMissing, Err: errInjected}}
+	d.run(time.Second)
+	since := d.now
+	d.run(time.Second)
+	d.topic.Err = nil
+	d.run(time.Second)
+	require.Equal(t, core.Clear, d.verdict(d.g, 0, since).State)
+	require.Equal(t, core.TopicReplaced, d.verdict(d.g, rigEnd, since).State, "the new topic had no such offset")
+}
+
+func TestAnAnswerOutlivesWhatItWasAskedFor(t *testing.T) {
+	d := newDirect()
+	other := core.NewWatch(0)
+	d.Cover(other, "other", []core.Dependency{{Topic: "other", Stages: []core.Stage{{Topic: "other", Group: "graph"}}}}, d.tick())
+	d.commit(10)
+	await[*core.ReadCommits](d.rig)
+	d.Uncover(d.g.watch, d.g.Cover, d.tick())
+	d.now = d.now.Add(3 * time.Second)
+	d.poll()
+	require.Equal(t, []string{rigTopic}, d.ready.ForgottenTopics)
+
+	d.topic.Partitions = 1
+	d.g = d.gate("graph")
+	d.run(time.Second)
+	require.Equal(t, core.Clear, d.state(d.g, 9))
+}
+
 func TestAStoppedGroupsPartitionsAreCheckedTogether(t *testing.T) {
 	d := newDirect()
 	for p := range int32(rigPartitions) {

@@ -13,6 +13,7 @@ type topic struct {
 	name        string
 	id          [16]byte
 	describedAt time.Time // Zero until a broker has spoken of it.
+	seenAt      time.Time // When one last said that it exists.
 	fault       *Fault
 	ends        []end // One for each partition. They get fewer only when the topic is replaced.
 
@@ -57,7 +58,7 @@ const (
 func (t *topic) describe(info TopicInfo, askedAt, now time.Time) news {
 	fault := faultOf(info.Err)
 	// If Kafka doesn't answer, the readings will show it.
-	silent := fault != nil && fault.State != TopicMissing && fault.State != NotAuthorized && t.readable()
+	silent := fault != nil && fault.State != TopicMissing && fault.State != NotAuthorized && len(t.ends) > 0 && !t.describedAt.IsZero()
 	if silent || askedAt.Before(t.describedAt) {
 		return noNews
 	}
@@ -68,8 +69,9 @@ func (t *topic) describe(info TopicInfo, askedAt, now time.Time) news {
 	if fault == nil {
 		if t.isAnother(info) {
 			result, t.ends = replaced, nil
-			t.oldSeenAt, t.replacedAt = t.describedAt, now
+			t.oldSeenAt, t.replacedAt = t.seenAt, now
 		}
+		t.seenAt = askedAt
 		// While a cluster is upgraded, only some of its brokers give the ID.
 		if info.ID != [16]byte{} {
 			t.id = info.ID
@@ -90,7 +92,7 @@ func (t *topic) isAnother(info TopicInfo) bool {
 }
 
 // expire follows a time in which the topic wasn't followed. Nothing is judged until it is described again.
-func (t *topic) expire() { t.describedAt, t.fault = time.Time{}, nil }
+func (t *topic) expire() { t.describedAt, t.seenAt, t.fault = time.Time{}, time.Time{}, nil }
 
 var errReplaced = errors.New("the topic was deleted and created again, and this message is from the old one: restart the service")
 

@@ -13,7 +13,7 @@ func (e CommitsRead) apply(t *Tracker, now time.Time) {
 	}
 	g.record(e, now)
 	for _, c := range g.commits {
-		partitions := e.Partitions[c.Topic]
+		partitions := e.of[c]
 		if len(partitions) == 0 && e.Err == nil {
 			continue
 		}
@@ -73,7 +73,7 @@ func (e Described) apply(t *Tracker, now time.Time) {
 }
 
 func (t *Tracker) describe(on *indexed, info TopicInfo, askedAt, now time.Time) {
-	followed := !on.describedAt.IsZero()
+	followed := !on.seenAt.IsZero()
 	news := on.describe(info, askedAt, now)
 	if news == noNews && !t.metadata.expects(on.topic) {
 		return
