@@ -132,6 +132,29 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 	assert.Greater(t, settledSteps, 100_000)
 }
 
+func TestAWaiverThatLapsedForASlowReadingWakesWhatWasHeldMeanwhile(t *testing.T) {
+	r := newRig()
+	g := r.gate("graph")
+	g.watch.Follow(r.FollowWaivers("waivers", r.tick()), "aml")
+	world := waiverWorld{id: 1, partitions: 1, records: []core.WaiverRecord{
+		{Waiver: core.Waiver{Gate: "aml", Group: "graph", Since: r.now, Until: r.now.Add(time.Hour)}},
+	}}
+	nextAnswer := func() core.Event {
+		r.inFlight = nil
+		await[*core.ReadWaivers](r)
+		i := slices.IndexFunc(r.inFlight, func(s sent) bool { _, ok := s.Request.(*core.ReadWaivers); return ok })
+		return world.answer(r.inFlight[i].Request.(*core.ReadWaivers), 1)
+	}
+	r.step(nextAnswer())
+	slow := nextAnswer()
+	r.now = r.now.Add(rigMaxAge - time.Millisecond)
+	hold := core.NewHold(g.Cover, core.Query{Since: r.now}, time.Time{})
+	_, released := r.Release(g.watch, g.Cover, hold, r.tick())
+	require.False(t, released)
+	r.step(slow)
+	assert.True(t, r.woken[hold])
+}
+
 func TestAWaiversLimitsAreExact(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	inForce := func(since time.Time, length time.Duration, at time.Time) bool {
