@@ -34,6 +34,7 @@ func (f *fleet) eachBroker(fault func(*faulty.Broker)) (revive func()) {
 }
 
 func TestNoWaiverIsInForceWhileTheTopicIsUnreadable(t *testing.T) {
+	t.Parallel()
 	type answer = kmsg.FetchResponseTopicPartition
 	editing := func(edit func(*answer)) func(*fleet) func() {
 		return func(f *fleet) func() { return f.onFetch(func(_ int64, a *answer) { edit(a) }) }
@@ -97,6 +98,7 @@ func TestAMissingTopicIsNotCreatedAndWorksOnceItIs(t *testing.T) {
 }
 
 func TestNoWaiverOutlivesItsTopic(t *testing.T) {
+	t.Parallel()
 	for name, withIDs := range map[string]bool{"with topic IDs": true, "before Kafka 2.8": false} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
@@ -190,6 +192,7 @@ func TestALogThatIsCutBackRevivesNoWaiver(t *testing.T) {
 }
 
 func TestARefusedRecordEndsEveryWaiverBeforeIt(t *testing.T) {
+	t.Parallel()
 	stamped := func(shift time.Duration, r *kgo.Record) *kgo.Record {
 		r.Timestamp = time.Now().Add(shift)
 		return r

@@ -101,6 +101,7 @@ func TestEvenTheBriefestWaiverIsLogged(t *testing.T) {
 }
 
 func TestALateStarterReleasesNothingAfterAWaiveAndAnEnforce(t *testing.T) {
+	t.Parallel()
 	// lateStarter offers a message from its first moment, until it has read the topic.
 	lateStarter := func(f *fleet) *instance {
 		i := f.start()
