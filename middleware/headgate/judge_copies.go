@@ -54,7 +54,7 @@ func (j *copyJudge) cursor(original watermark.Position) (*watermark.Cursor, erro
 	cursor, err := s.gate.rechecks.watch.NewCursor(original.Topic, original.Partition,
 		watermill.LogFields{"consumer_group": s.config.ConsumerGroup, "recheck_topic": s.topic, "recheck_partition": j.partition})
 	if err != nil {
-		return nil, fmt.Errorf("the gate can't wait on its original's topic: %.1000s", err)
+		return nil, fmt.Errorf("the gate can't wait on its original's topic: %.1000s", err.Error())
 	}
 	j.cursors[key] = cursor
 	return cursor, nil
@@ -105,7 +105,7 @@ func (u holdingUnmarshaler) Unmarshal(record *sarama.ConsumerMessage) (*message.
 	s.holdInvalid(s.partition(record.Partition).owned, record.Partition, record.Offset, func() error {
 		unmarshaled, err := s.config.Unmarshaler.Unmarshal(record)
 		if err != nil {
-			return fmt.Errorf("it can't be unmarshaled: %.300q", err)
+			return fmt.Errorf("it can't be unmarshaled: %.300q", err.Error())
 		}
 		msg = unmarshaled
 		return nil

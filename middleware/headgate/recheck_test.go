@@ -1,6 +1,7 @@
 package headgate_test
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 	"testing"
@@ -207,6 +208,23 @@ func TestAWaitingCopyIsLoggedButNotAsAnError(t *testing.T) {
 	assert.Equal(t, r.copies, line.Fields["recheck_topic"])
 	assert.Contains(t, line.Fields["cause"], "rewound")
 	assert.Empty(t, r.logged(watermill.ErrorLogLevel, "Holding messages"))
+}
+
+func TestOnHoldEndCanTellACopy(t *testing.T) {
+	t.Parallel()
+	r := newRecheckRig(t, 0, 3)
+	r.writeCopies(r.at(1, 2))
+	var ended atomic.Bool
+	c := r.recheck(asSubscriber, r.gate(headgate.Config{OnHoldEnd: func(ctx context.Context, hold headgate.Hold) {
+		original, _ := headgate.RecheckFromCtx(ctx)
+		assert.Equal(t, r.at(1, 2), original)
+		assert.Equal(t, r.at(1, 2), hold.Position)
+		ended.Store(true)
+	}}), r.rechecker)
+	c.holds(r.at(1, 2))
+	r.commit(r.graph, 0, 3)
+	c.has(r.at(1, 2))
+	assert.True(t, ended.Load())
 }
 
 func TestAClosedGateHoldsCopiesToo(t *testing.T) {
