@@ -13,8 +13,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
+// crashOneIn copies is the last of a process that was told to crash. So it has handled some early messages, and not committed all.
+const crashOneIn = 20
+
 // copier is a gate's publisher of copies. It records each one that Kafka acknowledges.
-// After SIGUSR2 it kills its process at the next: before the write, or between that and the handler.
+// After SIGUSR2 it kills its process at one of the next: before the write, or between that and the handler.
 type copier struct {
 	message.Publisher
 
@@ -39,18 +42,16 @@ func newCopier(s spec, j *journal, logger watermill.LoggerAdapter) (*copier, err
 }
 
 func (c *copier) Publish(topic string, copies ...*message.Message) error {
-	select {
-	case <-c.crash:
-		if rand.IntN(2) == 0 {
-			_ = c.write(topic, copies) // Nobody is left to tell.
-		}
-		// A gate that didn't wait for its copy would meanwhile call the handler, and commit.
-		time.Sleep(300 * time.Millisecond)
-		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-		select {}
-	default:
+	if len(c.crash) == 0 || rand.IntN(crashOneIn) != 0 {
 		return c.write(topic, copies)
 	}
+	if rand.IntN(2) == 0 {
+		_ = c.write(topic, copies) // Nobody is left to tell.
+	}
+	// A gate that didn't wait for its copy would meanwhile call the handler, and commit.
+	time.Sleep(300 * time.Millisecond)
+	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	select {}
 }
 
 func (c *copier) write(topic string, copies []*message.Message) error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"slices"
 	"syscall"
 	"time"
 
@@ -68,33 +67,48 @@ func (s *saboteur) note(f fault, g group, name string) {
 	s.journal.record(entry{event: faulted, group: g, detail: uint8(f)})
 }
 
-func (s *saboteur) harassMembers(ctx context.Context, members []*member, order ...fault) error {
+func (s *saboteur) harassMembers(ctx context.Context, members []*member) error {
+	order := []fault{kill, kill, freeze, kill, stop}
 	for i := 0; s.rest(500*time.Millisecond, 3*time.Second); i++ {
-		f, m := order[i%len(order)], members[s.draw(len(members))]
-		for f == crash && !slices.Contains(gatedGroups(false), m.spec.Group) {
-			m = members[s.draw(len(members))]
-		}
-		if f == crash && !m.crash(s.traffic) {
-			f = kill
-		}
-		s.note(f, m.spec.Group, m.name)
-		var err error
-		longest, undo := 2*time.Second, m.start
-		switch f {
-		case freeze:
-			err = m.process.Signal(syscall.SIGSTOP)
-			longest, undo = 2*sessionTimeout, func() error { return m.process.Signal(syscall.SIGCONT) }
-		case stop:
-			err = m.stop(ctx)
-		default:
-			m.kill()
-		}
-		s.wait(0, longest)
-		if err := errors.Join(err, undo()); err != nil {
+		if err := s.harass(ctx, members[s.draw(len(members))], order[i%len(order)]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *saboteur) harass(ctx context.Context, m *member, f fault) (err error) {
+	m.faulted.Lock()
+	defer m.faulted.Unlock()
+	s.note(f, m.spec.Group, m.name)
+	longest, undo := 2*time.Second, m.start
+	switch f {
+	case freeze:
+		err = m.process.Signal(syscall.SIGSTOP)
+		longest, undo = 2*sessionTimeout, func() error { return m.process.Signal(syscall.SIGCONT) }
+	case stop:
+		err = m.stop(ctx)
+	default:
+		m.kill()
+	}
+	s.wait(0, longest)
+	return errors.Join(err, undo())
+}
+
+// crashAtACopy has a gated process kill itself among its next copies, and restarts it.
+// One that has made too few when ctx ends is killed then, and one that has another fault is spared.
+func (s *saboteur) crashAtACopy(ctx context.Context, m *member) error {
+	if !m.faulted.TryLock() {
+		return nil
+	}
+	defer m.faulted.Unlock()
+	f := kill
+	if m.crash(ctx) {
+		f = crash
+	}
+	s.note(f, m.spec.Group, m.name)
+	m.kill()
+	return m.start()
 }
 
 // harassBrokers keeps two of the three in sync at all times, so Kafka itself loses nothing.

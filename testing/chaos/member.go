@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -59,13 +60,14 @@ func runMember(ctx context.Context, encoded string) error {
 	}
 }
 
-// member is one of a group's processes, through all of its restarts. It is not safe for concurrent use.
+// member is one of a group's processes, through all of its restarts.
 type member struct {
 	name string
 	spec spec
 	dir  string
 	fail func(error) // Ends the run.
 
+	faulted sync.Mutex // Held from a fault until it is undone. It guards the rest while faults go on.
 	cmd     *exec.Cmd
 	process *child.Process
 	ending  *atomic.Bool // Whether this process has been told to end.
@@ -114,10 +116,9 @@ func (m *member) kill() {
 	}
 }
 
-// crash asks a gated process to kill itself at its next copy. It reports false if
-// none came in time, and the process must then be killed.
+// crash asks a gated process to kill itself among its next copies. It reports false
+// if ctx ends first, and the process must then be killed.
 func (m *member) crash(ctx context.Context) bool {
-	const patience = 6 * time.Second
 	m.ending.Store(true)
 	_ = m.process.Signal(syscall.SIGUSR2) // It fails only if the process has ended.
 	select {
@@ -126,10 +127,9 @@ func (m *member) crash(ctx context.Context) bool {
 			m.fail(fmt.Errorf("%s ended unasked: %s", m.name, m.process.Report()))
 		}
 		return true
-	case <-time.After(patience):
 	case <-ctx.Done():
+		return false
 	}
-	return false
 }
 
 // stop sends SIGTERM. Leaving a group can take long while a broker is away, so

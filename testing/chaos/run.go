@@ -77,6 +77,7 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 		return members
 	}
 	upstream, gated := newMembers(dependencies), newMembers(gatedGroups(o.control))
+	sound := gated[:len(gatedGroups(false))*membersPerGroup] // The controls come last.
 
 	var tasks sync.WaitGroup
 	start := func(task func() error) {
@@ -98,10 +99,10 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 			addPartitions(traffic, admin)
 		}
 	})
-	start(func() error { return newSaboteur(1).harassMembers(ctx, upstream, kill, kill, freeze, kill, stop) })
-	start(func() error { return newSaboteur(2).harassMembers(ctx, gated, crash, kill, freeze, crash, stop) })
+	start(func() error { return newSaboteur(1).harassMembers(ctx, upstream) })
+	start(func() error { return newSaboteur(2).harassMembers(ctx, gated) })
 	start(func() error { return newSaboteur(3).harassBrokers(ctx, cluster) })
-	start(func() error { return newSaboteur(4).waive(ctx, cluster.Addrs()) })
+	start(func() error { return newSaboteur(4).waive(ctx, cluster.Addrs(), sound) })
 	start(func() error { return follow(ctx, j, c, o, &p) })
 	tasks.Wait()
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log"
 	"slices"
 	"sync"
@@ -29,11 +30,12 @@ type incident struct {
 	length time.Duration // Of the waivers.
 	// enforced means that the operator ends them. Otherwise they run out.
 	enforced bool
+	victim   *member // It crashes at a copy.
 }
 
 // waive makes one incident after another. Every third waives all dependencies and is
 // enforced, and so is each one until every gated group has had an early delivery.
-func (s *saboteur) waive(ctx context.Context, addrs []string) error {
+func (s *saboteur) waive(ctx context.Context, addrs []string, gated []*member) error {
 	config := watermark.Config{Brokers: addrs, WaiverTopic: waiverTopic}
 	for i := 0; s.rest(500*time.Millisecond, 3*time.Second); i++ {
 		down := dependencies[s.draw(len(dependencies))]
@@ -41,6 +43,7 @@ func (s *saboteur) waive(ctx context.Context, addrs []string) error {
 		if i%3 == 0 || s.wentEarly.Load() < everyGroup {
 			next = incident{down: aggregates, waived: []group{aggregates, graph, balances}, length: 3 * enforceWithin, enforced: true}
 		}
+		next.victim = gated[s.random.IntN(len(gated))]
 		if err := s.play(ctx, config, next); err != nil {
 			return err
 		}
@@ -62,15 +65,18 @@ func (s *saboteur) play(run context.Context, config watermark.Config, in inciden
 	}
 	log.Printf("take %s down, and waive %v for %s", in.down, in.waived, in.length.Round(time.Millisecond))
 	s.journal.record(began)
+	lasting, end := context.WithTimeout(ctx, longestOutage)
+	defer end()
+	crashed := make(chan error, 1)
+	go func() { crashed <- s.crashAtACopy(lasting, in.victim) }()
 	certain := writeAll(ctx, in.waived, func(gate, g group) error {
 		_, err := watermark.WaiveFleet(ctx, config, watermark.Waiver{Gate: gate.String(), Group: g.String(), Author: "chaos", Reason: "down", Until: until})
 		return err
 	})
-	lasting, end := context.WithTimeout(ctx, longestOutage)
-	defer end()
 	sleep(lasting, between(s.random.Int64N, time.Second, 3*time.Second))
 	reach(lasting, &s.wentEarly, everyGroup)
-	if err := outage.end(); err != nil {
+	end()
+	if err := errors.Join(outage.end(), <-crashed); err != nil {
 		return err
 	}
 
