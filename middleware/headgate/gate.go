@@ -153,6 +153,7 @@ func (g *Gate) Status() Status {
 func (g *Gate) Waive(group string) error { return g.watch.Waive(group) }
 
 // Enforce undoes [Gate.Waive], from the next delivery on.
+// If the fleet's waiver of the group still stands, it says so in an error.
 func (g *Gate) Enforce(group string) error { return g.watch.Enforce(group) }
 
 // Close stops the readings that only this gate needed, and takes its topics out of
