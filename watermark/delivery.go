@@ -57,10 +57,8 @@ func (d *Delivery) early(c *core.Early) *Early {
 	}
 	t := d.cursor.holder.watch.tracker
 	now := t.lock()
-	if !d.counted {
-		d.counted = true
-		c.Count()
-	}
+	c.Gone(!d.counted)
+	d.counted = true
 	t.unlock()
 
 	early := &Early{Reason: EarlyWaived}

@@ -152,7 +152,8 @@ func (g *Gate) Status() Status {
 // and counted. It fails if the gate doesn't depend on the group.
 func (g *Gate) Waive(group string) error { return g.watch.Waive(group) }
 
-// Enforce undoes [Gate.Waive], from the next delivery on.
+// Enforce undoes [Gate.Waive], from the next delivery on. If the fleet's waiver
+// of the group still stands, it says so in an error.
 // If the fleet's waiver of the group still stands, it says so in an error.
 func (g *Gate) Enforce(group string) error { return g.watch.Enforce(group) }
 

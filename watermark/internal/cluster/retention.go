@@ -17,7 +17,7 @@ const cleanupPolicy, retentionMillis, retentionBytes = "cleanup.policy", "retent
 
 // Retention returns a topic's limits. It needs DescribeConfigs on the topic.
 func (c *Client) Retention(ctx context.Context, topic string) core.Retention {
-	configs, err := c.configs(ctx, c.leadersOf(topic)(0), topic, cleanupPolicy, retentionMillis, retentionBytes)
+	configs, err := c.configs(ctx, c.anyBroker(), topic, cleanupPolicy, retentionMillis, retentionBytes)
 	if err != nil {
 		return core.Retention{Err: err}
 	}
@@ -34,6 +34,19 @@ func (c *Client) Retention(ctx context.Context, topic string) core.Retention {
 		r.Time = time.Duration(max(millis, 1)) * time.Millisecond
 	}
 	return r
+}
+
+// anyBroker returns the one that last gave metadata, or else another.
+func (c *Client) anyBroker() int32 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	broker := int32(-1)
+	for id, addr := range c.brokers {
+		if broker = id; addr == c.witness {
+			break
+		}
+	}
+	return broker
 }
 
 // configs returns those of a topic's settings that the broker gives.

@@ -115,14 +115,23 @@ type Early struct {
 	Stale  bool
 	Behind []Standing
 
-	first *Watched
+	query   Query
+	watched []*Watched // Those of Behind.
 }
 
-// Count adds the message to the totals of the first dependency behind it.
-func (e *Early) Count() { e.first.Totals.countEarly(e.Stale) }
+// Gone notes that the message has gone. The first time, it counts for the first dependency behind it.
+func (e *Early) Gone(first bool) {
+	for i, w := range e.watched {
+		w.overtake(e.query)
+		e.Behind[i].Overtaken = true
+	}
+	if first {
+		e.watched[0].Totals.countEarly(e.Stale)
+	}
+}
 
-// overtake notes that the message goes. It returns nil if every dependency is past it.
-func (h *Hold) overtake(now time.Time) *Early {
+// early returns nil if every dependency is past the message.
+func (h *Hold) early(now time.Time) *Early {
 	var early *Early
 	for _, w := range h.watched {
 		v, waived := w.Judge(h.Query, now), w.Waived(now)
@@ -133,14 +142,14 @@ func (h *Hold) overtake(now time.Time) *Early {
 		if v.State == Clear {
 			continue
 		}
-		w.overtake(h.Query)
 		if early == nil {
-			early = &Early{first: w}
+			early = &Early{query: h.Query}
 		}
 		place := len(early.Behind)
 		if !waived && !early.Stale {
-			place, early.Stale, early.first = 0, true, w
+			place, early.Stale = 0, true
 		}
+		early.watched = slices.Insert(early.watched, place, w)
 		early.Behind = slices.Insert(early.Behind, place, w.Standing(v, h.Partition, nil, now))
 	}
 	return early

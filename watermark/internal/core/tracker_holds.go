@@ -119,7 +119,7 @@ func (t *Tracker) Release(w *Watch, c *Cover, h *Hold, now time.Time) (*Early, b
 		t.expect(c, h.Query, now)
 		return nil, false
 	}
-	early := h.overtake(now)
+	early := h.early(now)
 	t.end(w, c, h, true, now)
 	return early, true
 }
