@@ -68,13 +68,16 @@ func (s *services) start(ctx context.Context, all *errgroup.Group) (stopGraph fu
 	return s.startGraph(ctx, all)
 }
 
+// startGraph returns a function that stops the graph, and waits until it can commit no more.
 func (s *services) startGraph(ctx context.Context, all *errgroup.Group) (stop func()) {
-	ctx, stop = context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
 	all.Go(func() error {
-		defer stop()
+		defer close(stopped)
+		defer cancel()
 		return s.cluster.runDependency(ctx, s.cluster.subscriberConfig(s.cluster.graph), s.cluster.edges, decoding(s.graph.handle))
 	})
-	return stop
+	return func() { cancel(); <-stopped }
 }
 
 // publishQuarter publishes the next quarter of the stream. On a slow machine, none is hurried to make up for the one before.
