@@ -62,8 +62,8 @@ func answerAfter(t *testing.T, cluster *faulty.Cluster, prefix string, d time.Du
 	})
 }
 
+// It isn't parallel, since it keeps six connections and a core busy.
 func TestTwoHundredGroupsShareSixConnections(t *testing.T) {
-	t.Parallel()
 	cluster, p := embedded(t, 1)
 	coordinator, _ := singleOut(cluster, p)
 	answerAfter(t, cluster, "", 10*time.Millisecond)

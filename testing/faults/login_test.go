@@ -29,6 +29,7 @@ func TestALoginOutlastsTheRequestThatBeganIt(t *testing.T) {
 
 	victim.HangUp()
 	p.releasesBy(0, 9, p.commit(0, 10).Add(slowLogin+2*promptly))
+	require.Eventually(t, func() bool { return s.standing(0).ReadingAge < time.Second }, promptly, tick, "a reading that waited for no login")
 	p.stayFresh(time.Second)
 
 	// The time for a login is not given to a request.

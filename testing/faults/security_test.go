@@ -221,12 +221,13 @@ func TestALoginStopsWorking(t *testing.T) {
 				s := cluster.serve(p, f)
 				p.advance(5)
 
-				// Only a new connection logs in.
+				// Only a new connection logs in, so each that is open has to go.
 				mend := spoil(t, brokers, certificate)
-				once(t, brokers, func(*kmsg.OffsetFetchResponse) error { return errReset })()
+				stopResetting := onTrackerReply(brokers, func(faulty.Call, *kmsg.OffsetFetchResponse) error { return errReset })
 				p.holds(0, 5, watermark.StateLoginFailed)
 				assert.Contains(t, s.standing(0).Detail, detail)
 
+				stopResetting()
 				mend()
 				p.releasesBy(0, 9, p.commit(0, 10).Add(promptly))
 				p.finish()

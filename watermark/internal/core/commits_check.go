@@ -61,6 +61,7 @@ type urgency int
 
 const (
 	notOwed  urgency = iota
+	failing          // The end could not be read, several times in a row.
 	routine          // The commit has passed the last end, or that is old.
 	repeated         // The last end was low, or could not be read.
 	awaited          // A release may be waiting.
@@ -77,7 +78,9 @@ func (c *commits) owed(p int32, stale time.Time) urgency {
 		return notOwed
 	case !urgent && commit.offset <= end.offset && (commit.checkedAt.After(stale) || !commit.readAt.After(stale)):
 		return notOwed
-	case commit.beyondEnd, end.failures > 3:
+	case end.failures > 3:
+		return failing
+	case commit.beyondEnd:
 		return routine
 	case end.fault != nil, !commit.low.at.IsZero():
 		return repeated

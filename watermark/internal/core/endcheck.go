@@ -39,6 +39,8 @@ func (e *endCheck) dueAt(time.Time) time.Time {
 		return e.askedAt.Add(checkRetry)
 	case routine:
 		return e.askedAt.Add(checkEvery)
+	case failing:
+		return e.askedAt.Add(2 * checkEvery)
 	}
 	return Never
 }

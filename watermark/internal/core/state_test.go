@@ -140,6 +140,7 @@ func TestACommitThatCannotBeCheckedIsBelievedForALimitedTime(t *testing.T) {
 	d := unreadable()
 	d.run(time.Minute)
 	require.Equal(t, core.Clear, d.state(d.g, 9), "it lies within an end that was read")
+	require.Equal(t, 40, count[*core.ReadEnds](d.run(time.Minute)), "one attempt every 1.5 s")
 
 	d = unreadable()
 	d.commit(20)
@@ -155,6 +156,7 @@ func TestACommitThatCannotBeCheckedIsBelievedForALimitedTime(t *testing.T) {
 		d.run(750 * time.Millisecond)
 	}
 	require.Equal(t, core.Unreachable, d.state(d.g, 0), "nor does it help to keep moving")
+	d.check(40)
 	d.check(40)
 	require.Equal(t, core.Clear, d.state(d.g, 21))
 }
