@@ -33,7 +33,7 @@ func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarl
 	}
 	// A callback takes time, in which the watermark may fall or a waiver end. So after each the message is judged again.
 	for {
-		early, ended, err := h.await(ctx, d.query, timestamp, holdsAtClose)
+		early, ended, err := h.await(ctx, d.query, timestamp, holdsAtClose, h.watch.tracker.lock())
 		switch {
 		case ended != nil && h.watch.config.OnHoldEnd != nil:
 			if h.watch.config.OnHoldEnd(ctx, *ended); err != nil {

@@ -71,12 +71,12 @@ const (
 
 // await returns once the message may go, or with an error if the wait is cut
 // short. The first result is nil unless it goes early. The second is for OnHoldEnd, or nil.
-func (h holder) await(ctx context.Context, q core.Query, timestamp time.Time, closing atClose) (*core.Early, *Hold, error) {
+// The caller has taken the lock, at now, and await gives it up.
+func (h holder) await(ctx context.Context, q core.Query, timestamp time.Time, closing atClose, now time.Time) (*core.Early, *Hold, error) {
 	t, hold := h.watch.tracker, core.NewHold(h.cover, q, timestamp)
 	me := waiter{fields: h.fields}
-	for {
-		// It is judged and enrolled under one lock, so that no reading falls in between.
-		now := t.lock()
+	// It is judged and enrolled under one lock, so that no reading falls in between.
+	for ; ; now = t.lock() {
 		early, released := t.core.Release(h.watch.core, h.cover, hold, now)
 		cause := ctx.Err()
 		if hold.Closed() && (cause != nil || closing == endsAtClose) {

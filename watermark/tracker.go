@@ -69,7 +69,7 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 
 	t := &Tracker{
 		client: client, logger: orNop(logger),
-		core:    core.NewTracker(core.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond}),
+		core:    core.NewTracker(core.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond, Epoch: time.Now()}),
 		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Hold]waiter{}, replaced: map[string]chan struct{}{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())

@@ -49,7 +49,8 @@ func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...D
 		t.unlock()
 		return nil
 	}
-	return w.await(ctx, h, q)
+	_, _, err = h.await(ctx, q, time.Time{}, endsAtClose, now)
+	return err
 }
 
 // CatchUp returns nil once the dependencies are past all that their topics held
@@ -78,7 +79,8 @@ func (t *Tracker) CatchUp(ctx context.Context, dependencies ...Dependency) error
 		t.core.Uncover(w.core, h.cover, t.lock())
 		t.unlock()
 	}()
-	return w.await(ctx, h, t.core.CatchUp(h.cover, now))
+	_, _, err = h.await(ctx, t.core.CatchUp(h.cover, now), time.Time{}, endsAtClose, now)
+	return err
 }
 
 // noTopic is what the callers of CatchUp wait on.
@@ -91,8 +93,7 @@ const keepShared = 5 * time.Second
 type sharedWatch struct {
 	*Watch
 
-	callers int
-	usedAt  time.Time
+	usedAt time.Time
 }
 
 // sharedWatches are by the topic that is waited on.
@@ -115,22 +116,14 @@ func (t *Tracker) share(topic string, dependencies []Dependency, now time.Time) 
 	return w, nil
 }
 
-// await is called with the lock held, and gives it up.
-func (w *sharedWatch) await(ctx context.Context, h holder, q core.Query) error {
-	w.callers++
-	w.tracker.unlock()
-	_, _, err := h.await(ctx, q, time.Time{}, endsAtClose)
-	w.usedAt = w.tracker.lock()
-	w.callers--
-	w.tracker.unlock()
-	return err
-}
-
 // closeIdle closes the watches that have had no caller for a while. The caller holds the lock.
 func (s sharedWatches) closeIdle(now time.Time) {
 	for topic, watches := range s {
 		s[topic] = slices.DeleteFunc(watches, func(w *sharedWatch) bool {
-			idle := w.callers == 0 && now.Sub(w.usedAt) > keepShared
+			if slices.ContainsFunc(w.core.Covers(), (*core.Cover).Holding) {
+				w.usedAt = now
+			}
+			idle := now.Sub(w.usedAt) > keepShared
 			if idle {
 				w.close(now)
 			}

@@ -29,7 +29,7 @@ type chain struct {
 }
 
 func newChain(from source, readers []reader, catchUp bool, limits Limits) *chain {
-	c := &chain{source: from, catchUp: catchUp, limits: limits, rate: newRateLimit(limits.ReadsPerSecond)}
+	c := &chain{source: from, catchUp: catchUp, limits: limits, rate: newRateLimit(limits)}
 	for _, r := range readers {
 		c.stages = append(c.stages, &stage{reader: r, ends: topicEnds{topic: r.topic}})
 	}

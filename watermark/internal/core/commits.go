@@ -160,9 +160,8 @@ func (c *commits) expire() {
 
 // toRead returns the partitions for a reading.
 func (c *commits) toRead(whole bool) []int32 {
-	if !whole {
-		return c.waiting.names(len(c.all))
+	if whole {
+		return c.all
 	}
-	c.waiting.prune()
-	return c.all
+	return c.waiting.names(len(c.all))
 }

@@ -25,6 +25,7 @@ type group struct {
 	wholeWaiters int       // Those that wait on every partition.
 	wantedAt     time.Time // A reading begun after this is needed.
 	wantWhole    bool
+	prunedAt     time.Time
 	inFlight     bool
 	due          time.Time // Zero if it has to be worked out again.
 }
@@ -88,12 +89,19 @@ func (g *group) wait(c *commits, p int32, delta int, now time.Time) {
 func (g *group) begin(now time.Time) Request {
 	whole := g.wantWhole || g.wholeWaiters > 0 || g.schedule.wholeIsDue(now)
 	r := &ReadCommits{asked: asked{now}, Group: g.Name, Partitions: Partitions{}, from: g, of: map[*commits][]int32{}}
+	allNamed, prune := true, now.Sub(g.prunedAt) >= g.schedule.idle
 	for _, c := range g.commits {
-		if partitions := c.toRead(whole); wanted(c) && len(partitions) > 0 {
-			r.Partitions[c.Topic], r.of[c] = partitions, partitions
+		if partitions := c.toRead(whole); wanted(c) {
+			if allNamed = allNamed && len(partitions) == len(c.all); len(partitions) > 0 {
+				r.Partitions[c.Topic], r.of[c] = partitions, partitions
+			}
+		}
+		if prune {
+			g.prunedAt = now
+			c.waiting.prune()
 		}
 	}
-	g.schedule.begun(whole, now)
+	g.schedule.begun(allNamed, now)
 	g.wantWhole, g.inFlight, g.due = false, len(r.Partitions) > 0, time.Time{}
 	if !g.inFlight {
 		return nil

@@ -38,7 +38,7 @@ type schedule struct {
 func newSchedule(limits Limits, now time.Time) schedule {
 	return schedule{
 		idle:    min(time.Second, limits.MaxAge/3),
-		rate:    newRateLimit(limits.ReadsPerSecond),
+		rate:    newRateLimit(limits),
 		movedAt: now,
 		aliveAt: now,
 		timer:   timer{ticks: map[*commits][]time.Time{}},
@@ -132,30 +132,32 @@ type span struct{ from, to time.Time }
 func (s span) width() time.Duration { return s.to.Sub(s.from) }
 func (s span) middle() time.Time    { return s.from.Add(s.width() / 2) }
 
-// rateLimit allows no more than its limit in any one second, of which nearly a tenth may come at once.
+// rateLimit allows no more than its limit in any one second, of which a few may come at once.
 type rateLimit struct {
 	every, burst time.Duration
 	paidAt       time.Time // When the readings so far would have ended, had they been evenly spaced.
 	// aligned has all groups that are at the limit read at the same moments. A
 	// message that waits for several then waits for one turn, and not for the last of many.
 	aligned bool
+	epoch   time.Time
 }
 
-func newRateLimit(perSecond int) rateLimit {
-	extra := time.Duration(perSecond / 10)
-	every := time.Second/(time.Duration(perSecond)-extra) + 1
+func newRateLimit(limits Limits) rateLimit {
+	perSecond := time.Duration(limits.ReadsPerSecond)
+	extra := min(perSecond/10, max(perSecond/20, 5))
+	every := time.Second/(perSecond-extra) + 1
 	if extra < 5 {
 		return rateLimit{every: every, burst: extra * every}
 	}
 	// Aligning takes one of the burst, and another is kept for a request that is sent late.
-	return rateLimit{every: every, burst: (extra - 2) * every, aligned: true}
+	return rateLimit{every: every, burst: (extra - 2) * every, aligned: true, epoch: limits.Epoch}
 }
 
 func (r *rateLimit) allowedAt() time.Time { return r.paidAt.Add(-r.burst) }
 
 func (r *rateLimit) take(now time.Time) {
 	if r.aligned {
-		now = now.Add(-time.Duration(now.UnixNano()) % r.every)
+		now = now.Add(-(now.Sub(r.epoch) % r.every))
 	}
 	r.paidAt = latest(r.paidAt, now).Add(r.every)
 }

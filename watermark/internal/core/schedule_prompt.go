@@ -4,7 +4,9 @@ import "time"
 
 const (
 	shortestLag = 200 * time.Microsecond
-	notPrompt   = 2 * pollEvery
+	// shortestPause is the least that is worth a timer, which in an idle process sleeps a millisecond or more.
+	shortestPause = 500 * time.Microsecond
+	notPrompt     = 2 * pollEvery
 )
 
 // prompt predicts the commits of a group that commits after each message. The
@@ -33,6 +35,9 @@ func (p *prompt) next(askedAt time.Time, poll time.Duration) (due time.Time, kno
 	}
 	if due = since.Add(p.lag); !due.After(askedAt) {
 		due = askedAt.Add(min(askedAt.Sub(since)/2, poll))
+	}
+	if ready := latest(since, askedAt); due.Sub(ready) < shortestPause {
+		due = ready
 	}
 	return due, p.lag < pollEvery
 }

@@ -108,7 +108,7 @@ func (c scheduleCase) run(seed uint64) scheduleResult {
 	random := rand.New(rand.NewPCG(seed, 0))
 	log := c.traffic(random)
 	zero := time.Unix(1e9, 0)
-	g := &group{awaited: &usage{}, schedule: newSchedule(Limits{5 * time.Second, cmp.Or(c.limit, 100)}, zero)}
+	g := &group{awaited: &usage{}, schedule: newSchedule(Limits{MaxAge: 5 * time.Second, ReadsPerSecond: cmp.Or(c.limit, 100)}, zero)}
 	on := &commits{Stage: Stage{"t", "g"}, topic: &topic{}, usage: usage{1}}
 	on.follow(on.topic.describe(TopicInfo{Partitions: len(log)}, zero, zero))
 	g.add(on)

@@ -9,6 +9,8 @@ var Never = time.Unix(1<<40, 0)
 type Limits struct {
 	MaxAge         time.Duration // For which a reading is believed.
 	ReadsPerSecond int           // Of one group, at most.
+	// Epoch is any moment of the tracker's own. Groups at the limit take their turns from it, so a fleet's differ.
+	Epoch time.Time
 }
 
 // spacing is the time that n readings take at the highest rate allowed.

@@ -3,7 +3,7 @@ package core
 import "slices"
 
 // waiting counts the messages that wait on each partition, and has the partitions that
-// a partial reading names. One stays named until the whole reading after its last
+// a partial reading names. One stays named for up to a second after its last
 // waiter has gone, since another is likely to come.
 type waiting struct {
 	partitions []waiters
@@ -56,7 +56,7 @@ func (w *waiting) names(n int) []int32 {
 	return w.named[:end]
 }
 
-// prune follows a whole reading.
+// prune stops naming the partitions that have no waiter.
 func (w *waiting) prune() {
 	for p := range w.partitions {
 		if on := &w.partitions[p]; on.named && on.count == 0 {
