@@ -24,7 +24,7 @@ type Retention struct {
 
 // newRetention returns nil while no message has been held for long enough to ask.
 func newRetention(c *core.Cover, holds []*core.Hold, now time.Time) *Retention {
-	expiry, known := c.Expiry(holds)
+	expiry, known := c.Expiry(slices.Values(holds))
 	switch {
 	case !known:
 		return nil
@@ -48,7 +48,7 @@ func (w *Watch) retentionLines(covers []*core.Cover, now time.Time) (lines []lin
 	logs := map[*core.Cover]retentionLog{}
 	for _, c := range covers {
 		log, fields := w.log.retention[c], watermill.LogFields{"topic": c.Topic}
-		switch expiry, known := c.Expiry(slices.Collect(c.Holds())); {
+		switch expiry, known := c.Expiry(c.Holds()); {
 		case !known:
 		case expiry.Err != nil && !slices.Contains(log.unknown, expiry.Unknown()):
 			log.unknown, fields["cause"] = append(log.unknown, expiry.Unknown()), expiry.Err.Error()

@@ -57,9 +57,9 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 		return nil, fmt.Errorf("invalid tracker config: %w", err)
 	}
 	config.setDefaults()
-	client, err := cluster.New(config.Brokers, config.OverwriteSaramaConfig, config.Timeout)
+	client, err := newClient(config)
 	if err != nil {
-		return nil, fmt.Errorf("invalid OverwriteSaramaConfig: %w", err)
+		return nil, err
 	}
 	if _, _, err := client.Describe(context.Background(), nil); err != nil {
 		client.Close()
@@ -89,6 +89,15 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 	}
 	t.goroutines.Go(t.report)
 	return t, nil
+}
+
+// newClient takes a valid config with its defaults set.
+func newClient(config Config) (*cluster.Client, error) {
+	client, err := cluster.New(config.Brokers, config.OverwriteSaramaConfig, config.Timeout)
+	if err != nil {
+		return nil, fmt.Errorf("invalid OverwriteSaramaConfig: %w", err)
+	}
+	return client, nil
 }
 
 func orNop(logger watermill.LoggerAdapter) watermill.LoggerAdapter {

@@ -2,7 +2,6 @@ package watermark
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -61,7 +60,7 @@ func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...D
 // retention has deleted. Telling the first two from records takes Read on the topic.
 func (t *Tracker) CatchUp(ctx context.Context, dependencies ...Dependency) error {
 	if len(dependencies) == 0 {
-		return fmt.Errorf("%w: %w", ErrHeld, errors.New("no dependency to catch up with: give one"))
+		return fmt.Errorf("%w: no dependency to catch up with: give one", ErrHeld)
 	}
 	now := t.lock()
 	w, err := t.share(noTopic, dependencies, now)

@@ -109,9 +109,9 @@ func openWaiverTopic(ctx context.Context, config Config) (*cluster.Client, error
 		return nil, fmt.Errorf("invalid config: %w", err)
 	}
 	config.setDefaults()
-	client, err := cluster.New(config.Brokers, config.OverwriteSaramaConfig, config.Timeout)
+	client, err := newClient(config)
 	if err != nil {
-		return nil, fmt.Errorf("invalid OverwriteSaramaConfig: %w", err)
+		return nil, err
 	}
 	infos, _, err := client.Describe(ctx, []string{config.WaiverTopic})
 	info := infos[config.WaiverTopic]

@@ -100,13 +100,13 @@ func (c *Cover) Passes(q Query, now time.Time) bool {
 func (c *Cover) watermark(p int32, now time.Time) int64 {
 	watermark := int64(math.MaxInt64)
 	for _, w := range c.Watched {
-		watermark = min(watermark, w.dependency.watermark(p, now))
+		watermark = min(watermark, w.watermark(p, now))
 	}
 	return watermark
 }
 
 // Expiry says when retention may delete the oldest of some held messages, once that is known.
-func (c *Cover) Expiry(holds []*Hold) (Expiry, bool) { return c.retention.expiry(holds) }
+func (c *Cover) Expiry(holds iter.Seq[*Hold]) (Expiry, bool) { return c.retention.expiry(holds) }
 
 // Backlog splits a partition's records, from an offset on, into those that may pass now and those that would be held.
 func (c *Cover) Backlog(p int32, from int64, now time.Time) (releasable, held int64) {
@@ -114,7 +114,7 @@ func (c *Cover) Backlog(p int32, from int64, now time.Time) (releasable, held in
 	for _, w := range c.Watched {
 		end = max(end, w.dependency.end(p))
 		if !w.Waived(now) {
-			watermark = min(watermark, w.Standing(Verdict{}, p, nil, now).Watermark)
+			watermark = min(watermark, w.watermark(p, now))
 		}
 	}
 	if watermark == math.MaxInt64 {

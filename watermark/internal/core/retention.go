@@ -1,6 +1,9 @@
 package core
 
-import "time"
+import (
+	"iter"
+	"time"
+)
 
 const (
 	// retentionAfter is how long a message is held before its topic's retention is asked for.
@@ -101,9 +104,12 @@ func (e Expiry) Unknown() State {
 func (e Expiry) Soon(now time.Time) bool { return !e.At.IsZero() && e.At.Sub(now) < e.Time/4 }
 
 // expiry is about the oldest of some holds. It reports false while that is not known yet.
-func (r *retention) expiry(holds []*Hold) (Expiry, bool) {
+func (r *retention) expiry(holds iter.Seq[*Hold]) (Expiry, bool) {
+	if !r.answered {
+		return Expiry{}, false
+	}
 	oldest := Never
-	for _, h := range holds {
+	for h := range holds {
 		if h.hasTimestamp() {
 			oldest = earliest(oldest, h.timestamp)
 		}
@@ -112,5 +118,5 @@ func (r *retention) expiry(holds []*Hold) (Expiry, bool) {
 	if e.Err == nil && e.Time > 0 {
 		e.At = oldest.Add(e.Time)
 	}
-	return e, r.answered && !oldest.Equal(Never)
+	return e, !oldest.Equal(Never)
 }

@@ -1,7 +1,6 @@
 package core_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -50,7 +49,7 @@ func (r *retained) pass(d time.Duration) (asked int) {
 	return asked
 }
 
-func (r *retained) expiry() (core.Expiry, bool) { return r.g.Expiry(slices.Collect(r.g.Holds())) }
+func (r *retained) expiry() (core.Expiry, bool) { return r.g.Expiry(r.g.Holds()) }
 
 func TestRetentionIsReadOnceAMinuteAndOnlyDuringALongHold(t *testing.T) {
 	r := newRetained()

@@ -159,13 +159,12 @@ func (w *WaiverTopic) TakeBegun() (begun []Waiver) {
 	return begun
 }
 
-// find returns the waiver that is in force for a gate and group. The topic may be nil.
-func (w *WaiverTopic) find(gate, group string, now time.Time) (Waiver, bool) {
+// waives reports whether a waiver is in force for a gate and group. The topic may be nil.
+func (w *WaiverTopic) waives(gate, group string, now time.Time) bool {
 	if w == nil || now.Sub(w.confirmedAt) > w.maxAge {
-		return Waiver{}, false
+		return false
 	}
-	waiver := w.waivers.last[[2]string{gate, group}]
-	return waiver, now.Before(waiver.Until)
+	return now.Before(w.waivers.last[[2]string{gate, group}].Until)
 }
 
 func (w *WaiverTopic) all(now time.Time) []Waiver {

@@ -15,8 +15,7 @@ type rules struct {
 }
 
 func (r *rules) isWaived(group string, now time.Time) bool {
-	_, byFleet := r.fleet.find(r.gate, group, now)
-	return byFleet || r.waived[group]
+	return r.fleet.waives(r.gate, group, now) || r.waived[group]
 }
 
 func (r *rules) waive(group string, waived bool) (switched bool) {
@@ -103,11 +102,15 @@ func (w *Watched) Holds(v *Verdict, now time.Time) bool {
 
 // Standing completes a verdict on a message of partition p. The hold may be nil.
 func (w *Watched) Standing(v Verdict, p int32, holding *Hold, now time.Time) Standing {
-	s := Standing{Verdict: v, Dependency: w.Dependency(), Watermark: None, Waived: w.Waived(now), Holding: holding}
-	if _, s.Overtaken = w.overtaken[p]; !w.closed {
-		s.Watermark = w.dependency.watermark(p, now)
+	_, overtaken := w.overtaken[p]
+	return Standing{Verdict: v, Dependency: w.Dependency(), Watermark: w.watermark(p, now), Waived: w.Waived(now), Overtaken: overtaken, Holding: holding}
+}
+
+func (w *Watched) watermark(p int32, now time.Time) int64 {
+	if w.closed {
+		return None
 	}
-	return s
+	return w.dependency.watermark(p, now)
 }
 
 // current is how the dependency stands for the first of these that it isn't past:
