@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/headgate/headgate/testing/internal/apache"
+	"github.com/headgate/headgate/testing/testdata/apache"
 )
 
 // options are the command's flags.

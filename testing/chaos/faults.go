@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/headgate/headgate/testing/internal/apache"
+	"github.com/headgate/headgate/testing/testdata/apache"
 )
 
 type fault uint8

@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/testing/headgatetest"
-	"github.com/headgate/headgate/testing/internal/apache"
+	"github.com/headgate/headgate/testing/testdata/apache"
 )
 
 // Each password, right or wrong, has this in it.

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/headgate/headgate/middleware/headgate"
-	"github.com/headgate/headgate/testing/internal/faulty"
+	"github.com/headgate/headgate/testing/testdata/faulty"
 )
 
 // aloneAndGated runs a test with Watermill's subscriber, for which gate returns nil, and with the gate's.

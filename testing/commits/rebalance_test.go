@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/testing/internal/faulty"
+	"github.com/headgate/headgate/testing/testdata/faulty"
 )
 
 // inEachMembership runs a test for each kind of member. Each call of config is for one more.

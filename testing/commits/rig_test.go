@@ -23,7 +23,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/promptcommit"
-	"github.com/headgate/headgate/testing/internal/faulty"
+	"github.com/headgate/headgate/testing/testdata/faulty"
 	"github.com/headgate/headgate/watermark"
 )
 

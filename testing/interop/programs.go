@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/headgate/headgate/testing/internal/jvm"
+	"github.com/headgate/headgate/testing/testdata/jvm"
 )
 
 //go:embed programs

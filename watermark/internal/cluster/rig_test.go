@@ -16,7 +16,7 @@ import (
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
-// These tests have what one call shows. testing/faults has those that need a running gate.
+// These tests have what one call shows. testing/suites/faults has those that need a running gate.
 func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // These tests lay out logs that Apache Kafka takes days or a tiered store to
-// make. testing/derived has those that a broker makes at once.
+// make. testing/suites/derived has those that a broker makes at once.
 
 // tailBatch spans the offsets first to last, of which compaction has left those in kept.
 type tailBatch struct {

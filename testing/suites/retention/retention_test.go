@@ -1,0 +1,157 @@
+package retention_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/watermark"
+)
+
+const tenHours = "36000000"
+
+func assertLeft(t *testing.T, want time.Duration, got *watermark.Retention) {
+	t.Helper()
+	assert.InDelta(t, want.Seconds()-30, got.Left.Seconds(), 30)
+}
+
+func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
+	t.Parallel()
+	for _, f := range []form{asMiddleware, asSubscriber} {
+		t.Run(string(f), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
+			r.produce(0, time.Hour)
+			r.produce(0, time.Minute)
+			r.serve(f)
+			first := r.awaitRetention(0)
+			assertLeft(t, 9*time.Hour, first)
+			assert.Equal(t, &watermark.Retention{Period: 10 * time.Hour, Left: first.Left}, first)
+			assert.Nil(t, r.retention(1), "nothing is held there")
+			time.Sleep(severalReports)
+			assert.LessOrEqual(t, r.retention(0).Left, first.Left-severalReports)
+			assert.Empty(t, r.logged(watermill.ErrorLogLevel, warning))
+
+			r.produce(1, 8*time.Hour)
+			line := r.loggedOnce(watermill.ErrorLogLevel, warning)
+			assert.Regexp(t, `^the oldest may go in (2h0m0s|1h59m\d+s): raise retention.ms of topic "payments", or end the hold$`, line.Err.Error())
+			assert.Subset(t, line.Fields, watermill.LogFields{"gate": "aml", "topic": "payments", "retention": "10h0m0s", "size_limited": false})
+			assertLeft(t, 2*time.Hour, r.retention(1))
+			assertLeft(t, 9*time.Hour, r.retention(0))
+			assert.Regexp(t, `headgate_retention_left_seconds{gate="aml",size_limited="false",topic="payments"} 71\d\d\b`, r.metrics())
+			assert.Contains(t, r.metrics(), `headgate_retention_period_seconds{gate="aml",topic="payments"} 36000`)
+			assert.Regexp(t, `may delete the oldest held message of payments in <b>1h59m\d+s`, r.page())
+			assert.Equal(t, 1, r.asked(kmsg.DescribeConfigs), "one request serves every partition and scrape")
+
+			r.commit(0, 2)
+			r.commit(1, 1)
+			r.awaitHandled(3)
+			assert.Nil(t, r.retention(0))
+			assert.NotContains(t, r.metrics(), "headgate_retention")
+			assert.NotContains(t, r.page(), "oldest held message")
+		})
+	}
+}
+
+func TestASizeLimitMayDeleteItSooner(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, map[string]string{"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact,delete"}, kadm.OpDescribeConfigs)
+	r.produce(0, 9*time.Hour)
+	r.serve(asSubscriber)
+	assert.True(t, r.awaitRetention(0).SizeLimited)
+	assertLeft(t, time.Hour, r.retention(0))
+	assert.ErrorContains(t, r.loggedOnce(watermill.ErrorLogLevel, warning).Err, "retention.bytes may delete it sooner")
+	assert.Regexp(t, `headgate_retention_left_seconds{gate="aml",size_limited="true",topic="payments"} 35\d\d\b`, r.metrics())
+	assert.Contains(t, r.page(), "may delete it sooner")
+}
+
+func TestWhereTimeDeletesNothingThereIsNoWarning(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		settings map[string]string
+		want     watermark.Retention
+	}{
+		"no limit":           {map[string]string{"retention.ms": "-1"}, watermark.Retention{}},
+		"the greatest limit": {map[string]string{"retention.ms": "9223372036854775807"}, watermark.Retention{}},
+		"only a size limit":  {map[string]string{"retention.ms": "-1", "retention.bytes": "1000000"}, watermark.Retention{SizeLimited: true}},
+		"only compaction":    {map[string]string{"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact"}, watermark.Retention{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, test.settings, kadm.OpDescribeConfigs)
+			r.produce(0, 9*time.Hour)
+			r.serve(asSubscriber)
+			assert.Equal(t, &test.want, r.awaitRetention(0))
+			assert.Regexp(t, `headgate_retention_left_seconds{.*} \+Inf`, r.metrics())
+			assert.NotContains(t, r.metrics(), "headgate_retention_period_seconds")
+			time.Sleep(severalReports)
+			assert.Empty(t, r.logged(watermill.ErrorLogLevel, warning))
+		})
+	}
+}
+
+func TestAMissingRightIsSaidOnceAndChangesNothingElse(t *testing.T) {
+	t.Parallel()
+	const cause = `the tracker needs DescribeConfigs on topic "payments"`
+	r := newRig(t, map[string]string{"retention.ms": tenHours})
+	r.produce(0, 9*time.Hour)
+	r.produce(0, 9*time.Hour)
+	r.serve(asSubscriber)
+	assert.Equal(t, &watermark.Retention{Unknown: cause}, r.awaitRetention(0))
+	assert.Equal(t, cause, r.loggedOnce(watermill.InfoLogLevel, unknown).Fields["cause"])
+	assert.Contains(t, r.metrics(), `headgate_retention_unknown{gate="aml",topic="payments"} 1`)
+	assert.NotContains(t, r.metrics(), "headgate_retention_left_seconds")
+	assert.Contains(t, r.page(), "the tracker needs DescribeConfigs")
+	status := r.gate.Status()
+	assert.Equal(t, watermark.StateBehind, status.Partitions[0].Dependencies[0].State)
+	assert.Zero(t, status.Groups[0].Errors)
+
+	r.commit(0, 1)
+	r.awaitHandled(1)
+	r.loggedOnce(watermill.InfoLogLevel, unknown)
+	assert.Empty(t, r.log.Captured()[watermill.ErrorLogLevel])
+	assert.Equal(t, 1, r.asked(kmsg.DescribeConfigs))
+}
+
+// It is the missing right that the operator can do something about.
+func TestAPassingErrorDoesNotHideAMissingRight(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	mend := faulty.OnReply(r.cluster, func(_ faulty.Call, reply *kmsg.DescribeConfigsResponse) error {
+		reply.Resources[0].ErrorCode = kerr.UnknownServerError.Code
+		return nil
+	})
+	r.produce(0, 0)
+	r.serve(asSubscriber)
+	r.loggedOnce(watermill.InfoLogLevel, unknown)
+	mend()
+	require.Eventually(t, func() bool { return len(r.logged(watermill.InfoLogLevel, unknown)) == 2 }, 15*time.Second, tick)
+	assert.Contains(t, r.logged(watermill.InfoLogLevel, unknown)[1].Fields["cause"], "needs DescribeConfigs")
+}
+
+func TestShortHoldsCostNoRequest(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
+	const messages = 16
+	for range messages {
+		r.produce(0, 9*time.Hour)
+	}
+	r.serve(asSubscriber)
+	// Something is held all the time, for longer in all than it takes one hold to be long.
+	for offset := range int64(messages) {
+		time.Sleep(500 * time.Millisecond)
+		assert.Nil(t, r.retention(0))
+		r.commit(0, offset+1)
+		r.awaitHandled(offset + 1)
+	}
+	assert.GreaterOrEqual(t, r.gate.Status().Totals[0].HeldFor, 6*time.Second)
+	assert.Positive(t, r.asked(kmsg.OffsetFetch))
+	assert.Zero(t, r.asked(kmsg.DescribeConfigs))
+}

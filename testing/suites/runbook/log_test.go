@@ -1,0 +1,39 @@
+package runbook_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
+// An operator who meets an error searches the runbook for its text.
+func TestTheRunbookListsEveryErrorThatAGateLogs(t *testing.T) {
+	runbook := read(t, "../../../docs/runbook.md")
+	for _, dir := range []string{"watermark", "middleware/headgate"} {
+		files, err := filepath.Glob("../../../" + dir + "/*.go")
+		require.NoError(t, err)
+		var source strings.Builder
+		for _, file := range files {
+			if !strings.HasSuffix(file, "_test.go") {
+				source.WriteString(read(t, file))
+			}
+		}
+		lines := regexp.MustCompile(`\.Error\("([^"]+)"`).FindAllStringSubmatch(source.String(), -1)
+		require.NotEmpty(t, lines, dir)
+		for _, line := range lines {
+			assert.True(t, strings.Contains(runbook, "\n| `"+line[1]+"` |"), "no row for %q", line[1])
+		}
+	}
+}
