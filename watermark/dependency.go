@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Position is where a message lies in Kafka.
@@ -81,10 +82,10 @@ func (d Dependency) String() string {
 	return name
 }
 
-func (d Dependency) stages() []core.Stage {
-	stages := []core.Stage{{Topic: cmp.Or(d.Origin, d.Topic), Group: d.Group}}
+func (d Dependency) stages() []reading.Stage {
+	stages := []reading.Stage{{Topic: cmp.Or(d.Origin, d.Topic), Group: d.Group}}
 	for _, s := range d.Then {
-		stages = append(stages, core.Stage(s))
+		stages = append(stages, reading.Stage(s))
 	}
 	return stages
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Retention says how long the oldest held message of a partition has before Kafka may delete it.
@@ -40,7 +41,7 @@ func newRetention(c *core.Cover, holds []*core.Hold, now time.Time) *Retention {
 type retentionLog struct {
 	episode
 
-	unknown []core.State // Each kind of cause is said once.
+	unknown []reading.State // Each kind of cause is said once.
 }
 
 // retentionLines warns of held messages that retention is near to. The caller holds the lock.

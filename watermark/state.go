@@ -7,6 +7,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // State says why a dependency holds a partition. Later releases may add states.
@@ -15,39 +16,39 @@ type State string
 // The states. docs/runbook.md has the causes of each, and what to do.
 const (
 	// StateClear means that the dependency is in good order and holds nothing.
-	StateClear = State(core.Clear)
+	StateClear = State(reading.Clear)
 	// StateAwaitingReading means that a first or a fresh reading is on its way.
-	StateAwaitingReading = State(core.Unread)
+	StateAwaitingReading = State(reading.Unread)
 	// StateBehind means that the group has not committed far enough yet.
-	StateBehind = State(core.Behind)
+	StateBehind = State(reading.Behind)
 	// StateStalled means that it has held a message for 35 s with no commit on that partition.
-	StateStalled = State(core.Stalled)
+	StateStalled = State(reading.Stalled)
 	// StateRewound means that its commit fell, and is not back where it was.
-	StateRewound = State(core.Rewound)
+	StateRewound = State(reading.Rewound)
 	// StateNeverCommitted means that Kafka has no commit of the group on the partition.
-	StateNeverCommitted = State(core.NeverCommitted)
+	StateNeverCommitted = State(reading.NeverCommitted)
 	// StateBeyondEnd means that the commit lay beyond the partition's end, and is not believed until it changes.
-	StateBeyondEnd = State(core.BeyondEnd)
+	StateBeyondEnd = State(reading.BeyondEnd)
 	// StateOpenTransaction means that a stage's group waits for a transaction on its topic to end.
-	StateOpenTransaction = State(core.OpenTransaction)
+	StateOpenTransaction = State(reading.OpenTransaction)
 	// StateDeletedUnread means that a stage's topic has lost offsets which its group had not passed.
-	StateDeletedUnread = State(core.DeletedUnread)
+	StateDeletedUnread = State(reading.DeletedUnread)
 	// StateTopicMissing means that the topic or the partition doesn't exist.
-	StateTopicMissing = State(core.TopicMissing)
+	StateTopicMissing = State(reading.TopicMissing)
 	// StateLoginFailed means that SASL or the check of a TLS certificate failed.
-	StateLoginFailed = State(core.LoginFailed)
+	StateLoginFailed = State(reading.LoginFailed)
 	// StateNotAuthorized means that the tracker lacks the right that the detail names.
-	StateNotAuthorized = State(core.NotAuthorized)
+	StateNotAuthorized = State(reading.NotAuthorized)
 	// StateUnreachable means that Kafka gives no usable answer.
-	StateUnreachable = State(core.Unreachable)
+	StateUnreachable = State(reading.Unreachable)
 	// StateClosed means that the tracker or the gate is closed.
-	StateClosed = State(core.Closed)
+	StateClosed = State(reading.Closed)
 	// StateWrongCluster means that the brokers which answer are another cluster's.
-	StateWrongCluster = State(core.WrongCluster)
+	StateWrongCluster = State(reading.WrongCluster)
 	// StateTopicReplaced means that the held message's topic was deleted and created again. It takes a restart.
-	StateTopicReplaced = State(core.TopicReplaced)
+	StateTopicReplaced = State(reading.TopicReplaced)
 	// StateAwaitingOwnCommit means that the gate's subscriber has yet to commit the offset that it starts from.
-	StateAwaitingOwnCommit = State(core.AwaitingOwnCommit)
+	StateAwaitingOwnCommit = State(reading.AwaitingOwnCommit)
 	// StateAwaitingCopy means that a message would go early, but its copy has not been published.
 	StateAwaitingCopy = State("awaiting_copy")
 	// StateInvalidCopy means that a record on the recheck topic names no position that the gate can wait for.
@@ -104,7 +105,7 @@ func (s Standing) String() string {
 func newStanding(c core.Standing, fields watermill.LogFields, now time.Time) Standing {
 	s := Standing{
 		Dependency: newDependency(c.Dependency), State: State(c.State), Waived: c.Waived, Overtaken: c.Overtaken, Watermark: c.Watermark,
-		Stage: Stage(c.Stage), Partition: c.Partition, Committed: c.Committed, Needed: core.None, End: c.End,
+		Stage: Stage(c.Stage), Partition: c.Partition, Committed: c.Committed, Needed: reading.None, End: c.End,
 	}
 	if c.Holding != nil {
 		s.Holding, s.Held = true, newHeldMessage(c.Holding, fields)
@@ -112,7 +113,7 @@ func newStanding(c core.Standing, fields watermill.LogFields, now time.Time) Sta
 	if c.Needed > 0 {
 		s.Needed = c.Needed
 	}
-	if c.State != core.BeyondEnd && c.End != core.None {
+	if c.State != reading.BeyondEnd && c.End != reading.None {
 		s.End = max(c.End, c.Committed) // The commit may be the newer of the two.
 	}
 	if c.Err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Status is a snapshot of a gate. It shares no memory with it.
@@ -153,7 +154,7 @@ func (w *Watch) Status() Status {
 }
 
 func newPartitionStatus(topic string, p int32, holds []*core.Hold, standings []core.Standing, fields map[*core.Hold]watermill.LogFields, now time.Time) PartitionStatus {
-	status := PartitionStatus{Topic: topic, Partition: p, Watermark: core.None, Held: []HeldMessage{}}
+	status := PartitionStatus{Topic: topic, Partition: p, Watermark: reading.None, Held: []HeldMessage{}}
 	for _, h := range holds {
 		status.Held = append(status.Held, newHeldMessage(h, fields[h]))
 	}

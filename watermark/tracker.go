@@ -13,6 +13,7 @@ import (
 
 	"github.com/headgate/headgate/watermark/internal/cluster"
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 var (
@@ -175,7 +176,7 @@ func (t *Tracker) unlock() {
 	}
 }
 
-func (t *Tracker) step(answer core.Event) {
+func (t *Tracker) step(answer reading.Answer) {
 	now := t.lock()
 	defer t.unlock()
 	if t.ctx.Err() == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Waiver sets one group aside, for every gate with one name that reads the waiver topic.
@@ -91,7 +92,7 @@ func (t *Tracker) waiverTopicStatus(now time.Time) *WaiverTopicStatus {
 
 // explainWaiverTopic adds how to create the topic, if it is missing.
 func explainWaiverTopic(topic string, err error) error {
-	if fault, ok := errors.AsType[*core.Fault](err); ok && fault.State == core.TopicMissing {
+	if fault, ok := errors.AsType[*reading.Fault](err); ok && fault.State == reading.TopicMissing {
 		return fmt.Errorf("the topic does not exist: create it with kafka-topics.sh --bootstrap-server BROKERS --create --topic %s "+
 			"--partitions 1 --config retention.ms=-1 --config message.timestamp.type=LogAppendTime", topic)
 	}
@@ -130,7 +131,7 @@ type waiverLog struct {
 	WaiverTopicStatus
 	episode
 
-	begun []core.Waiver // Since the report before this one.
+	begun []reading.Waiver // Since the report before this one.
 }
 
 // waiverLines has a line for each of the fleet's waivers that has come or gone.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/headgate/headgate/watermark/internal/cluster"
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 	"github.com/headgate/headgate/watermark/internal/waiver"
 )
 
@@ -79,7 +80,7 @@ func ReadWaivers(ctx context.Context, config Config) (inForce []Waiver, history 
 }
 
 func writeWaiver(ctx context.Context, config Config, w Waiver) (Waiver, error) {
-	value, err := waiver.Encode(core.Waiver(w))
+	value, err := waiver.Encode(reading.Waiver(w))
 	if err = cmp.Or(validName("gate name", w.Gate), validName("group", w.Group), err); err != nil {
 		return Waiver{}, err
 	}
@@ -94,7 +95,7 @@ func writeWaiver(ctx context.Context, config Config, w Waiver) (Waiver, error) {
 		return Waiver{}, fmt.Errorf("writing to the waiver topic: %w", err)
 	}
 	w.Since = stored.UTC().Truncate(time.Millisecond)
-	if err := core.Waiver(w).CheckLimits(time.Now()); err != nil {
+	if err := core.CheckLimits(reading.Waiver(w), time.Now()); err != nil {
 		return Waiver{}, fmt.Errorf("the record was written, but this machine's clock and the broker's differ, so gates may refuse it and end every waiver: %w", err)
 	}
 	return w, nil

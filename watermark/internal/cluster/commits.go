@@ -7,12 +7,12 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Commits returns a group's committed offsets, and the broker that was asked, or -1.
 // offsets[topic][i] answers partitions[topic][i].
-func (c *Client) Commits(ctx context.Context, group string, partitions map[string][]int32) (offsets map[string][]core.Offset, coordinator int32, err error) {
+func (c *Client) Commits(ctx context.Context, group string, partitions map[string][]int32) (offsets map[string][]reading.Offset, coordinator int32, err error) {
 	coordinator, err = c.coordinator(ctx, group)
 	if err == nil {
 		offsets, err = c.fetchOffsets(ctx, coordinator, group, partitions)
@@ -53,7 +53,7 @@ func (c *Client) coordinator(ctx context.Context, group string) (int32, error) {
 // fetchOffsets names every partition, since Kafka otherwise leaves out forbidden
 // topics in silence. It doesn't ask for stable offsets, so a commit in an open
 // transaction shows as the one before it.
-func (c *Client) fetchOffsets(ctx context.Context, coordinator int32, group string, partitions map[string][]int32) (map[string][]core.Offset, error) {
+func (c *Client) fetchOffsets(ctx context.Context, coordinator int32, group string, partitions map[string][]int32) (map[string][]reading.Offset, error) {
 	body := &kmsg.OffsetFetchRequest{Group: group, Topics: []kmsg.OffsetFetchRequestTopic{}} // Nil would ask for all.
 	for topic, asked := range partitions {
 		if unsendable(topic) == nil {
@@ -75,12 +75,12 @@ func (c *Client) fetchOffsets(ctx context.Context, coordinator int32, group stri
 			answers[t.Topic] = extend(answers[t.Topic], t.Partitions)
 		}
 	}
-	offsets := make(map[string][]core.Offset, len(partitions))
+	offsets := make(map[string][]reading.Offset, len(partitions))
 	for topic, asked := range partitions {
 		// Some brokers leave out a partition that has no commit.
-		absent := core.Offset{Offset: core.None, Err: unsendable(topic)}
-		offsets[topic] = inOrder(asked, answers[topic], func(a *answer) int32 { return a.Partition }, func(a *answer) core.Offset {
-			return core.Offset{Offset: a.Offset, Err: refusal(a.ErrorCode, "Describe", "topic", topic)}
+		absent := reading.Offset{Offset: reading.None, Err: unsendable(topic)}
+		offsets[topic] = inOrder(asked, answers[topic], func(a *answer) int32 { return a.Partition }, func(a *answer) reading.Offset {
+			return reading.Offset{Offset: a.Offset, Err: refusal(a.ErrorCode, "Describe", "topic", topic)}
 		}, absent)
 	}
 	return offsets, nil

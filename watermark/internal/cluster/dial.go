@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/net/proxy"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // dialer opens connections as the user's sarama config says, to one cluster only.
@@ -143,7 +143,7 @@ func (d *dialer) secure(socket net.Conn, addr string) net.Conn {
 func markTLS(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	if op, ok := errors.AsType[*net.OpError](err); untrusted || ok && op.Op == "remote error" {
-		return &core.Fault{State: core.LoginFailed, Err: err}
+		return &reading.Fault{State: reading.LoginFailed, Err: err}
 	}
 	return err
 }

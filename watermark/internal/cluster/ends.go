@@ -10,17 +10,17 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Ends returns the high watermark of each partition from its leader, or an error for it.
 // Element [topic][i] answers partitions[topic][i].
-func (c *Client) Ends(ctx context.Context, leader int32, partitions map[string][]int32) map[string][]core.Offset {
+func (c *Client) Ends(ctx context.Context, leader int32, partitions map[string][]int32) map[string][]reading.Offset {
 	return c.bounds(ctx, leader, partitions, bound{"end", sarama.OffsetNewest})
 }
 
 // Oldest is as Ends, for the offset at which each partition's log starts.
-func (c *Client) Oldest(ctx context.Context, leader int32, partitions map[string][]int32) map[string][]core.Offset {
+func (c *Client) Oldest(ctx context.Context, leader int32, partitions map[string][]int32) map[string][]reading.Offset {
 	return c.bounds(ctx, leader, partitions, bound{"oldest offset", sarama.OffsetOldest})
 }
 
@@ -30,7 +30,7 @@ type bound struct {
 	timestamp int64
 }
 
-func (c *Client) bounds(ctx context.Context, leader int32, partitions map[string][]int32, b bound) map[string][]core.Offset {
+func (c *Client) bounds(ctx context.Context, leader int32, partitions map[string][]int32, b bound) map[string][]reading.Offset {
 	type answer = kmsg.ListOffsetsResponseTopicPartition
 	answers := map[string][]answer{}
 	response, err := ask[*kmsg.ListOffsetsResponse](ctx, c, leader, request{body: listOffsets(partitions, b.timestamp)})
@@ -39,10 +39,10 @@ func (c *Client) bounds(ctx context.Context, leader int32, partitions map[string
 			answers[t.Topic] = extend(answers[t.Topic], t.Partitions)
 		}
 	}
-	ends := make(map[string][]core.Offset, len(partitions))
+	ends := make(map[string][]reading.Offset, len(partitions))
 	for topic, asked := range partitions {
-		absent := core.Offset{Err: fmt.Errorf("reading the %s of %.*q: %w", b.name, maxTopicName, topic, cmp.Or(unsendable(topic), err, errLeftOut))}
-		ends[topic] = inOrder(asked, answers[topic], func(a *answer) int32 { return a.Partition }, func(a *answer) core.Offset {
+		absent := reading.Offset{Err: fmt.Errorf("reading the %s of %.*q: %w", b.name, maxTopicName, topic, cmp.Or(unsendable(topic), err, errLeftOut))}
+		ends[topic] = inOrder(asked, answers[topic], func(a *answer) int32 { return a.Partition }, func(a *answer) reading.Offset {
 			return b.of(a, topic)
 		}, absent)
 	}
@@ -66,15 +66,15 @@ func listOffsets(partitions map[string][]int32, timestamp int64) *kmsg.ListOffse
 	return r
 }
 
-func (b bound) of(answer *kmsg.ListOffsetsResponseTopicPartition, topic string) core.Offset {
+func (b bound) of(answer *kmsg.ListOffsetsResponseTopicPartition, topic string) reading.Offset {
 	err := refusal(answer.ErrorCode, "Describe", "topic", topic)
 	if err == nil && answer.Offset < 0 {
 		err = errors.New("the leader doesn't know it")
 	}
 	if err != nil {
-		return core.Offset{Err: fmt.Errorf("reading the %s of %q partition %d: %w", b.name, topic, answer.Partition, err)}
+		return reading.Offset{Err: fmt.Errorf("reading the %s of %q partition %d: %w", b.name, topic, answer.Partition, err)}
 	}
-	return core.Offset{Offset: answer.Offset}
+	return reading.Offset{Offset: answer.Offset}
 }
 
 // topicEnds returns the high watermarks of all of a topic's partitions, or an error if any is unknown.

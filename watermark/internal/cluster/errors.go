@@ -6,7 +6,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // maxTopicName is the most bytes that Kafka allows in a topic's name.
@@ -15,16 +15,16 @@ const maxTopicName = 249
 var errLeftOut = errors.New("the partition is missing from Kafka's answer")
 
 // stateOf returns the state that an error stands for.
-func stateOf(err error) core.State {
-	if fault, ok := errors.AsType[*core.Fault](err); ok {
+func stateOf(err error) reading.State {
+	if fault, ok := errors.AsType[*reading.Fault](err); ok {
 		return fault.State
 	}
-	return core.Unreachable
+	return reading.Unreachable
 }
 
 // moreTelling returns the later of two failures, unless the earlier names a cause.
 func moreTelling(earlier, later error) error {
-	if stateOf(earlier) != core.Unreachable {
+	if stateOf(earlier) != reading.Unreachable {
 		return earlier
 	}
 	return later
@@ -37,9 +37,9 @@ func refusal(code int16, right, kind, name string) error {
 	case sarama.ErrNoError:
 		return nil
 	case sarama.ErrTopicAuthorizationFailed, sarama.ErrGroupAuthorizationFailed:
-		return &core.Fault{State: core.NotAuthorized, Err: fmt.Errorf("the tracker needs %s on %s %q", right, kind, name)}
+		return &reading.Fault{State: reading.NotAuthorized, Err: fmt.Errorf("the tracker needs %s on %s %q", right, kind, name)}
 	case sarama.ErrUnknownTopicOrPartition, sarama.ErrInvalidTopic:
-		return &core.Fault{State: core.TopicMissing, Err: fmt.Errorf("%s %q: %w", kind, name, err)}
+		return &reading.Fault{State: reading.TopicMissing, Err: fmt.Errorf("%s %q: %w", kind, name, err)}
 	default:
 		return fmt.Errorf("%s %q: %w", kind, name, err)
 	}
@@ -51,5 +51,5 @@ func unsendable(topic string) error {
 	if topic != "" && len(topic) <= maxTopicName {
 		return nil
 	}
-	return &core.Fault{State: core.TopicMissing, Err: fmt.Errorf("topic %.40q has a name of %d bytes, and Kafka allows 1 to %d", topic, len(topic), maxTopicName)}
+	return &reading.Fault{State: reading.TopicMissing, Err: fmt.Errorf("topic %.40q has a name of %d bytes, and Kafka allows 1 to %d", topic, len(topic), maxTopicName)}
 }

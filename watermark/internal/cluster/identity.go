@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // identity is the first cluster ID that a broker gave. A mirror has the same
@@ -31,8 +31,8 @@ func (i *identity) check(id string) error {
 	case i.id:
 		return nil
 	case "":
-		return &core.Fault{State: core.WrongCluster, Err: fmt.Errorf("it gives no cluster ID, and the tracker reads cluster %q", i.id)}
+		return &reading.Fault{State: reading.WrongCluster, Err: fmt.Errorf("it gives no cluster ID, and the tracker reads cluster %q", i.id)}
 	default:
-		return &core.Fault{State: core.WrongCluster, Err: fmt.Errorf("it belongs to cluster %q, and the tracker reads cluster %q", id, i.id)}
+		return &reading.Fault{State: reading.WrongCluster, Err: fmt.Errorf("it belongs to cluster %q, and the tracker reads cluster %q", id, i.id)}
 	}
 }

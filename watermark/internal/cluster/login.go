@@ -10,7 +10,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // replaceAhead is how long before its login expires a connection's successor is opened.
@@ -88,5 +88,5 @@ func (s *loginSocket) explain(err error, reached bool) error {
 	default:
 		err = fmt.Errorf("it hung up on the SASL login, as it may for a wrong user or password: %w", err)
 	}
-	return &core.Fault{State: core.LoginFailed, Err: err}
+	return &reading.Fault{State: reading.LoginFailed, Err: err}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 type tokens func() error
@@ -83,7 +83,7 @@ func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
 			t.Parallel()
 			_, _, err := newClient(t, welcoming(t, 0), config).Describe(t.Context(), nil)
 			require.ErrorContains(t, err, cause)
-			assert.Equal(t, core.LoginFailed, stateOf(err))
+			assert.Equal(t, reading.LoginFailed, stateOf(err))
 			assert.NotContains(t, err.Error(), "mistyped")
 		})
 	}
@@ -100,7 +100,7 @@ func TestHangingUpBeforeAnyAnswerIsNoFailedLogin(t *testing.T) {
 		})
 		_, _, err := newClient(t, broker, withPassword(version)).Describe(t.Context(), nil)
 		require.Error(t, err)
-		assert.Equal(t, core.Unreachable, stateOf(err), "SASL version %d: %v", version, err)
+		assert.Equal(t, reading.Unreachable, stateOf(err), "SASL version %d: %v", version, err)
 	}
 }
 

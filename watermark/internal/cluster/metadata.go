@@ -13,18 +13,18 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Describe asks for the topics' metadata, and never creates one. It also returns
 // the brokers that have left the cluster since the last call, and when another last listed each.
 // Until it has succeeded once, it waits for a login however slow.
-func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]core.TopicInfo, gone map[int32]time.Time, err error) {
-	infos = map[string]core.TopicInfo{}
+func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]reading.TopicInfo, gone map[int32]time.Time, err error) {
+	infos = map[string]reading.TopicInfo{}
 	var sendable []string
 	for _, topic := range topics {
 		if err := unsendable(topic); err != nil {
-			infos[topic] = core.TopicInfo{Err: err}
+			infos[topic] = reading.TopicInfo{Err: err}
 		} else {
 			sendable = append(sendable, topic)
 		}
@@ -35,7 +35,7 @@ func (c *Client) Describe(ctx context.Context, topics []string) (infos map[strin
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.foreign = nil
-	if stateOf(err) == core.WrongCluster {
+	if stateOf(err) == reading.WrongCluster {
 		c.foreign = err
 	}
 	if err != nil {
@@ -195,7 +195,7 @@ func (c *Client) relist(brokers []kmsg.MetadataResponseBroker) map[int32]time.Ti
 	return gone
 }
 
-func (c *Client) learn(t kmsg.MetadataResponseTopic) core.TopicInfo {
+func (c *Client) learn(t kmsg.MetadataResponseTopic) reading.TopicInfo {
 	name := *t.Topic
 	if len(t.Partitions) == 0 {
 		delete(c.leaders, name)
@@ -211,5 +211,5 @@ func (c *Client) learn(t kmsg.MetadataResponseTopic) core.TopicInfo {
 		}
 		c.leaders[name] = leaders
 	}
-	return core.TopicInfo{ID: t.TopicID, Partitions: len(t.Partitions), Err: refusal(t.ErrorCode, "Describe", "topic", name)}
+	return reading.TopicInfo{ID: t.TopicID, Partitions: len(t.Partitions), Err: refusal(t.ErrorCode, "Describe", "topic", name)}
 }

@@ -1,11 +1,11 @@
 package cluster
 
-import "github.com/headgate/headgate/watermark/internal/core"
+import "github.com/headgate/headgate/watermark/internal/reading"
 
 // inOrder returns an offset for each partition that was asked for, from a
 // topic's answers, which may be in any order. One with no answer gets absent.
-func inOrder[A any](asked []int32, answers []A, partition func(*A) int32, offset func(*A) core.Offset, absent core.Offset) []core.Offset {
-	offsets := make([]core.Offset, len(asked))
+func inOrder[A any](asked []int32, answers []A, partition func(*A) int32, offset func(*A) reading.Offset, absent reading.Offset) []reading.Offset {
+	offsets := make([]reading.Offset, len(asked))
 	var byPartition map[int32]*A // Most replies keep the order, and never need it.
 	for i, p := range asked {
 		if i < len(answers) && partition(&answers[i]) == p {

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // produce writes three records to payments, compressed with zstd.
@@ -39,8 +39,8 @@ func TestEndsAndOldestGiveTheLogsBounds(t *testing.T) {
 	require.NoError(t, err)
 
 	client := connect(t, broker, nil)
-	assert.Equal(t, []core.Offset{{Offset: 3}}, client.Ends(t.Context(), 0, firstPartition)[payments])
-	assert.Equal(t, []core.Offset{{Offset: 2}}, client.Oldest(t.Context(), 0, firstPartition)[payments])
+	assert.Equal(t, []reading.Offset{{Offset: 3}}, client.Ends(t.Context(), 0, firstPartition)[payments])
+	assert.Equal(t, []reading.Offset{{Offset: 2}}, client.Oldest(t.Context(), 0, firstPartition)[payments])
 	assert.ErrorContains(t, client.Oldest(t.Context(), -1, firstPartition)[payments][0].Err, "no leader")
 }
 
@@ -53,7 +53,7 @@ func TestAnImpossibleNameFailsAlone(t *testing.T) {
 		fails := func(err error) {
 			t.Helper()
 			require.ErrorContains(t, err, "Kafka allows 1 to 249")
-			assert.Equal(t, core.TopicMissing, stateOf(err))
+			assert.Equal(t, reading.TopicMissing, stateOf(err))
 			assert.Less(t, len(err.Error()), 500)
 		}
 		infos, _, err := client.Describe(t.Context(), []string{name, payments})
@@ -64,11 +64,11 @@ func TestAnImpossibleNameFailsAlone(t *testing.T) {
 		both := map[string][]int32{name: {0}, payments: {0}}
 		commits, _, err := client.Commits(t.Context(), "graph", both)
 		require.NoError(t, err)
-		assert.Equal(t, []core.Offset{{Offset: core.None}}, commits[payments])
+		assert.Equal(t, []reading.Offset{{Offset: reading.None}}, commits[payments])
 		fails(commits[name][0].Err)
 
 		ends := client.Ends(t.Context(), 0, both)
-		assert.Equal(t, []core.Offset{{Offset: 3}}, ends[payments])
+		assert.Equal(t, []reading.Offset{{Offset: 3}}, ends[payments])
 		fails(ends[name][0].Err)
 	}
 
@@ -89,7 +89,7 @@ func TestCommitsAreMatchedToPartitionsInAnyOrder(t *testing.T) {
 	})
 	commits, _, err := connect(t, broker, nil).Commits(t.Context(), "graph", map[string][]int32{payments: {1, 3, 7}})
 	require.NoError(t, err)
-	assert.Equal(t, map[string][]core.Offset{payments: {{Offset: 10}, {Offset: core.None}, {Offset: 70}}}, commits)
+	assert.Equal(t, map[string][]reading.Offset{payments: {{Offset: 10}, {Offset: reading.None}, {Offset: 70}}}, commits)
 }
 
 func TestVersionsAreAgreedWhateverTheConfigSays(t *testing.T) {
@@ -106,10 +106,10 @@ func TestVersionsAreAgreedWhateverTheConfigSays(t *testing.T) {
 	infos, _, err := client.Describe(t.Context(), []string{payments})
 	require.NoError(t, err)
 	assert.NotZero(t, infos[payments].ID)
-	assert.Equal(t, core.Probe{Stop: core.AtRecord}, probeFirst(t, client))
+	assert.Equal(t, reading.Probe{Stop: reading.AtRecord}, probeFirst(t, client))
 
 	gap := tailLog{end: 5000, compacted: true, config: config}
-	assert.Equal(t, core.Probe{To: 5000, Stop: core.AtEnd}, gap.probe(t, 0), "this takes DescribeConfigs")
+	assert.Equal(t, reading.Probe{To: 5000, Stop: reading.AtEnd}, gap.probe(t, 0), "this takes DescribeConfigs")
 }
 
 func TestEveryRequestWorksOnAnOldBroker(t *testing.T) {
@@ -122,9 +122,9 @@ func TestEveryRequestWorksOnAnOldBroker(t *testing.T) {
 			client := connect(t, broker, nil)
 			commits, _, err := client.Commits(t.Context(), "graph", firstPartition)
 			require.NoError(t, err)
-			assert.Equal(t, []core.Offset{{Offset: core.None}}, commits[payments])
-			assert.Equal(t, []core.Offset{{Offset: 3}}, client.Ends(t.Context(), 0, firstPartition)[payments])
-			assert.Equal(t, core.Probe{Stop: core.AtRecord}, probeFirst(t, client))
+			assert.Equal(t, []reading.Offset{{Offset: reading.None}}, commits[payments])
+			assert.Equal(t, []reading.Offset{{Offset: 3}}, client.Ends(t.Context(), 0, firstPartition)[payments])
+			assert.Equal(t, reading.Probe{Stop: reading.AtRecord}, probeFirst(t, client))
 		})
 	}
 }
@@ -143,7 +143,7 @@ func TestAProbeLeavesTimeForTieredStorageAndWaitsForNoRecord(t *testing.T) {
 		fetches <- r
 		return nil
 	})
-	assert.Equal(t, core.Probe{Stop: core.AtEnd}, probeFirst(t, connect(t, broker, nil)))
+	assert.Equal(t, reading.Probe{Stop: reading.AtEnd}, probeFirst(t, connect(t, broker, nil)))
 	fetch := <-fetches
 	assert.Equal(t, timeout/2, time.Duration(fetch.MaxWaitMillis)*time.Millisecond)
 	assert.Zero(t, fetch.MinBytes)
@@ -167,7 +167,7 @@ func TestAThrottledFetch(t *testing.T) {
 		const pause = 300 * time.Millisecond
 		broker, _ := throttleOnce(t, pause)
 		start := time.Now()
-		assert.Equal(t, core.Probe{Stop: core.AtEnd}, probeFirst(t, connect(t, broker, nil)))
+		assert.Equal(t, reading.Probe{Stop: reading.AtEnd}, probeFirst(t, connect(t, broker, nil)))
 		assert.GreaterOrEqual(t, time.Since(start), pause)
 	})
 	t.Run("stops fetches for a long pause, and nothing else", func(t *testing.T) {
@@ -177,7 +177,7 @@ func TestAThrottledFetch(t *testing.T) {
 		for range 2 {
 			probe := probeFirst(t, client)
 			require.ErrorContains(t, probe.Err, "quota")
-			assert.Equal(t, core.Behind, stateOf(probe.Err))
+			assert.Equal(t, reading.Behind, stateOf(probe.Err))
 			assert.Zero(t, probe.To)
 		}
 		assert.EqualValues(t, 1, fetches.Load())

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/headgate/headgate/watermark/internal/cluster"
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // These tests have what one call shows. testing/suites/faults has those that need a running gate.
@@ -72,15 +72,15 @@ func answer[R kmsg.Request](broker *kfake.Cluster, f func(R) kmsg.Response) {
 	})
 }
 
-func stateOf(err error) core.State {
-	if fault, ok := errors.AsType[*core.Fault](err); ok {
+func stateOf(err error) reading.State {
+	if fault, ok := errors.AsType[*reading.Fault](err); ok {
 		return fault.State
 	}
-	return core.Unreachable
+	return reading.Unreachable
 }
 
-func probeFirst(t *testing.T, client *cluster.Client) core.Probe {
-	probes := []core.Probe{{}}
+func probeFirst(t *testing.T, client *cluster.Client) reading.Probe {
+	probes := []reading.Probe{{}}
 	client.Probe(t.Context(), payments, probes)
 	return probes[0]
 }

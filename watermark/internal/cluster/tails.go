@@ -12,7 +12,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 // Probe fills in the probes of a topic's partitions. It needs Read on the topic.
 // It starts no request once the client's timeout has passed.
-func (c *Client) Probe(ctx context.Context, topic string, probes []core.Probe) {
+func (c *Client) Probe(ctx context.Context, topic string, probes []reading.Probe) {
 	deadline := time.Now().Add(c.timeout)
 	leaderOf, shares := c.leadersOf(topic), map[int32][]*scan{}
 	for i := range probes {
@@ -44,7 +44,7 @@ func (c *Client) Probe(ctx context.Context, topic string, probes []core.Probe) {
 					c.fetch(ctx, leader, topic, []*scan{s})
 				}
 				if !s.done && s.To == s.From {
-					s.Stop = core.AtRecord // Not proved otherwise.
+					s.Stop = reading.AtRecord // Not proved otherwise.
 				}
 			}
 		})
@@ -81,7 +81,7 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 			}
 		}
 	} else if _, ok := errors.AsType[throttled](err); ok {
-		err = &core.Fault{State: core.Behind, Err: err} // Kafka answers, and the group has not been shown to be past.
+		err = &reading.Fault{State: reading.Behind, Err: err} // Kafka answers, and the group has not been shown to be past.
 	}
 	for _, s := range scans {
 		switch answer := answers[s.Partition]; {
@@ -111,21 +111,21 @@ func (c *Client) compacted(ctx context.Context, broker int32, topic string) erro
 // keeps up with next until a compacted gap, which counts only if nothing follows
 // it: a later record may be the one that replaced what was there.
 type scan struct {
-	*core.Probe
+	*reading.Probe
 
 	next  int64
 	bytes int32
 	done  bool
 }
 
-func (s *scan) stop(at core.Stop) error {
+func (s *scan) stop(at reading.Stop) error {
 	s.Stop, s.done = at, true
 	return nil
 }
 
 func (s *scan) read(answer *kmsg.FetchResponseTopicPartition, topic string, alone bool, compacted func() error) error {
 	if sarama.KError(answer.ErrorCode) == sarama.ErrOffsetOutOfRange {
-		return s.stop(core.AtDeleted)
+		return s.stop(reading.AtDeleted)
 	}
 	if err := refusal(answer.ErrorCode, "Read", "topic", topic); err != nil {
 		return err
@@ -135,7 +135,7 @@ func (s *scan) read(answer *kmsg.FetchResponseTopicPartition, topic string, alon
 		return err
 	}
 	if found {
-		return s.stop(core.AtRecord)
+		return s.stop(reading.AtRecord)
 	}
 	// Before Kafka 4, compaction may leave a gap with not even an emptied batch after it.
 	if alone && len(answer.RecordBatches) == 0 && s.next < answer.LastStableOffset {
@@ -147,9 +147,9 @@ func (s *scan) read(answer *kmsg.FetchResponseTopicPartition, topic string, alon
 	switch {
 	case s.next >= answer.HighWatermark:
 		s.To = s.next
-		return s.stop(core.AtEnd)
+		return s.stop(reading.AtEnd)
 	case s.next >= answer.LastStableOffset:
-		return s.stop(core.AtOpen)
+		return s.stop(reading.AtOpen)
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // These tests lay out logs that Apache Kafka takes days or a tiered store to
@@ -90,7 +90,7 @@ func (l tailLog) fetch(offset int64) kmsg.FetchResponseTopicPartition {
 }
 
 // probe serves the log from an embedded broker, and probes it.
-func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) core.Probe {
+func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) reading.Probe {
 	t.Helper()
 	const topic = "edges"
 	broker := startBroker(t)
@@ -107,7 +107,7 @@ func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) core.Pro
 	client := newClient(t, broker, l.config)
 	_, _, err := client.Describe(t.Context(), []string{topic})
 	require.NoError(t, err)
-	probes := []core.Probe{{From: from}}
+	probes := []reading.Probe{{From: from}}
 	client.Probe(t.Context(), topic, probes)
 	return probes[0]
 }
@@ -121,60 +121,60 @@ func TestTailsExcuseOnlyWhatAGroupIsNeverGiven(t *testing.T) {
 	for name, c := range map[string]struct {
 		log      tailLog
 		from, to int64
-		stop     core.Stop
+		stop     reading.Stop
 	}{
 		"an emptied batch at the end": {
-			log: tailLog{segments: [][]tailBatch{{emptied}}, end: 100_000}, to: 100_000, stop: core.AtEnd,
+			log: tailLog{segments: [][]tailBatch{{emptied}}, end: 100_000}, to: 100_000, stop: reading.AtEnd,
 		},
 		"a long gap before an emptied batch": {
-			log: tailLog{segments: [][]tailBatch{{{first: 5000, last: 5000}}}, end: 5001}, to: 5001, stop: core.AtEnd,
+			log: tailLog{segments: [][]tailBatch{{{first: 5000, last: 5000}}}, end: 5001}, to: 5001, stop: reading.AtEnd,
 		},
 		"an emptied batch, and a record in the next segment": {
-			log: tailLog{segments: [][]tailBatch{{emptied}, {tailRecord(100_000, 0)}}, end: 100_001}, stop: core.AtRecord,
+			log: tailLog{segments: [][]tailBatch{{emptied}, {tailRecord(100_000, 0)}}, end: 100_001}, stop: reading.AtRecord,
 		},
 		"an emptied batch, and a record that the reply cuts short": {
-			log: tailLog{segments: [][]tailBatch{{emptied, tailRecord(100_000, 0)}}, end: 100_001, cut: 3}, stop: core.AtRecord,
+			log: tailLog{segments: [][]tailBatch{{emptied, tailRecord(100_000, 0)}}, end: 100_001, cut: 3}, stop: reading.AtRecord,
 		},
 		"an emptied batch, and a marker that the reply cuts short": {
-			log: tailLog{segments: [][]tailBatch{{emptied, tailMarker(100_000, 7)}}, end: 100_001, cut: 3}, to: 100_001, stop: core.AtEnd,
+			log: tailLog{segments: [][]tailBatch{{emptied, tailMarker(100_000, 7)}}, end: 100_001, cut: 3}, to: 100_001, stop: reading.AtEnd,
 		},
 		"an emptied batch, and an open transaction": {
-			log: tailLog{segments: [][]tailBatch{{emptied}}, end: 100_001, open: 1}, stop: core.AtOpen,
+			log: tailLog{segments: [][]tailBatch{{emptied}}, end: 100_001, open: 1}, stop: reading.AtOpen,
 		},
 		"a gap with no batch after it": {
-			log: tailLog{end: 5000, compacted: true}, to: 5000, stop: core.AtEnd,
+			log: tailLog{end: 5000, compacted: true}, to: 5000, stop: reading.AtEnd,
 		},
 		"the end of a batch is compacted away": {
-			log: tailLog{segments: [][]tailBatch{{{first: 0, last: 9, kept: []int64{0, 1}}}}, end: 10}, from: 2, to: 10, stop: core.AtEnd,
+			log: tailLog{segments: [][]tailBatch{{{first: 0, last: 9, kept: []int64{0, 1}}}}, end: 10}, from: 2, to: 10, stop: reading.AtEnd,
 		},
 		"the middle of a batch is compacted away": {
-			log: tailLog{segments: [][]tailBatch{{{first: 0, last: 9, kept: []int64{0, 9}}}}, end: 10}, from: 2, to: 2, stop: core.AtRecord,
+			log: tailLog{segments: [][]tailBatch{{{first: 0, last: 9, kept: []int64{0, 9}}}}, end: 10}, from: 2, to: 2, stop: reading.AtRecord,
 		},
 		"a marker, a gap and a record": {
-			log: tailLog{segments: [][]tailBatch{{tailMarker(0, 7), tailRecord(5, 0)}}, end: 6}, to: 1, stop: core.AtRecord,
+			log: tailLog{segments: [][]tailBatch{{tailMarker(0, 7), tailRecord(5, 0)}}, end: 6}, to: 1, stop: reading.AtRecord,
 		},
 		"a committed record among another producer's aborted ones": {
 			log: tailLog{
 				segments: [][]tailBatch{{tailRecord(0, 7), tailRecord(1, 8), tailMarker(2, 7), tailMarker(3, 8)}}, aborted: abortedFrom(7, 0), end: 4,
 			},
-			to: 1, stop: core.AtRecord,
+			to: 1, stop: reading.AtRecord,
 		},
 		"a producer aborts, then commits": {
 			log: tailLog{
 				segments: [][]tailBatch{{tailRecord(0, 7), tailMarker(1, 7), tailRecord(2, 7), tailMarker(3, 7)}}, aborted: abortedFrom(7, 0), end: 4,
 			},
-			to: 2, stop: core.AtRecord,
+			to: 2, stop: reading.AtRecord,
 		},
 		"a producer commits, then aborts": {
 			log: tailLog{
 				segments: [][]tailBatch{{tailRecord(0, 7), tailMarker(1, 7), tailRecord(2, 7), tailMarker(3, 7)}}, aborted: abortedFrom(7, 2), end: 4,
 			},
-			stop: core.AtRecord,
+			stop: reading.AtRecord,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			assert.Equal(t, core.Probe{From: c.from, To: c.to, Stop: c.stop}, c.log.probe(t, c.from))
+			assert.Equal(t, reading.Probe{From: c.from, To: c.to, Stop: c.stop}, c.log.probe(t, c.from))
 		})
 	}
 }

@@ -10,18 +10,18 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 	"github.com/headgate/headgate/watermark/internal/waiver"
 )
 
 // Waivers returns one fetch of the waiver topic, which must have been described. It needs Read on the topic.
-func (c *Client) Waivers(ctx context.Context, topic string, from int64) core.WaiverBatch {
-	leader, partition := c.leadersOf(topic)(0), core.Partitions{topic: {0}}
+func (c *Client) Waivers(ctx context.Context, topic string, from int64) reading.WaiverBatch {
+	leader, partition := c.leadersOf(topic)(0), reading.Partitions{topic: {0}}
 	answer, err := c.fetchOne(ctx, leader, topic, from)
 	if _, ok := errors.AsType[throttled](err); ok {
 		// The backlog that a waiver releases may use up a quota that we share. With no new record, no fetch is needed.
 		if end := c.Ends(ctx, leader, partition)[topic][0]; end.Err == nil && end.Offset == from {
-			return core.WaiverBatch{Start: from, Next: from, End: from}
+			return reading.WaiverBatch{Start: from, Next: from, End: from}
 		}
 	}
 	if errors.Is(err, sarama.ErrOffsetOutOfRange) {
@@ -31,15 +31,15 @@ func (c *Client) Waivers(ctx context.Context, topic string, from int64) core.Wai
 		}
 	}
 	if err != nil {
-		return core.WaiverBatch{Err: err}
+		return reading.WaiverBatch{Err: err}
 	}
-	read := core.WaiverBatch{Start: from, Next: from, End: answer.HighWatermark}
+	read := reading.WaiverBatch{Start: from, Next: from, End: answer.HighWatermark}
 	batches, legacy, err := batchesOf(answer.RecordBatches)
 	if legacy {
 		err = errors.New("it has records in a format from before Kafka 0.11")
 	}
 	if err != nil {
-		return core.WaiverBatch{Err: err}
+		return reading.WaiverBatch{Err: err}
 	}
 	for _, b := range batches {
 		if !b.control() {
@@ -60,13 +60,13 @@ func (c *Client) Waivers(ctx context.Context, topic string, from int64) core.Wai
 
 var errTransactional = errors.New("it was written in a transaction, which may have been aborted")
 
-func waiversOf(b batch, from int64) (decoded []core.WaiverRecord) {
+func waiversOf(b batch, from int64) (decoded []reading.WaiverRecord) {
 	records, err := b.records()
 	if b.transactional() {
 		err = errTransactional
 	}
 	if err != nil {
-		return []core.WaiverRecord{{Waiver: core.Waiver{Since: time.UnixMilli(b.MaxTimestamp)}, Offset: b.FirstOffset, Err: err}}
+		return []reading.WaiverRecord{{Waiver: reading.Waiver{Since: time.UnixMilli(b.MaxTimestamp)}, Offset: b.FirstOffset, Err: err}}
 	}
 	for _, r := range records {
 		if offset := b.FirstOffset + int64(r.OffsetDelta); offset >= from {

@@ -3,6 +3,8 @@ package core
 import (
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // chain is a dependency that reaches over other topics. It carries candidates
@@ -25,6 +27,7 @@ type chain struct {
 	rate     rateLimit
 	running  bool
 	inFlight bool
+	step     chainStep // Of the latest request.
 	due      time.Time // Zero if it has to be worked out again.
 }
 

@@ -1,6 +1,10 @@
 package core
 
-import "time"
+import (
+	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
+)
 
 // A chain is also a job, which takes targets and probes, one request at a time.
 
@@ -75,24 +79,24 @@ func (c *chain) next(now time.Time) chainStep {
 
 func (c *chain) begin(now time.Time) Request {
 	step := c.next(now)
-	c.inFlight, c.due = true, time.Time{}
+	c.step, c.inFlight, c.due = step, true, time.Time{}
 	c.rate.take(now)
 	if step.ends == nil {
-		return &ReadProbes{asked{now}, step.stage.Topic, step.stage.probes(now), c.catchUp, c, step.stage}
+		return &ReadProbes{Asked: Asked{At: now}, Topic: step.stage.Topic, Probes: step.stage.probes(now), SkipDeleted: c.catchUp}
 	}
 	step.ends.ask(now)
 	if step.stage != nil {
 		step.stage.beginTarget()
 	}
-	return &ReadTarget{Describe{asked{now}, []string{step.ends.topic.name}}, c, step}
+	return &ReadTarget{Describe: describe(now, step.ends.topic.name)}
 }
 
 // answered follows every answer, usable or not.
 func (c *chain) answered() { c.inFlight, c.due = false, time.Time{} }
 
 func (c *chain) recordTarget(r TargetRead, now time.Time) {
-	s := r.step.stage
-	ok, fell := r.step.ends.record(r)
+	s := c.step.stage
+	ok, fell := c.step.ends.record(r)
 	if fell {
 		// The offsets above the new ends will be given to other records.
 		for _, s := range c.stages {

@@ -3,6 +3,8 @@ package core
 import (
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // source is where a chain's candidates come from.
@@ -70,12 +72,12 @@ func (s *heldEnds) candidate(time.Time) []int64 { return s.offsets }
 
 func (s *heldEnds) judge(q Query, v Verdict, _ time.Time) Verdict {
 	switch {
-	case v.State != Clear, v.fail(s.topic.fault):
+	case v.State != Clear, v.Fail(s.topic.fault):
 	case !s.readAt.After(q.NotBefore):
 		v.State = Unread
-		v.fail(s.fault)
+		v.Fail(s.fault)
 	case !s.topic.has(q.Partition):
-		v.fail(s.topic.lacks(q.Partition))
+		v.Fail(s.topic.lacks(q.Partition))
 	}
 	return v
 }
@@ -120,18 +122,18 @@ func (e *topicEnds) forget()           { e.offsets = nil }
 // record takes an answer, and reports whether it can be used, and whether an end has fallen.
 func (e *topicEnds) record(r TargetRead) (ok, fell bool) {
 	// A broker may be slow to learn of a partition. Only with no topic IDs can a shorter list be the truth.
-	if e.fault = faultOf(r.Err); e.fault != nil || len(r.Ends) < len(e.topic.ends) && e.topic.hasID() {
+	if e.fault = FaultOf(r.Err); e.fault != nil || len(r.Ends) < len(e.topic.ends) && e.topic.hasID() {
 		return false, false
 	}
 	fell = !covers(r.Ends, e.offsets)
-	e.offsets, e.readAt = r.Ends, r.askedAt
+	e.offsets, e.readAt = r.Ends, r.At
 	return true, fell
 }
 
 // awaited makes v say that the ends are about to be read, or why they can't be.
 func (e *topicEnds) awaited(v Verdict, underWay bool) Verdict {
 	v.State = Unread
-	if !v.fail(e.fault) && underWay {
+	if !v.Fail(e.fault) && underWay {
 		v.State = Behind
 	}
 	return v

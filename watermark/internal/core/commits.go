@@ -3,6 +3,8 @@ package core
 import (
 	"fmt"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // commits holds one group's commits on one topic.
@@ -41,12 +43,12 @@ func (c *commits) reading(p int32, notBefore, now time.Time) Verdict {
 		v.Committed, v.ReadAt, v.End = c.partitions[p].offset, c.partitions[p].readAt, c.topic.ends[p].offset
 	}
 	switch {
-	case v.fail(c.topic.fault):
+	case v.Fail(c.topic.fault):
 	case !known && c.topic.describedAt.After(notBefore):
-		v.fail(c.topic.lacks(p))
+		v.Fail(c.topic.lacks(p))
 	case !known:
 		v.State = Unread
-	case v.fail(c.fault), v.fail(c.partitions[p].fault):
+	case v.Fail(c.fault), v.Fail(c.partitions[p].fault):
 	case !v.ReadAt.IsZero() && now.Sub(v.ReadAt) > c.maxAge:
 		v.State, v.Err = Unreachable, fmt.Errorf("the latest reading is older than MaxAge (%s)", c.maxAge)
 	case !v.ReadAt.After(notBefore):
@@ -76,9 +78,9 @@ func (c *commits) reached(p int32, needed int64, notBefore, since, now time.Time
 		v.State = Behind
 	case !commit.checkedAt.After(notBefore) || !commit.credible(end.offset, now):
 		v.State = Unread
-		v.fail(end.fault)
+		v.Fail(end.fault)
 	case needed == 0 && commit.offset > end.offset:
-		v.fail(end.fault) // It is about to hold for that.
+		v.Fail(end.fault) // It is about to hold for that.
 	}
 	return v
 }
@@ -109,7 +111,7 @@ func (c *commits) record(partitions []int32, offsets []Offset, askedAt, now time
 			!commit.readAt.After(commit.wantedAt) || commit.readAt.Before(tooOld) {
 			c.news = append(c.news, p)
 		}
-		if commit.fault = faultOf(offsets[i].Err); commit.fault != nil {
+		if commit.fault = FaultOf(offsets[i].Err); commit.fault != nil {
 			good, c.broken = false, p
 			continue
 		}

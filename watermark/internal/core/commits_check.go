@@ -3,6 +3,8 @@ package core
 import (
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Kafka accepts any commit, even one beyond the partition's end, which would

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Cover is a watch's dependencies on one topic, and the messages that they hold.

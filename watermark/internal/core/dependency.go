@@ -3,10 +3,9 @@ package core
 import (
 	"slices"
 	"time"
-)
 
-// Stage is a group on a topic.
-type Stage struct{ Topic, Group string }
+	. "github.com/headgate/headgate/watermark/internal/reading"
+)
 
 // Dependency is the stages that a message on Topic waits for.
 type Dependency struct {

@@ -3,6 +3,8 @@ package core
 import (
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // endCheck is the job that reads the ends which commits are checked against. It
@@ -47,7 +49,7 @@ func (e *endCheck) dueAt(time.Time) time.Time {
 
 // begin returns the ends to read, if any. Each serves all the groups on its partition.
 func (e *endCheck) begin(now time.Time) Request {
-	r, stale := &ReadEnds{asked{now}, Partitions{}}, staleBefore(now)
+	r, stale := &ReadEnds{Asked: Asked{At: now}, Partitions: Partitions{}}, staleBefore(now)
 	for _, c := range e.owing {
 		if !wanted(c) {
 			continue

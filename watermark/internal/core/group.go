@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // everyPartition stands for all of a topic's partitions, where one could be named.
@@ -16,7 +18,8 @@ const everyPartition int32 = -1
 type group struct {
 	GroupCounts
 
-	commits     []*commits // One for each topic.
+	commits     []*commits           // One for each topic.
+	asked       map[*commits][]int32 // The partitions of the latest reading. A topic may be forgotten and taken up again before the answer.
 	coordinator int32
 	schedule    schedule
 
@@ -88,12 +91,13 @@ func (g *group) wait(c *commits, p int32, delta int, now time.Time) {
 // begin returns the next reading, or nil if none of the group's topics can be read any more.
 func (g *group) begin(now time.Time) Request {
 	whole := g.wantWhole || g.wholeWaiters > 0 || g.schedule.wholeIsDue(now)
-	r := &ReadCommits{asked: asked{now}, Group: g.Name, Partitions: Partitions{}, from: g, of: map[*commits][]int32{}}
+	r := &ReadCommits{Asked: Asked{At: now}, Group: g.Name, Partitions: Partitions{}}
+	g.asked = map[*commits][]int32{}
 	allNamed, prune := true, now.Sub(g.prunedAt) >= g.schedule.idle
 	for _, c := range g.commits {
 		if partitions := c.toRead(whole); wanted(c) {
 			if allNamed = allNamed && len(partitions) == len(c.all); len(partitions) > 0 {
-				r.Partitions[c.Topic], r.of[c] = partitions, partitions
+				r.Partitions[c.Topic], g.asked[c] = partitions, partitions
 			}
 		}
 		if prune {
@@ -116,14 +120,14 @@ func (g *group) discard(now time.Time) {
 }
 
 func (g *group) record(r CommitsRead, now time.Time) {
-	fault := faultOf(r.Err)
+	fault := FaultOf(r.Err)
 	good := fault == nil
 	for _, c := range g.commits {
-		if partitions := r.of[c]; fault != nil {
+		if partitions := g.asked[c]; fault != nil {
 			c.fail(fault)
 		} else if len(partitions) > 0 {
 			g.schedule.saw(c, partitions, r.Offsets[c.Topic])
-			good = c.record(partitions, r.Offsets[c.Topic], r.askedAt, now) && good
+			good = c.record(partitions, r.Offsets[c.Topic], r.At, now) && good
 		}
 	}
 	g.schedule.finished(now, fault != nil)

@@ -3,6 +3,8 @@ package core
 import (
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Hold is a message that may have to wait. Its caller judges it with
@@ -46,10 +48,10 @@ func (h *Hold) judge(now time.Time) (held bool) {
 			continue
 		}
 		h.wait(i, v.State, now)
-		if !held || v.worse(&h.verdict) {
+		if !held || v.Worse(&h.verdict) {
 			h.blocker, h.verdict = w, v
 		}
-		held, unread, final = true, unread || v.State == Unread, final || v.State.final()
+		held, unread, final = true, unread || v.State == Unread, final || v.State.Final()
 	}
 
 	h.StaleAt = time.Time{}
@@ -69,7 +71,7 @@ func (h *Hold) judge(now time.Time) (held bool) {
 }
 
 // waits reports whether readings could end a hold in this state.
-func waits(state State) bool { return state != "" && !state.final() }
+func waits(state State) bool { return state != "" && !state.Final() }
 
 func (h *Hold) wait(i int, state State, now time.Time) {
 	switch was := h.heldIn[i]; {
@@ -93,7 +95,7 @@ func (h *Hold) refresh(i int, now time.Time) bool {
 	switch {
 	case state == was:
 		return false
-	case h.waitsFor <= 2 || !h.StaleAt.IsZero() && (was == Unread || state == Unread) || state.final():
+	case h.waitsFor <= 2 || !h.StaleAt.IsZero() && (was == Unread || state == Unread) || state.Final():
 		return h.rejudge(now)
 	case state == Clear:
 		state = ""

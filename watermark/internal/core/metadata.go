@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -61,6 +63,10 @@ func (m *metadata) expect(t *topic, p int32, now time.Time) {
 	}
 }
 
+func describe(now time.Time, topics ...string) Describe {
+	return Describe{Asked: Asked{At: now}, Topics: topics}
+}
+
 func (m *metadata) dueAt(time.Time) time.Time {
 	switch {
 	case m.inFlight != nil || len(m.topics) == 0:
@@ -78,7 +84,7 @@ func (m *metadata) begin(now time.Time) Request {
 	if len(topics) == 0 || now.Sub(m.wholeAt) >= describeEvery {
 		topics, m.wholeAt = m.topics, now
 	}
-	m.askedAt, m.newTopic, m.inFlight = now, false, &Describe{asked: asked{now}}
+	m.askedAt, m.newTopic, m.inFlight = now, false, &Describe{Asked: Asked{At: now}}
 	for t := range topics {
 		m.inFlight.Topics = append(m.inFlight.Topics, t.name)
 	}
@@ -92,7 +98,7 @@ func (m *metadata) answered(r *Describe) {
 		m.inFlight = nil
 	}
 	maps.DeleteFunc(m.hurried, func(t *topic, e *expected) bool {
-		return !t.describedAt.IsZero() && (len(t.ends) >= e.partitions || r.askedAt.Sub(e.since) > hurryFor)
+		return !t.describedAt.IsZero() && (len(t.ends) >= e.partitions || r.At.Sub(e.since) > hurryFor)
 	})
 }
 

@@ -10,11 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // answer is a reply for one partition, as the naive model keeps it.
 type answer struct {
-	core.Offset
+	reading.Offset
 
 	askedAt, answeredAt time.Time
 }
@@ -36,7 +37,7 @@ type modelHold struct {
 
 // reply is an answer that is on its way.
 type reply struct {
-	core.Event
+	reading.Answer
 
 	askedAt time.Time
 }
@@ -124,11 +125,11 @@ func (m *model) look(i, fault int) {
 	s := m.inFlight[i]
 	m.inFlight = slices.Delete(m.inFlight, i, i+1)
 	event := m.reply(s.Request)
-	spoil := func(offsets []core.Offset) {
-		offsets[m.rng.IntN(len(offsets))] = core.Offset{Offset: rigEnd, Err: errInjected}
+	spoil := func(offsets []reading.Offset) {
+		offsets[m.rng.IntN(len(offsets))] = reading.Offset{Offset: rigEnd, Err: errInjected}
 	}
 	switch e := event.(type) {
-	case core.CommitsRead:
+	case reading.CommitsRead:
 		switch fault {
 		case 0:
 			e.Err = errInjected
@@ -136,7 +137,7 @@ func (m *model) look(i, fault int) {
 			spoil(e.Offsets[rigTopic])
 		}
 		event = e
-	case core.EndsRead:
+	case reading.EndsRead:
 		if fault <= 2 {
 			spoil(e.Offsets[rigTopic])
 			m.counts["failed ends"]++
@@ -148,9 +149,9 @@ func (m *model) look(i, fault int) {
 func (m *model) deliver(i int) {
 	r := m.replies[i]
 	m.replies = slices.Delete(m.replies, i, i+1)
-	m.Step(r.Event, m.tick())
-	switch e := r.Event.(type) {
-	case core.CommitsRead:
+	m.Step(r.Answer, m.tick())
+	switch e := r.Answer.(type) {
+	case reading.CommitsRead:
 		g := m.groups[slices.IndexFunc(m.groups, func(g *modelGroup) bool { return g.name == e.Group })]
 		g.failed = e.Err != nil
 		for i, p := range e.Partitions[rigTopic] {
@@ -164,7 +165,7 @@ func (m *model) deliver(i int) {
 		if len(e.Partitions[rigTopic]) < rigPartitions {
 			m.counts["partial readings"]++
 		}
-	case core.EndsRead:
+	case reading.EndsRead:
 		for i, p := range e.Share[rigTopic] {
 			m.ends[p] = append(m.ends[p], answer{e.Offsets[rigTopic][i], r.askedAt, m.now})
 		}
@@ -230,7 +231,7 @@ func TestTheTrackerAgreesWithANaiveModel(t *testing.T) {
 				m.wake()
 			}
 			require.Empty(t, m.holds, "all is committed")
-			require.InDelta(t, 20, count[*core.ReadCommits](m.run(10*time.Second)), 2, "nothing waits, so each group is read once a second")
+			require.InDelta(t, 20, count[*reading.ReadCommits](m.run(10*time.Second)), 2, "nothing waits, so each group is read once a second")
 		})
 	}
 	for _, what := range []string{"released", "held", "beyond the end", "failed ends", "partial readings"} {

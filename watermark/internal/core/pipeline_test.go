@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const pipelineSeeds = 200
@@ -75,7 +75,7 @@ func (t *pipelineTracker) disturb(lossy bool) {
 	case n < 18 && l.committed > l.start:
 		to := l.start + t.Int64N(l.committed-l.start)
 		if lossy && t.oneIn(3) {
-			to = core.None
+			to = reading.None
 		}
 		t.rewind(s, l, to)
 		t.rewound()
@@ -102,7 +102,7 @@ func TestPipelineIsNeverEarlyAndEndsUpClear(t *testing.T) {
 			l := p.topics[v.Stage.Topic].logs[v.Partition]
 			require.Greater(t, l.start, l.committed, "seed %d: only what was deleted may hold a quiet pipeline, not %+v", seed, v)
 			if p.origin || v.Stage.Topic != p.held.name {
-				require.Equal(t, core.DeletedUnread, v.State, "seed %d", seed)
+				require.Equal(t, reading.DeletedUnread, v.State, "seed %d", seed)
 			}
 		}
 
@@ -255,7 +255,7 @@ func TestPipelineWithAStageDownStaysSmallAndNamesIt(t *testing.T) {
 			assert.Less(t, p.steps-steps, 10*180, "steps in 180 s")
 			for _, consumer := range p.consumers {
 				v := p.cover.Watched[0].Judge(consumer.hold.Query, p.now)
-				assert.Equal(t, core.Stalled, v.State)
+				assert.Equal(t, reading.Stalled, v.State)
 				assert.Equal(t, p.stages[down].name(), v.Stage)
 			}
 
@@ -305,7 +305,7 @@ func TestPipelineDistrustsACommitAboveAFallenEnd(t *testing.T) {
 	p.derive(derived[0], nil)
 	require.NoError(t, p.run(3*time.Second))
 	require.Len(t, p.holding(), 1)
-	assert.Equal(t, core.BeyondEnd, p.holding()[0].State)
+	assert.Equal(t, reading.BeyondEnd, p.holding()[0].State)
 }
 
 func TestPipelineProvesTailsDuringALongHold(t *testing.T) {
@@ -318,7 +318,7 @@ func TestPipelineProvesTailsDuringALongHold(t *testing.T) {
 	p.finish(txn, false)
 	require.NoError(t, p.run(3*time.Second))
 
-	derived[1].move(derived[1].end(), core.None)
+	derived[1].move(derived[1].end(), reading.None)
 	p.derive(derived[0], nil)
 	p.catchUp()
 	require.NoError(t, p.run(3*time.Second))
@@ -340,6 +340,6 @@ func TestPipelineNamesTheTransactionBehindAMarker(t *testing.T) {
 
 	require.Len(t, p.holding(), 1)
 	v := p.holding()[0]
-	assert.Equal(t, core.OpenTransaction, v.State)
+	assert.Equal(t, reading.OpenTransaction, v.State)
 	assert.EqualValues(t, 1, v.Partition)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const pipelineMaxAge = 5 * time.Second
@@ -56,13 +57,13 @@ func pipelineTrack(w *pipelineWorld) *pipelineTracker {
 	closed := core.NewWatch(0)
 	t.core.Close(closed, w.now)
 	for _, s := range d.Stages {
-		t.sizes[s.Topic] = t.core.Cover(closed, s.Topic, []core.Dependency{{Topic: s.Topic, Stages: []core.Stage{s}}}, w.now)
+		t.sizes[s.Topic] = t.core.Cover(closed, s.Topic, []core.Dependency{{Topic: s.Topic, Stages: []reading.Stage{s}}}, w.now)
 	}
 	t.sizes[w.held.name] = t.cover
 	return t
 }
 
-func (s *pipelineStage) name() core.Stage { return core.Stage{Topic: s.in.name, Group: s.group} }
+func (s *pipelineStage) name() reading.Stage { return reading.Stage{Topic: s.in.name, Group: s.group} }
 
 // run lets time pass, and returns the first thing that the core got wrong.
 func (t *pipelineTracker) run(d time.Duration) error {
@@ -95,15 +96,15 @@ func (t *pipelineTracker) poll() {
 	}
 	for _, request := range ready.Requests {
 		switch r := request.(type) {
-		case *core.Describe:
-			t.describe(r, func(core.Described) {})
-		case *core.ReadCommits:
+		case *reading.Describe:
+			t.describe(r, func(reading.Described) {})
+		case *reading.ReadCommits:
 			t.readCommits(r)
-		case *core.ReadEnds:
+		case *reading.ReadEnds:
 			t.readEnds(r)
-		case *core.ReadTarget:
+		case *reading.ReadTarget:
 			t.readTarget(r)
-		case *core.ReadProbes:
+		case *reading.ReadProbes:
 			t.readProbes(r)
 		}
 	}
@@ -113,13 +114,13 @@ func (t *pipelineTracker) poll() {
 	t.timerAt = ready.Next
 }
 
-func (t *pipelineTracker) step(e core.Event) {
+func (t *pipelineTracker) step(e reading.Answer) {
 	t.core.Step(e, t.tick())
 	t.recheck()
 }
 
 func (t *pipelineTracker) brokerGone(broker int32, listedAt time.Time) {
-	t.step(core.Described{Describe: &core.Describe{}, Gone: map[int32]time.Time{broker: listedAt}})
+	t.step(reading.Described{Describe: &reading.Describe{}, Gone: map[int32]time.Time{broker: listedAt}})
 }
 
 // request looks at the world at some moment between now and the answer.
@@ -141,11 +142,11 @@ func (t *pipelineTracker) fault(odds int) error {
 	return nil
 }
 
-func (t *pipelineTracker) describe(r *core.Describe, then func(core.Described)) {
-	e := core.Described{Describe: r, Infos: map[string]core.TopicInfo{}}
+func (t *pipelineTracker) describe(r *reading.Describe, then func(reading.Described)) {
+	e := reading.Described{Describe: r, Infos: map[string]reading.TopicInfo{}}
 	t.request(func() {
 		for _, name := range r.Topics {
-			info := core.TopicInfo{ID: [16]byte{1}, Partitions: len(t.topics[name].logs), Err: t.fault(30)}
+			info := reading.TopicInfo{ID: [16]byte{1}, Partitions: len(t.topics[name].logs), Err: t.fault(30)}
 			if known := t.sizes[name].Partitions(); known > 1 && t.fault(10) != nil {
 				info.Partitions = known - 1 // This broker is behind the others.
 			}
@@ -157,8 +158,8 @@ func (t *pipelineTracker) describe(r *core.Describe, then func(core.Described)) 
 	})
 }
 
-func (t *pipelineTracker) offsets(partitions core.Partitions, of func(*pipelineLog) core.Offset) map[string][]core.Offset {
-	offsets := map[string][]core.Offset{}
+func (t *pipelineTracker) offsets(partitions reading.Partitions, of func(*pipelineLog) reading.Offset) map[string][]reading.Offset {
+	offsets := map[string][]reading.Offset{}
 	for _, name := range slices.Sorted(maps.Keys(partitions)) {
 		for _, p := range partitions[name] {
 			offsets[name] = append(offsets[name], of(t.topics[name].logs[p]))
@@ -167,11 +168,11 @@ func (t *pipelineTracker) offsets(partitions core.Partitions, of func(*pipelineL
 	return offsets
 }
 
-func (t *pipelineTracker) readCommits(r *core.ReadCommits) {
-	e, askedAt := core.CommitsRead{ReadCommits: r}, t.now
+func (t *pipelineTracker) readCommits(r *reading.ReadCommits) {
+	e, askedAt := reading.CommitsRead{ReadCommits: r}, t.now
 	t.request(func() {
 		e.Coordinator, e.Err = int32(t.IntN(3)), t.fault(30)
-		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) core.Offset { return core.Offset{Offset: l.committed, Err: t.fault(60)} })
+		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) reading.Offset { return reading.Offset{Offset: l.committed, Err: t.fault(60)} })
 	}, func() {
 		if e.Err == nil {
 			t.readAt[r.Group] = askedAt
@@ -180,18 +181,18 @@ func (t *pipelineTracker) readCommits(r *core.ReadCommits) {
 	})
 }
 
-func (t *pipelineTracker) readEnds(r *core.ReadEnds) {
-	e := core.EndsRead{ReadEnds: r, Share: r.Partitions}
+func (t *pipelineTracker) readEnds(r *reading.ReadEnds) {
+	e := reading.EndsRead{ReadEnds: r, Share: r.Partitions}
 	t.request(func() {
-		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) core.Offset { return core.Offset{Offset: l.end(), Err: t.fault(30)} })
+		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) reading.Offset { return reading.Offset{Offset: l.end(), Err: t.fault(30)} })
 	}, func() { t.step(e) })
 }
 
-func (t *pipelineTracker) readTarget(r *core.ReadTarget) {
+func (t *pipelineTracker) readTarget(r *reading.ReadTarget) {
 	t.steps++
-	t.describe(&r.Describe, func(described core.Described) {
+	t.describe(&r.Describe, func(described reading.Described) {
 		info := described.Infos[r.Topics[0]]
-		e := core.TargetRead{ReadTarget: r, Err: errors.Join(info.Err, t.fault(20))}
+		e := reading.TargetRead{ReadTarget: r, Err: errors.Join(info.Err, t.fault(20))}
 		t.request(func() {
 			if e.Err == nil {
 				e.Ends = t.ends(t.topics[r.Topics[0]])[:info.Partitions]
@@ -200,15 +201,15 @@ func (t *pipelineTracker) readTarget(r *core.ReadTarget) {
 	})
 }
 
-func (t *pipelineTracker) readProbes(r *core.ReadProbes) {
+func (t *pipelineTracker) readProbes(r *reading.ReadProbes) {
 	t.steps++
-	e := core.ProbesRead{ReadProbes: r, Results: slices.Clone(r.Probes)}
+	e := reading.ProbesRead{ReadProbes: r, Results: slices.Clone(r.Probes)}
 	t.request(func() {
 		for i := range e.Results {
 			probe := &e.Results[i]
 			probe.To, probe.Stop = t.topics[r.Topic].logs[probe.Partition].probe(probe.From)
 			if probe.Err = t.fault(15); probe.Err != nil {
-				probe.To, probe.Stop = min(probe.To, probe.From+1), core.AtEnd
+				probe.To, probe.Stop = min(probe.To, probe.From+1), reading.AtEnd
 			}
 		}
 	}, func() { t.step(e) })
@@ -230,7 +231,7 @@ func (t *pipelineTracker) consume(p int32, c *pipelineConsumer) {
 		}
 		delete(t.woken, c.hold)
 		v := t.judge(c.hold.Query, false)
-		if _, released := t.core.Release(t.watch, t.cover, c.hold, t.now); released != (v.State == core.Clear) {
+		if _, released := t.core.Release(t.watch, t.cover, c.hold, t.now); released != (v.State == reading.Clear) {
 			t.wrong = fmt.Errorf("released is %t on %+v", released, v)
 		} else if !released {
 			return
@@ -258,10 +259,10 @@ func (t *pipelineTracker) neededAt(message *pipelineRecord) time.Time {
 }
 
 // judge checks the core's verdict against the ground truth.
-func (t *pipelineTracker) judge(q core.Query, current bool) core.Verdict {
+func (t *pipelineTracker) judge(q core.Query, current bool) reading.Verdict {
 	v := t.cover.Watched[0].Judge(q, t.now)
 	switch v.State {
-	case core.Clear:
+	case reading.Clear:
 		if !t.mayPass(t.held.logs[q.Partition].records[q.Offset], current) {
 			t.wrong = fmt.Errorf("early: partition %d offset %d (counting rewinds: %t)", q.Partition, q.Offset, current)
 		}
@@ -270,7 +271,7 @@ func (t *pipelineTracker) judge(q core.Query, current bool) core.Verdict {
 				t.wrong = fmt.Errorf("released on no recent reading of %s", s.group)
 			}
 		}
-	case core.DeletedUnread:
+	case reading.DeletedUnread:
 		if !t.topics[v.Stage.Topic].logs[v.Partition].overtaken {
 			t.wrong = fmt.Errorf("false alarm: %+v", v)
 		}
@@ -295,7 +296,7 @@ func (t *pipelineTracker) recheck() {
 	for p, consumer := range t.consumers {
 		for ; consumer.rechecked < consumer.next; consumer.rechecked++ {
 			q := core.Query{Partition: int32(p), Offset: consumer.rechecked, NotBefore: t.rewoundAt, Since: t.now}
-			if !t.held.logs[p].records[q.Offset].void() && t.judge(q, true).State != core.Clear {
+			if !t.held.logs[p].records[q.Offset].void() && t.judge(q, true).State != reading.Clear {
 				break
 			}
 		}
@@ -303,8 +304,8 @@ func (t *pipelineTracker) recheck() {
 }
 
 // holding returns the verdict on each partition whose last message would be held if it came again.
-func (t *pipelineTracker) holding() []core.Verdict {
-	var verdicts []core.Verdict
+func (t *pipelineTracker) holding() []reading.Verdict {
+	var verdicts []reading.Verdict
 	for p, l := range t.held.logs {
 		q := core.Query{Partition: int32(p), Offset: l.end() - 1, Since: t.now}
 		for q.Offset >= 0 && l.records[q.Offset].void() {
@@ -313,7 +314,7 @@ func (t *pipelineTracker) holding() []core.Verdict {
 		if q.Offset < 0 {
 			continue
 		}
-		if v := t.judge(q, false); v.State != core.Clear || t.consumers[p].hold != nil {
+		if v := t.judge(q, false); v.State != reading.Clear || t.consumers[p].hold != nil {
 			verdicts = append(verdicts, v)
 		}
 	}

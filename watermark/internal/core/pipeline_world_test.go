@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // pipelineClock runs events in the order of fake time. No two share an instant.
@@ -132,19 +132,19 @@ func (l *pipelineLog) stable() int64 {
 }
 
 // probe returns the first offset, from the given one on, that isn't known to be void.
-func (l *pipelineLog) probe(from int64) (int64, core.Stop) {
+func (l *pipelineLog) probe(from int64) (int64, reading.Stop) {
 	if from < l.start || from > l.end() {
-		return from, core.AtDeleted
+		return from, reading.AtDeleted
 	}
 	for stable := l.stable(); from < stable; from++ {
 		if !l.records[from].void() {
-			return from, core.AtRecord
+			return from, reading.AtRecord
 		}
 	}
 	if from < l.end() {
-		return from, core.AtOpen
+		return from, reading.AtOpen
 	}
-	return from, core.AtEnd
+	return from, reading.AtEnd
 }
 
 func (l *pipelineLog) move(start, committed int64) {
@@ -158,7 +158,7 @@ type pipelineTopic struct {
 }
 
 func (t *pipelineTopic) grow() {
-	t.logs = append(t.logs, &pipelineLog{committed: core.None, open: map[*pipelineTxn]int64{}})
+	t.logs = append(t.logs, &pipelineLog{committed: reading.None, open: map[*pipelineTxn]int64{}})
 }
 
 func (t *pipelineTopic) offsets(of func(*pipelineLog) int64) []int64 {

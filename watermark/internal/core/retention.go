@@ -3,6 +3,8 @@ package core
 import (
 	"iter"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -10,28 +12,6 @@ const (
 	retentionAfter = 5 * time.Second
 	retentionEvery = time.Minute
 )
-
-// Retention is a topic's limits on how long it keeps a record.
-type Retention struct {
-	Time        time.Duration // Zero if time deletes nothing.
-	SizeLimited bool
-	Err         error
-}
-
-// ReadRetention asks for a topic's retention.
-type ReadRetention struct {
-	asked
-
-	Topic string
-
-	from *retention
-}
-
-// RetentionRead answers ReadRetention.
-type RetentionRead struct {
-	*ReadRetention
-	Retention
-}
 
 // retention is the job that reads one topic's retention, while a message of it has been held for long.
 type retention struct {
@@ -58,7 +38,7 @@ func (r *retention) dueAt(time.Time) time.Time {
 		return Never
 	}
 	pause := retentionEvery
-	if !r.answered || r.known.Err != nil && faultOf(r.known.Err).State == Unreachable {
+	if !r.answered || r.known.Err != nil && FaultOf(r.known.Err).State == Unreachable {
 		pause = retentionAfter
 	}
 	return latest(r.due, r.askedAt.Add(pause))
@@ -74,12 +54,12 @@ func (r *retention) begin(now time.Time) Request {
 		return nil
 	}
 	r.askedAt, r.inFlight = now, true
-	return &ReadRetention{asked{now}, r.topic, r}
+	return &ReadRetention{Asked: Asked{At: now}, Topic: r.topic}
 }
 
 // record keeps what it knew while Kafka doesn't answer.
 func (r *retention) record(answer Retention) {
-	if f := faultOf(answer.Err); f == nil || f.State != Unreachable || !r.answered {
+	if f := FaultOf(answer.Err); f == nil || f.State != Unreachable || !r.answered {
 		r.known = answer
 	}
 	r.answered, r.inFlight = true, false
@@ -97,7 +77,7 @@ func (e Expiry) Unknown() State {
 	if e.Err == nil {
 		return ""
 	}
-	return faultOf(e.Err).State
+	return FaultOf(e.Err).State
 }
 
 // Soon reports whether less than a quarter of the retention is left.

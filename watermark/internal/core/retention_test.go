@@ -7,17 +7,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // retained is a rig whose topic has a retention, behind a group that stands still.
 type retained struct {
 	direct
 
-	answer core.Retention
+	answer reading.Retention
 }
 
 func newRetained() *retained {
-	r := &retained{newDirect(), core.Retention{Time: 8 * time.Hour}}
+	r := &retained{newDirect(), reading.Retention{Time: 8 * time.Hour}}
 	r.commit(0)
 	return r
 }
@@ -38,8 +39,8 @@ func (r *retained) pass(d time.Duration) (asked int) {
 		inFlight := r.inFlight
 		r.inFlight = nil
 		for _, s := range inFlight {
-			if request, ok := s.Request.(*core.ReadRetention); ok {
-				r.step(core.RetentionRead{ReadRetention: request, Retention: r.answer})
+			if request, ok := s.Request.(*reading.ReadRetention); ok {
+				r.step(reading.RetentionRead{ReadRetention: request, Retention: r.answer})
 				asked++
 			} else {
 				r.step(r.reply(s.Request))
@@ -87,12 +88,12 @@ func TestExpiryFollowsTheOldestMessageAndTheSetting(t *testing.T) {
 	require.False(t, expiry.Soon(r.now))
 	require.True(t, expiry.Soon(r.now.Add(2*time.Second)), "a quarter is left")
 
-	r.answer = core.Retention{Err: errInjected}
+	r.answer = reading.Retention{Err: errInjected}
 	r.pass(2 * time.Minute)
 	expiry, _ = r.expiry()
 	require.Equal(t, oldest.Add(8*time.Hour), expiry.At, "it counts down while Kafka doesn't answer")
 
-	r.answer = core.Retention{Time: 24 * time.Hour}
+	r.answer = reading.Retention{Time: 24 * time.Hour}
 	r.pass(time.Minute)
 	expiry, _ = r.expiry()
 	require.Equal(t, oldest.Add(24*time.Hour), expiry.At)

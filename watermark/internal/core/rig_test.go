@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -28,14 +29,14 @@ type rig struct {
 	ready    core.Ready // All that the tracker has said of topics and groups.
 
 	// What Kafka has.
-	topic   core.TopicInfo
+	topic   reading.TopicInfo
 	commits map[string][]int64
-	end     core.Offset // Of every partition.
+	end     reading.Offset // Of every partition.
 	leader  int32
 }
 
 type sent struct {
-	core.Request
+	reading.Request
 
 	at time.Time
 }
@@ -50,7 +51,7 @@ type rigGate struct {
 func newRig() *rig {
 	return &rig{
 		Tracker: core.NewTracker(core.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
-		topic: core.TopicInfo{ID: [16]byte{1}, Partitions: rigPartitions}, commits: map[string][]int64{}, end: core.Offset{Offset: rigEnd},
+		topic: reading.TopicInfo{ID: [16]byte{1}, Partitions: rigPartitions}, commits: map[string][]int64{}, end: reading.Offset{Offset: rigEnd},
 	}
 }
 
@@ -58,15 +59,15 @@ func newRig() *rig {
 func (r *rig) gate(groups ...string) rigGate {
 	d := core.Dependency{Topic: rigTopic}
 	for _, group := range groups {
-		d.Stages = append(d.Stages, core.Stage{Topic: rigTopic, Group: group})
+		d.Stages = append(d.Stages, reading.Stage{Topic: rigTopic, Group: group})
 		if r.commits[group] == nil {
-			r.commits[group] = slices.Repeat([]int64{core.None}, rigPartitions)
+			r.commits[group] = slices.Repeat([]int64{reading.None}, rigPartitions)
 		}
 	}
 	watch := core.NewWatch(0)
 	g := rigGate{r.Cover(watch, rigTopic, []core.Dependency{d}, r.tick()), watch}
 	r.poll()
-	answerAll[*core.Describe](r)
+	answerAll[*reading.Describe](r)
 	return g
 }
 
@@ -91,39 +92,39 @@ func (r *rig) poll() {
 }
 
 // reply is what Kafka would answer now.
-func (r *rig) reply(request core.Request) core.Event {
-	each := func(partitions core.Partitions, of func(p int32) core.Offset) map[string][]core.Offset {
-		var offsets []core.Offset
+func (r *rig) reply(request reading.Request) reading.Answer {
+	each := func(partitions reading.Partitions, of func(p int32) reading.Offset) map[string][]reading.Offset {
+		var offsets []reading.Offset
 		for _, p := range partitions[rigTopic] {
 			offsets = append(offsets, of(p))
 		}
-		return map[string][]core.Offset{rigTopic: offsets}
+		return map[string][]reading.Offset{rigTopic: offsets}
 	}
 	switch q := request.(type) {
-	case *core.ReadCommits:
-		return core.CommitsRead{ReadCommits: q, Offsets: each(q.Partitions, func(p int32) core.Offset { return core.Offset{Offset: r.commits[q.Group][p]} })}
-	case *core.ReadEnds:
-		return core.EndsRead{ReadEnds: q, Leader: r.leader, Share: q.Partitions, Offsets: each(q.Partitions, func(int32) core.Offset { return r.end })}
-	case *core.Describe:
-		return core.Described{Describe: q, Infos: map[string]core.TopicInfo{rigTopic: r.topic}}
-	case *core.ReadTarget:
-		return core.TargetRead{ReadTarget: q, Ends: []int64{r.end.Offset, 0, 0}, Err: r.end.Err}
+	case *reading.ReadCommits:
+		return reading.CommitsRead{ReadCommits: q, Offsets: each(q.Partitions, func(p int32) reading.Offset { return reading.Offset{Offset: r.commits[q.Group][p]} })}
+	case *reading.ReadEnds:
+		return reading.EndsRead{ReadEnds: q, Leader: r.leader, Share: q.Partitions, Offsets: each(q.Partitions, func(int32) reading.Offset { return r.end })}
+	case *reading.Describe:
+		return reading.Described{Describe: q, Infos: map[string]reading.TopicInfo{rigTopic: r.topic}}
+	case *reading.ReadTarget:
+		return reading.TargetRead{ReadTarget: q, Ends: []int64{r.end.Offset, 0, 0}, Err: r.end.Err}
 	}
-	probes := request.(*core.ReadProbes)
+	probes := request.(*reading.ReadProbes)
 	results := slices.Clone(probes.Probes)
 	for i := range results {
-		results[i].To, results[i].Stop = results[i].From, core.AtRecord
+		results[i].To, results[i].Stop = results[i].From, reading.AtRecord
 	}
-	return core.ProbesRead{ReadProbes: probes, Results: results}
+	return reading.ProbesRead{ReadProbes: probes, Results: results}
 }
 
-func (r *rig) step(e core.Event) {
+func (r *rig) step(e reading.Answer) {
 	r.Step(e, r.tick())
 	r.poll()
 }
 
 // answerAll answers the requests of one kind that are in flight, and counts them.
-func answerAll[R core.Request](r *rig) (answered int) {
+func answerAll[R reading.Request](r *rig) (answered int) {
 	inFlight := r.inFlight
 	r.inFlight = nil
 	for _, s := range inFlight {
@@ -138,7 +139,7 @@ func answerAll[R core.Request](r *rig) (answered int) {
 }
 
 // await lets time pass until a request of one kind is in flight.
-func await[R core.Request](r *rig) {
+func await[R reading.Request](r *rig) {
 	for r.poll(); !slices.ContainsFunc(r.inFlight, func(s sent) bool { _, ok := s.Request.(R); return ok }); r.poll() {
 		if r.next.Equal(core.Never) {
 			panic("the request never comes")
@@ -149,19 +150,19 @@ func await[R core.Request](r *rig) {
 
 // read answers a reading that is begun from now on, and no other kind of request.
 func (r *rig) read() {
-	answerAll[*core.ReadCommits](r)
-	await[*core.ReadCommits](r)
-	answerAll[*core.ReadCommits](r)
+	answerAll[*reading.ReadCommits](r)
+	await[*reading.ReadCommits](r)
+	answerAll[*reading.ReadCommits](r)
 }
 
 // run lets time pass, answers every request at once, and returns them.
-func (r *rig) run(d time.Duration) (requests []core.Request) {
+func (r *rig) run(d time.Duration) (requests []reading.Request) {
 	for until := r.now.Add(d); ; r.now = r.next {
 		for r.poll(); len(r.inFlight) > 0; {
 			for _, s := range r.inFlight {
 				requests = append(requests, s.Request)
 			}
-			answerAll[core.Request](r)
+			answerAll[reading.Request](r)
 		}
 		if r.next.After(until) {
 			r.now = until
@@ -174,19 +175,19 @@ func (r *rig) run(d time.Duration) (requests []core.Request) {
 }
 
 func (r *rig) brokerGone(broker int32) {
-	r.step(core.Described{Describe: &core.Describe{}, Gone: map[int32]time.Time{broker: r.now}})
+	r.step(reading.Described{Describe: &reading.Describe{}, Gone: map[int32]time.Time{broker: r.now}})
 }
 
-func (r *rig) verdict(g rigGate, offset int64, since time.Time) core.Verdict {
+func (r *rig) verdict(g rigGate, offset int64, since time.Time) reading.Verdict {
 	return g.Watched[0].Judge(core.Query{Offset: offset, Since: since}, r.now)
 }
 
-func (r *rig) state(g rigGate, offset int64) core.State { return r.verdict(g, offset, r.now).State }
+func (r *rig) state(g rigGate, offset int64) reading.State { return r.verdict(g, offset, r.now).State }
 
 // idle returns how a partition stands with no message held.
 func (r *rig) idle(g rigGate, p int32) core.Standing { return g.Standings(p, nil, r.now)[0] }
 
-func count[R core.Request](requests []core.Request) (n int) {
+func count[R reading.Request](requests []reading.Request) (n int) {
 	for _, request := range requests {
 		if _, ok := request.(R); ok {
 			n++

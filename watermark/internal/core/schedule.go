@@ -1,6 +1,10 @@
 package core
 
-import "time"
+import (
+	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
+)
 
 const (
 	// pollEvery is the pause while a message waits and nothing better is known. Where

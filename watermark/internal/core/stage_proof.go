@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // A group never commits past what it is never given: a transaction marker, an
@@ -124,7 +126,7 @@ func (p *proof) extend(probe Probe, now time.Time) {
 	}
 	wasDeleted := p.stop == AtDeleted
 	p.to = max(p.to, probe.To) // A long tail may take several probes that each run out of time.
-	if p.fault = faultOf(probe.Err); p.fault == nil {
+	if p.fault = FaultOf(probe.Err); p.fault == nil {
 		p.stop = probe.Stop
 	}
 	if !wasDeleted || p.stop != AtDeleted {
@@ -149,7 +151,7 @@ func (s *stage) short(goal *target, since, now time.Time) Verdict {
 		v.State, v.Err = DeletedUnread, errDeletedUnread
 	case proof.fault != nil && proof.fault.State == Behind:
 		v.Err = proof.fault.Err // The probe was only put off, so the group's own state stands.
-	case v.State == Rewound, v.fail(proof.fault):
+	case v.State == Rewound, v.Fail(proof.fault):
 	case proof.stop == AtOpen:
 		v.State = OpenTransaction
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // direct is a rig with a gate behind one group.
@@ -29,42 +30,42 @@ func (d direct) commit(offset int64) {
 
 // check has the partitions end at an offset for long enough that the tracker sees it.
 func (d direct) check(end int64) {
-	d.end = core.Offset{Offset: end}
+	d.end = reading.Offset{Offset: end}
 	d.run(time.Second)
 }
 
 func TestAHoldGoesThroughItsStates(t *testing.T) {
 	d := newDirect()
 	since := d.now
-	state := func(offset int64) core.State { return d.verdict(d.g, offset, since).State }
-	require.Equal(t, core.Unread, state(20))
+	state := func(offset int64) reading.State { return d.verdict(d.g, offset, since).State }
+	require.Equal(t, reading.Unread, state(20))
 
-	d.commit(core.None)
-	require.Equal(t, core.NeverCommitted, state(20))
+	d.commit(reading.None)
+	require.Equal(t, reading.NeverCommitted, state(20))
 
 	d.commit(10)
 	d.check(rigEnd)
-	require.Equal(t, core.Behind, state(20))
+	require.Equal(t, reading.Behind, state(20))
 
 	d.now = d.now.Add(15 * time.Second)
-	require.Equal(t, core.Unreachable, state(0), "the reading is too old")
+	require.Equal(t, reading.Unreachable, state(0), "the reading is too old")
 	d.commit(10)
-	require.Equal(t, core.Behind, state(20), "an idle Flink job commits 10 s late")
+	require.Equal(t, reading.Behind, state(20), "an idle Flink job commits 10 s late")
 
 	d.run(core.StallAfter)
-	require.Equal(t, core.Stalled, state(20))
-	require.Equal(t, core.Behind, d.state(d.g, 20), "a group on a quiet topic had nothing to commit")
+	require.Equal(t, reading.Stalled, state(20))
+	require.Equal(t, reading.Behind, d.state(d.g, 20), "a group on a quiet topic had nothing to commit")
 
 	d.commit(3)
-	require.Equal(t, core.Rewound, state(5))
-	require.Equal(t, core.Clear, state(2))
+	require.Equal(t, reading.Rewound, state(5))
+	require.Equal(t, reading.Clear, state(2))
 	require.EqualValues(t, 3, d.idle(d.g, 0).Watermark)
 
 	d.commit(10)
-	require.Equal(t, core.Behind, state(20))
+	require.Equal(t, reading.Behind, state(20))
 
 	d.Close(d.g.watch, d.now)
-	require.Equal(t, core.Closed, state(0))
+	require.Equal(t, reading.Closed, state(0))
 }
 
 func TestACommitBeyondTheEndIsNotBelieved(t *testing.T) {
@@ -72,36 +73,36 @@ func TestACommitBeyondTheEndIsNotBelieved(t *testing.T) {
 		d := newDirect()
 		d.end.Offset = 1
 		d.commit(50)
-		require.Equal(t, core.Unread, d.state(d.g, 0))
+		require.Equal(t, reading.Unread, d.state(d.g, 0))
 		d.check(1)
-		require.Equal(t, core.BeyondEnd, d.state(d.g, 0))
+		require.Equal(t, reading.BeyondEnd, d.state(d.g, 0))
 
 		d.check(100)
-		require.Equal(t, core.BeyondEnd, d.state(d.g, 0), "the partition grew, but the group read none of it")
+		require.Equal(t, reading.BeyondEnd, d.state(d.g, 0), "the partition grew, but the group read none of it")
 		d.run(5 * time.Second)
 		d.leader++
 		d.run(10 * time.Second)
-		require.Equal(t, core.BeyondEnd, d.state(d.g, 0), "a later leader knows nothing of that time")
+		require.Equal(t, reading.BeyondEnd, d.state(d.g, 0), "a later leader knows nothing of that time")
 
 		d.commit(1)
 		d.check(100)
-		require.Equal(t, core.Clear, d.state(d.g, 0))
-		require.Equal(t, core.Behind, d.state(d.g, 1), "leaving a false commit is no rewind")
+		require.Equal(t, reading.Clear, d.state(d.g, 0))
+		require.Equal(t, reading.Behind, d.state(d.g, 1), "leaving a false commit is no rewind")
 	})
 	t.Run("an ordinary one afterwards, and an absurd one first", func(t *testing.T) {
 		d := newDirect()
 		d.commit(5)
 		d.check(10)
 		d.commit(20)
-		require.Equal(t, core.Clear, d.state(d.g, 19))
+		require.Equal(t, reading.Clear, d.state(d.g, 19))
 		d.check(20)
 
 		d.commit(1 << 40)
-		require.Equal(t, core.Unread, d.state(d.g, 20))
+		require.Equal(t, reading.Unread, d.state(d.g, 20))
 		d.check(30)
 		d.check(30)
-		require.Equal(t, core.BeyondEnd, d.state(d.g, 20))
-		require.Equal(t, core.None, d.idle(d.g, 0).Watermark)
+		require.Equal(t, reading.BeyondEnd, d.state(d.g, 20))
+		require.Equal(t, reading.None, d.idle(d.g, 0).Watermark)
 	})
 	for name, overrule := range map[string]func(direct){
 		"a fenced leader's word is taken back":  func(d direct) { d.run(5 * time.Second); d.brokerGone(0) },
@@ -111,21 +112,21 @@ func TestACommitBeyondTheEndIsNotBelieved(t *testing.T) {
 			d := newDirect()
 			d.commit(20)
 			d.check(10)
-			require.Equal(t, core.BeyondEnd, d.state(d.g, 19))
+			require.Equal(t, reading.BeyondEnd, d.state(d.g, 19))
 			overrule(d)
 			d.check(20)
-			require.Equal(t, core.Clear, d.state(d.g, 19))
+			require.Equal(t, reading.Clear, d.state(d.g, 19))
 		})
 	}
 	t.Run("one low end holds only until the next", func(t *testing.T) {
 		d := newDirect()
 		d.commit(20)
 		d.end.Offset = 10
-		await[*core.ReadEnds](d.rig)
-		answerAll[*core.ReadEnds](d.rig)
-		require.Equal(t, core.Unread, d.state(d.g, 19))
+		await[*reading.ReadEnds](d.rig)
+		answerAll[*reading.ReadEnds](d.rig)
+		require.Equal(t, reading.Unread, d.state(d.g, 19))
 		d.check(20)
-		require.Equal(t, core.Clear, d.state(d.g, 19))
+		require.Equal(t, reading.Clear, d.state(d.g, 19))
 	})
 }
 
@@ -139,50 +140,50 @@ func TestACommitThatCannotBeCheckedIsBelievedForALimitedTime(t *testing.T) {
 	}
 	d := unreadable()
 	d.run(time.Minute)
-	require.Equal(t, core.Clear, d.state(d.g, 9), "it lies within an end that was read")
-	require.Equal(t, 40, count[*core.ReadEnds](d.run(time.Minute)), "one attempt every 1.5 s")
+	require.Equal(t, reading.Clear, d.state(d.g, 9), "it lies within an end that was read")
+	require.Equal(t, 40, count[*reading.ReadEnds](d.run(time.Minute)), "one attempt every 1.5 s")
 
 	d = unreadable()
 	d.commit(20)
 	d.run(1900 * time.Millisecond)
-	require.Equal(t, core.Clear, d.state(d.g, 19))
-	require.Equal(t, core.Unreachable, d.idle(d.g, 0).State, "the status shows it at once")
+	require.Equal(t, reading.Clear, d.state(d.g, 19))
+	require.Equal(t, reading.Unreachable, d.idle(d.g, 0).State, "the status shows it at once")
 	d.run(200 * time.Millisecond)
-	require.Equal(t, core.Unreachable, d.state(d.g, 0))
+	require.Equal(t, reading.Unreachable, d.state(d.g, 0))
 
 	d = unreadable()
 	for commit := range int64(3) {
 		d.commit(20 + commit)
 		d.run(750 * time.Millisecond)
 	}
-	require.Equal(t, core.Unreachable, d.state(d.g, 0), "nor does it help to keep moving")
+	require.Equal(t, reading.Unreachable, d.state(d.g, 0), "nor does it help to keep moving")
 	d.check(40)
 	d.check(40)
-	require.Equal(t, core.Clear, d.state(d.g, 21))
+	require.Equal(t, reading.Clear, d.state(d.g, 21))
 }
 
 func TestWhatAnOldBrokerOrTopicSaidIsVoid(t *testing.T) {
 	for name, change := range map[string]func(direct){
 		"the coordinator is fenced": func(d direct) { d.brokerGone(0) },
 		"the topic is replaced": func(d direct) {
-			d.topic = core.TopicInfo{ID: [16]byte{2}, Partitions: 1}
-			await[*core.Describe](d.rig)
-			answerAll[*core.Describe](d.rig)
+			d.topic = reading.TopicInfo{ID: [16]byte{2}, Partitions: 1}
+			await[*reading.Describe](d.rig)
+			answerAll[*reading.Describe](d.rig)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDirect()
 			d.commit(10)
 			d.check(rigEnd)
-			require.Equal(t, core.Clear, d.state(d.g, 0))
+			require.Equal(t, reading.Clear, d.state(d.g, 0))
 
-			await[*core.ReadCommits](d.rig)
+			await[*reading.ReadCommits](d.rig)
 			change(d)
-			answerAll[*core.ReadCommits](d.rig)
-			answerAll[*core.ReadEnds](d.rig)
-			require.NotEqual(t, core.Clear, d.state(d.g, 0))
+			answerAll[*reading.ReadCommits](d.rig)
+			answerAll[*reading.ReadEnds](d.rig)
+			require.NotEqual(t, reading.Clear, d.state(d.g, 0))
 			d.run(50 * time.Millisecond)
-			require.Equal(t, core.Clear, d.state(d.g, 0), "it is read again at once")
+			require.Equal(t, reading.Clear, d.state(d.g, 0), "it is read again at once")
 		})
 	}
 }
@@ -196,13 +197,13 @@ func TestOnlyAnotherIDIsAnotherTopic(t *testing.T) {
 		d.run(time.Second)
 	}
 	require.Empty(t, d.ready.Replaced)
-	require.Equal(t, core.Clear, d.verdict(d.g, 0, since).State)
+	require.Equal(t, reading.Clear, d.verdict(d.g, 0, since).State)
 
 	d.topic.ID[0] = 2
 	d.run(time.Second)
 	require.Equal(t, []string{rigTopic}, d.ready.Replaced)
-	require.Equal(t, core.TopicReplaced, d.verdict(d.g, 0, since).State, "the message came from the old topic")
-	require.Equal(t, core.Clear, d.state(d.g, 0))
+	require.Equal(t, reading.TopicReplaced, d.verdict(d.g, 0, since).State, "the message came from the old topic")
+	require.Equal(t, reading.Clear, d.state(d.g, 0))
 }
 
 func TestATopicWithNoIDIsAnotherOnceItHasBeenMissing(t *testing.T) {
@@ -210,7 +211,7 @@ func TestATopicWithNoIDIsAnotherOnceItHasBeenMissing(t *testing.T) {
 	r.topic.ID[0] = 0
 	d := direct{r, r.gate("graph")}
 	d.commit(10)
-	for _, err := range []error{&core.Fault{State: core.TopicMissing, Err: errInjected}, errInjected, nil} {
+	for _, err := range []error{&reading.Fault{State: reading.TopicMissing, Err: errInjected}, errInjected, nil} {
 		d.topic.Err = err
 		d.run(time.Second)
 	}
@@ -220,22 +221,22 @@ func TestATopicWithNoIDIsAnotherOnceItHasBeenMissing(t *testing.T) {
 func TestAMessageOfANewTopicThatABrokerHasYetToHearOfIsNotAnOldOne(t *testing.T) {
 	d := newDirect()
 	d.commit(10)
-	d.topic = core.TopicInfo{ID: [16]byte{2}, Partitions: 1, Err: &core.Fault{State: core.TopicMissing, Err: errInjected}}
+	d.topic = reading.TopicInfo{ID: [16]byte{2}, Partitions: 1, Err: &reading.Fault{State: reading.TopicMissing, Err: errInjected}}
 	d.run(time.Second)
 	since := d.now
 	d.run(time.Second)
 	d.topic.Err = nil
 	d.run(time.Second)
-	require.Equal(t, core.Clear, d.verdict(d.g, 0, since).State)
-	require.Equal(t, core.TopicReplaced, d.verdict(d.g, rigEnd, since).State, "the new topic had no such offset")
+	require.Equal(t, reading.Clear, d.verdict(d.g, 0, since).State)
+	require.Equal(t, reading.TopicReplaced, d.verdict(d.g, rigEnd, since).State, "the new topic had no such offset")
 }
 
 func TestAnAnswerOutlivesWhatItWasAskedFor(t *testing.T) {
 	d := newDirect()
 	other := core.NewWatch(0)
-	d.Cover(other, "other", []core.Dependency{{Topic: "other", Stages: []core.Stage{{Topic: "other", Group: "graph"}}}}, d.tick())
+	d.Cover(other, "other", []core.Dependency{{Topic: "other", Stages: []reading.Stage{{Topic: "other", Group: "graph"}}}}, d.tick())
 	d.commit(10)
-	await[*core.ReadCommits](d.rig)
+	await[*reading.ReadCommits](d.rig)
 	d.Uncover(d.g.watch, d.g.Cover, d.tick())
 	d.now = d.now.Add(3 * time.Second)
 	d.poll()
@@ -244,7 +245,7 @@ func TestAnAnswerOutlivesWhatItWasAskedFor(t *testing.T) {
 	d.topic.Partitions = 1
 	d.g = d.gate("graph")
 	d.run(time.Second)
-	require.Equal(t, core.Clear, d.state(d.g, 9))
+	require.Equal(t, reading.Clear, d.state(d.g, 9))
 }
 
 func TestAStoppedGroupsPartitionsAreCheckedTogether(t *testing.T) {
@@ -255,7 +256,7 @@ func TestAStoppedGroupsPartitionsAreCheckedTogether(t *testing.T) {
 		d.Arrive(d.g.Cover, &cursor, &core.Query{Partition: p}, 0, d.tick()) // Each is checked at a time of its own.
 	}
 	d.run(time.Second)
-	require.Equal(t, 12, count[*core.ReadEnds](d.run(time.Minute)), "one every 5 s")
+	require.Equal(t, 12, count[*reading.ReadEnds](d.run(time.Minute)), "one every 5 s")
 }
 
 func TestWhatIsUnusedIsForgottenButForItsFindings(t *testing.T) {
@@ -270,10 +271,10 @@ func TestWhatIsUnusedIsForgottenButForItsFindings(t *testing.T) {
 		require.Equal(t, found, len(d.ready.ForgottenGroups) == 0)
 
 		d.g = d.gate("graph")
-		require.Equal(t, core.Unread, d.state(d.g, 0))
+		require.Equal(t, reading.Unread, d.state(d.g, 0))
 		d.check(100)
-		require.Equal(t, found, d.state(d.g, 0) == core.BeyondEnd)
-		require.Equal(t, found, d.state(d.g, 0) != core.Clear)
+		require.Equal(t, found, d.state(d.g, 0) == reading.BeyondEnd)
+		require.Equal(t, found, d.state(d.g, 0) != reading.Clear)
 	}
 }
 
@@ -325,7 +326,7 @@ func TestAFallVoidsOnlyWhatItCanAffect(t *testing.T) {
 		require.EqualValues(t, 3, c.watermark(3, 30))
 		require.EqualValues(t, 4, c.idle(c.g, 1).Watermark)
 		v := c.g.Watched[0].Judge(core.Query{Partition: 1, Offset: 4, Since: c.now}, c.now)
-		require.Equal(t, core.Rewound, v.State)
+		require.Equal(t, reading.Rewound, v.State)
 		require.Equal(t, "first", v.Stage.Group)
 
 		c.commits["first"][1] = 5
@@ -337,7 +338,7 @@ func TestAFallVoidsOnlyWhatItCanAffect(t *testing.T) {
 		require.EqualValues(t, 3, c.watermark(3, 30))
 		require.EqualValues(t, 2, c.watermark(3, 29))
 		v := c.verdict(c.g, 2, c.now)
-		require.Equal(t, core.Rewound, v.State)
+		require.Equal(t, reading.Rewound, v.State)
 		require.Equal(t, "last", v.Stage.Group)
 	})
 }
@@ -345,8 +346,8 @@ func TestAFallVoidsOnlyWhatItCanAffect(t *testing.T) {
 func TestAnIdleChainShowsTheStageThatItWaitsFor(t *testing.T) {
 	c := newChained()
 	s := c.idle(c.g, 0)
-	require.Equal(t, core.Stalled, s.State)
+	require.Equal(t, reading.Stalled, s.State)
 	require.Equal(t, "last", s.Stage.Group)
 	c.watermark(3, 30)
-	require.Equal(t, core.Clear, c.idle(c.g, 0).State)
+	require.Equal(t, reading.Clear, c.idle(c.g, 0).State)
 }

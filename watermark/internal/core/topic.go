@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // topic is what is known of a topic: its identity, and where its partitions end.
@@ -56,7 +58,7 @@ const (
 )
 
 func (t *topic) describe(info TopicInfo, askedAt, now time.Time) news {
-	fault := faultOf(info.Err)
+	fault := FaultOf(info.Err)
 	// If Kafka doesn't answer, the readings will show it.
 	silent := fault != nil && fault.State != TopicMissing && fault.State != NotAuthorized && len(t.ends) > 0 && !t.describedAt.IsZero()
 	if silent || askedAt.Before(t.describedAt) {
@@ -121,7 +123,7 @@ func (t *topic) takeEnd(p int32, askedAt time.Time) bool {
 
 func (t *topic) recordEnd(p int32, answer Offset) {
 	e := &t.ends[p]
-	if e.fault = faultOf(answer.Err); e.fault != nil {
+	if e.fault = FaultOf(answer.Err); e.fault != nil {
 		e.failures++
 		return
 	}

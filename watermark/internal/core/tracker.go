@@ -1,6 +1,10 @@
 package core
 
-import "time"
+import (
+	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
+)
 
 // Never is the due time of a job that has nothing to do.
 var Never = time.Unix(1<<40, 0)
@@ -37,7 +41,8 @@ type Tracker struct {
 	// voidAt is when a broker last left or a topic was last replaced. Answers to what was asked until then are dropped.
 	voidAt time.Time
 
-	ready Ready
+	askers map[Request]job // Of the requests in flight whose answers go back to one job.
+	ready  Ready
 }
 
 // job is a source of requests.
@@ -65,7 +70,7 @@ func NewTracker(limits Limits) *Tracker {
 	t := &Tracker{
 		limits: limits, topics: index{}, groups: map[string]*group{}, covers: map[*dependency][]*Cover{},
 		metadata: &metadata{topics: map[*topic]*expected{}, hurried: map[*topic]*expected{}},
-		unused:   map[*dependency]time.Time{}, forgetAt: Never, ready: Ready{Next: Never},
+		unused:   map[*dependency]time.Time{}, forgetAt: Never, askers: map[Request]job{}, ready: Ready{Next: Never},
 	}
 	t.endCheck = &endCheck{limits: limits, topics: t.topics}
 	t.jobs = []job{t.metadata, t.endCheck}
@@ -91,6 +96,7 @@ func (t *Tracker) Ready(now time.Time) Ready {
 			if !now.Before(j.dueAt(now)) {
 				if r := j.begin(now); r != nil {
 					t.ready.Requests = append(t.ready.Requests, r)
+					t.sent(r, j)
 				}
 			}
 			t.plan(j, now)
@@ -100,9 +106,6 @@ func (t *Tracker) Ready(now time.Time) Ready {
 	t.ready = Ready{Next: ready.Next}
 	return ready
 }
-
-// Step takes an answer from Kafka.
-func (t *Tracker) Step(e Event, now time.Time) { e.apply(t, now) }
 
 // Group returns the counts of a group's readings, for all watches together.
 func (t *Tracker) Group(name string) GroupCounts {

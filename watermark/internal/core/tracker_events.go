@@ -1,19 +1,56 @@
 package core
 
-import "time"
+import (
+	"time"
 
-func (t *Tracker) void(a asked) bool { return !a.askedAt.After(t.voidAt) }
+	. "github.com/headgate/headgate/watermark/internal/reading"
+)
 
-func (e CommitsRead) apply(t *Tracker, now time.Time) {
-	g := e.from
-	if t.void(e.asked) {
+// Step takes an answer from Kafka.
+func (t *Tracker) Step(answer Answer, now time.Time) {
+	switch e := answer.(type) {
+	case CommitsRead:
+		t.commitsRead(t.asker(e.ReadCommits).(*group), e, now)
+	case EndsRead:
+		t.endsRead(e, now)
+	case Described:
+		t.described(e, now)
+	case TargetRead:
+		t.targetRead(t.asker(e.ReadTarget).(*chain), e, now)
+	case ProbesRead:
+		t.probesRead(t.asker(e.ReadProbes).(*chain), e, now)
+	case WaiversRead:
+		t.waiversRead(e, now)
+	case RetentionRead:
+		r := t.asker(e.ReadRetention).(*retention)
+		r.record(e.Retention)
+		t.plan(r, now)
+	}
+}
+
+func (t *Tracker) sent(r Request, j job) {
+	switch j.(type) {
+	case *group, *chain, *retention:
+		t.askers[r] = j
+	}
+}
+
+func (t *Tracker) asker(r Request) job {
+	defer delete(t.askers, r)
+	return t.askers[r]
+}
+
+func (t *Tracker) void(a Asked) bool { return !a.At.After(t.voidAt) }
+
+func (t *Tracker) commitsRead(g *group, e CommitsRead, now time.Time) {
+	if t.void(e.Asked) {
 		g.discard(now)
 		t.plan(g, now)
 		return
 	}
 	g.record(e, now)
 	for _, c := range g.commits {
-		partitions := e.of[c]
+		partitions := g.asked[c]
 		if len(partitions) == 0 && e.Err == nil {
 			continue
 		}
@@ -28,15 +65,15 @@ func (e CommitsRead) apply(t *Tracker, now time.Time) {
 	t.plan(t.endCheck, now)
 }
 
-func (e EndsRead) apply(t *Tracker, now time.Time) {
+func (t *Tracker) endsRead(e EndsRead, now time.Time) {
 	for name, partitions := range e.Share {
 		on := t.topics[name]
 		if on == nil {
 			continue
 		}
-		answered, void := make([]int32, 0, len(partitions)), t.void(e.asked)
+		answered, void := make([]int32, 0, len(partitions)), t.void(e.Asked)
 		for i, p := range partitions {
-			if !on.takeEnd(p, e.askedAt) {
+			if !on.takeEnd(p, e.At) {
 				continue
 			}
 			if answered = append(answered, p); !void {
@@ -45,7 +82,7 @@ func (e EndsRead) apply(t *Tracker, now time.Time) {
 		}
 		for _, r := range on.readers {
 			if !void {
-				r.checkClaims(answered, e.Leader, e.askedAt)
+				r.checkClaims(answered, e.Leader, e.At)
 			}
 			t.endCheck.consider(r.commits, answered, now)
 		}
@@ -57,11 +94,11 @@ func (e EndsRead) apply(t *Tracker, now time.Time) {
 	t.plan(t.endCheck, now)
 }
 
-func (e Described) apply(t *Tracker, now time.Time) {
-	if !t.void(e.asked) {
+func (t *Tracker) described(e Described, now time.Time) {
+	if !t.void(e.Asked) {
 		for _, name := range e.Topics {
 			if on := t.topics[name]; on != nil {
-				t.describe(on, e.Infos[name], e.askedAt, now)
+				t.describe(on, e.Infos[name], e.At, now)
 			}
 		}
 	}
@@ -115,22 +152,22 @@ func (t *Tracker) brokerGone(broker int32, listedAt, now time.Time) {
 	}
 }
 
-func (e TargetRead) apply(t *Tracker, now time.Time) {
-	if !t.void(e.asked) {
-		e.from.recordTarget(e, now)
+func (t *Tracker) targetRead(c *chain, e TargetRead, now time.Time) {
+	if !t.void(e.Asked) {
+		c.recordTarget(e, now)
 	}
-	t.answered(e.from, now)
+	t.answered(c, now)
 }
 
-func (e ProbesRead) apply(t *Tracker, now time.Time) {
-	if !t.void(e.asked) {
-		e.stage.recordProbes(e.Results, now)
+func (t *Tracker) probesRead(c *chain, e ProbesRead, now time.Time) {
+	if !t.void(e.Asked) {
+		c.step.stage.recordProbes(e.Results, now)
 	}
-	t.answered(e.from, now)
+	t.answered(c, now)
 }
 
-func (e WaiversRead) apply(t *Tracker, now time.Time) {
-	if t.void(e.asked) {
+func (t *Tracker) waiversRead(e WaiversRead, now time.Time) {
+	if t.void(e.Asked) {
 		t.waivers.discard()
 	} else if t.waivers.record(e, now) {
 		for d, covers := range t.covers {
@@ -142,11 +179,6 @@ func (e WaiversRead) apply(t *Tracker, now time.Time) {
 		}
 	}
 	t.plan(t.waivers, now)
-}
-
-func (e RetentionRead) apply(t *Tracker, now time.Time) {
-	e.from.record(e.Retention)
-	t.plan(e.from, now)
 }
 
 func (t *Tracker) answered(c *chain, now time.Time) {

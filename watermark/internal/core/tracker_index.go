@@ -3,6 +3,8 @@ package core
 import (
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // forgetAfter is how long a dependency is kept, unread, after its last use. A rebalance or a next caller finds it still there.

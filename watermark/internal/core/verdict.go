@@ -1,46 +1,9 @@
 package core
 
 import (
-	"errors"
 	"math"
 	"time"
 )
-
-// State names why a message may or may not pass. Package watermark documents each.
-type State string
-
-// The states.
-const (
-	Clear           State = "clear"
-	Unread          State = "awaiting_reading"
-	Behind          State = "behind"
-	Stalled         State = "stalled"
-	Rewound         State = "rewound"
-	NeverCommitted  State = "never_committed"
-	BeyondEnd       State = "beyond_end"
-	OpenTransaction State = "open_transaction"
-	DeletedUnread   State = "deleted_unread"
-	TopicMissing    State = "topic_missing"
-	LoginFailed     State = "login_failed"
-	NotAuthorized   State = "not_authorized"
-	Unreachable     State = "unreachable"
-	Closed          State = "closed"
-
-	WrongCluster      State = "wrong_cluster"
-	TopicReplaced     State = "topic_replaced"
-	AwaitingOwnCommit State = "awaiting_own_commit"
-)
-
-// Ordinary reports whether a healthy system passes through the state every day.
-func (s State) Ordinary() bool {
-	return s == Clear || s == Unread || s == Behind || s == OpenTransaction
-}
-
-// final reports whether the state holds for good, and whatever the rules allow.
-func (s State) final() bool { return s == Closed || s == TopicReplaced }
-
-// None stands for an offset that is absent or unknown.
-const None int64 = -1
 
 // StallAfter is how long a message is held, with no commit on the partition
 // that holds it, before Behind becomes Stalled. An idle Flink job commits up to
@@ -57,52 +20,3 @@ type Query struct {
 
 // needed returns the commit that lets the message go. The greatest there is lies beyond every end.
 func (q Query) needed() int64 { return min(q.Offset, math.MaxInt64-1) + 1 }
-
-// Verdict is the answer to a Query. Stage and Partition say where the state was
-// found, which on a chain need not be on the message's own topic.
-type Verdict struct {
-	State     State
-	Stage     Stage
-	Partition int32
-	Committed int64
-	Needed    int64
-	End       int64
-	ReadAt    time.Time
-	Err       error
-}
-
-// fail reports whether there is a fault, and if so makes it the verdict.
-func (v *Verdict) fail(f *Fault) bool {
-	if f != nil {
-		v.State, v.Err = f.State, f.Err
-	}
-	return f != nil
-}
-
-// worse reports whether v is more of a blocker than other: trouble comes before an
-// ordinary wait, and then the greater distance.
-func (v *Verdict) worse(other *Verdict) bool {
-	if ordinary := other.State.Ordinary(); v.State.Ordinary() != ordinary {
-		return ordinary
-	}
-	return v.Needed-v.Committed > other.Needed-other.Committed
-}
-
-// Fault is an error that knows which state it leads to.
-type Fault struct {
-	State State
-	Err   error
-}
-
-func (f *Fault) Error() string { return f.Err.Error() }
-func (f *Fault) Unwrap() error { return f.Err }
-
-func faultOf(err error) *Fault {
-	if err == nil {
-		return nil
-	}
-	if f, ok := errors.AsType[*Fault](err); ok {
-		return &Fault{f.State, err}
-	}
-	return &Fault{Unreachable, err}
-}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -17,16 +19,8 @@ const (
 	readWaiversEvery = 400 * time.Millisecond
 )
 
-// Waiver sets one group aside for all gates with one name.
-type Waiver struct {
-	Gate, Group    string
-	Author, Reason string
-	Since          time.Time // Its record's timestamp.
-	Until          time.Time // Zero in a record that enforces.
-}
-
 // CheckLimits fails if the record's timestamp or its end lies too far ahead.
-func (w Waiver) CheckLimits(now time.Time) error {
+func CheckLimits(w Waiver, now time.Time) error {
 	switch {
 	case w.Since.Sub(now) > ClockSkew:
 		return fmt.Errorf("its timestamp, %s, lies in the future", w.Since.UTC().Format(time.RFC3339))
@@ -44,20 +38,12 @@ func OnePartition(partitions int) error {
 	return fmt.Errorf("it has %d partitions, which leaves its records in no order: delete it, and create it with one", partitions)
 }
 
-// WaiverRecord is a record of the waiver topic. With Err set it was not understood, and has only Since and Offset.
-type WaiverRecord struct {
-	Waiver
-
-	Offset int64
-	Err    error
-}
-
 // Waivers is what stands after some records. Its zero value is what stands after none.
 type Waivers struct{ last map[[2]string]Waiver }
 
 // Apply takes the next record. One that isn't understood or breaks a limit ends every waiver, and the error says why.
 func (w *Waivers) Apply(r WaiverRecord, now time.Time) error {
-	err, key := cmp.Or(r.Err, r.CheckLimits(now)), [2]string{r.Gate, r.Group}
+	err, key := cmp.Or(r.Err, CheckLimits(r.Waiver, now)), [2]string{r.Gate, r.Group}
 	switch {
 	case err != nil:
 		w.last = nil
@@ -80,31 +66,6 @@ func (w *Waivers) InForce(now time.Time) (waivers []Waiver) {
 	}
 	slices.SortFunc(waivers, func(a, b Waiver) int { return cmp.Or(cmp.Compare(a.Gate, b.Gate), cmp.Compare(a.Group, b.Group)) })
 	return waivers
-}
-
-// ReadWaivers asks for the waiver topic's description, and then for its records from an offset on.
-type ReadWaivers struct {
-	Describe
-
-	From int64
-}
-
-// WaiversRead answers ReadWaivers. The batch is left empty unless Info is of a topic with one partition.
-type WaiversRead struct {
-	*ReadWaivers
-	WaiverBatch
-
-	Info TopicInfo
-}
-
-// WaiverBatch is some records of the waiver topic, in order.
-type WaiverBatch struct {
-	Records []WaiverRecord
-	// Start is where the reading began: where it was asked to, or at the oldest record if that offset is out of range.
-	Start int64
-	// Next is where to go on, and End the high watermark. Short of that, Next is above Start.
-	Next, End int64
-	Err       error
 }
 
 // Voiding is something that ended every waiver before it.
@@ -183,7 +144,7 @@ func (w *WaiverTopic) dueAt(time.Time) time.Time {
 
 func (w *WaiverTopic) begin(now time.Time) Request {
 	w.inFlight, w.dueSince = true, now.Add(min(readWaiversEvery, w.maxAge/3))
-	return &ReadWaivers{Describe{asked{now}, []string{w.topic.name}}, w.next}
+	return &ReadWaivers{Describe: describe(now, w.topic.name), From: w.next}
 }
 
 func (w *WaiverTopic) discard() { w.inFlight = false }
@@ -193,7 +154,7 @@ func (w *WaiverTopic) record(r WaiversRead, now time.Time) bool {
 	lapsed, before := w.Problem(now) != nil, w.inForce
 	w.inFlight, w.confirmedAt = false, time.Time{}
 	if w.problem = w.apply(r, now); w.problem == nil {
-		w.confirmedAt, w.readOnce = r.askedAt, true
+		w.confirmedAt, w.readOnce = r.At, true
 	}
 	w.inForce = w.all(now)
 	for _, waiver := range w.inForce {
@@ -205,7 +166,7 @@ func (w *WaiverTopic) record(r WaiversRead, now time.Time) bool {
 }
 
 func (w *WaiverTopic) apply(r WaiversRead, now time.Time) error {
-	if w.topic.describe(r.Info, r.askedAt, now) == replaced {
+	if w.topic.describe(r.Info, r.At, now) == replaced {
 		w.restart(errors.New("the topic was deleted and created again"), now)
 		return ErrWaiversUnread
 	}

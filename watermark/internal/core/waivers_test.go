@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // waiverWorld is a waiver topic as Kafka has it.
 type waiverWorld struct {
 	id         byte
 	partitions int
-	records    []core.WaiverRecord
+	records    []reading.WaiverRecord
 	failing    bool
 }
 
@@ -34,24 +35,24 @@ func (w *waiverWorld) allows(group string) (until time.Time) {
 }
 
 // answer gives at most that many records.
-func (w *waiverWorld) answer(q *core.ReadWaivers, most int) core.WaiversRead {
+func (w *waiverWorld) answer(q *reading.ReadWaivers, most int) reading.WaiversRead {
 	if w.failing {
-		return core.WaiversRead{ReadWaivers: q, Info: core.TopicInfo{Err: errInjected}}
+		return reading.WaiversRead{ReadWaivers: q, Info: reading.TopicInfo{Err: errInjected}}
 	}
-	answer := core.WaiversRead{ReadWaivers: q, Info: core.TopicInfo{ID: [16]byte{w.id}, Partitions: w.partitions}}
+	answer := reading.WaiversRead{ReadWaivers: q, Info: reading.TopicInfo{ID: [16]byte{w.id}, Partitions: w.partitions}}
 	if w.partitions == 1 {
 		end, start := int64(len(w.records)), q.From
 		if start > end {
 			start = 0
 		}
 		next := min(end, start+int64(most))
-		answer.WaiverBatch = core.WaiverBatch{Records: w.records[start:next], Start: start, Next: next, End: end}
+		answer.WaiverBatch = reading.WaiverBatch{Records: w.records[start:next], Start: start, Next: next, End: end}
 	}
 	return answer
 }
 
 func (w *waiverWorld) change(random *rand.Rand, now time.Time) {
-	record := core.WaiverRecord{Offset: int64(len(w.records)), Waiver: core.Waiver{
+	record := reading.WaiverRecord{Offset: int64(len(w.records)), Waiver: reading.Waiver{
 		Gate: []string{"aml", "aml", "fraud"}[random.IntN(3)], Group: []string{"graph", "rules"}[random.IntN(2)], Since: now,
 	}}
 	switch n := random.IntN(20); {
@@ -85,7 +86,7 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 		tracker, watch := core.NewTracker(core.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), core.NewWatch(0)
 		watch.Follow(tracker.FollowWaivers("waivers", now), "aml")
 
-		var answer core.Event
+		var answer reading.Answer
 		var arrives time.Time
 		calmSince, allowedAt := now, map[string]time.Time{}
 		unsettle := func(until time.Time) { calmSince = slices.MaxFunc([]time.Time{calmSince, until}, time.Time.Compare) }
@@ -100,7 +101,7 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 			}
 			for _, request := range tracker.Ready(now).Requests {
 				require.Nil(t, answer, "two readings at once")
-				read := world.answer(request.(*core.ReadWaivers), 1+random.IntN(3))
+				read := world.answer(request.(*reading.ReadWaivers), 1+random.IntN(3))
 				answer, arrives = read, now.Add(time.Duration(random.IntN(6))*step)
 				slow := random.IntN(50) == 0
 				if slow {
@@ -118,7 +119,7 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 				if waived {
 					waivedSteps++
 					require.LessOrEqual(t, now.Sub(allowedAt[group]), rigMaxAge, "seed %d: %s is waived", seed, group)
-					i := slices.IndexFunc(watch.Waivers(now), func(w core.Waiver) bool { return w.Group == group })
+					i := slices.IndexFunc(watch.Waivers(now), func(w reading.Waiver) bool { return w.Group == group })
 					require.True(t, i >= 0 && now.Before(watch.Waivers(now)[i].Until), "seed %d: %s is waived, and that isn't shown", seed, group)
 				}
 				if now.Sub(calmSince) >= time.Second {
@@ -136,14 +137,14 @@ func TestAWaiverThatLapsedForASlowReadingWakesWhatWasHeldMeanwhile(t *testing.T)
 	r := newRig()
 	g := r.gate("graph")
 	g.watch.Follow(r.FollowWaivers("waivers", r.tick()), "aml")
-	world := waiverWorld{id: 1, partitions: 1, records: []core.WaiverRecord{
-		{Waiver: core.Waiver{Gate: "aml", Group: "graph", Since: r.now, Until: r.now.Add(time.Hour)}},
+	world := waiverWorld{id: 1, partitions: 1, records: []reading.WaiverRecord{
+		{Waiver: reading.Waiver{Gate: "aml", Group: "graph", Since: r.now, Until: r.now.Add(time.Hour)}},
 	}}
-	nextAnswer := func() core.Event {
+	nextAnswer := func() reading.Answer {
 		r.inFlight = nil
-		await[*core.ReadWaivers](r)
-		i := slices.IndexFunc(r.inFlight, func(s sent) bool { _, ok := s.Request.(*core.ReadWaivers); return ok })
-		return world.answer(r.inFlight[i].Request.(*core.ReadWaivers), 1)
+		await[*reading.ReadWaivers](r)
+		i := slices.IndexFunc(r.inFlight, func(s sent) bool { _, ok := s.Request.(*reading.ReadWaivers); return ok })
+		return world.answer(r.inFlight[i].Request.(*reading.ReadWaivers), 1)
 	}
 	r.step(nextAnswer())
 	slow := nextAnswer()
@@ -159,7 +160,7 @@ func TestAWaiversLimitsAreExact(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	inForce := func(since time.Time, length time.Duration, at time.Time) bool {
 		var waivers core.Waivers
-		err := waivers.Apply(core.WaiverRecord{Waiver: core.Waiver{Since: since, Until: since.Add(length)}}, now)
+		err := waivers.Apply(reading.WaiverRecord{Waiver: reading.Waiver{Since: since, Until: since.Add(length)}}, now)
 		return err == nil && len(waivers.InForce(at)) == 1
 	}
 	assert.True(t, inForce(now, 24*time.Hour, now))
@@ -175,8 +176,8 @@ func TestARefusalIsShownForAsLongAsAWaiverCanLast(t *testing.T) {
 	for age, shown := range map[time.Duration]bool{23 * time.Hour: true, 25 * time.Hour: false} {
 		now, tracker := written.Add(age), core.NewTracker(core.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100})
 		topic := tracker.FollowWaivers("waivers", now)
-		world := waiverWorld{id: 1, partitions: 1, records: []core.WaiverRecord{{Waiver: core.Waiver{Since: written}, Err: errInjected}}}
-		tracker.Step(world.answer(tracker.Ready(now).Requests[0].(*core.ReadWaivers), 1), now)
+		world := waiverWorld{id: 1, partitions: 1, records: []reading.WaiverRecord{{Waiver: reading.Waiver{Since: written}, Err: errInjected}}}
+		tracker.Step(world.answer(tracker.Ready(now).Requests[0].(*reading.ReadWaivers), 1), now)
 		voided, recent := topic.Voided(now)
 		assert.ErrorIs(t, voided.Cause, errInjected)
 		assert.Equal(t, shown, recent, age)

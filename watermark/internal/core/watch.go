@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Watch is a gate's rules, and the topics that it covers.

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // rules are what a watch allows besides the readings.
@@ -97,7 +99,7 @@ func (w *Watched) unlessClosed(v Verdict) Verdict {
 
 // Holds reports whether a verdict holds its message. No waiver lifts a final one.
 func (w *Watched) Holds(v *Verdict, now time.Time) bool {
-	return v.State != Clear && (v.State.final() || !w.Waived(now))
+	return v.State != Clear && (v.State.Final() || !w.Waived(now))
 }
 
 // Standing completes a verdict on a message of partition p. The hold may be nil.

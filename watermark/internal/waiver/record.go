@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -36,7 +36,7 @@ type record struct {
 }
 
 // Encode returns a record's value. It enforces if Until is zero.
-func Encode(w core.Waiver) ([]byte, error) {
+func Encode(w reading.Waiver) ([]byte, error) {
 	r := record{version, waive, w.Gate, w.Group, w.Until.UTC(), w.Author, w.Reason}
 	if w.Until.IsZero() {
 		r.Action = enforce
@@ -48,7 +48,7 @@ func Encode(w core.Waiver) ([]byte, error) {
 }
 
 // Decode reads a record. It refuses a field that it doesn't know, since that may have been meant to narrow the waiver.
-func Decode(offset int64, timestamp time.Time, value []byte) core.WaiverRecord {
+func Decode(offset int64, timestamp time.Time, value []byte) reading.WaiverRecord {
 	var r record
 	err := json.Unmarshal(value, &r)
 	if err == nil {
@@ -60,10 +60,10 @@ func Decode(offset int64, timestamp time.Time, value []byte) core.WaiverRecord {
 		err = strict.Decode(&r)
 	}
 	if timestamp = timestamp.UTC(); err != nil {
-		return core.WaiverRecord{Waiver: core.Waiver{Since: timestamp}, Offset: offset, Err: fmt.Errorf("%.300s", err.Error())}
+		return reading.WaiverRecord{Waiver: reading.Waiver{Since: timestamp}, Offset: offset, Err: fmt.Errorf("%.300s", err.Error())}
 	}
-	return core.WaiverRecord{
-		Waiver: core.Waiver{Gate: r.Gate, Group: r.Group, Author: r.Author, Reason: r.Reason, Since: timestamp, Until: r.Until.UTC()}, Offset: offset,
+	return reading.WaiverRecord{
+		Waiver: reading.Waiver{Gate: r.Gate, Group: r.Group, Author: r.Author, Reason: r.Reason, Since: timestamp, Until: r.Until.UTC()}, Offset: offset,
 	}
 }
 

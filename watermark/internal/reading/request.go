@@ -1,19 +1,19 @@
-package core
+package reading
 
 import "time"
 
-// Request is a question for Kafka. Its fields must not be changed, and each must be answered.
-type Request interface{ isRequest() }
+// Request is a question for Kafka, and a pointer to one of the types below. Its fields
+// must not be changed, and each must be answered.
+type Request interface{ AskedAt() time.Time }
 
-// Event is an answer, for [Tracker.Step].
-type Event interface {
-	apply(t *Tracker, now time.Time)
-}
+// Answer is Kafka's, and embeds the request that it answers.
+type Answer interface{ AskedAt() time.Time }
 
-// asked is the part of every request that says when it was begun. An answer is as old as its request.
-type asked struct{ askedAt time.Time }
+// Asked is the part of every request that says when it was begun.
+type Asked struct{ At time.Time }
 
-func (asked) isRequest() {}
+// AskedAt returns that time. An answer is as old as its request.
+func (a Asked) AskedAt() time.Time { return a.At }
 
 // Partitions names partitions by topic.
 type Partitions = map[string][]int32
@@ -26,13 +26,10 @@ type Offset struct {
 
 // ReadCommits asks for a reading of a group.
 type ReadCommits struct {
-	asked
+	Asked
 
 	Group      string
 	Partitions Partitions
-
-	from *group
-	of   map[*commits][]int32 // The same partitions. A topic may be forgotten and taken up again before the answer.
 }
 
 // CommitsRead answers ReadCommits. Offsets[topic][i] is the commit on Partitions[topic][i].
@@ -46,7 +43,7 @@ type CommitsRead struct {
 
 // Describe asks which brokers there are, and about some topics.
 type Describe struct {
-	asked
+	Asked
 
 	Topics []string
 }
@@ -69,7 +66,7 @@ type TopicInfo struct {
 
 // ReadEnds asks for high watermarks, to check commits against.
 type ReadEnds struct {
-	asked
+	Asked
 
 	Partitions Partitions
 }
@@ -87,9 +84,6 @@ type EndsRead struct {
 // list of partitions must be read anew, by answering Describe first.
 type ReadTarget struct {
 	Describe
-
-	from *chain
-	step chainStep
 }
 
 // TargetRead answers ReadTarget, with all the ends or the error that any of them gave.
@@ -102,15 +96,12 @@ type TargetRead struct {
 
 // ReadProbes asks what lies between a group's commits and a target.
 type ReadProbes struct {
-	asked
+	Asked
 
 	Topic  string
 	Probes []Probe
 	// SkipDeleted has each probe pass over the offsets that retention has deleted.
 	SkipDeleted bool
-
-	from  *chain
-	stage *stage
 }
 
 // ProbesRead answers ReadProbes, with a copy of each probe that is filled in.
@@ -140,3 +131,23 @@ const (
 	AtOpen                // A transaction that is still open.
 	AtDeleted             // The log starts beyond the probe.
 )
+
+// Retention is a topic's limits on how long it keeps a record.
+type Retention struct {
+	Time        time.Duration // Zero if time deletes nothing.
+	SizeLimited bool
+	Err         error
+}
+
+// ReadRetention asks for a topic's retention.
+type ReadRetention struct {
+	Asked
+
+	Topic string
+}
+
+// RetentionRead answers ReadRetention.
+type RetentionRead struct {
+	*ReadRetention
+	Retention
+}

@@ -1,0 +1,44 @@
+package reading
+
+import "time"
+
+// ReadWaivers asks for the waiver topic's description, and then for its records from an offset on.
+type ReadWaivers struct {
+	Describe
+
+	From int64
+}
+
+// WaiversRead answers ReadWaivers. The batch is left empty unless Info is of a topic with one partition.
+type WaiversRead struct {
+	*ReadWaivers
+	WaiverBatch
+
+	Info TopicInfo
+}
+
+// WaiverBatch is some records of the waiver topic, in order.
+type WaiverBatch struct {
+	Records []WaiverRecord
+	// Start is where the reading began: where it was asked to, or at the oldest record if that offset is out of range.
+	Start int64
+	// Next is where to go on, and End the high watermark. Short of that, Next is above Start.
+	Next, End int64
+	Err       error
+}
+
+// WaiverRecord is a record of the waiver topic. With Err set it was not understood, and has only Since and Offset.
+type WaiverRecord struct {
+	Waiver
+
+	Offset int64
+	Err    error
+}
+
+// Waiver sets one group aside for all gates with one name.
+type Waiver struct {
+	Gate, Group    string
+	Author, Reason string
+	Since          time.Time // Its record's timestamp.
+	Until          time.Time // Zero in a record that enforces.
+}
