@@ -32,8 +32,7 @@ func backlogs(cursors []weak.Pointer[Cursor], held map[Position]bool) (all []Bac
 		if !started {
 			continue
 		}
-		b := Backlog{Topic: c.holder.cover.Topic, Partition: c.partition}
-		b.ConsumerGroup, b.Handler = whoWaits(c.holder.fields)
+		b := Backlog{Topic: c.holder.cover.Topic, Partition: c.partition, ConsumerGroup: c.holder.who.ConsumerGroup, Handler: c.holder.who.Handler}
 		if !held[Position{b.Topic, b.Partition, from}] {
 			from++
 		}

@@ -23,10 +23,36 @@ type Cursor struct {
 	core core.Cursor
 }
 
-// NewCursor returns a cursor, or an error if no dependency applies to the topic.
-// The fields, which may be nil, tell the log who is being held. The watch covers
-// the topic until the cursor is closed.
+// Waiter says who a cursor's messages are held for.
+type Waiter struct {
+	// ConsumerGroup and Handler show in the status and the log. Either may be empty.
+	ConsumerGroup, Handler string
+	// Fields show in the log alone, and may be nil.
+	Fields watermill.LogFields
+}
+
+func (w Waiter) logFields() watermill.LogFields {
+	fields := w.Fields.Copy()
+	if w.ConsumerGroup != "" {
+		fields["consumer_group"] = w.ConsumerGroup
+	}
+	if w.Handler != "" {
+		fields["handler"] = w.Handler
+	}
+	return fields
+}
+
+// NewCursor is [Watch.NewCursorFor] with log fields, of which consumer_group and handler name the waiter.
 func (w *Watch) NewCursor(topic string, partition int32, fields watermill.LogFields) (*Cursor, error) {
+	who := Waiter{Fields: fields}
+	who.ConsumerGroup, _ = fields["consumer_group"].(string)
+	who.Handler, _ = fields["handler"].(string)
+	return w.NewCursorFor(who, topic, partition)
+}
+
+// NewCursorFor returns a cursor, or an error if no dependency applies to the topic.
+// The watch covers the topic until the cursor is closed.
+func (w *Watch) NewCursorFor(who Waiter, topic string, partition int32) (*Cursor, error) {
 	if err := w.applies(topic); err != nil {
 		return nil, err
 	}
@@ -36,8 +62,9 @@ func (w *Watch) NewCursor(topic string, partition int32, fields watermill.LogFie
 	if t.replaced[topic] == nil {
 		t.replaced[topic] = make(chan struct{})
 	}
+	who.Fields = who.Fields.Copy()
 	c := &Cursor{
-		holder: holder{w, w.cover(topic, now), fields.Copy()}, partition: partition,
+		holder: holder{w, w.cover(topic, now), who}, partition: partition,
 		replaced: t.replaced[topic], core: core.NewCursor(partition),
 	}
 	pointer := weak.Make(c)

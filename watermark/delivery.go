@@ -66,7 +66,7 @@ func (d *Delivery) early(c *core.Early) *Early {
 		early.Reason = EarlyStale
 	}
 	for _, s := range c.Behind {
-		early.Behind = append(early.Behind, newStanding(s, nil, now))
+		early.Behind = append(early.Behind, newStanding(s, Waiter{}, now))
 	}
 	return early
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
-
 	"github.com/headgate/headgate/watermark/internal/core"
 )
 
@@ -43,15 +41,15 @@ type Early struct {
 
 // holder is who holds a message, and for which dependencies.
 type holder struct {
-	watch  *Watch
-	cover  *core.Cover
-	fields watermill.LogFields
+	watch *Watch
+	cover *core.Cover
+	who   Waiter
 }
 
 // waiter is a goroutine that waits with a held message.
 type waiter struct {
-	woken  chan struct{}
-	fields watermill.LogFields
+	woken chan struct{}
+	who   Waiter
 }
 
 func (w waiter) wake() {
@@ -74,7 +72,7 @@ const (
 // The caller has taken the lock, at now, and await gives it up.
 func (h holder) await(ctx context.Context, q core.Query, timestamp time.Time, closing atClose, now time.Time) (*core.Early, *Hold, error) {
 	t, hold := h.watch.tracker, core.NewHold(h.cover, q, timestamp)
-	me := waiter{fields: h.fields}
+	me := waiter{who: h.who}
 	// It is judged and enrolled under one lock, so that no reading falls in between.
 	for ; ; now = t.lock() {
 		early, released := t.core.Release(h.watch.core, h.cover, hold, now)
@@ -95,7 +93,7 @@ func (h holder) await(ctx context.Context, q core.Query, timestamp time.Time, cl
 		t.unlock()
 
 		if closed {
-			h.watch.log.closed.Do(func() { h.watch.logger.Error("Holding every message", ErrClosed, h.fields) })
+			h.watch.log.closed.Do(func() { h.watch.logger.Error("Holding every message", ErrClosed, h.who.logFields()) })
 		}
 		var stale <-chan time.Time
 		if !staleAt.IsZero() {
@@ -121,7 +119,7 @@ func (h holder) end(hold *core.Hold, released bool, cause error, now time.Time) 
 	}
 	ended := &Hold{
 		Position: Position{h.cover.Topic, hold.Partition, hold.Offset}, Since: hold.HeldAt, Duration: now.Sub(hold.HeldAt),
-		Blocker: newStanding(hold.Blocker(now), h.fields, now), Released: released,
+		Blocker: newStanding(hold.Blocker(now), h.who, now), Released: released,
 	}
 	if released {
 		return ended, nil

@@ -162,7 +162,7 @@ func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Sta
 			continue
 		}
 		partitions[h.Partition] = true
-		for key, value := range w.tracker.waiters[h].fields {
+		for key, value := range w.tracker.waiters[h].who.logFields() {
 			if holders[key] == nil {
 				holders[key] = map[string]bool{}
 			}
@@ -170,7 +170,7 @@ func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Sta
 		}
 	}
 
-	blocker, held := newStanding(standing, nil, now), now.Sub(standing.Holding.Since)
+	blocker, held := newStanding(standing, Waiter{}, now), now.Sub(standing.Holding.Since)
 	fields := dependencyFields(watched).Add(watermill.LogFields{
 		"group": blocker.Stage.Group, "state": string(blocker.State), "held_for": rounded(held),
 		"needed": blocker.Needed, "committed": blocker.Committed,

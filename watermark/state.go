@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
-
 	"github.com/headgate/headgate/watermark/internal/core"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
@@ -51,6 +49,8 @@ const (
 	StateAwaitingOwnCommit = State(reading.AwaitingOwnCommit)
 	// StateAwaitingCopy means that a message would go early, but its copy has not been published.
 	StateAwaitingCopy = State("awaiting_copy")
+	// StateRedelivering means that the same message keeps coming back from its handler. The gate holds nothing for it.
+	StateRedelivering = State("redelivering")
 	// StateInvalidCopy means that a record on the recheck topic names no position that the gate can wait for.
 	StateInvalidCopy = State("invalid_copy")
 )
@@ -101,14 +101,14 @@ func (s Standing) String() string {
 	return line + ")"
 }
 
-// newStanding puts a standing into public form. The fields are those of the message that it holds, if any.
-func newStanding(c core.Standing, fields watermill.LogFields, now time.Time) Standing {
+// newStanding puts a standing into public form. The waiter is that of the message that it holds, if any.
+func newStanding(c core.Standing, who Waiter, now time.Time) Standing {
 	s := Standing{
 		Dependency: newDependency(c.Dependency), State: State(c.State), Waived: c.Waived, Overtaken: c.Overtaken, Watermark: c.Watermark,
 		Stage: Stage(c.Stage), Partition: c.Partition, Committed: c.Committed, Needed: reading.None, End: c.End,
 	}
 	if c.Holding != nil {
-		s.Holding, s.Held = true, newHeldMessage(c.Holding, fields)
+		s.Holding, s.Held = true, newHeldMessage(c.Holding, who)
 	}
 	if c.Needed > 0 {
 		s.Needed = c.Needed

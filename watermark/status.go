@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
-
 	"github.com/headgate/headgate/watermark/internal/core"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
@@ -26,6 +24,8 @@ type Status struct {
 	Groups []GroupTotals `json:"groups"`
 	// OwnHolds has the partitions that the gate holds for a reason of its own, and not for a dependency.
 	OwnHolds []OwnHold `json:"own_holds,omitempty"`
+	// Lost has one element for each topic and group of the gate's subscribers that has lost offsets.
+	Lost []Lost `json:"lost,omitempty"`
 	// Backlogs has one element for each subscription and partition of which a message has reached the gate.
 	Backlogs []Backlog `json:"backlogs,omitempty"`
 	// Waivers has the fleet's waivers that are in force for the gate, and WaiverTopic is nil if the tracker reads none.
@@ -43,6 +43,15 @@ type OwnHold struct {
 	Held   HeldMessage `json:"held"`
 	State  State       `json:"state"`
 	Detail string      `json:"detail,omitempty"`
+	// Deliveries is how often the message has been delivered, in [StateRedelivering].
+	Deliveries int `json:"deliveries,omitempty"`
+}
+
+// Lost counts the offsets that retention deleted before a gate's own group had handled them, since the gate was made.
+type Lost struct {
+	Topic         string `json:"topic"`
+	ConsumerGroup string `json:"consumer_group"`
+	Offsets       uint64 `json:"offsets"`
 }
 
 // PartitionStatus is how a gate stands on one partition.
@@ -105,7 +114,7 @@ func (w *Watch) Status() Status {
 	t := w.tracker
 	status := Status{Name: w.config.Name, ClusterID: t.ClusterID(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
 	held := map[*core.Cover]map[int32][]*core.Hold{}
-	fields, positions := map[*core.Hold]watermill.LogFields{}, map[Position]bool{}
+	who, positions := map[*core.Hold]Waiter{}, map[Position]bool{}
 
 	status.Time = t.lock()
 	covers, groups, cursors := w.core.Covers(), slices.Clone(w.config.Groups), slices.Collect(maps.Keys(w.cursors))
@@ -120,7 +129,7 @@ func (w *Watch) Status() Status {
 			held[c][p] = nil
 		}
 		for h := range c.Holds() {
-			held[c][h.Partition], fields[h] = append(held[c][h.Partition], h), t.waiters[h].fields
+			held[c][h.Partition], who[h] = append(held[c][h.Partition], h), t.waiters[h].who
 			positions[Position{c.Topic, h.Partition, h.Offset}] = true
 		}
 		for _, watched := range c.Watched {
@@ -144,7 +153,7 @@ func (w *Watch) Status() Status {
 			now := t.lock()
 			standings, retention := c.Standings(p, holds, now), newRetention(c, holds, now)
 			t.unlock()
-			partition := newPartitionStatus(c.Topic, p, holds, standings, fields, now)
+			partition := newPartitionStatus(c.Topic, p, holds, standings, who, now)
 			partition.Retention = retention
 			status.Partitions = append(status.Partitions, partition)
 		}
@@ -153,30 +162,23 @@ func (w *Watch) Status() Status {
 	return status
 }
 
-func newPartitionStatus(topic string, p int32, holds []*core.Hold, standings []core.Standing, fields map[*core.Hold]watermill.LogFields, now time.Time) PartitionStatus {
+func newPartitionStatus(topic string, p int32, holds []*core.Hold, standings []core.Standing, who map[*core.Hold]Waiter, now time.Time) PartitionStatus {
 	status := PartitionStatus{Topic: topic, Partition: p, Watermark: reading.None, Held: []HeldMessage{}}
 	for _, h := range holds {
-		status.Held = append(status.Held, newHeldMessage(h, fields[h]))
+		status.Held = append(status.Held, newHeldMessage(h, who[h]))
 	}
 	enforced := false
 	for _, s := range standings {
 		if !s.Waived && (!enforced || s.Watermark < status.Watermark) {
 			status.Watermark, enforced = s.Watermark, true
 		}
-		status.Dependencies = append(status.Dependencies, newStanding(s, fields[s.Holding], now))
+		status.Dependencies = append(status.Dependencies, newStanding(s, who[s.Holding], now))
 	}
 	return status
 }
 
-func newHeldMessage(h *core.Hold, fields watermill.LogFields) HeldMessage {
-	group, handler := whoWaits(fields)
-	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: group, Handler: handler}
-}
-
-func whoWaits(fields watermill.LogFields) (group, handler string) {
-	group, _ = fields["consumer_group"].(string)
-	handler, _ = fields["handler"].(string)
-	return group, handler
+func newHeldMessage(h *core.Hold, who Waiter) HeldMessage {
+	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: who.ConsumerGroup, Handler: who.Handler}
 }
 
 func newTotals(w *core.Watched) Totals {
