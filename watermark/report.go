@@ -13,6 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -31,6 +32,7 @@ type holdLog struct {
 	long      map[*core.Watched]*episode
 	early     map[*core.Watched]*staleRun
 	missing   map[string]bool
+	unread    map[reading.Stage]bool // Those that have yet to show whether they ever committed.
 	waivers   []Waiver
 	retention map[*core.Cover]retentionLog
 }
@@ -95,7 +97,7 @@ func (w *Watch) report() []line {
 	if w.ended {
 		delete(w.tracker.watches, w)
 	}
-	return slices.Concat(w.missingTopics(covers), w.waiverLines(now), w.longHolds(covers, now), w.staleRuns(covers, now), w.retentionLines(covers, now))
+	return slices.Concat(w.missingTopics(covers), w.neverCommitted(now), w.waiverLines(now), w.longHolds(covers, now), w.staleRuns(covers, now), w.retentionLines(covers, now))
 }
 
 func dependencyFields(watched *core.Watched) watermill.LogFields {
@@ -119,6 +121,33 @@ func (w *Watch) missingTopics(covers []*core.Cover) (lines []line) {
 		}
 	}
 	w.log.missing = missing
+	return lines
+}
+
+// expectCommits has each stage of a cover looked at once, but for those of a waived dependency.
+func (l *holdLog) expectCommits(c *core.Cover, now time.Time) {
+	for _, watched := range c.Watched {
+		if !watched.Waived(now) {
+			for _, stage := range watched.Dependency().Stages {
+				l.unread[stage] = true
+			}
+		}
+	}
+}
+
+func (w *Watch) neverCommitted(now time.Time) (lines []line) {
+	for stage := range w.log.unread {
+		never, known := w.tracker.core.NeverCommitted(stage, now)
+		if known {
+			delete(w.log.unread, stage)
+		}
+		if never {
+			err := fmt.Errorf("group %q has no commit on topic %q, and holds messages until it has: check its spelling, and that it is running", stage.Group, stage.Topic)
+			lines = append(lines, func() {
+				w.logger.Error("A dependency has never committed on a topic that has records", err, watermill.LogFields{"group": stage.Group, "topic": stage.Topic})
+			})
+		}
+	}
 	return lines
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 	"github.com/headgate/headgate/watermark/internal/waiver"
 )
 
@@ -114,7 +115,7 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 
 func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
 	w := &Watch{
-		tracker: t, config: config, logger: logger,
+		tracker: t, config: config, logger: logger, log: holdLog{unread: map[reading.Stage]bool{}},
 		core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}, cursors: map[weak.Pointer[Cursor]]bool{},
 	}
 	if t.watches[w] = true; t.ctx.Err() != nil {
@@ -140,13 +141,16 @@ func (w *Watch) close(now time.Time) {
 
 // Cover starts to read the watch's Groups on a topic, which a cursor would do at its first
 // message, and goes on until a matching Uncover. It fails if no dependency applies to the topic.
+// Once the first readings are in, the watch logs each group that has never committed on a topic with records.
 func (w *Watch) Cover(topic string) error {
 	if err := w.applies(topic); err != nil {
 		return err
 	}
 	now := w.tracker.lock()
 	defer w.tracker.unlock()
-	w.covered[topic] = append(w.covered[topic], w.cover(topic, now))
+	c := w.cover(topic, now)
+	w.covered[topic] = append(w.covered[topic], c)
+	w.log.expectCommits(c, now)
 	return nil
 }
 

@@ -99,7 +99,6 @@ func (s *subscription) end() {
 }
 
 func (s *subscription) run(in <-chan *message.Message) {
-	s.running.Go(s.reportNeverCommitted)
 	rejudge := time.NewTicker(rejudgeEvery)
 	defer rejudge.Stop()
 

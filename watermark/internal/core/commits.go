@@ -167,3 +167,20 @@ func (c *commits) toRead(whole bool) []int32 {
 	}
 	return c.waiting.names(len(c.all))
 }
+
+// neverCommitted reports whether the group has no commit on any partition of a topic
+// that has records, as a misspelt one hasn't. It isn't known before the first readings.
+func (c *commits) neverCommitted(now time.Time) (never, known bool) {
+	hasRecords, unread, endUnknown := false, false, false
+	for p := range int32(max(len(c.all), 1)) {
+		switch v := c.reached(p, 0, time.Time{}, now, now); v.State {
+		case NeverCommitted:
+			hasRecords, endUnknown = hasRecords || v.End > 0, endUnknown || v.End == None
+		case Unread, Unreachable:
+			unread = true
+		default:
+			return false, true
+		}
+	}
+	return !unread && hasRecords, !unread && (hasRecords || !endUnknown)
+}

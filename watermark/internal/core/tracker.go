@@ -115,6 +115,18 @@ func (t *Tracker) Group(name string) GroupCounts {
 	return GroupCounts{Name: name}
 }
 
+// NeverCommitted reports whether a stage's group has no commit on a topic that has records, once that is known.
+func (t *Tracker) NeverCommitted(s Stage, now time.Time) (never, known bool) {
+	if on := t.topics[s.Topic]; on != nil {
+		for _, r := range on.readers {
+			if r.Stage == s {
+				return r.neverCommitted(now)
+			}
+		}
+	}
+	return false, true
+}
+
 // plan follows anything that may have made a job due sooner.
 func (t *Tracker) plan(j job, now time.Time) { t.ready.Next = earliest(t.ready.Next, j.dueAt(now)) }
 
