@@ -79,7 +79,7 @@ func (t *Tracker) report() {
 		}
 		now := t.lock()
 		t.shared.closeIdle(now)
-		watches, lines := slices.Collect(maps.Keys(t.watches)), t.waiverTopicLines(now)
+		watches, lines := slices.Collect(maps.Keys(t.watches)), append(t.waiverTopicLines(now), t.withoutIDLines()...)
 		t.unlock()
 		for _, w := range watches {
 			lines = append(lines, w.report()...)
@@ -88,6 +88,18 @@ func (t *Tracker) report() {
 			write()
 		}
 	}
+}
+
+// withoutIDLines has one line in a tracker's life, if Kafka gives no ID for a topic.
+func (t *Tracker) withoutIDLines() []line {
+	if t.withoutID == "" || t.saidWithoutID {
+		return nil
+	}
+	t.saidWithoutID = true
+	fields := watermill.LogFields{"topic": t.withoutID}
+	return []line{func() {
+		t.logger.Info("Kafka gives no topic ID: a topic that is deleted and created again may go unnoticed", fields)
+	}}
 }
 
 func (w *Watch) report() []line {

@@ -48,6 +48,9 @@ type Tracker struct {
 	waiters  map[*core.Hold]waiter
 	replaced map[string]chan struct{} // By topic.
 
+	withoutID     string // The latest topic for which Kafka gave no ID.
+	saidWithoutID bool
+
 	waivers   *core.WaiverTopic // Nil if there is none.
 	waiverLog waiverLog
 }
@@ -160,6 +163,9 @@ func (t *Tracker) unlock() {
 			close(replaced)
 			delete(t.replaced, topic)
 		}
+	}
+	if len(ready.WithoutID) > 0 {
+		t.withoutID = ready.WithoutID[0]
 	}
 	for _, topic := range ready.ForgottenTopics {
 		delete(t.replaced, topic)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -121,8 +122,12 @@ func (e *topicEnds) forget()           { e.offsets = nil }
 
 // record takes an answer, and reports whether it can be used, and whether an end has fallen.
 func (e *topicEnds) record(r TargetRead) (ok, fell bool) {
-	// A broker may be slow to learn of a partition. Only with no topic IDs can a shorter list be the truth.
-	if e.fault = FaultOf(r.Err); e.fault != nil || len(r.Ends) < len(e.topic.ends) && e.topic.hasID() {
+	if e.fault = FaultOf(r.Err); e.fault == nil && len(r.Ends) < len(e.topic.ends) {
+		// A broker may be slow to learn of a partition. With no topic IDs, that looks like a new and smaller topic.
+		e.fault = FaultOf(fmt.Errorf("a broker lists %d partitions of topic %q, which had %d: if it was created again, restart the service",
+			len(r.Ends), e.topic.name, len(e.topic.ends)))
+	}
+	if e.fault != nil {
 		return false, false
 	}
 	fell = !covers(r.Ends, e.offsets)

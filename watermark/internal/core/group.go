@@ -144,7 +144,7 @@ func (g *group) brokerGone(broker int32, now time.Time) {
 	for _, c := range g.commits {
 		c.retract(broker)
 		if g.coordinator == broker {
-			c.fail(&Fault{Unreachable, fmt.Errorf("coordinator %d has left the cluster", broker)})
+			c.fail(&Fault{State: Unreachable, Err: fmt.Errorf("coordinator %d has left the cluster", broker)})
 			g.demand(c, everyPartition, now)
 		}
 	}

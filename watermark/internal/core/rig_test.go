@@ -33,6 +33,8 @@ type rig struct {
 	commits map[string][]int64
 	end     reading.Offset // Of every partition.
 	leader  int32
+	// targetPartitions is how many the broker knows that a target is read from.
+	targetPartitions int
 }
 
 type sent struct {
@@ -52,6 +54,7 @@ func newRig() *rig {
 	return &rig{
 		Tracker: core.NewTracker(core.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
 		topic: reading.TopicInfo{ID: [16]byte{1}, Partitions: rigPartitions}, commits: map[string][]int64{}, end: reading.Offset{Offset: rigEnd},
+		targetPartitions: rigPartitions,
 	}
 }
 
@@ -87,6 +90,7 @@ func (r *rig) poll() {
 	}
 	r.next = ready.Next
 	r.ready.Replaced = append(r.ready.Replaced, ready.Replaced...)
+	r.ready.WithoutID = append(r.ready.WithoutID, ready.WithoutID...)
 	r.ready.ForgottenTopics = append(r.ready.ForgottenTopics, ready.ForgottenTopics...)
 	r.ready.ForgottenGroups = append(r.ready.ForgottenGroups, ready.ForgottenGroups...)
 }
@@ -108,7 +112,7 @@ func (r *rig) reply(request reading.Request) reading.Answer {
 	case *reading.Describe:
 		return reading.Described{Describe: q, Infos: map[string]reading.TopicInfo{rigTopic: r.topic}}
 	case *reading.ReadTarget:
-		return reading.TargetRead{ReadTarget: q, Ends: []int64{r.end.Offset, 0, 0}, Err: r.end.Err}
+		return reading.TargetRead{ReadTarget: q, Ends: []int64{r.end.Offset, 0, 0}[:r.targetPartitions], Err: r.end.Err}
 	}
 	probes := request.(*reading.ReadProbes)
 	results := slices.Clone(probes.Probes)

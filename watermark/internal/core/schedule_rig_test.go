@@ -111,7 +111,7 @@ func (c scheduleCase) run(seed uint64) scheduleResult {
 	log := c.traffic(random)
 	zero := time.Unix(1e9, 0)
 	g := &group{awaited: &usage{}, schedule: newSchedule(Limits{MaxAge: 5 * time.Second, ReadsPerSecond: cmp.Or(c.limit, 100)}, zero)}
-	on := &commits{Stage: Stage{"t", "g"}, topic: &topic{}, usage: usage{1}}
+	on := &commits{Stage: Stage{Topic: "t", Group: "g"}, topic: &topic{}, usage: usage{1}}
 	on.follow(on.topic.describe(TopicInfo{Partitions: len(log)}, zero, zero))
 	g.add(on)
 

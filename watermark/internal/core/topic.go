@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	. "github.com/headgate/headgate/watermark/internal/reading"
@@ -21,7 +22,17 @@ type topic struct {
 
 	// The topic before this one was still there at oldSeenAt, and was found replaced at replacedAt.
 	oldSeenAt, replacedAt time.Time
+	// retired has the IDs of the latest topics before this one. Since retiredSince, if that is set, brokers have given only those.
+	retired      [][16]byte
+	retiredSince time.Time
 }
+
+const (
+	keptRetired = 8
+	// retiredFor is how long a retired ID is taken for the word of a broker that is behind. After that it is
+	// the topic's: a tracker may have heard of the new topic first, and of the old one second.
+	retiredFor = 15 * time.Second
+)
 
 // end is a partition's high watermark.
 type end struct {
@@ -45,7 +56,7 @@ func (t *topic) missing() bool  { return t.fault != nil && t.fault.State == Topi
 func (t *topic) has(p int32) bool { return p >= 0 && int(p) < len(t.ends) }
 
 func (t *topic) lacks(p int32) *Fault {
-	return &Fault{TopicMissing, fmt.Errorf("topic %q has no partition %d", t.name, p)}
+	return &Fault{State: TopicMissing, Err: fmt.Errorf("topic %q has no partition %d", t.name, p)}
 }
 
 // news is what a description has changed.
@@ -61,7 +72,14 @@ func (t *topic) describe(info TopicInfo, askedAt, now time.Time) news {
 	fault := FaultOf(info.Err)
 	// If Kafka doesn't answer, the readings will show it.
 	silent := fault != nil && fault.State != TopicMissing && fault.State != NotAuthorized && len(t.ends) > 0 && !t.describedAt.IsZero()
-	if silent || askedAt.Before(t.describedAt) {
+	if silent || fault == nil && t.isOldNews(info, now) {
+		return noNews
+	}
+	if askedAt.Before(t.describedAt) {
+		// It may still come from the only broker that knows of a new partition.
+		if fault == nil && info.ID == t.id && askedAt.After(t.replacedAt) && t.grow(info.Partitions) {
+			return changed
+		}
 		return noNews
 	}
 	result := noNews
@@ -72,18 +90,41 @@ func (t *topic) describe(info TopicInfo, askedAt, now time.Time) news {
 		if t.isAnother(info) {
 			result, t.ends = replaced, nil
 			t.oldSeenAt, t.replacedAt = t.seenAt, now
+			t.retire()
 		}
-		t.seenAt = askedAt
+		t.seenAt, t.retiredSince = askedAt, time.Time{}
 		// While a cluster is upgraded, only some of its brokers give the ID.
 		if info.ID != [16]byte{} {
 			t.id = info.ID
 		}
-		for len(t.ends) < info.Partitions {
-			t.ends = append(t.ends, end{offset: None, first: None})
-		}
+		t.grow(info.Partitions)
 	}
 	t.describedAt, t.fault = askedAt, fault
 	return result
+}
+
+func (t *topic) grow(partitions int) (grown bool) {
+	for len(t.ends) < partitions {
+		t.ends, grown = append(t.ends, end{offset: None, first: None}), true
+	}
+	return grown
+}
+
+func (t *topic) retire() {
+	if t.hasID() {
+		t.retired = append(t.retired[max(len(t.retired)+1-keptRetired, 0):], t.id)
+	}
+}
+
+// isOldNews reports whether a description comes from a broker that has yet to hear that the topic was replaced.
+func (t *topic) isOldNews(info TopicInfo, now time.Time) bool {
+	if info.ID == t.id || !slices.Contains(t.retired, info.ID) {
+		return false
+	}
+	if t.retiredSince.IsZero() {
+		t.retiredSince = now
+	}
+	return now.Sub(t.retiredSince) < retiredFor
 }
 
 func (t *topic) isAnother(info TopicInfo) bool {

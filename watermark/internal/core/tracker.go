@@ -59,6 +59,8 @@ type Ready struct {
 	Wake []*Hold
 	// Replaced has the topics that were found deleted and created again.
 	Replaced []string
+	// WithoutID has the topics that were first described with no ID, and so may be replaced unnoticed.
+	WithoutID []string
 	// Nothing more will be asked about these.
 	ForgottenTopics, ForgottenGroups []string
 	// Next is when to call Ready again, if nothing happens before.

@@ -112,6 +112,9 @@ func (t *Tracker) described(e Described, now time.Time) {
 func (t *Tracker) describe(on *indexed, info TopicInfo, askedAt, now time.Time) {
 	followed := !on.seenAt.IsZero()
 	news := on.describe(info, askedAt, now)
+	if !followed && !on.seenAt.IsZero() && !on.hasID() {
+		t.ready.WithoutID = append(t.ready.WithoutID, on.name)
+	}
 	if news == noNews && !t.metadata.expects(on.topic) {
 		return
 	}

@@ -166,6 +166,9 @@ func (w *WaiverTopic) record(r WaiversRead, now time.Time) bool {
 }
 
 func (w *WaiverTopic) apply(r WaiversRead, now time.Time) error {
+	if w.topic.isOldNews(r.Info, now) {
+		return ErrWaiversUnread // Its records may be the old topic's too.
+	}
 	if w.topic.describe(r.Info, r.At, now) == replaced {
 		w.restart(errors.New("the topic was deleted and created again"), now)
 		return ErrWaiversUnread
