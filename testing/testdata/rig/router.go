@@ -1,0 +1,99 @@
+package rig
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Form is how a service uses its gate.
+type Form string
+
+// The gate's two forms, and a service that uses both.
+const (
+	AsMiddleware Form = "middleware"
+	AsSubscriber Form = "subscriber"
+	AsBoth       Form = "both"
+)
+
+// InForms runs a test in each form, in parallel. With no forms it takes the middleware and the subscriber.
+func InForms(t *testing.T, test func(*testing.T, Form), forms ...Form) {
+	t.Parallel()
+	if len(forms) == 0 {
+		forms = []Form{AsMiddleware, AsSubscriber}
+	}
+	for _, form := range forms {
+		t.Run(string(form), func(t *testing.T) {
+			t.Parallel()
+			test(t, form)
+		})
+	}
+}
+
+// Gate is a *headgate.Gate.
+type Gate[S message.Subscriber] interface {
+	Middleware(message.HandlerFunc) message.HandlerFunc
+	NewSubscriber(kafka.SubscriberConfig, watermill.LoggerAdapter) (S, error)
+}
+
+// SubscriberConfig starts at the oldest offset, and has short timers.
+func SubscriberConfig(brokers []string, group string) kafka.SubscriberConfig {
+	config := kafka.DefaultSaramaSubscriberConfig()
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond
+	config.Consumer.Group.Heartbeat.Interval = 200 * time.Millisecond
+	config.Consumer.Group.Rebalance.Retry.Backoff = 100 * time.Millisecond
+	config.Consumer.MaxWaitTime = 100 * time.Millisecond
+	return kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}
+}
+
+// Router has the outer middleware, and then the gate's if the form has it.
+func Router[S message.Subscriber](form Form, gate Gate[S], outer ...message.HandlerMiddleware) *message.Router {
+	router := message.NewDefaultRouter(nil)
+	router.AddMiddleware(outer...)
+	if form != AsSubscriber {
+		router.AddMiddleware(gate.Middleware)
+	}
+	return router
+}
+
+// Subscriber is the gate's if the form has it, and else Watermill's own. The logger may be nil.
+func Subscriber[S message.Subscriber](t testing.TB, form Form, gate Gate[S], config kafka.SubscriberConfig, logger watermill.LoggerAdapter) (s message.Subscriber) {
+	t.Helper()
+	var err error
+	if form == AsMiddleware {
+		s, err = kafka.NewSubscriber(config, logger)
+	} else {
+		s, err = gate.NewSubscriber(config, logger)
+	}
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	return s
+}
+
+// Run starts a router, which runs until stop is called or the test ends.
+// Stopping it fails the test if it runs into its CloseTimeout.
+func Run(t testing.TB, router *message.Router) (stop func()) {
+	t.Helper()
+	ended := make(chan error, 1)
+	go func() { ended <- router.Run(context.Background()) }()
+	select {
+	case <-router.Running():
+	case err := <-ended:
+		t.Fatalf("the router did not start: %v", err)
+	}
+	stop = sync.OnceFunc(func() {
+		assert.NoError(t, router.Close())
+		assert.NoError(t, <-ended)
+	})
+	t.Cleanup(stop)
+	return stop
+}
