@@ -16,12 +16,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // The cases share one cluster, and each leaves it whole. Each has both forms at once.
 func TestApacheWithThreeBrokers(t *testing.T) {
-	cluster := startApache(t, apache.Config{Brokers: 3, Properties: map[string]string{
+	cluster := rig.StartApache(t, apache.Config{Brokers: 3, Properties: map[string]string{
 		"broker.session.timeout.ms":    "6000",
 		"broker.heartbeat.interval.ms": "500",
 	}})
@@ -29,7 +30,6 @@ func TestApacheWithThreeBrokers(t *testing.T) {
 		name string
 		run  func(*incident)
 	}{
-		{"CatchUp covers a replicated write", catchUpCoversAReplicatedWrite},
 		{"the coordinator is cut off from the controller", coordinatorIsCutOff},
 		{"the coordinator is frozen", coordinatorIsFrozen},
 		{"the coordinator is killed", coordinatorIsKilled},
@@ -46,16 +46,16 @@ type incident struct {
 
 	cluster *apache.Cluster
 	victim  *apache.Broker
-	admin   admin
+	admin   *kadm.Client
 }
 
 func newIncident(t *testing.T, cluster *apache.Cluster) *incident {
-	in := &incident{cluster: cluster, admin: newAdmin(t, cluster.Addrs())}
+	in := &incident{cluster: cluster, admin: rig.NewOperator(t, cluster.Addrs()).Admin}
 	// Earlier faults have moved every coordinator off their victims.
 	_, err := in.admin.ElectLeaders(t.Context(), kadm.ElectPreferredReplica, nil)
 	require.NoError(t, err)
 
-	in.pipeline = newPipeline(t, connect(t, cluster.Addrs()...), 3)
+	in.pipeline = newPipeline(t, rig.Connect(t, cluster.Addrs()...), 3)
 	in.produceAll(20)
 	topics, err := in.admin.ListTopics(t.Context(), in.topic)
 	require.NoError(t, err)
@@ -79,7 +79,7 @@ func (in *incident) spared() string {
 
 // serveBoth starts both forms, in groups that the victim doesn't coordinate, so that any delay is the gate's.
 func (in *incident) serveBoth(with setup) {
-	for _, f := range []form{middleware, subscriber} {
+	for _, f := range []rig.Form{rig.AsMiddleware, rig.AsSubscriber} {
 		with.group = in.spared()
 		in.serve(f, with)
 	}
@@ -92,8 +92,8 @@ func (in *incident) awaitFencing() time.Time {
 		if witness == in.victim {
 			continue
 		}
-		client := newAdmin(in.t, []string{witness.Addr}).client
-		insist(in.t, func(ctx context.Context) error {
+		client := rig.NewOperator(in.t, []string{witness.Addr}).Client
+		rig.Insist(in.t, func(ctx context.Context) error {
 			request := kmsg.NewPtrMetadataRequest()
 			request.Topics = []kmsg.MetadataRequestTopic{}
 			reply, err := request.RequestWith(ctx, client.SeedBrokers()[0])
@@ -135,7 +135,7 @@ func coordinatorIsCutOff(in *incident) {
 		request.Groups = []kmsg.OffsetFetchRequestGroup{{
 			Group: in.dependency, MemberEpoch: -1, Topics: []kmsg.OffsetFetchRequestGroupTopic{{Topic: in.topic, Partitions: []int32{1}}},
 		}}
-		reply, err := request.RequestWith(t.Context(), newAdmin(t, []string{in.victim.Addr}).client.SeedBrokers()[0])
+		reply, err := request.RequestWith(t.Context(), rig.NewOperator(t, []string{in.victim.Addr}).Client.SeedBrokers()[0])
 		require.NoError(t, err)
 		require.NoError(t, kerr.ErrorForCode(reply.Groups[0].ErrorCode))
 		assert.EqualValues(t, 20, reply.Groups[0].Topics[0].Partitions[0].Offset)
@@ -147,7 +147,7 @@ func coordinatorIsFrozen(in *incident) {
 	t := in.t
 	in.serveBoth(setup{})
 	other := in.beside(in.spared())
-	other.serve(middleware, setup{group: in.spared(), tracker: in.services[0].tracker})
+	other.serve(rig.AsMiddleware, setup{group: in.spared(), tracker: in.services[0].tracker})
 	doomed := patientTracker(t, in.kafka.Brokers())
 	in.advance(5)
 	other.advance(5)
@@ -172,16 +172,16 @@ func coordinatorIsKilled(in *incident) {
 	in.serveBoth(setup{})
 	// These lose their own coordinator too, with messages held.
 	hit := in.beside(in.groupWhere("graph", in.onVictim))
-	hit.serve(middleware, setup{group: in.groupWhere("hit", in.onVictim)})
-	hit.serve(subscriber, setup{group: in.groupWhere("hit", in.onVictim)})
+	hit.serve(rig.AsMiddleware, setup{group: in.groupWhere("hit", in.onVictim)})
+	hit.serve(rig.AsSubscriber, setup{group: in.groupWhere("hit", in.onVictim)})
 	in.advance(5)
 	hit.advance(5)
 
 	in.victim.Kill()
 	defer in.mend(in.victim.Start)
-	in.shows(0, watermark.StateUnreachable, promptly)
+	in.shows(0, watermark.StateUnreachable, rig.Promptly)
 	in.awaitFencing()
-	in.releasesBy(0, 9, in.commit(0, 10).Add(promptly))
+	in.releasesBy(0, 9, in.commit(0, 10).Add(rig.Promptly))
 	in.produceAll(5)
 	in.finish()
 	hit.kafka = in.kafka
@@ -193,9 +193,9 @@ func clusterRestarts(in *incident) {
 	in.advance(5)
 
 	require.NoError(in.t, in.cluster.Stop(in.t.Context()))
-	in.shows(0, watermark.StateUnreachable, promptly)
+	in.shows(0, watermark.StateUnreachable, rig.Promptly)
 	in.mend(in.cluster.Restart)
-	in.shows(0, watermark.StateBehind, patience)
+	in.shows(0, watermark.StateBehind, rig.Patience)
 	in.produceAll(5)
 	in.finish()
 }

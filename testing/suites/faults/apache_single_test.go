@@ -4,8 +4,6 @@ package faults_test
 
 import (
 	"context"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"testing"
@@ -16,52 +14,20 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
-func startApache(t *testing.T, config apache.Config) *apache.Cluster {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
-	defer cancel()
-	cluster, err := apache.Start(ctx, config)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
-	return cluster
-}
-
-// sessionLifetime is how long the broker lets a login last.
-const sessionLifetime = 5 * time.Second
-
-// startSecuredApache starts one broker, whose plain listener has every right.
-func startSecuredApache(t *testing.T) (plain string, cluster secured) {
-	certificate := selfSigned(t)
-	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
-	require.NoError(t, err)
-	broker := startApache(t, apache.Config{SecureProtocol: "SASL_SSL", Properties: map[string]string{
-		"ssl.keystore.type":              "PEM",
-		"ssl.keystore.key":               string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
-		"ssl.keystore.certificate.chain": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Leaf.Raw})),
-		"sasl.enabled.mechanisms":        "PLAIN",
-		"listener.name.secure.plain.sasl.jaas.config": fmt.Sprintf(
-			"org.apache.kafka.common.security.plain.PlainLoginModule required user_%s=%q user_%s=%q;", operator, password, trackerUser, password),
-		"connections.max.reauth.ms":       fmt.Sprint(sessionLifetime.Milliseconds()),
-		"authorizer.class.name":           "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-		"super.users":                     "User:ANONYMOUS;User:" + operator,
-		"log.retention.check.interval.ms": "500",
-	}}).Brokers[0]
-	return broker.Addr, newSecured(t, []string{broker.SecureAddr}, certificate)
-}
-
 func TestApacheWithOneBroker(t *testing.T) {
-	plain, cluster := startSecuredApache(t)
+	plain, brokers := rig.StartSecuredApache(t)
+	cluster := secured{brokers}
 	fresh := func(t *testing.T) *pipeline {
-		p := newPipeline(t, connect(t, plain), 1)
+		p := newPipeline(t, rig.Connect(t, plain), 1)
 		p.produce(0, 20)
 		return p
 	}
 
-	scenarios := map[string]func(*pipeline, form){
+	scenarios := map[string]func(*pipeline, rig.Form){
 		"the topic is recreated":  topicIsRecreated,
 		"the topic is deleted":    topicIsDeleted,
 		"the group is deleted":    groupIsDeleted,
@@ -69,15 +35,11 @@ func TestApacheWithOneBroker(t *testing.T) {
 	}
 	for name, scenario := range scenarios {
 		t.Run(name, func(t *testing.T) {
-			eachForm(t, func(t *testing.T, f form) { scenario(fresh(t), f) })
+			rig.InForms(t, func(t *testing.T, f rig.Form) { scenario(fresh(t), f) })
 		})
 	}
 	t.Run("Describe is denied and then granted", func(t *testing.T) {
-		eachForm(t, func(t *testing.T, f form) { describeIsDenied(t, cluster, f) })
-	})
-	t.Run("CatchUp's rights", func(t *testing.T) {
-		t.Parallel()
-		catchUpRights(t, cluster)
+		rig.InForms(t, func(t *testing.T, f rig.Form) { describeIsDenied(t, cluster, f) })
 	})
 	t.Run("a bad login", func(t *testing.T) {
 		t.Parallel()
@@ -85,10 +47,10 @@ func TestApacheWithOneBroker(t *testing.T) {
 	})
 	t.Run("version 0 of SASL", func(t *testing.T) {
 		t.Parallel()
-		config := cluster.trackerConfig()
+		config := cluster.TrackerConfig()
 		own := config.OverwriteSaramaConfig
 		own.ApiVersionsRequest, own.Net.SASL.Version = false, sarama.SASLHandshakeV0
-		assert.NotEmpty(t, newTracker(t, config).ClusterID())
+		assert.NotEmpty(t, rig.WatchedTracker(t, config).ClusterID())
 		own.Net.SASL.Password = "mistyped"
 		_, err := watermark.NewTracker(config, nil)
 		assert.ErrorContains(t, err, "wrong user or password")
@@ -100,11 +62,11 @@ func TestApacheWithOneBroker(t *testing.T) {
 	t.Run("a login expires and is renewed", func(t *testing.T) {
 		t.Parallel()
 		p := cluster.pipeline(t)
-		cluster.grant(t, describeRight().Topics(p.topic).Groups(p.dependency))
-		s := cluster.serve(p, subscriber)
+		cluster.Grant(t, rig.Right(kadm.OpDescribe).Topics(p.topic).Groups(p.dependency))
+		s := cluster.serve(p, rig.AsSubscriber)
 		p.advance(5)
 		before := s.failedReadings()
-		time.Sleep(2 * sessionLifetime)
+		time.Sleep(2 * rig.SessionLifetime)
 		assert.Equal(t, before, s.failedReadings())
 		p.finish()
 	})
@@ -119,9 +81,9 @@ func TestApacheWithOneBroker(t *testing.T) {
 // realRetention has the broker start a new segment each second. expire makes it
 // keep no more than it must to have one byte, which is the newest segment.
 func realRetention(p *pipeline) (expire func() (oldestLeft int64)) {
-	t, admin := p.t, newAdmin(p.t, p.kafka.Brokers())
+	t, admin := p.t, rig.NewOperator(p.t, p.kafka.Brokers())
 	set := func(name, value string) {
-		responses, err := admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, p.topic)
+		responses, err := admin.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, p.topic)
 		require.NoError(t, err)
 		require.NoError(t, responses[0].Err)
 	}
@@ -132,8 +94,8 @@ func realRetention(p *pipeline) (expire func() (oldestLeft int64)) {
 		p.produce(0, 100)
 		set("segment.ms", "3600000")
 		set("retention.bytes", "1")
-		insist(t, func(ctx context.Context) error {
-			starts, err := admin.ListStartOffsets(ctx, p.topic)
+		rig.Insist(t, func(ctx context.Context) error {
+			starts, err := admin.Admin.ListStartOffsets(ctx, p.topic)
 			if start, _ := starts.Lookup(p.topic, 0); start.Offset != oldestLeft {
 				err = errors.Join(err, fmt.Errorf("the log starts at %d, not %d", start.Offset, oldestLeft))
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -21,12 +22,12 @@ func TestADerivedTopicsLeaderIsCutOffFromTheController(t *testing.T) {
 	t.Parallel()
 	for last := range int32(3) {
 		t.Run(fmt.Sprintf("after the turn of broker %d", last), func(t *testing.T) {
-			eachForm(t, func(t *testing.T, f form) { derivedLeaderIsCutOff(t, f, last) })
+			rig.InForms(t, func(t *testing.T, f rig.Form) { derivedLeaderIsCutOff(t, f, last) })
 		})
 	}
 }
 
-func derivedLeaderIsCutOff(t *testing.T, f form, last int32) {
+func derivedLeaderIsCutOff(t *testing.T, f rig.Form, last int32) {
 	cluster, p := embedded(t, 1)
 	victim, successor := cluster.Brokers[0], int32(1)
 	spared := func(group string) bool { return cluster.CoordinatorFor(group) != victim.ID }
@@ -36,7 +37,7 @@ func derivedLeaderIsCutOff(t *testing.T, f form, last int32) {
 	require.NoError(t, cluster.MoveTopicPartition(graph.Topic, 0, successor))
 
 	var fenced atomic.Bool
-	onTrackerReply(cluster, func(call faulty.Call, reply *kmsg.MetadataResponse) error {
+	rig.OnTrackerReply(cluster, func(call faulty.Call, reply *kmsg.MetadataResponse) error {
 		for _, topic := range reply.Topics {
 			if *topic.Topic == graph.Topic && (call.Broker == victim.ID || !fenced.Load()) {
 				topic.Partitions[0].Leader = victim.ID
@@ -44,7 +45,7 @@ func derivedLeaderIsCutOff(t *testing.T, f form, last int32) {
 		}
 		return nil
 	})
-	onTrackerReply(cluster, func(call faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+	rig.OnTrackerReply(cluster, func(call faulty.Call, reply *kmsg.ListOffsetsResponse) error {
 		if end := &reply.Topics[0].Partitions[0]; call.Broker == victim.ID {
 			end.ErrorCode, end.Offset = 0, 5
 		}
@@ -58,15 +59,15 @@ func derivedLeaderIsCutOff(t *testing.T, f form, last int32) {
 
 	p.kafka.Produce(t, graph.Topic, 0, 5)
 	require.Eventually(t, func() bool {
-		surveys := slices.DeleteFunc(cluster.Calls(trackerID), func(call faulty.Call) bool { return call.Request.Key() != kmsg.Metadata.Int16() })
+		surveys := slices.DeleteFunc(cluster.Calls(rig.TrackerID), func(call faulty.Call) bool { return call.Request.Key() != kmsg.Metadata.Int16() })
 		latest := surveys[len(surveys)-1]
 		return latest.Broker == last && time.Since(latest.At) > 50*time.Millisecond
-	}, patience, tick)
+	}, rig.Patience, rig.Tick)
 	fenced.Store(true)
 	victim.Fence()
 	p.kafka.Commit(t, p.dependency, p.topic, 0, 10)
 
-	p.withholds(0, 5, promptly)
+	p.withholds(0, 5, rig.Promptly)
 	p.holds(0, 5, watermark.StateBehind)
 	assert.Equal(t, graph, s.standing(0).Stage)
 	assert.EqualValues(t, 10, s.standing(0).Needed)

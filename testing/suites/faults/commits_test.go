@@ -14,13 +14,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 var errNack = errors.New("the handler fails, so that the message is sent again")
 
 func TestADependencyIsResetWhileAMessageIsInTheHandler(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		_, p := embedded(t, 1)
 		handler := pauseAt(0, 10)
 		s := p.serve(f, setup{handle: handler.handle})
@@ -28,7 +29,7 @@ func TestADependencyIsResetWhileAMessageIsInTheHandler(t *testing.T) {
 		handler.await(t, 1)
 
 		p.commit(0, 3)
-		time.Sleep(promptly)
+		time.Sleep(rig.Promptly)
 		handler.resume()
 		p.holds(0, 11, watermark.StateRewound)
 		assert.EqualValues(t, 3, s.status(0).Watermark)
@@ -40,7 +41,7 @@ func TestADependencyIsResetWhileAMessageIsInTheHandler(t *testing.T) {
 }
 
 func TestADependencyIsResetWhileAMessageIsResent(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		_, p := embedded(t, 1)
 		var attempts atomic.Int32
 		var mended atomic.Bool
@@ -52,11 +53,11 @@ func TestADependencyIsResetWhileAMessageIsResent(t *testing.T) {
 			return errNack
 		}})
 		p.commit(0, 20)
-		require.Eventually(t, func() bool { return attempts.Load() > 2 }, patience, tick)
+		require.Eventually(t, func() bool { return attempts.Load() > 2 }, rig.Patience, rig.Tick)
 
 		// Resends may go on for a moment, so the truth falls only when that is over.
 		p.kafka.Commit(t, p.dependency, p.topic, 0, 3)
-		time.Sleep(promptly)
+		time.Sleep(rig.Promptly)
 		p.done[0].Store(3)
 		before := attempts.Load()
 		p.holds(0, 10, watermark.StateRewound)
@@ -73,16 +74,16 @@ func TestADependencysGroupIsDeleted(t *testing.T) {
 	onEmbedded(t, groupIsDeleted)
 }
 
-func groupIsDeleted(p *pipeline, f form) {
+func groupIsDeleted(p *pipeline, f rig.Form) {
 	handler := pauseAt(0, 10)
 	p.serve(f, setup{handle: handler.handle})
 	p.commit(0, 20)
 	handler.await(p.t, 1)
 
 	p.done[0].Store(0)
-	deleted, err := newAdmin(p.t, p.kafka.Brokers()).DeleteGroup(p.t.Context(), p.dependency)
+	deleted, err := rig.NewOperator(p.t, p.kafka.Brokers()).Admin.DeleteGroup(p.t.Context(), p.dependency)
 	require.NoError(p.t, errors.Join(err, deleted.Err))
-	time.Sleep(promptly)
+	time.Sleep(rig.Promptly)
 	handler.resume()
 	p.holds(0, 11, watermark.StateNeverCommitted)
 	p.finish()
@@ -104,8 +105,8 @@ func TestACommitLiesBeyondTheEnd(t *testing.T) {
 }
 
 // beyondTheEnd has the cases of a commit beyond the end of a partition of 20 records.
-var beyondTheEnd = map[string]func(*pipeline, form){
-	"from the start": func(p *pipeline, f form) {
+var beyondTheEnd = map[string]func(*pipeline, rig.Form){
+	"from the start": func(p *pipeline, f rig.Form) {
 		p.falseCommit(0, 1<<40)
 		s := p.serve(f, setup{})
 		p.holds(0, 0, watermark.StateBeyondEnd)
@@ -114,20 +115,20 @@ var beyondTheEnd = map[string]func(*pipeline, form){
 		p.advance(5)
 		p.finish()
 	},
-	"while a message is held": func(p *pipeline, f form) {
+	"while a message is held": func(p *pipeline, f rig.Form) {
 		p.serve(f, setup{})
 		p.advance(5)
 		p.falseCommit(0, 1<<40)
-		p.shows(0, watermark.StateBeyondEnd, promptly)
+		p.shows(0, watermark.StateBeyondEnd, rig.Promptly)
 		p.holds(0, 5, watermark.StateBeyondEnd)
 		p.advance(10)
 		p.finish()
 	},
-	"by one, and the topic grows past it": func(p *pipeline, f form) {
+	"by one, and the topic grows past it": func(p *pipeline, f rig.Form) {
 		p.serve(f, setup{})
 		p.finish()
 		p.falseCommit(0, 21)
-		p.shows(0, watermark.StateBeyondEnd, promptly)
+		p.shows(0, watermark.StateBeyondEnd, rig.Promptly)
 		p.produce(0, 10)
 		p.holds(0, 20, watermark.StateBeyondEnd)
 		p.withholds(0, 20, 2*time.Second)
@@ -136,7 +137,7 @@ var beyondTheEnd = map[string]func(*pipeline, form){
 }
 
 func TestAnOrdinaryReleaseDoesNotWaitForTheEnd(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		p.serve(f, setup{})
 		p.advance(5)
@@ -145,7 +146,7 @@ func TestAnOrdinaryReleaseDoesNotWaitForTheEnd(t *testing.T) {
 			answering sync.RWMutex
 			asked     atomic.Int32
 		)
-		onTrackerReply(cluster, func(faulty.Call, *kmsg.ListOffsetsResponse) error {
+		rig.OnTrackerReply(cluster, func(faulty.Call, *kmsg.ListOffsetsResponse) error {
 			answering.RLock()
 			defer answering.RUnlock()
 			asked.Add(1)
@@ -158,17 +159,17 @@ func TestAnOrdinaryReleaseDoesNotWaitForTheEnd(t *testing.T) {
 				answering.Lock()
 				defer answering.Unlock()
 				p.produce(0, 10)
-				p.releasesBy(0, p.ends[0]-1, p.commit(0, p.ends[0]).Add(promptly))
+				p.releasesBy(0, p.ends[0]-1, p.commit(0, p.ends[0]).Add(rig.Promptly))
 			}()
 			time.Sleep(time.Second)
-			require.Eventually(t, func() bool { return asked.Load() > before }, patience, 10*time.Millisecond, "the commit was never checked")
+			require.Eventually(t, func() bool { return asked.Load() > before }, rig.Patience, 10*time.Millisecond, "the commit was never checked")
 		}
 		p.finish()
 	})
 }
 
 func TestADependencyCommitsTheLastOffsetThatItHandled(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		_, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.commit(0, 19)

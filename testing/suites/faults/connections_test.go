@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -31,7 +32,7 @@ func (p *pipeline) neighbours(cluster *faulty.Cluster, tracker *watermark.Tracke
 		p.kafka.Commit(p.t, group, p.topic, 0, 5)
 		n.groups = append(n.groups, group)
 	}
-	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.t.Context(), rig.Patience)
 	p.t.Cleanup(func() {
 		cancel()
 		n.released.Wait()
@@ -54,7 +55,7 @@ func (n *neighbours) finish(p *pipeline) {
 
 // answerAfter delays the tracker's readings of the groups whose names have the prefix.
 func answerAfter(t *testing.T, cluster *faulty.Cluster, prefix string, d time.Duration) (mend func()) {
-	return onTrackerReply(cluster, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
+	return rig.OnTrackerReply(cluster, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
 		if strings.HasPrefix(call.Request.(*kmsg.OffsetFetchRequest).Group, prefix) {
 			sleep(t, d)
 		}
@@ -68,13 +69,13 @@ func TestTwoHundredGroupsShareSixConnections(t *testing.T) {
 	coordinator, _ := singleOut(cluster, p)
 	answerAfter(t, cluster, "", 10*time.Millisecond)
 	network := &faulty.Network{}
-	s := p.serve(middleware, setup{tracker: trackerOn(t, network, p.kafka.Brokers()...)})
+	s := p.serve(rig.AsMiddleware, setup{tracker: trackerOn(t, network, p.kafka.Brokers()...)})
 	p.advance(5)
 	others := p.neighbours(cluster, s.tracker, 200)
 
 	for offset := range int64(3) {
 		time.Sleep(500 * time.Millisecond)
-		p.releasesBy(0, 5+offset, p.commit(0, 6+offset).Add(promptly))
+		p.releasesBy(0, 5+offset, p.commit(0, 6+offset).Add(rig.Promptly))
 	}
 	assert.Zero(t, s.failedReadings())
 	others.finish(p)
@@ -86,10 +87,10 @@ func TestTwoHundredGroupsShareSixConnections(t *testing.T) {
 func TestMoreReadingsThanTheConnectionsCarryStillRelease(t *testing.T) {
 	t.Parallel()
 	cluster, p := embedded(t, 1)
-	tracker := newTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), Timeout: 500 * time.Millisecond})
+	tracker := rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), Timeout: 500 * time.Millisecond})
 	answerAfter(t, cluster, "", 150*time.Millisecond)
 	others := p.neighbours(cluster, tracker, 60)
-	time.Sleep(promptly)
+	time.Sleep(rig.Promptly)
 	others.finish(p)
 }
 
@@ -101,14 +102,14 @@ func TestARefusingBrokerIsTriedThreeTimesASecondAtMost(t *testing.T) {
 	// A bootstrap address is mostly another name for a broker.
 	const alias = "bootstrap.invalid:9092"
 	network.Route(alias, addr)
-	s := p.serve(middleware, setup{tracker: trackerOn(t, network, alias)})
+	s := p.serve(rig.AsMiddleware, setup{tracker: trackerOn(t, network, alias)})
 	p.advance(5)
 	others := p.neighbours(cluster, s.tracker, 30)
 
 	for _, b := range cluster.Brokers {
 		b.Kill()
 	}
-	p.shows(0, watermark.StateUnreachable, patience)
+	p.shows(0, watermark.StateUnreachable, rig.Patience)
 	start := time.Now()
 	time.Sleep(5 * time.Second)
 	attempts := network.Attempts(addr, start)
@@ -119,7 +120,7 @@ func TestARefusingBrokerIsTriedThreeTimesASecondAtMost(t *testing.T) {
 		b.Revive()
 	}
 	back := time.Now()
-	p.kafka = connect(t, cluster.ListenAddrs()...)
+	p.kafka = rig.Connect(t, cluster.ListenAddrs()...)
 	p.commit(0, 10)
 	p.releasesBy(0, 9, back.Add(3*time.Second))
 	others.finish(p)
@@ -128,13 +129,13 @@ func TestARefusingBrokerIsTriedThreeTimesASecondAtMost(t *testing.T) {
 
 func TestSlowGroupsDoNotHoldUpAnother(t *testing.T) {
 	t.Parallel()
-	for name, delay := range map[string]time.Duration{"they answer late": 1500 * time.Millisecond, "they never answer": patience} {
+	for name, delay := range map[string]time.Duration{"they answer late": 1500 * time.Millisecond, "they never answer": rig.Patience} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cluster, p := embedded(t, 1)
 			coordinator, _ := singleOut(cluster, p)
 			network := &faulty.Network{}
-			s := p.serve(middleware, setup{tracker: trackerOn(t, network, p.kafka.Brokers()...)})
+			s := p.serve(rig.AsMiddleware, setup{tracker: trackerOn(t, network, p.kafka.Brokers()...)})
 			p.advance(5)
 			mend := answerAfter(t, cluster, "neighbour", delay)
 			others := p.neighbours(cluster, s.tracker, mostConnections+2)
@@ -142,7 +143,7 @@ func TestSlowGroupsDoNotHoldUpAnother(t *testing.T) {
 
 			failed := s.failedReadings()
 			for offset := range int64(6) {
-				p.releasesBy(0, 5+offset, p.commit(0, 6+offset).Add(promptly))
+				p.releasesBy(0, 5+offset, p.commit(0, 6+offset).Add(rig.Promptly))
 				time.Sleep(500 * time.Millisecond)
 			}
 			assert.Equal(t, failed, s.failedReadings())
@@ -156,7 +157,7 @@ func TestSlowGroupsDoNotHoldUpAnother(t *testing.T) {
 func TestIdleConnectionsAreClosed(t *testing.T) {
 	t.Parallel()
 	cluster, p := embedded(t, 1)
-	s := p.serve(middleware, setup{})
+	s := p.serve(rig.AsMiddleware, setup{})
 	p.advance(5)
 	// A burst leaves spare connections, which are all closed too.
 	mend := answerAfter(t, cluster, "neighbour", 50*time.Millisecond)
@@ -175,13 +176,13 @@ func TestIdleConnectionsAreClosed(t *testing.T) {
 func TestAGroupWithNoCoordinatorAddressHolds(t *testing.T) {
 	t.Parallel()
 	cluster, p := embedded(t, 1)
-	mend := onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.FindCoordinatorResponse) error {
+	mend := rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.FindCoordinatorResponse) error {
 		reply.Host, reply.Port = "", 0
 		return nil
 	})
-	s := p.serve(middleware, setup{})
+	s := p.serve(rig.AsMiddleware, setup{})
 	p.holds(0, 0, watermark.StateUnreachable)
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Contains(c, s.standing(0).Detail, "no coordinator") }, patience, tick)
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Contains(c, s.standing(0).Detail, "no coordinator") }, rig.Patience, rig.Tick)
 	mend()
 	p.finish()
 }

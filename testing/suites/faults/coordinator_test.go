@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -45,11 +46,11 @@ func singleOut(cluster *faulty.Cluster, p *pipeline) (victim *faulty.Broker, spa
 
 // without points the pipeline at all brokers but one, with a client that remembers nothing.
 func (p *pipeline) without(brokers []string, victim int32) {
-	p.kafka = connect(p.t, brokers[(victim+1)%3], brokers[(victim+2)%3])
+	p.kafka = rig.Connect(p.t, brokers[(victim+1)%3], brokers[(victim+2)%3])
 }
 
 func TestTheCoordinatorIsKilledAndItsSuccessorLoadsSlowly(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 2)
 		victim, spared := singleOut(cluster, p)
 		s := p.serve(f, setup{group: spared()})
@@ -59,7 +60,7 @@ func TestTheCoordinatorIsKilledAndItsSuccessorLoadsSlowly(t *testing.T) {
 		defer victim.Revive()
 		p.holds(0, 5, watermark.StateUnreachable)
 
-		loaded := onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
+		loaded := rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
 			reply.ErrorCode = kerr.CoordinatorLoadInProgress.Code
 			return nil
 		})
@@ -72,23 +73,23 @@ func TestTheCoordinatorIsKilledAndItsSuccessorLoadsSlowly(t *testing.T) {
 		assert.Contains(t, s.standing(0).Detail, "loading")
 
 		loaded()
-		p.releasesBy(0, 9, time.Now().Add(promptly))
+		p.releasesBy(0, 9, time.Now().Add(rig.Promptly))
 		p.finish()
 	})
 }
 
 func TestTheCoordinatorMovesAndNoBrokerLeaves(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.advance(5)
 
 		electing := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator}, Group: p.dependency, Err: kerr.CoordinatorNotAvailable, Count: -1})
 		cluster.MoveCoordinator(p.dependency, s.group)
-		require.Eventually(t, func() bool { return electing.Hits() > 1 }, patience, tick)
+		require.Eventually(t, func() bool { return electing.Hits() > 1 }, rig.Patience, rig.Tick)
 		p.holds(0, 5, watermark.StateUnreachable)
 		electing.Remove()
-		p.releasesBy(0, 9, p.commit(0, 10).Add(promptly))
+		p.releasesBy(0, 9, p.commit(0, 10).Add(rig.Promptly))
 		p.finish()
 	})
 }
@@ -96,7 +97,7 @@ func TestTheCoordinatorMovesAndNoBrokerLeaves(t *testing.T) {
 // stayFresh checks for the given time that the services' readings neither fail nor age.
 func (p *pipeline) stayFresh(d time.Duration) {
 	p.t.Helper()
-	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(5 * tick) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(5 * rig.Tick) {
 		for _, s := range p.services {
 			standing := s.standing(0)
 			require.Equal(p.t, watermark.StateBehind, standing.State, standing.Detail)
@@ -121,11 +122,11 @@ func closesAtOnce(t *testing.T, tracker *watermark.Tracker, topic, group string)
 
 // patientTracker returns a tracker whose requests would outlast any test.
 func patientTracker(t *testing.T, brokers []string) *watermark.Tracker {
-	return newTracker(t, watermark.Config{Brokers: brokers, MaxAge: time.Hour, Timeout: time.Minute})
+	return rig.WatchedTracker(t, watermark.Config{Brokers: brokers, MaxAge: time.Hour, Timeout: time.Minute})
 }
 
 func TestTheCoordinatorIsFrozen(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		victim, spared := singleOut(cluster, p)
 		s := p.serve(f, setup{group: spared()})
@@ -146,7 +147,7 @@ func TestTheCoordinatorIsFrozen(t *testing.T) {
 		p.without(cluster.ListenAddrs(), victim.ID)
 		other.kafka = p.kafka
 		p.releasesBy(0, 9, p.commit(0, 10).Add(5*time.Second))
-		other.releasesBy(0, 9, other.commit(0, 10).Add(promptly))
+		other.releasesBy(0, 9, other.commit(0, 10).Add(rig.Promptly))
 		assert.Zero(t, neighbour.failedReadings())
 		p.finish()
 		other.finish()
@@ -165,7 +166,7 @@ func TestATrackerStartsWhileItsFirstBrokerIsFrozen(t *testing.T) {
 	defer victim.Revive()
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 	defer cancel()
-	tracker := newTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()})
+	tracker := rig.WatchedTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()})
 	assert.NoError(t, tracker.Wait(ctx, watermark.Position{Topic: p.topic, Offset: 4}, watermark.Dependency{Topic: p.topic, Group: p.dependency}))
 }
 
@@ -175,13 +176,13 @@ func cutOff(cluster *faulty.Cluster, victim *faulty.Broker, p *pipeline) {
 	_, portText, _ := net.SplitHostPort(cluster.ListenAddrs()[victim.ID])
 	port, err := strconv.Atoi(portText)
 	require.NoError(p.t, err)
-	onTrackerReply(cluster, func(call faulty.Call, reply *kmsg.FindCoordinatorResponse) error {
+	rig.OnTrackerReply(cluster, func(call faulty.Call, reply *kmsg.FindCoordinatorResponse) error {
 		if call.Broker == victim.ID {
 			reply.NodeID, reply.Port = victim.ID, int32(port)
 		}
 		return nil
 	})
-	onTrackerReply(cluster, func(call faulty.Call, reply *kmsg.OffsetFetchResponse) error {
+	rig.OnTrackerReply(cluster, func(call faulty.Call, reply *kmsg.OffsetFetchResponse) error {
 		if call.Broker == victim.ID {
 			stale := kmsg.OffsetFetchResponseTopic{Topic: p.topic}
 			for partition, commit := range commits {
@@ -200,7 +201,7 @@ func (p *pipeline) followsTheSuccessor(fenced time.Time, held int32, handler *pa
 	p.t.Helper()
 	p.commit(held, 10)
 	committed := p.commit(handler.partition, handler.offset+1)
-	deadline := fenced.Add(promptly)
+	deadline := fenced.Add(rig.Promptly)
 	// The successor may take most of that time to accept a commit, and no reading can show one sooner.
 	if floor := committed.Add(time.Second); floor.After(deadline) {
 		deadline = floor
@@ -216,12 +217,12 @@ func TestTheCoordinatorIsCutOffFromTheController(t *testing.T) {
 	// Brokers that have taken on the victim's load may be slower to answer than it is.
 	for _, delay := range []time.Duration{0, 600 * time.Millisecond} {
 		t.Run(fmt.Sprintf("the others take %s", delay), func(t *testing.T) {
-			eachForm(t, func(t *testing.T, f form) { embeddedCoordinatorIsCutOff(t, f, delay) })
+			rig.InForms(t, func(t *testing.T, f rig.Form) { embeddedCoordinatorIsCutOff(t, f, delay) })
 		})
 	}
 }
 
-func embeddedCoordinatorIsCutOff(t *testing.T, f form, delay time.Duration) {
+func embeddedCoordinatorIsCutOff(t *testing.T, f rig.Form, delay time.Duration) {
 	cluster, p := embedded(t, 2)
 	victim, spared := singleOut(cluster, p)
 	handler := pauseAt(1, 7)
@@ -230,7 +231,7 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f form, delay time.Duration) {
 	p.commit(1, 20)
 	handler.await(t, 1)
 
-	onTrackerReply(cluster, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
+	rig.OnTrackerReply(cluster, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
 		if call.Broker != victim.ID {
 			sleep(t, delay)
 		}
@@ -238,7 +239,7 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f form, delay time.Duration) {
 	})
 	cutOff(cluster, victim, p)
 	cluster.MoveCoordinator(p.dependency, s.group)
-	p.kafka = connect(t, cluster.ListenAddrs()...)
+	p.kafka = rig.Connect(t, cluster.ListenAddrs()...)
 	victim.Fence()
 	p.followsTheSuccessor(time.Now().Add(delay), 0, handler)
 
@@ -246,21 +247,21 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f form, delay time.Duration) {
 	p.withholds(1, 8, 3*time.Second)
 
 	// Nor may a tracker believe it that knew no other broker to begin with.
-	seeded := newTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()[victim.ID : victim.ID+1]})
+	seeded := rig.WatchedTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()[victim.ID : victim.ID+1]})
 	p.serve(f, setup{tracker: seeded, group: spared()})
 	p.holds(0, 10, watermark.StateBehind)
 	p.finish()
 }
 
 func TestALeaderIsCutOffFromTheController(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		victim := cluster.Brokers[(cluster.CoordinatorFor(p.dependency)+1)%3]
 		require.NoError(t, cluster.MoveTopicPartition(p.topic, 0, victim.ID))
 		p.commit(0, 15)
 
 		// Its old end makes a true commit look false, and that commit is the dependency's last.
-		onTrackerReply(cluster, func(call faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+		rig.OnTrackerReply(cluster, func(call faulty.Call, reply *kmsg.ListOffsetsResponse) error {
 			if end := &reply.Topics[0].Partitions[0]; call.Broker == victim.ID {
 				end.ErrorCode, end.Offset = 0, 10
 			}
@@ -271,14 +272,14 @@ func TestALeaderIsCutOffFromTheController(t *testing.T) {
 
 		require.NoError(t, cluster.MoveTopicPartition(p.topic, 0, (victim.ID+1)%3))
 		victim.Fence()
-		p.releasesBy(0, 0, time.Now().Add(promptly))
+		p.releasesBy(0, 0, time.Now().Add(rig.Promptly))
 		p.holds(0, 15, watermark.StateBehind)
 		p.finish()
 	})
 }
 
 func TestTheWholeClusterRestarts(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 3)
 		p.serve(f, setup{})
 		p.advance(5)
@@ -286,7 +287,7 @@ func TestTheWholeClusterRestarts(t *testing.T) {
 		for _, b := range cluster.Brokers {
 			b.Kill()
 		}
-		p.shows(0, watermark.StateUnreachable, promptly)
+		p.shows(0, watermark.StateUnreachable, rig.Promptly)
 		time.Sleep(6 * time.Second) // Beyond MaxAge, and beyond the consumer's heartbeat.
 		cluster.MoveCoordinator(p.dependency)
 		cluster.ShufflePartitionLeaders()
@@ -294,7 +295,7 @@ func TestTheWholeClusterRestarts(t *testing.T) {
 			b.Revive()
 		}
 
-		p.kafka = connect(t, cluster.ListenAddrs()...)
+		p.kafka = rig.Connect(t, cluster.ListenAddrs()...)
 		p.produceAll(5)
 		p.finish()
 	})

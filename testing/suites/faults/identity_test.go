@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -19,19 +20,19 @@ import (
 func trackerOn(t *testing.T, network *faulty.Network, brokers ...string) *watermark.Tracker {
 	config := kafka.DefaultSaramaSubscriberConfig()
 	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, network
-	return newTracker(t, watermark.Config{Brokers: brokers, OverwriteSaramaConfig: config})
+	return rig.WatchedTracker(t, watermark.Config{Brokers: brokers, OverwriteSaramaConfig: config})
 }
 
 // mirror returns another cluster with the pipeline's topic, on which the dependency
 // is at the end. Its brokers give the ID, which may be nil, and answer for any group.
 func (p *pipeline) mirror(id *string) *faulty.Cluster {
 	mirror := faulty.Start(p.t, nil, kfake.SeedTopics(1, p.topic))
-	connect(p.t, mirror.ListenAddrs()...).Produce(p.t, p.topic, 0, int(p.ends[0]))
-	onTrackerReply(mirror, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+	rig.Connect(p.t, mirror.ListenAddrs()...).Produce(p.t, p.topic, 0, int(p.ends[0]))
+	rig.OnTrackerReply(mirror, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
 		reply.ClusterID = id
 		return nil
 	})
-	onTrackerReply(mirror, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
+	rig.OnTrackerReply(mirror, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
 		commit := kmsg.OffsetFetchResponseTopicPartition{Offset: p.ends[0]}
 		reply.ErrorCode, reply.Topics = 0, []kmsg.OffsetFetchResponseTopic{{Topic: p.topic, Partitions: []kmsg.OffsetFetchResponseTopicPartition{commit}}}
 		return nil
@@ -43,7 +44,7 @@ func TestEveryAddressPassesToAnotherCluster(t *testing.T) {
 	t.Parallel()
 	for detail, id := range map[string]*string{"mirror": new("mirror"), "no cluster ID": nil} {
 		t.Run(detail, func(t *testing.T) {
-			eachForm(t, func(t *testing.T, f form) {
+			rig.InForms(t, func(t *testing.T, f rig.Form) {
 				cluster, p := embedded(t, 1)
 				mirror, network := p.mirror(id), &faulty.Network{}
 				s := p.serve(f, setup{tracker: trackerOn(t, network, p.kafka.Brokers()...)})
@@ -54,12 +55,12 @@ func TestEveryAddressPassesToAnotherCluster(t *testing.T) {
 				for i, addr := range cluster.ListenAddrs() {
 					network.Route(addr, mirror.ListenAddrs()[i])
 				}
-				p.withholds(0, 5, promptly)
+				p.withholds(0, 5, rig.Promptly)
 				p.holds(0, 5, watermark.StateWrongCluster)
 				assert.Contains(t, s.standing(0).Detail, detail)
 				assert.Contains(t, s.standing(0).Detail, ours)
 				assert.Equal(t, ours, s.tracker.ClusterID())
-				assert.Zero(t, trafficSince(mirror, time.Time{}).byKind()["OffsetFetch"])
+				assert.Zero(t, rig.TrafficSince(mirror, time.Time{}).ByKind()["OffsetFetch"])
 
 				for _, addr := range cluster.ListenAddrs() {
 					network.Route(addr, addr)
@@ -72,7 +73,7 @@ func TestEveryAddressPassesToAnotherCluster(t *testing.T) {
 }
 
 func TestTheCoordinatorsAddressPassesToAnotherCluster(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		victim, spared := singleOut(cluster, p)
 		mirror, network := p.mirror(new("mirror")), &faulty.Network{}
@@ -82,7 +83,7 @@ func TestTheCoordinatorsAddressPassesToAnotherCluster(t *testing.T) {
 		p.advance(5)
 
 		network.Route(cluster.ListenAddrs()[victim.ID], mirror.ListenAddrs()[victim.ID])
-		p.withholds(0, 5, promptly)
+		p.withholds(0, 5, rig.Promptly)
 		p.holds(0, 5, watermark.StateWrongCluster)
 		other.finish()
 
@@ -96,16 +97,16 @@ func TestAClusterWithNoIDWorksAndTheFirstIDIsPinned(t *testing.T) {
 	t.Parallel()
 	cluster, p := embedded(t, 1)
 	var id atomic.Pointer[string]
-	onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+	rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
 		reply.ClusterID = id.Load()
 		return nil
 	})
-	s := p.serve(middleware, setup{})
+	s := p.serve(rig.AsMiddleware, setup{})
 	p.advance(5)
 	assert.Empty(t, s.tracker.ClusterID())
 
 	id.Store(new("upgraded"))
-	require.Eventually(t, func() bool { return s.tracker.ClusterID() == "upgraded" }, patience, tick)
+	require.Eventually(t, func() bool { return s.tracker.ClusterID() == "upgraded" }, rig.Patience, rig.Tick)
 	p.advance(10)
 
 	// A proxy changes what lies behind it, and keeps the connections.

@@ -7,14 +7,9 @@
 package faults_test
 
 import (
-	"flag"
 	"testing"
 
-	"go.uber.org/goleak"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
-func TestMain(m *testing.M) {
-	// Nearly all of a test's time goes in waiting for timeouts.
-	_ = flag.Set("test.parallel", "24")
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
-}
+func TestMain(m *testing.M) { rig.Main(m, 24) }

@@ -10,16 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/testing/headgatetest"
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
-)
-
-const (
-	patience = 45 * time.Second // For what has no deadline of its own.
-	tick     = 20 * time.Millisecond
-	// promptly is the time in which the gate promises to notice a rewind, a fencing or a false commit.
-	promptly = 2 * time.Second
 )
 
 // kit is what a pipeline needs of headgatetest.Cluster.
@@ -32,26 +25,18 @@ type kit interface {
 	Committed(t testing.TB, group, topic string, partition int32) int64
 }
 
-func connect(t *testing.T, brokers ...string) *headgatetest.Cluster {
-	t.Helper()
-	k, err := headgatetest.Connect(brokers...)
-	require.NoError(t, err)
-	t.Cleanup(k.Close)
-	return k
-}
-
 // embedded returns a pipeline on a cluster of its own, with 20 records on each partition.
 func embedded(t *testing.T, partitions int) (*faulty.Cluster, *pipeline) {
 	t.Helper()
 	cluster := faulty.Start(t, nil)
-	p := newPipeline(t, connect(t, cluster.ListenAddrs()...), partitions)
+	p := newPipeline(t, rig.Connect(t, cluster.ListenAddrs()...), partitions)
 	p.produceAll(20)
 	return cluster, p
 }
 
 // onEmbedded runs in each form a scenario that Apache Kafka can run too.
-func onEmbedded(t *testing.T, scenario func(*pipeline, form)) {
-	eachForm(t, func(t *testing.T, f form) {
+func onEmbedded(t *testing.T, scenario func(*pipeline, rig.Form)) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		_, p := embedded(t, 1)
 		scenario(p, f)
 	})
@@ -125,7 +110,7 @@ func (p *pipeline) holds(partition int32, offset int64, state watermark.State) {
 			assert.Equal(c, state, status.Dependencies[0].State)
 			assert.True(c, status.Dependencies[0].Holding)
 			assert.Empty(c, s.unhandled(partition, offset), "lost")
-		}, patience, tick, "the %s should hold partition %d offset %d as %s", s.form, partition, offset, state)
+		}, rig.Patience, rig.Tick, "the %s should hold partition %d offset %d as %s", s.form, partition, offset, state)
 	}
 }
 
@@ -136,7 +121,7 @@ func (p *pipeline) shows(partition int32, state watermark.State, limit time.Dura
 		for _, s := range p.services {
 			assert.Equal(c, state, s.standing(partition).State, "the %s", s.form)
 		}
-	}, limit, tick)
+	}, limit, rig.Tick)
 }
 
 // withholds checks that no service handles the offset in the given time, although the dependency may be past it.
@@ -152,7 +137,7 @@ func (p *pipeline) withholds(partition int32, offset int64, d time.Duration) {
 func (p *pipeline) releasesBy(partition int32, offset int64, deadline time.Time) {
 	p.t.Helper()
 	for _, s := range p.services {
-		require.Eventually(p.t, func() bool { return !s.handledAt(partition, offset).IsZero() }, patience, tick,
+		require.Eventually(p.t, func() bool { return !s.handledAt(partition, offset).IsZero() }, rig.Patience, rig.Tick,
 			"the %s never released partition %d offset %d", s.form, partition, offset)
 		assert.LessOrEqual(p.t, s.handledAt(partition, offset).Sub(deadline), time.Duration(0), "the %s was late", s.form)
 	}
@@ -172,7 +157,7 @@ func (p *pipeline) finish() {
 				assert.Empty(c, s.unhandled(partition, end), "lost or stuck")
 				assert.Equal(c, watermark.StateClear, s.standing(partition).State)
 				assert.Equal(c, end, s.status(partition).Watermark)
-			}, patience, tick, "the %s on partition %d", s.form, partition)
+			}, rig.Patience, rig.Tick, "the %s on partition %d", s.form, partition)
 			p.awaitCommit(s, partition, end)
 		}
 	}
@@ -181,7 +166,7 @@ func (p *pipeline) finish() {
 // awaitCommit waits until a service's own group has committed the offset.
 func (p *pipeline) awaitCommit(s *service, partition int32, offset int64) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); p.kafka.Committed(p.t, s.group, p.topic, partition) != offset; time.Sleep(tick) {
+	for deadline := time.Now().Add(rig.Patience); p.kafka.Committed(p.t, s.group, p.topic, partition) != offset; time.Sleep(rig.Tick) {
 		require.True(p.t, time.Now().Before(deadline), "the %s never committed %d on partition %d", s.form, offset, partition)
 	}
 }
@@ -215,5 +200,5 @@ func (p *pause) handle(ctx context.Context, partition int32, offset int64) error
 
 func (p *pause) await(t *testing.T, handlers int32) {
 	t.Helper()
-	require.Eventually(t, func() bool { return p.entered.Load() >= handlers }, patience, tick, "offset %d never reached the handler", p.offset)
+	require.Eventually(t, func() bool { return p.entered.Load() >= handlers }, rig.Patience, rig.Tick, "offset %d never reached the handler", p.offset)
 }

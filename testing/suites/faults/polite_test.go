@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,40 +18,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
-// traffic is what a tracker sent in a stretch of time.
-type traffic struct {
-	calls   []faulty.Call
-	seconds float64
-}
-
-func trafficSince(cluster *faulty.Cluster, start time.Time) traffic {
-	calls := slices.DeleteFunc(cluster.Calls(trackerID), func(call faulty.Call) bool { return call.At.Before(start) })
-	return traffic{calls, time.Since(start).Seconds()}
-}
-
-func trafficFor(cluster *faulty.Cluster, d time.Duration) traffic {
+func trafficFor(cluster *faulty.Cluster, d time.Duration) rig.Traffic {
 	start := time.Now()
 	time.Sleep(d)
-	return trafficSince(cluster, start)
+	return rig.TrafficSince(cluster, start)
 }
-
-func (t traffic) byKind() map[string]int {
-	counts := map[string]int{}
-	for _, call := range t.calls {
-		counts[kmsg.NameForKey(call.Request.Key())]++
-	}
-	return counts
-}
-
-func (t traffic) rate() float64        { return float64(len(t.calls)) / t.seconds }
-func (t traffic) readingRate() float64 { return float64(t.byKind()["OffsetFetch"]) / t.seconds }
-func (t traffic) String() string       { return fmt.Sprintf("%v in %.1f s", t.byKind(), t.seconds) }
 
 func TestTheTrackerOnlyReads(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 3)
 		s := p.serve(f, setup{})
 		p.advance(5)
@@ -62,7 +39,7 @@ func TestTheTrackerOnlyReads(t *testing.T) {
 		require.ErrorIs(t, s.tracker.Wait(ctx, watermark.Position{Topic: "misspelt"}, watermark.Dependency{Topic: "misspelt", Group: "unheard-of"}), watermark.ErrHeld)
 		p.finish()
 
-		calls := cluster.Calls(trackerID)
+		calls := cluster.Calls(rig.TrackerID)
 		require.NotEmpty(t, calls)
 		for _, call := range calls {
 			switch request := call.Request.(type) {
@@ -102,15 +79,15 @@ func TestTheTrackerUsesTheUsersConfigAndLeavesItUnchanged(t *testing.T) {
 	// Functions can't be compared, but their addresses print.
 	before := fmt.Sprintf("%#v", *config)
 
-	s := p.serve(middleware, setup{tracker: newTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})})
+	s := p.serve(rig.AsMiddleware, setup{tracker: rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})})
 	p.advance(5)
-	once(t, cluster, func(*kmsg.OffsetFetchResponse) error { return errReset })()
+	rig.Once(t, cluster, func(*kmsg.OffsetFetchResponse) error { return rig.ErrReset })()
 	p.finish()
 	require.NoError(t, s.tracker.Close())
 
 	assert.Equal(t, before, fmt.Sprintf("%#v", *config))
 	assert.Empty(t, config.MetricRegistry.GetAll())
-	calls := cluster.Calls(trackerID)
+	calls := cluster.Calls(rig.TrackerID)
 	require.NotEmpty(t, calls)
 	for _, call := range calls {
 		_, dialled := dialer.from.Load(call.From)
@@ -121,26 +98,26 @@ func TestTheTrackerUsesTheUsersConfigAndLeavesItUnchanged(t *testing.T) {
 func TestAnIdleTrackerReadsAboutOnceASecond(t *testing.T) {
 	t.Parallel()
 	cluster, p := embedded(t, 3)
-	s := p.serve(subscriber, setup{})
+	s := p.serve(rig.AsSubscriber, setup{})
 	p.finish()
 	time.Sleep(2 * time.Second)
 
 	idle := trafficFor(cluster, 8*time.Second)
 	t.Log(idle)
-	assert.InDelta(t, 1.1, idle.readingRate(), 0.5, idle)
-	assert.LessOrEqual(t, idle.rate(), 3.5, idle)
+	assert.InDelta(t, 1.1, idle.ReadingRate(), 0.5, idle)
+	assert.LessOrEqual(t, idle.Rate(), 3.5, idle)
 
 	require.NoError(t, s.tracker.Close())
 	time.Sleep(500 * time.Millisecond) // A request may be on its way.
-	assert.Empty(t, trafficFor(cluster, 2*time.Second).calls, "after Close")
+	assert.Empty(t, trafficFor(cluster, 2*time.Second).Calls, "after Close")
 }
 
 // crowd starts six gates on one tracker, each with a handler of its own.
 func (p *pipeline) crowd(with setup) {
-	with.tracker = newTracker(p.t, watermark.Config{Brokers: p.kafka.Brokers()})
+	with.tracker = rig.WatchedTracker(p.t, watermark.Config{Brokers: p.kafka.Brokers()})
 	for range 3 {
-		p.serve(middleware, with)
-		p.serve(subscriber, with)
+		p.serve(rig.AsMiddleware, with)
+		p.serve(rig.AsSubscriber, with)
 	}
 }
 
@@ -158,7 +135,7 @@ func TestAStoppedDependencyCostsTenRequestsASecondAtMost(t *testing.T) {
 		"it is denied":      failing(kmsg.OffsetFetch, kerr.GroupAuthorizationFailed),
 		"its end is unknown": func(cluster *faulty.Cluster, p *pipeline) {
 			p.commit(0, 5)
-			onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+			rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
 				for i := range reply.Topics[0].Partitions {
 					reply.Topics[0].Partitions[i].ErrorCode = kerr.OffsetNotAvailable.Code
 				}
@@ -173,17 +150,17 @@ func TestAStoppedDependencyCostsTenRequestsASecondAtMost(t *testing.T) {
 				require.NoError(t, cluster.MoveTopicPartition(p.topic, b.ID, b.ID))
 			}
 			stop(cluster, p)
-			s := p.serve(subscriber, setup{})
-			require.Eventually(t, func() bool { return s.standing(0).Holding }, patience, tick)
+			s := p.serve(rig.AsSubscriber, setup{})
+			require.Eventually(t, func() bool { return s.standing(0).Holding }, rig.Patience, rig.Tick)
 			time.Sleep(15 * time.Second)
 
 			slowed := trafficFor(cluster, 4*time.Second)
 			t.Log(slowed)
 			// Metadata is read for the whole tracker, however many groups it has.
-			surveys := float64(slowed.byKind()["Metadata"]) / slowed.seconds
+			surveys := float64(slowed.ByKind()["Metadata"]) / slowed.Seconds
 			assert.LessOrEqual(t, surveys, 2.0, slowed)
-			assert.LessOrEqual(t, slowed.rate()-surveys, 10.0, slowed)
-			assert.Positive(t, slowed.readingRate())
+			assert.LessOrEqual(t, slowed.Rate()-surveys, 10.0, slowed)
+			assert.Positive(t, slowed.ReadingRate())
 		})
 	}
 }
@@ -194,7 +171,7 @@ func TestRequestsDoNotGrowWithPartitionsHandlersOrGates(t *testing.T) {
 	largeCluster, large := embedded(t, partitions)
 	large.crowd(setup{})
 	smallCluster, small := embedded(t, 1)
-	small.serve(subscriber, setup{})
+	small.serve(rig.AsSubscriber, setup{})
 	large.advance(5)
 	small.advance(5)
 
@@ -205,12 +182,12 @@ func TestRequestsDoNotGrowWithPartitionsHandlersOrGates(t *testing.T) {
 		small.commit(0, 6+offset)
 		time.Sleep(500 * time.Millisecond)
 	}
-	many, few := trafficSince(largeCluster, start), trafficSince(smallCluster, start)
+	many, few := rig.TrafficSince(largeCluster, start), rig.TrafficSince(smallCluster, start)
 	t.Logf("%d held messages: %s; one: %s", 6*partitions, many, few)
-	assert.Less(t, many.rate(), 2*few.rate())
+	assert.Less(t, many.Rate(), 2*few.Rate())
 
 	connections := map[string]bool{}
-	for _, call := range many.calls {
+	for _, call := range many.Calls {
 		connections[call.From] = true
 	}
 	assert.LessOrEqual(t, len(connections), 3*len(largeCluster.Brokers))
@@ -219,7 +196,7 @@ func TestRequestsDoNotGrowWithPartitionsHandlersOrGates(t *testing.T) {
 }
 
 func TestRequestsDoNotGrowWithMessages(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		const messages = 10_000
 		cluster, p := embedded(t, 1)
 		p.produce(0, messages)
@@ -231,21 +208,21 @@ func TestRequestsDoNotGrowWithMessages(t *testing.T) {
 		start := time.Now()
 		handler.resume()
 		p.finish()
-		drain := trafficSince(cluster, start)
+		drain := rig.TrafficSince(cluster, start)
 		t.Logf("%d messages: %s", messages, drain)
-		assert.LessOrEqual(t, float64(len(drain.calls)), 5+4*drain.seconds, drain)
+		assert.LessOrEqual(t, float64(len(drain.Calls)), 5+4*drain.Seconds, drain)
 	})
 }
 
 func TestMaxReadsPerSecondHolds(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		const limit = 8
 		cluster, p := embedded(t, 4)
 		var mended atomic.Bool
 		var resends atomic.Int32
 		// Each resend wants a reading of its own, and partition 0 waits for a busy dependency.
 		p.serve(f, setup{
-			tracker:  newTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), MaxReadsPerSecond: limit}),
+			tracker:  rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), MaxReadsPerSecond: limit}),
 			consumer: func(c *kafka.SubscriberConfig) { c.NackResendSleep = time.Millisecond },
 			handle: func(_ context.Context, partition int32, offset int64) error {
 				if partition == 0 || offset < 5 || mended.Load() {
@@ -265,10 +242,10 @@ func TestMaxReadsPerSecondHolds(t *testing.T) {
 			p.commit(0, 6+offset)
 			time.Sleep(250 * time.Millisecond)
 		}
-		busy := trafficSince(cluster, start)
+		busy := rig.TrafficSince(cluster, start)
 		t.Logf("%d resends: %s", resends.Load(), busy)
-		assert.LessOrEqual(t, float64(busy.byKind()["OffsetFetch"]), limit*busy.seconds+2, busy)
-		assert.Greater(t, busy.readingRate(), limit/2.0, "the limit was never in reach")
+		assert.LessOrEqual(t, float64(busy.ByKind()["OffsetFetch"]), limit*busy.Seconds+2, busy)
+		assert.Greater(t, busy.ReadingRate(), limit/2.0, "the limit was never in reach")
 		mended.Store(true)
 		p.finish()
 	})
@@ -279,10 +256,10 @@ func TestAnOldClientConfigCreatesNoTopic(t *testing.T) {
 	cluster, p := embedded(t, 1)
 	config := kafka.DefaultSaramaSubscriberConfig()
 	config.Version, config.ApiVersionsRequest = sarama.V0_10_2_0, false
-	s := p.serve(middleware, setup{tracker: newTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})})
+	s := p.serve(rig.AsMiddleware, setup{tracker: rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})})
 	p.finish()
 
 	require.NoError(t, cluster.DeleteTopic(p.topic))
-	p.shows(0, watermark.StateTopicMissing, patience)
+	p.shows(0, watermark.StateTopicMissing, rig.Patience)
 	assert.Nil(t, cluster.TopicInfo(p.topic), s.standing(0).Detail)
 }

@@ -1,7 +1,6 @@
 package faults_test
 
 import (
-	"errors"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -13,38 +12,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // trackerTimeout is the default of watermark.Config.Timeout.
 const trackerTimeout = 2 * time.Second
-
-var errReset = errors.New("reset the connection")
-
-// onTrackerReply is faulty.OnReply for the replies that go to a tracker.
-func onTrackerReply[R kmsg.Response](c *faulty.Cluster, f func(faulty.Call, R) error) (remove func()) {
-	return faulty.OnReply(c, func(call faulty.Call, reply R) error {
-		if call.ClientID != trackerID {
-			return nil
-		}
-		return f(call, reply)
-	})
-}
-
-// once runs f for the tracker's next reply of type R. The result waits until f has begun.
-func once[R kmsg.Response](t *testing.T, c *faulty.Cluster, f func(R) error) (await func()) {
-	var hit atomic.Bool
-	onTrackerReply(c, func(_ faulty.Call, reply R) error {
-		if hit.Swap(true) {
-			return nil
-		}
-		return f(reply)
-	})
-	return func() {
-		t.Helper()
-		require.Eventually(t, hit.Load, patience, time.Millisecond, "the tracker never sent the request")
-	}
-}
 
 func sleep(t *testing.T, d time.Duration) {
 	select {
@@ -54,18 +27,18 @@ func sleep(t *testing.T, d time.Duration) {
 }
 
 func TestOneReplyComesAfterTheTimeout(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.advance(5)
 
 		// The late reply would release everything, if it were taken for a later reading's.
-		once(t, cluster, func(reply *kmsg.OffsetFetchResponse) error {
+		rig.Once(t, cluster, func(reply *kmsg.OffsetFetchResponse) error {
 			reply.Topics[0].Partitions[0].Offset = 20
 			sleep(t, trackerTimeout+time.Second)
 			return nil
 		})()
-		p.releasesBy(0, 9, p.commit(0, 10).Add(trackerTimeout+promptly))
+		p.releasesBy(0, 9, p.commit(0, 10).Add(trackerTimeout+rig.Promptly))
 		p.withholds(0, 10, 2*time.Second)
 		assert.NotZero(t, s.failedReadings())
 		p.holds(0, 10, watermark.StateBehind)
@@ -74,13 +47,13 @@ func TestOneReplyComesAfterTheTimeout(t *testing.T) {
 }
 
 func TestAConnectionIsReset(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.advance(5)
 
-		once(t, cluster, func(*kmsg.OffsetFetchResponse) error { return errReset })()
-		p.releasesBy(0, 9, p.commit(0, 10).Add(promptly))
+		rig.Once(t, cluster, func(*kmsg.OffsetFetchResponse) error { return rig.ErrReset })()
+		p.releasesBy(0, 9, p.commit(0, 10).Add(rig.Promptly))
 		assert.Zero(t, s.failedReadings(), "the request is sent again on a new connection")
 		p.finish()
 	})
@@ -88,16 +61,16 @@ func TestAConnectionIsReset(t *testing.T) {
 
 // Before the first release, each of these replies is on the path.
 func TestTheFirstReplyOfEachKindIsLost(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
-		tracker := newTracker(t, watermark.Config{Brokers: p.kafka.Brokers()})
-		never := func() error { <-t.Context().Done(); return errReset }
+		tracker := rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers()})
+		never := func() error { <-t.Context().Done(); return rig.ErrReset }
 		faults := []func(){
-			once(t, cluster, func(*kmsg.ApiVersionsResponse) error { return never() }),
-			once(t, cluster, func(*kmsg.MetadataResponse) error { return never() }),
-			once(t, cluster, func(*kmsg.FindCoordinatorResponse) error { return errReset }),
-			once(t, cluster, func(*kmsg.OffsetFetchResponse) error { return errReset }),
-			once(t, cluster, func(*kmsg.ListOffsetsResponse) error { return never() }),
+			rig.Once(t, cluster, func(*kmsg.ApiVersionsResponse) error { return never() }),
+			rig.Once(t, cluster, func(*kmsg.MetadataResponse) error { return never() }),
+			rig.Once(t, cluster, func(*kmsg.FindCoordinatorResponse) error { return rig.ErrReset }),
+			rig.Once(t, cluster, func(*kmsg.OffsetFetchResponse) error { return rig.ErrReset }),
+			rig.Once(t, cluster, func(*kmsg.ListOffsetsResponse) error { return never() }),
 		}
 		p.serve(f, setup{tracker: tracker})
 		p.advance(5)
@@ -134,25 +107,25 @@ func TestOnePartitionOfAReplyIsBad(t *testing.T) {
 		{"missing", func(all partitions) partitions { return slices.DeleteFunc(all, second) }, watermark.StateNeverCommitted, "", assert.Zero},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			eachForm(t, func(t *testing.T, f form) {
+			rig.InForms(t, func(t *testing.T, f rig.Form) {
 				cluster, p := embedded(t, 3)
 				s := p.serve(f, setup{})
 				p.advance(5)
 
-				mend := onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
+				mend := rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
 					reply.Topics[0].Partitions = c.spoil(reply.Topics[0].Partitions)
 					return nil
 				})
 				p.holds(1, 5, c.state)
 				assert.Contains(t, s.standing(1).Detail, c.detail)
 				p.commit(1, 10)
-				p.releasesBy(0, 9, p.commit(0, 10).Add(promptly))
-				p.releasesBy(2, 9, p.commit(2, 10).Add(promptly))
+				p.releasesBy(0, 9, p.commit(0, 10).Add(rig.Promptly))
+				p.releasesBy(2, 9, p.commit(2, 10).Add(rig.Promptly))
 				p.withholds(1, 5, 500*time.Millisecond)
 				c.failed(t, s.failedReadings(), "failed readings")
 
 				mend()
-				p.releasesBy(1, 9, time.Now().Add(promptly))
+				p.releasesBy(1, 9, time.Now().Add(rig.Promptly))
 				p.finish()
 			})
 		})
@@ -160,9 +133,9 @@ func TestOnePartitionOfAReplyIsBad(t *testing.T) {
 }
 
 func TestOnePartitionsEndCannotBeRead(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 3)
-		mend := onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+		mend := rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
 			for i, partition := range reply.Topics[0].Partitions {
 				if partition.Partition == 1 {
 					reply.Topics[0].Partitions[i].ErrorCode = kerr.OffsetNotAvailable.Code
@@ -185,12 +158,12 @@ func TestOnePartitionsEndCannotBeRead(t *testing.T) {
 
 // Here no reading has failed yet: only its age can stop the last good one from releasing.
 func TestAReadingOlderThanMaxAgeReleasesNothing(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		const maxAge, timeout = 3 * time.Second, 2900 * time.Millisecond
 		cluster, p := embedded(t, 1)
 		handler := pauseAt(0, 2)
 		s := p.serve(f, setup{
-			tracker: newTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), MaxAge: maxAge, Timeout: timeout}),
+			tracker: rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), MaxAge: maxAge, Timeout: timeout}),
 			handle:  handler.handle,
 		})
 		p.commit(0, 20)
@@ -198,7 +171,7 @@ func TestAReadingOlderThanMaxAgeReleasesNothing(t *testing.T) {
 
 		// One slow reply is two seconds old as it comes, and the next takes as long.
 		var slow atomic.Int32
-		mend := onTrackerReply(cluster, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
+		mend := rig.OnTrackerReply(cluster, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
 			if slow.Add(1) == 1 {
 				sleep(t, 2*time.Second)
 			} else {
@@ -206,7 +179,7 @@ func TestAReadingOlderThanMaxAgeReleasesNothing(t *testing.T) {
 			}
 			return nil
 		})
-		require.Eventually(t, func() bool { return slow.Load() > 1 }, patience, time.Millisecond)
+		require.Eventually(t, func() bool { return slow.Load() > 1 }, rig.Patience, time.Millisecond)
 		failed := s.failedReadings()
 		time.Sleep(maxAge - 2*time.Second + 100*time.Millisecond)
 		handler.resume()

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -47,7 +48,7 @@ func TestRetentionDeletesHeldMessages(t *testing.T) {
 func startAtNewest(c *sarama.Config) { c.Consumer.Offsets.Initial = sarama.OffsetNewest }
 
 func TestRetentionDeletesOnlyWhatWasReadAhead(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.advance(19)
@@ -66,10 +67,10 @@ func retentionDeletes(p *pipeline, consumer func(*sarama.Config), expire func() 
 	for value := make([]byte, recordBytes); p.ends[0] < backlog; p.ends[0]++ {
 		records = append(records, &kgo.Record{Topic: p.topic, Value: value})
 	}
-	require.NoError(t, newAdmin(t, p.kafka.Brokers()).client.ProduceSync(t.Context(), records...).FirstErr())
+	require.NoError(t, rig.NewOperator(t, p.kafka.Brokers()).Client.ProduceSync(t.Context(), records...).FirstErr())
 	group := p.kafka.Group(t, "detector")
 	p.kafka.Commit(t, group, p.topic, 0, 0)
-	s := p.serve(subscriber, setup{group: group, consumer: func(c *kafka.SubscriberConfig) {
+	s := p.serve(rig.AsSubscriber, setup{group: group, consumer: func(c *kafka.SubscriberConfig) {
 		c.OverwriteSaramaConfig.Consumer.Fetch.Default = recordBytes // These records compress well.
 		consumer(c.OverwriteSaramaConfig)
 	}})
@@ -78,7 +79,7 @@ func retentionDeletes(p *pipeline, consumer func(*sarama.Config), expire func() 
 	oldestLeft := expire()
 	p.commit(0, p.ends[0])
 	var losses []watermill.LogFields
-	require.Eventually(t, func() bool { losses = s.losses(); return len(losses) > 0 }, patience, tick, "the loss was never logged")
+	require.Eventually(t, func() bool { losses = s.losses(); return len(losses) > 0 }, rig.Patience, rig.Tick, "the loss was never logged")
 	p.produce(0, 10)
 	p.commit(0, p.ends[0])
 	p.awaitCommit(s, 0, p.ends[0])

@@ -15,29 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
-
-// form is one of the gate's two forms.
-type form string
-
-const (
-	middleware form = "middleware"
-	subscriber form = "subscriber"
-)
-
-func eachForm(t *testing.T, test func(*testing.T, form)) {
-	t.Parallel()
-	for _, f := range []form{middleware, subscriber} {
-		t.Run(string(f), func(t *testing.T) {
-			t.Parallel()
-			test(t, f)
-		})
-	}
-}
-
-// trackerID is the client ID of a tracker that was given Watermill's default config.
-const trackerID = "watermill-headgate"
 
 // setup says how a service differs from the usual one.
 type setup struct {
@@ -53,7 +33,7 @@ type setup struct {
 type service struct {
 	setup
 
-	form form
+	form rig.Form
 	gate *headgate.Gate
 	log  *watermill.CaptureLoggerAdapter
 
@@ -62,14 +42,14 @@ type service struct {
 }
 
 // serve starts a service that depends on the pipeline's dependency.
-func (p *pipeline) serve(f form, with setup) *service {
+func (p *pipeline) serve(f rig.Form, with setup) *service {
 	t := p.t
 	s := &service{setup: with, form: f, log: watermill.NewCaptureLogger(), handled: map[int32]map[int64]time.Time{}}
 	if s.group == "" {
 		s.group = p.kafka.Group(t, string(f))
 	}
 	if s.tracker == nil {
-		s.tracker = newTracker(t, watermark.Config{Brokers: p.kafka.Brokers()})
+		s.tracker = rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers()})
 	}
 	var err error
 	s.gate, err = headgate.New(headgate.Config{
@@ -92,7 +72,7 @@ func (p *pipeline) serve(f form, with setup) *service {
 	router, err := message.NewRouter(message.RouterConfig{}, nil)
 	require.NoError(t, err)
 	var source message.Subscriber
-	if f == middleware {
+	if f == rig.AsMiddleware {
 		router.AddMiddleware(s.gate.Middleware)
 		source, err = kafka.NewSubscriber(config, s.log)
 	} else {
@@ -121,17 +101,6 @@ func (p *pipeline) serve(f form, with setup) *service {
 	})
 	p.services = append(p.services, s)
 	return s
-}
-
-func newTracker(t *testing.T, config watermark.Config) *watermark.Tracker {
-	t.Helper()
-	if config.OverwriteSaramaConfig == nil {
-		config.OverwriteSaramaConfig = kafka.DefaultSaramaSubscriberConfig()
-	}
-	tracker, err := watermark.NewTracker(config, nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
-	return tracker
 }
 
 func (s *service) receive(ctx context.Context, p *pipeline) error {

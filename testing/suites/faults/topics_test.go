@@ -14,18 +14,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // replaceTopic deletes the topic and at once creates it again, empty.
 func (p *pipeline) replaceTopic() {
 	p.t.Helper()
-	admin := newAdmin(p.t, p.kafka.Brokers())
-	admin.delete(p.t, p.topic)
-	admin.create(p.t, p.topic, len(p.ends))
+	admin := rig.NewOperator(p.t, p.kafka.Brokers())
+	admin.DeleteTopic(p.t, p.topic)
+	admin.CreateTopic(p.t, p.topic, len(p.ends), nil)
 	// Until the broker has acted on that, a record would go to the old topic.
-	insist(p.t, func(ctx context.Context) error {
-		ends, err := admin.ListEndOffsets(ctx, p.topic)
+	rig.Insist(p.t, func(ctx context.Context) error {
+		ends, err := admin.Admin.ListEndOffsets(ctx, p.topic)
 		if end, ok := ends.Lookup(p.topic, 0); !ok || end.Offset != 0 {
 			return errors.Join(err, errors.New("the new topic is not there yet"))
 		}
@@ -48,7 +49,7 @@ func TestTheTopicIsRecreated(t *testing.T) {
 	onEmbedded(t, topicIsRecreated)
 }
 
-func topicIsRecreated(p *pipeline, f form) {
+func topicIsRecreated(p *pipeline, f rig.Form) {
 	p.produce(0, 30)
 	p.serve(f, setup{})
 	p.finish()
@@ -62,7 +63,7 @@ func topicIsRecreated(p *pipeline, f form) {
 
 // Apache Kafka shows the old commit for a moment. Here it shows it until the dependency commits again.
 func TestTheTopicIsRecreatedAndTheOldCommitLingers(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		p.produce(0, 30)
 		p.serve(f, setup{})
@@ -70,13 +71,13 @@ func TestTheTopicIsRecreatedAndTheOldCommitLingers(t *testing.T) {
 
 		// With no word of the new topic's ID, only the offset's fall can give it away.
 		oldID := cluster.TopicInfo(p.topic).TopicID
-		onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+		rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
 			for i := range reply.Topics {
 				reply.Topics[i].TopicID = oldID
 			}
 			return nil
 		})
-		onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
+		rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
 			if commit := &reply.Topics[0].Partitions[0]; commit.Offset < 0 {
 				commit.Offset, commit.ErrorCode = 50, 0
 			}
@@ -95,25 +96,25 @@ func TestTheTopicIsDeleted(t *testing.T) {
 }
 
 // The brokers create topics on demand, and the tracker's config allows it. The consumer's doesn't.
-func topicIsDeleted(p *pipeline, f form) {
-	t, admin := p.t, newAdmin(p.t, p.kafka.Brokers())
+func topicIsDeleted(p *pipeline, f rig.Form) {
+	t, admin := p.t, rig.NewOperator(p.t, p.kafka.Brokers())
 	s := p.serve(f, setup{})
 	p.finish()
 
-	admin.delete(t, p.topic)
-	p.shows(0, watermark.StateTopicMissing, patience)
+	admin.DeleteTopic(t, p.topic)
+	p.shows(0, watermark.StateTopicMissing, rig.Patience)
 	require.Eventually(t, func() bool {
 		return slices.ContainsFunc(s.log.Captured()[watermill.ErrorLogLevel], func(line watermill.CapturedMessage) bool {
 			return line.Msg == "A dependency's topic does not exist" && line.Fields["topic"] == p.topic
 		})
-	}, patience, tick)
+	}, rig.Patience, rig.Tick)
 	time.Sleep(3 * time.Second)
-	topics, err := admin.ListTopics(t.Context())
+	topics, err := admin.Admin.ListTopics(t.Context())
 	require.NoError(t, err)
 	assert.NotContains(t, topics.Names(), p.topic)
 
 	p.startOver()
-	admin.create(t, p.topic, 1)
+	admin.CreateTopic(t, p.topic, 1, nil)
 	p.produce(0, 10)
 	p.holds(0, 0, watermark.StateNeverCommitted)
 	p.finish()
@@ -121,12 +122,12 @@ func topicIsDeleted(p *pipeline, f form) {
 
 // A broker that lags behind the controller, as one does after a restart, may not know the topic.
 func TestTheTopicSeemsMissingForAMoment(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		p.serve(f, setup{})
 		p.advance(5)
 
-		caughtUp := onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+		caughtUp := rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
 			for i, topic := range reply.Topics {
 				reply.Topics[i] = kmsg.MetadataResponseTopic{Topic: topic.Topic, ErrorCode: kerr.UnknownTopicOrPartition.Code}
 			}
@@ -136,7 +137,7 @@ func TestTheTopicSeemsMissingForAMoment(t *testing.T) {
 		p.commit(0, 10)
 		p.withholds(0, 5, 2*time.Second)
 		caughtUp()
-		p.releasesBy(0, 9, time.Now().Add(promptly))
+		p.releasesBy(0, 9, time.Now().Add(rig.Promptly))
 		p.finish()
 	})
 }
@@ -145,7 +146,7 @@ func TestTheTopicSeemsMissingForAMoment(t *testing.T) {
 func TestTheTopicIsRecreatedSmallerWhileTheSubscriberHolds(t *testing.T) {
 	t.Parallel()
 	_, p := embedded(t, 3)
-	s := p.serve(subscriber, setup{})
+	s := p.serve(rig.AsSubscriber, setup{})
 	p.advance(5)
 	for partition := range int32(3) {
 		p.awaitCommit(s, partition, 5)
@@ -156,5 +157,5 @@ func TestTheTopicIsRecreatedSmallerWhileTheSubscriberHolds(t *testing.T) {
 	p.produce(0, 10)
 	p.holds(0, 0, watermark.StateNeverCommitted)
 	p.finish()
-	require.Eventually(t, func() bool { return len(s.gate.Status().Partitions) == 1 }, patience, tick)
+	require.Eventually(t, func() bool { return len(s.gate.Status().Partitions) == 1 }, rig.Patience, rig.Tick)
 }

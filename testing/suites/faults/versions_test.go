@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -24,7 +25,7 @@ func TestErrorsAreSeenInEveryProtocolVersion(t *testing.T) {
 			t.Run(fmt.Sprintf("broker %s and config %s", name, client), func(t *testing.T) {
 				t.Parallel()
 				cluster, p := embedded(t, 1)
-				onTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ApiVersionsResponse) error {
+				rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ApiVersionsResponse) error {
 					for i, key := range reply.ApiKeys {
 						if highest, ok := broker.LookupMaxKeyVersion(key.ApiKey); ok {
 							reply.ApiKeys[i].MaxVersion = min(key.MaxVersion, highest)
@@ -34,7 +35,7 @@ func TestErrorsAreSeenInEveryProtocolVersion(t *testing.T) {
 				})
 				config := kafka.DefaultSaramaSubscriberConfig()
 				config.Version = client
-				s := p.serve(middleware, setup{tracker: newTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})})
+				s := p.serve(rig.AsMiddleware, setup{tracker: rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})})
 				p.holds(0, 0, watermark.StateNeverCommitted)
 				p.advance(5)
 

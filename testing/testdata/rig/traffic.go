@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -27,6 +28,9 @@ func WatchedTracker(t testing.TB, config watermark.Config) *watermark.Tracker {
 	}
 	return Tracker(t, config, nil)
 }
+
+// ErrReset is for a hook to return, to reset its connection.
+var ErrReset = errors.New("reset the connection")
 
 // OnTrackerReply is faulty.OnReply for the replies that go to a tracker.
 func OnTrackerReply[R kmsg.Response](c *faulty.Cluster, f func(faulty.Call, R) error) (remove func()) {

@@ -11,17 +11,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestTwentySubscriptionsThatEndedAreNeitherShownNorRead(t *testing.T) {
 	t.Parallel()
-	b := newBare(t, watermark.Config{})
+	b := rig.NewFaulty(t)
+	tracker := rig.WatchedTracker(t, watermark.Config{Brokers: b.Brokers()})
 	group := b.Group(t, "graph")
-	gate, err := headgate.New(headgate.Config{Tracker: b.tracker, Groups: []string{group}}, nil)
+	gate, err := headgate.New(headgate.Config{Tracker: tracker, Groups: []string{group}}, nil)
 	require.NoError(t, err)
 	config := kafka.DefaultSaramaSubscriberConfig()
-	config.Consumer.Offsets.Initial, config.Consumer.MaxWaitTime = sarama.OffsetOldest, tick
+	config.Consumer.Offsets.Initial, config.Consumer.MaxWaitTime = sarama.OffsetOldest, rig.Tick
 	source, err := gate.NewSubscriber(kafka.SubscriberConfig{
 		Brokers: b.Brokers(), ConsumerGroup: "detector", Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config,
 	}, nil)
@@ -35,13 +37,13 @@ func TestTwentySubscriptionsThatEndedAreNeitherShownNorRead(t *testing.T) {
 		names = append(names, topic)
 		b.Produce(t, topic, 0, 2)
 		b.Commit(t, group, topic, 0, 1)
-		ctx, end := context.WithTimeout(t.Context(), patience)
+		ctx, end := context.WithTimeout(t.Context(), rig.Patience)
 		messages, err := source.Subscribe(ctx, topic)
 		require.NoError(t, err)
 		first, ok := <-messages
 		require.True(t, ok, "the first message never came")
 		first.Ack()
-		time.Sleep(tick)
+		time.Sleep(rig.Tick)
 		end()
 		_, ok = <-messages
 		require.False(t, ok, "the second message went early")
@@ -51,6 +53,6 @@ func TestTwentySubscriptionsThatEndedAreNeitherShownNorRead(t *testing.T) {
 		status := gate.Status()
 		assert.Empty(c, status.Partitions)
 		assert.Empty(c, status.Totals)
-	}, patience, tick)
-	b.stopsAsking(names...)
+	}, rig.Patience, rig.Tick)
+	rig.StopsAsking(t, b.Faulty, names...)
 }

@@ -1,4 +1,4 @@
-package faults_test
+package watermark_test
 
 import (
 	"context"
@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -29,17 +29,13 @@ type largeTopic struct {
 	graph   watermark.Stage
 	watch   *watermark.Watch
 	awaited []int32
-	held    []*pendingCall
+	held    []*rig.Call
 }
 
 func newLargeTopic(t *testing.T, config watermark.Config) *largeTopic {
 	b := newBare(t, config)
 	l := &largeTopic{bare: b, graph: watermark.Stage{Topic: b.Topic(t, manyPartitions), Group: "graph"}, awaited: []int32{3, 77, 199}}
-	var offsets kadm.Offsets
-	for partition := range int32(manyPartitions) {
-		offsets.AddOffset(l.graph.Topic, partition, 0, -1)
-	}
-	require.NoError(t, b.CommitAllOffsets(t.Context(), l.graph.Group, offsets))
+	b.CommitEach(t, l.graph.Group, l.graph.Topic, make([]int64, manyPartitions)...)
 	for _, partition := range append([]int32{unawaited}, l.awaited...) {
 		b.Produce(t, l.graph.Topic, partition, 20)
 		b.commit(l.graph, partition, 5)
@@ -55,7 +51,7 @@ func newLargeTopic(t *testing.T, config watermark.Config) *largeTopic {
 
 // isPartial reports whether a reading names only partitions with a waiter.
 func (l *largeTopic) isPartial(call faulty.Call) bool {
-	return !slices.ContainsFunc(partitionsRead(call)[l.graph.Topic], func(p int32) bool { return !slices.Contains(l.awaited, p) })
+	return !slices.ContainsFunc(rig.PartitionsRead(call)[l.graph.Topic], func(p int32) bool { return !slices.Contains(l.awaited, p) })
 }
 
 func TestFastReadingsNameOnlyThePartitionsWithWaiters(t *testing.T) {
@@ -67,8 +63,8 @@ func TestFastReadingsNameOnlyThePartitionsWithWaiters(t *testing.T) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		fast, readings := 0, make([]int, manyPartitions)
 		slow = 0
-		for _, call := range trafficSince(l.cluster, start).calls {
-			named := partitionsRead(call)[l.graph.Topic]
+		for _, call := range rig.TrafficSince(l.Faulty, start).Calls {
+			named := rig.PartitionsRead(call)[l.graph.Topic]
 			for _, partition := range named {
 				readings[partition]++
 			}
@@ -80,7 +76,7 @@ func TestFastReadingsNameOnlyThePartitionsWithWaiters(t *testing.T) {
 		}
 		assert.GreaterOrEqual(c, fast, 20, "readings of the awaited partitions alone")
 		assert.GreaterOrEqual(c, slices.Min(readings), 2, "readings of the partition that is read least")
-	}, patience, 10*tick)
+	}, rig.Patience, 10*rig.Tick)
 	assert.LessOrEqual(t, float64(slow), 2+2*time.Since(start).Seconds(), "readings of partitions with no waiter")
 
 	// The slow readings show a rise and a fall where nothing waits.
@@ -90,7 +86,7 @@ func TestFastReadingsNameOnlyThePartitionsWithWaiters(t *testing.T) {
 	l.shows(l.watch, unawaited, watermark.StateRewound, l.graph)
 	for i, partition := range l.awaited {
 		l.commit(l.graph, partition, 11)
-		l.held[i].passes()
+		l.held[i].Passes()
 	}
 }
 
@@ -99,23 +95,23 @@ func TestAPartialReadingDoesNotRenewTheOtherPartitions(t *testing.T) {
 	const maxAge = 3 * time.Second
 	l := newLargeTopic(t, watermark.Config{MaxAge: maxAge})
 	cursor := l.cursor(l.watch, l.graph.Topic, unawaited)
-	l.deliver(cursor, 0).passes()
+	l.deliver(cursor, 0).Passes()
 
-	mend := onTrackerReply(l.cluster, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
+	mend := rig.OnTrackerReply(l.Faulty, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
 		if l.isPartial(call) {
 			return nil
 		}
-		return errReset
+		return rig.ErrReset
 	})
 	time.Sleep(maxAge)
-	held := []*pendingCall{l.deliver(cursor, 1), l.wait(dependencyOn(l.graph), unawaited, 1)}
+	held := []*rig.Call{l.deliver(cursor, 1), l.wait(dependencyOn(l.graph), unawaited, 1)}
 	for _, call := range held {
-		call.staysFor(300 * time.Millisecond)
+		call.StaysFor(300 * time.Millisecond)
 	}
 	assert.GreaterOrEqual(t, standingOn(l.watch, unawaited).ReadingAge, maxAge)
 	mend()
 	for _, call := range held {
-		call.passes()
+		call.Passes()
 	}
 }
 
@@ -130,7 +126,7 @@ func TestALateReadingNeverReplacesANewerOne(t *testing.T) {
 			var caught atomic.Bool
 			kept, letGo := context.WithCancel(t.Context())
 			defer letGo()
-			onTrackerReply(l.cluster, func(call faulty.Call, reply *kmsg.OffsetFetchResponse) error {
+			rig.OnTrackerReply(l.Faulty, func(call faulty.Call, reply *kmsg.OffsetFetchResponse) error {
 				if l.isPartial(call) == partial && !caught.Swap(true) {
 					for i := range reply.Topics[0].Partitions {
 						reply.Topics[0].Partitions[i].Offset = 20
@@ -139,7 +135,7 @@ func TestALateReadingNeverReplacesANewerOne(t *testing.T) {
 				}
 				return nil
 			})
-			require.Eventually(t, caught.Load, patience, time.Millisecond, "the tracker never took such a reading")
+			require.Eventually(t, caught.Load, rig.Patience, time.Millisecond, "the tracker never took such a reading")
 			for _, partition := range l.awaited {
 				l.commit(l.graph, partition, 7)
 			}
@@ -149,12 +145,12 @@ func TestALateReadingNeverReplacesANewerOne(t *testing.T) {
 
 			letGo()
 			for i, partition := range l.awaited {
-				l.held[i].staysFor(300 * time.Millisecond)
+				l.held[i].StaysFor(300 * time.Millisecond)
 				assert.EqualValues(t, 7, l.shows(l.watch, partition, watermark.StateBehind, l.graph).Committed)
 			}
 			for i, partition := range l.awaited {
 				l.commit(l.graph, partition, 11)
-				l.held[i].passes()
+				l.held[i].Passes()
 			}
 		})
 	}

@@ -1,4 +1,4 @@
-package faults_test
+package watermark_test
 
 import (
 	"slices"
@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -27,7 +27,7 @@ func (b *bare) covers(watch *watermark.Watch, topics ...string) {
 		}
 		assert.ElementsMatch(c, topics, slices.Compact(shown))
 		assert.ElementsMatch(c, topics, counted)
-	}, patience, tick)
+	}, rig.Patience, rig.Tick)
 }
 
 func TestATopicIsForgottenWithItsLastCursor(t *testing.T) {
@@ -38,7 +38,7 @@ func TestATopicIsForgottenWithItsLastCursor(t *testing.T) {
 	b.commit(kept, 1, 5)
 	watch := b.watch(watermark.WatchConfig{Groups: []string{ended.Group}})
 	only, first, second := b.cursor(watch, ended.Topic, 0), b.cursor(watch, kept.Topic, 0), b.cursor(watch, kept.Topic, 1)
-	b.deliver(only, 4).passes()
+	b.deliver(only, 4).Passes()
 	held := b.deliver(second, 5)
 	b.covers(watch, ended.Topic, kept.Topic)
 
@@ -46,16 +46,16 @@ func TestATopicIsForgottenWithItsLastCursor(t *testing.T) {
 	first.Close()
 	first.Close() // This must not count for the other cursor.
 	b.covers(watch, kept.Topic)
-	b.stopsAsking(ended.Topic)
+	rig.StopsAsking(b.t, b.Faulty, ended.Topic)
 	b.commit(kept, 1, 6)
-	held.passes()
+	held.Passes()
 
 	b.commit(ended, 0, 3)
 	again := b.deliver(b.cursor(watch, ended.Topic, 0), 4)
 	b.covers(watch, ended.Topic, kept.Topic)
-	again.staysFor(300 * time.Millisecond)
+	again.StaysFor(300 * time.Millisecond)
 	b.commit(ended, 0, 5)
-	again.passes()
+	again.Passes()
 }
 
 func TestUncoverUndoesCover(t *testing.T) {
@@ -73,7 +73,7 @@ func TestUncoverUndoesCover(t *testing.T) {
 	held := b.deliver(cursor, 5)
 	b.shows(watch, 0, watermark.StateBehind, s)
 	b.commit(s, 0, 6)
-	held.passes()
+	held.Passes()
 
 	// And so does each Cover.
 	require.NoError(t, watch.Cover(s.Topic))
@@ -85,7 +85,7 @@ func TestUncoverUndoesCover(t *testing.T) {
 
 	watch.Uncover(s.Topic)
 	b.covers(watch)
-	b.stopsAsking(s.Topic, s.Group)
+	rig.StopsAsking(b.t, b.Faulty, s.Topic, s.Group)
 }
 
 func TestAClosedWatchIsForgottenAndAnOpenOneKeepsWorking(t *testing.T) {
@@ -93,18 +93,18 @@ func TestAClosedWatchIsForgottenAndAnOpenOneKeepsWorking(t *testing.T) {
 	b := newBare(t, watermark.Config{})
 	shared, first, last := b.stage(1, 5), b.stage(1, 5), b.stage(1, 20)
 	closed, open := b.watchOn(dependencyOn(shared), dependencyOn(first, last)), b.watchOn(dependencyOn(shared))
-	b.deliver(b.cursor(closed, first.Topic, 0), 4).passes()
+	b.deliver(b.cursor(closed, first.Topic, 0), 4).Passes()
 	// The config's Dependencies are covered with no cursor.
 	b.cursor(open, shared.Topic, 0).Close()
 
 	require.NoError(t, closed.Close())
 	require.NoError(t, closed.Close())
 	assert.Empty(t, closed.Status().Partitions)
-	b.stopsAsking(first.Topic, first.Group, last.Topic, last.Group)
+	rig.StopsAsking(b.t, b.Faulty, first.Topic, first.Group, last.Topic, last.Group)
 
 	b.commit(shared, 0, 10)
 	b.sees(open, 0, 10)
-	b.deliver(b.cursor(open, shared.Topic, 0), 9).passes()
+	b.deliver(b.cursor(open, shared.Topic, 0), 9).Passes()
 }
 
 func TestWhatIsClosedHolds(t *testing.T) {
@@ -127,14 +127,14 @@ func TestWhatIsClosedHolds(t *testing.T) {
 				watch := b.watch(config)
 				cursor := b.cursor(watch, s.Topic, 0)
 				b.shows(watch, 0, watermark.StateClear, s)
-				b.deliver(cursor, 0).passes()
-				b.deliver(cursor, 1).passes()
+				b.deliver(cursor, 0).Passes()
+				b.deliver(cursor, 1).Passes()
 
 				require.NoError(t, shut(b, watch))
 				for _, offset := range []int64{2, 15} {
 					held := b.deliver(cursor, offset)
-					held.staysFor(200 * time.Millisecond)
-					assert.ErrorContains(t, held.giveUp(), "("+string(watermark.StateClosed))
+					held.StaysFor(200 * time.Millisecond)
+					assert.ErrorContains(t, held.GiveUp(), "("+string(watermark.StateClosed))
 				}
 			})
 		}
@@ -146,37 +146,37 @@ func TestAnEndedWaitIsForgottenAndAWaitingOneIsNot(t *testing.T) {
 	b := newBare(t, watermark.Config{})
 	released, first, last, awaited := b.stage(1, 5), b.stage(1, 5), b.stage(1, 2), b.stage(1, 5)
 	waiting := b.wait(dependencyOn(awaited), 0, 5)
-	abandoned := []*pendingCall{
+	abandoned := []*rig.Call{
 		b.wait(dependencyOn(first, last), 0, 4),
 		b.wait(watermark.Dependency{Topic: "misspelt", Group: awaited.Group}, 0, 0),
 	}
-	b.wait(dependencyOn(released), 0, 4).passes()
+	b.wait(dependencyOn(released), 0, 4).Passes()
 	for _, call := range abandoned {
-		call.staysFor(200 * time.Millisecond)
-		_ = call.giveUp()
+		call.StaysFor(200 * time.Millisecond)
+		_ = call.GiveUp()
 	}
 
-	b.stopsAsking(released.Topic, released.Group, first.Topic, first.Group, last.Topic, last.Group, "misspelt")
+	rig.StopsAsking(b.t, b.Faulty, released.Topic, released.Group, first.Topic, first.Group, last.Topic, last.Group, "misspelt")
 	b.commit(awaited, 0, 6)
-	waiting.passes()
-	b.wait(dependencyOn(released), 0, 4).passes()
+	waiting.Passes()
+	b.wait(dependencyOn(released), 0, 4).Passes()
 }
 
 // user is a way to have the tracker follow a dependency for one message. The
 // function that it returns ends that use, once the message has been given up or released.
-type user func(b *bare, d watermark.Dependency, offset int64) (call *pendingCall, end func())
+type user func(b *bare, d watermark.Dependency, offset int64) (call *rig.Call, end func())
 
-func throughAWatch(b *bare, d watermark.Dependency, offset int64) (*pendingCall, func()) {
+func throughAWatch(b *bare, d watermark.Dependency, offset int64) (*rig.Call, func()) {
 	watch := b.watchOn(d)
 	return b.deliver(b.cursor(watch, d.Topic, 0), offset), func() { require.NoError(b.t, watch.Close()) }
 }
 
-func throughACursor(b *bare, d watermark.Dependency, offset int64) (*pendingCall, func()) {
+func throughACursor(b *bare, d watermark.Dependency, offset int64) (*rig.Call, func()) {
 	cursor := b.cursor(b.watch(watermark.WatchConfig{Groups: []string{d.Group}}), d.Topic, 0)
 	return b.deliver(cursor, offset), cursor.Close
 }
 
-func throughWait(b *bare, d watermark.Dependency, offset int64) (*pendingCall, func()) {
+func throughWait(b *bare, d watermark.Dependency, offset int64) (*rig.Call, func()) {
 	return b.wait(d, 0, offset), func() {}
 }
 
@@ -186,9 +186,9 @@ func (b *bare) outlast(u user) {
 	b.t.Helper()
 	ordinary := b.stage(1, 5)
 	call, end := u(b, dependencyOn(ordinary), 0)
-	call.passes()
+	call.Passes()
 	end()
-	b.stopsAsking(ordinary.Topic, ordinary.Group)
+	rig.StopsAsking(b.t, b.Faulty, ordinary.Topic, ordinary.Group)
 }
 
 // Once the partition has grown past a false commit, nothing but the tracker's memory shows it to be false.
@@ -202,18 +202,18 @@ func TestACommitBeyondTheEndIsRememberedAfterItsUserEnds(t *testing.T) {
 			call, end := use(b, dependencyOn(s), 0)
 			witness := b.watchOn(dependencyOn(s))
 			b.shows(witness, 0, watermark.StateBeyondEnd, s)
-			call.staysFor(promptly) // One low end is not yet a finding.
+			call.StaysFor(rig.Promptly) // One low end is not yet a finding.
 			require.NoError(t, witness.Close())
-			_ = call.giveUp()
+			_ = call.GiveUp()
 			end()
 			b.outlast(use)
 
 			b.Produce(t, s.Topic, 0, 10)
 			call, _ = use(b, dependencyOn(s), 22)
 			b.shows(b.watchOn(dependencyOn(s)), 0, watermark.StateBeyondEnd, s)
-			call.staysFor(time.Second)
+			call.StaysFor(time.Second)
 			b.commit(s, 0, 23)
-			call.passes()
+			call.Passes()
 		})
 	}
 }
@@ -226,22 +226,17 @@ func TestATailsProofIsRememberedAfterItsUserEnds(t *testing.T) {
 			t.Parallel()
 			b := newBare(t, watermark.Config{})
 			first, last := b.stage(1, 5), b.stage(1, 20)
-			producer := newAdmin(t, b.Brokers(), kgo.TransactionalID("extractor"))
-			require.NoError(t, producer.client.BeginTransaction())
-			producer.Produce(t, last.Topic, 0, 1)
-			require.NoError(t, producer.client.EndTransaction(t.Context(), kgo.TryCommit))
+			b.Begin(t).Write(last.Topic, 0, 1, nil).End(kgo.TryCommit)
 			b.commit(last, 0, 21)
 			call, end := use(b, dependencyOn(first, last), 4)
-			call.passes()
+			call.Passes()
 			end()
 			b.outlast(use)
 
-			deleted, err := b.DeleteRecords(t.Context(), kadm.OffsetsList{{Topic: last.Topic, At: 22}}.Offsets())
-			require.NoError(t, err)
-			require.NoError(t, deleted.Error())
+			b.DeleteBelow(t, last.Topic, 0, 22)
 			b.commit(first, 0, 10)
 			call, _ = use(b, dependencyOn(first, last), 9)
-			call.passes()
+			call.Passes()
 		})
 	}
 }

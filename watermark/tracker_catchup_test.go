@@ -1,4 +1,4 @@
-package faults_test
+package watermark_test
 
 import (
 	"context"
@@ -11,11 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
-func (b *bare) catchUp(d watermark.Dependency) *pendingCall {
-	return inBackground(b.t, func(ctx context.Context) error { return b.tracker.CatchUp(ctx, d) })
+func (b *bare) catchUp(d watermark.Dependency) *rig.Call {
+	return rig.Go(b.t, func(ctx context.Context) error { return b.tracker.CatchUp(ctx, d) })
 }
 
 func TestCatchUpDoesNotShareAnEndThatWasAskedForBeforeIt(t *testing.T) {
@@ -24,36 +25,36 @@ func TestCatchUpDoesNotShareAnEndThatWasAskedForBeforeIt(t *testing.T) {
 	s := b.stage(1, 20)
 	kept, letGo := context.WithCancel(t.Context())
 	defer letGo()
-	asked := once(t, b.cluster, func(*kmsg.ListOffsetsResponse) error {
+	asked := rig.Once(t, b.Faulty, func(*kmsg.ListOffsetsResponse) error {
 		<-kept.Done()
 		return nil
 	})
 	// Whichever request comes first, no other reply overtakes it.
-	onTrackerReply(b.cluster, func(faulty.Call, *kmsg.ListOffsetsResponse) error {
+	rig.OnTrackerReply(b.Faulty, func(faulty.Call, *kmsg.ListOffsetsResponse) error {
 		<-kept.Done()
 		return nil
 	})
 	earlier := b.catchUp(dependencyOn(s))
 	asked()
-	earlier.staysFor(200 * time.Millisecond)
+	earlier.StaysFor(200 * time.Millisecond)
 
 	b.Produce(t, s.Topic, 0, 1)
 	later := b.catchUp(dependencyOn(s))
-	later.staysFor(200 * time.Millisecond)
+	later.StaysFor(200 * time.Millisecond)
 	letGo()
-	later.staysFor(time.Second)
+	later.StaysFor(time.Second)
 	b.commit(s, 0, 21)
-	earlier.passes()
-	later.passes()
+	earlier.Passes()
+	later.Passes()
 }
 
 func TestCatchUpHoldsWhileOneEndCannotBeRead(t *testing.T) {
 	t.Parallel()
 	b := newBare(t, watermark.Config{})
 	s := b.stage(3, 20)
-	b.catchUp(dependencyOn(s)).passes()
+	b.catchUp(dependencyOn(s)).Passes()
 
-	mend := onTrackerReply(b.cluster, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+	mend := rig.OnTrackerReply(b.Faulty, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
 		for i, partition := range reply.Topics[0].Partitions {
 			if partition.Partition == 1 {
 				reply.Topics[0].Partitions[i].ErrorCode = kerr.OffsetNotAvailable.Code
@@ -62,9 +63,9 @@ func TestCatchUpHoldsWhileOneEndCannotBeRead(t *testing.T) {
 		return nil
 	})
 	call := b.catchUp(dependencyOn(s))
-	call.staysFor(time.Second)
+	call.StaysFor(time.Second)
 	mend()
-	call.passes()
+	call.Passes()
 }
 
 func TestCallersOfCatchUpShareRequestsAndLeaveNoneBehind(t *testing.T) {
@@ -74,22 +75,22 @@ func TestCallersOfCatchUpShareRequestsAndLeaveNoneBehind(t *testing.T) {
 	s, abandoned, next := b.stage(1, 19), b.stage(1, 20), b.stage(1, 3)
 
 	start := time.Now()
-	var calls []*pendingCall
+	var calls []*rig.Call
 	for range callers {
 		calls = append(calls, b.catchUp(dependencyOn(s)))
 		time.Sleep(2 * time.Millisecond)
 	}
 	b.commit(s, 0, 20)
 	for _, call := range calls {
-		call.passes()
+		call.Passes()
 	}
-	sent := trafficSince(b.cluster, start)
-	assert.LessOrEqual(t, float64(sent.byKind()["OffsetFetch"]), limit*(sent.seconds+1), sent)
+	sent := rig.TrafficSince(b.Faulty, start)
+	assert.LessOrEqual(t, float64(sent.ByKind()["OffsetFetch"]), limit*(sent.Seconds+1), sent)
 	// Each reading may come with a list of partitions from two brokers, their ends and starts, and a look at the tail.
-	assert.LessOrEqual(t, float64(len(sent.calls)), 10+6*limit*(sent.seconds+1), sent)
+	assert.LessOrEqual(t, float64(len(sent.Calls)), 10+6*limit*(sent.Seconds+1), sent)
 
 	call := b.catchUp(dependencyOn(abandoned, next))
-	call.staysFor(500 * time.Millisecond)
-	require.ErrorIs(t, call.giveUp(), context.Canceled)
-	b.stopsAsking(s.Topic, s.Group, abandoned.Topic, abandoned.Group, next.Topic, next.Group)
+	call.StaysFor(500 * time.Millisecond)
+	require.ErrorIs(t, call.GiveUp(), context.Canceled)
+	rig.StopsAsking(b.t, b.Faulty, s.Topic, s.Group, abandoned.Topic, abandoned.Group, next.Topic, next.Group)
 }

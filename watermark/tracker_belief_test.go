@@ -1,4 +1,4 @@
-package faults_test
+package watermark_test
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -26,16 +27,16 @@ func TestOneLowEndDoesNotCondemnATrueCommit(t *testing.T) {
 			s := b.stage(1, 20)
 			watch := b.watch(watermark.WatchConfig{Groups: []string{s.Group}})
 			if flowing {
-				b.deliver(b.cursor(watch, s.Topic, 0), 0).passes()
+				b.deliver(b.cursor(watch, s.Topic, 0), 0).Passes()
 			}
-			lowered := once(t, b.cluster, func(reply *kmsg.ListOffsetsResponse) error {
+			lowered := rig.Once(t, b.Faulty, func(reply *kmsg.ListOffsetsResponse) error {
 				reply.Topics[0].Partitions[0].Offset = 3
 				return nil
 			})
 			first := b.deliver(b.cursor(watch, s.Topic, 0), 18)
 			lowered()
-			first.passes()
-			b.deliver(b.cursor(watch, s.Topic, 0), 19).passes()
+			first.Passes()
+			b.deliver(b.cursor(watch, s.Topic, 0), 19).Passes()
 			b.shows(watch, 0, watermark.StateClear, s)
 		})
 	}
@@ -57,11 +58,11 @@ func TestACommitThatCannotBeCheckedIsBelievedForTwoSeconds(t *testing.T) {
 			s := b.stage(1, 20)
 			watch := b.watchOn(dependencyOn(s))
 			cursor := b.cursor(watch, s.Topic, 0)
-			b.deliver(cursor, 19).passes()
+			b.deliver(cursor, 19).Passes()
 
 			broken, mend := context.WithCancel(t.Context())
 			defer mend()
-			onTrackerReply(b.cluster, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+			rig.OnTrackerReply(b.Faulty, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
 				if c.err == nil {
 					<-broken.Done()
 				} else if broken.Err() == nil {
@@ -74,16 +75,16 @@ func TestACommitThatCannotBeCheckedIsBelievedForTwoSeconds(t *testing.T) {
 				b.Produce(t, s.Topic, 0, 5)
 				b.commit(s, 0, end)
 				b.sees(watch, 0, end)
-				time.Sleep(promptly / 3)
+				time.Sleep(rig.Promptly / 3)
 			}
 			held := b.deliver(cursor, 39)
-			held.staysFor(300 * time.Millisecond)
+			held.StaysFor(300 * time.Millisecond)
 			assert.NotEmpty(t, b.shows(watch, 0, c.state, s).Detail)
-			_ = held.giveUp()
+			_ = held.GiveUp()
 			b.shows(watch, 0, c.state, s) // With nothing held, too.
 
 			mend()
-			b.deliver(cursor, 39).passes()
+			b.deliver(cursor, 39).Passes()
 			b.shows(watch, 0, watermark.StateClear, s)
 		})
 	}
@@ -95,7 +96,7 @@ func TestAZeroTopicIDIsNoReplacement(t *testing.T) {
 	b := newBare(t, watermark.Config{})
 	s := b.stage(1, 5)
 	var described atomic.Int32
-	onTrackerReply(b.cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+	rig.OnTrackerReply(b.Faulty, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
 		if len(reply.Topics) > 0 && described.Add(1)%2 == 1 {
 			reply.Topics[0].TopicID = [16]byte{}
 		}
@@ -104,21 +105,21 @@ func TestAZeroTopicIDIsNoReplacement(t *testing.T) {
 	watch := b.watchOn(dependencyOn(s))
 	cursor := b.cursor(watch, s.Topic, 0)
 	held := b.deliver(cursor, 5)
-	require.Eventually(t, func() bool { return described.Load() > 4 }, patience, tick)
+	require.Eventually(t, func() bool { return described.Load() > 4 }, rig.Patience, rig.Tick)
 	select {
 	case <-cursor.Replaced():
 		require.FailNow(t, "the topic was taken for a new one")
 	default:
 	}
 	b.commit(s, 0, 6)
-	held.passes()
+	held.Passes()
 
 	// Two real IDs still differ, with a zero one between them.
-	b.delete(t, s.Topic)
-	b.create(t, s.Topic, 1)
+	b.DeleteTopic(t, s.Topic)
+	b.CreateTopic(t, s.Topic, 1, nil)
 	select {
 	case <-cursor.Replaced():
-	case <-time.After(patience):
+	case <-time.After(rig.Patience):
 		require.FailNow(t, "the new topic was taken for the old one")
 	}
 }
@@ -131,18 +132,18 @@ func TestAMessageOfARecreatedTopicIsHeldUntilARestart(t *testing.T) {
 	old := b.deliver(b.cursor(watch, s.Topic, 0), 5)
 	b.shows(watch, 0, watermark.StateBehind, s)
 
-	b.delete(t, s.Topic)
-	b.create(t, s.Topic, 1)
+	b.DeleteTopic(t, s.Topic)
+	b.CreateTopic(t, s.Topic, 1, nil)
 	standing := b.shows(watch, 0, watermark.StateTopicReplaced, s)
 	assert.True(t, standing.Holding)
 	assert.Contains(t, strings.ToLower(standing.Detail), "restart")
 
 	// The new topic's commits release its own messages, and say nothing of the old one's.
-	newAdmin(t, b.Brokers()).Produce(t, s.Topic, 0, 10)
+	b.Produce(t, s.Topic, 0, 10)
 	b.commit(s, 0, 10)
-	b.deliver(b.cursor(watch, s.Topic, 0), 9).passes()
-	old.staysFor(500 * time.Millisecond)
-	assert.ErrorContains(t, old.giveUp(), string(watermark.StateTopicReplaced))
+	b.deliver(b.cursor(watch, s.Topic, 0), 9).Passes()
+	old.StaysFor(500 * time.Millisecond)
+	assert.ErrorContains(t, old.GiveUp(), string(watermark.StateTopicReplaced))
 }
 
 func TestANameThatKafkaCannotHaveFailsOnlyItsOwnWait(t *testing.T) {
@@ -154,7 +155,7 @@ func TestANameThatKafkaCannotHaveFailsOnlyItsOwnWait(t *testing.T) {
 		{Topic: s.Topic, Origin: huge, Group: s.Group},
 		dependencyOn(s, watermark.Stage{Topic: huge, Group: s.Group}),
 	} {
-		ctx, cancel := context.WithTimeout(t.Context(), promptly)
+		ctx, cancel := context.WithTimeout(t.Context(), rig.Promptly)
 		err := b.tracker.Wait(ctx, watermark.Position{Topic: d.Topic}, d)
 		cancel()
 		assert.ErrorIs(t, err, watermark.ErrHeld)
@@ -164,11 +165,11 @@ func TestANameThatKafkaCannotHaveFailsOnlyItsOwnWait(t *testing.T) {
 
 	other := b.stage(1, 5)
 	watch := b.watchOn(dependencyOn(other))
-	b.deliver(b.cursor(watch, other.Topic, 0), 4).passes()
-	b.wait(dependencyOn(s), 0, 4).passes()
-	time.Sleep(promptly)
+	b.deliver(b.cursor(watch, other.Topic, 0), 4).Passes()
+	b.wait(dependencyOn(s), 0, 4).Passes()
+	time.Sleep(rig.Promptly)
 	b.commit(s, 0, 6)
-	b.wait(dependencyOn(s), 0, 5).passes()
+	b.wait(dependencyOn(s), 0, 5).Passes()
 	assert.Zero(t, watch.Status().Groups[0].Errors)
-	_ = hugeGroup.giveUp()
+	_ = hugeGroup.GiveUp()
 }

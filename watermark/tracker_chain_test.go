@@ -1,4 +1,4 @@
-package faults_test
+package watermark_test
 
 import (
 	"testing"
@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -16,24 +17,24 @@ func TestAFallInTheFirstStageVoidsOnlyItsOwnPartition(t *testing.T) {
 	first, last := b.stage(2, 5), b.stage(1, 20)
 	watch := b.watchOn(dependencyOn(first, last))
 	steady, fallen := b.cursor(watch, first.Topic, 0), b.cursor(watch, first.Topic, 1)
-	b.deliver(steady, 0).passes()
-	b.deliver(fallen, 0).passes()
+	b.deliver(steady, 0).Passes()
+	b.deliver(fallen, 0).Passes()
 
 	// The last stage is short of any target that is taken from now on.
 	b.Produce(t, last.Topic, 0, 5)
 	b.commit(first, 1, 4)
 	b.shows(watch, 1, watermark.StateRewound, first)
 	held := b.deliver(fallen, 4)
-	b.deliver(steady, 4).passes()
-	require.Eventually(t, func() bool { return standingOn(watch, 1).Holding }, patience, tick)
+	b.deliver(steady, 4).Passes()
+	require.Eventually(t, func() bool { return standingOn(watch, 1).Holding }, rig.Patience, rig.Tick)
 	b.shows(watch, 1, watermark.StateRewound, first)
 
 	// The first stage has handled the message again, and may have written more.
 	b.commit(first, 1, 5)
 	b.shows(watch, 1, watermark.StateBehind, last)
-	held.staysFor(500 * time.Millisecond)
+	held.StaysFor(500 * time.Millisecond)
 	b.commit(last, 0, 25)
-	held.passes()
+	held.Passes()
 }
 
 func TestACommitThatKeepsFallingStopsNoOtherPartition(t *testing.T) {
@@ -41,7 +42,7 @@ func TestACommitThatKeepsFallingStopsNoOtherPartition(t *testing.T) {
 	b := newBare(t, watermark.Config{})
 	first, last := b.stage(2, 5), b.stage(1, 20)
 	watch := b.watchOn(dependencyOn(first, last))
-	b.deliver(b.cursor(watch, first.Topic, 0), 0).passes()
+	b.deliver(b.cursor(watch, first.Topic, 0), 0).Passes()
 	b.deliver(b.cursor(watch, first.Topic, 1), 10) // It keeps the readings of partition 1 quick.
 
 	// In each turn partition 1 flips, and the last stage stays three turns behind its topic.
@@ -59,10 +60,10 @@ func TestACommitThatKeepsFallingStopsNoOtherPartition(t *testing.T) {
 	// One was passed long ago, and one is passed amid the falls.
 	for _, offset := range []int64{4, 9} {
 		call := b.deliver(b.cursor(watch, first.Topic, 0), offset)
-		for deadline := time.Now().Add(patience); !call.hasEnded(); turn() {
+		for deadline := time.Now().Add(rig.Patience); !call.HasEnded(); turn() {
 			require.True(t, time.Now().Before(deadline), "offset %d is held by %s", offset, standingOn(watch, 0))
 		}
-		call.passes()
+		call.Passes()
 	}
 }
 
@@ -84,7 +85,7 @@ func TestAnIdleChainShowsTheStageThatIsShort(t *testing.T) {
 	require.Eventually(t, func() bool {
 		s := standingOn(watch, 0)
 		return s.State == watermark.StateClear && s.Watermark == 20
-	}, patience, tick)
+	}, rig.Patience, rig.Tick)
 
 	b.commit(last, 0, 10)
 	b.shows(watch, 0, watermark.StateRewound, last)
