@@ -12,7 +12,7 @@ import (
 
 func TestADependencyCommitsWithoutItsTimer(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newSystem(t)
 	config := r.subscriberConfig(r.aggregates)
 	config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Interval = time.Hour
 	background(t, func(ctx context.Context) error {

@@ -16,7 +16,7 @@ import (
 func TestADependencyThatDiesBehindABacklogDeadLettersNothing(t *testing.T) {
 	t.Parallel()
 	const backlog, answersBeforeDeath, detectorCount = 60, 10, 2
-	r := newRig(t)
+	r := newSystem(t)
 	for _, p := range newStream(1, backlog).payments {
 		require.NoError(t, publish(r.publisher, r.payments, p.From, p))
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"flag"
 	"io"
 	"net"
 	"net/http"
@@ -15,14 +14,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
+
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
-func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // these tests mostly wait
-	// sarama's metrics library starts one ticker for the life of the process.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
-}
+func TestMain(m *testing.M) { rig.Main(m, 8) }
 
 // execution is the command, running in the background.
 type execution struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func (r rig) paymentsAPI(t *testing.T, g *graph, timeout time.Duration) http.Handler {
+func (r system) paymentsAPI(t *testing.T, g *graph, timeout time.Duration) http.Handler {
 	server := httptest.NewServer(g.api())
 	t.Cleanup(server.Close)
 	return &paymentsAPI{
@@ -30,7 +30,7 @@ func post(handler http.Handler, body string) *httptest.ResponseRecorder {
 // The graph is slow, so without CatchUp each answer would come before the edge.
 func TestAPostedPaymentIsReadBackFromTheGraph(t *testing.T) {
 	t.Parallel()
-	r, g := newRig(t), newGraph(false)
+	r, g := newSystem(t), newGraph(false)
 	g.cost.Store(int64(300 * time.Millisecond))
 	x := &extractor{publisher: r.publisher, edges: r.edges}
 	background(t, func(ctx context.Context) error {
@@ -54,7 +54,7 @@ func TestAPostedPaymentIsReadBackFromTheGraph(t *testing.T) {
 
 func TestAPaymentThatCannotBeReadBackIsAcceptedAndNamesTheBlocker(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newSystem(t)
 	response := post(r.paymentsAPI(t, newGraph(false), 2*time.Second), `{"from": "ann", "to": "bob", "amount": 5}`)
 	assert.Equal(t, http.StatusAccepted, response.Code)
 	assert.Regexp(t, "^the payment is written, .*"+r.extractor, response.Body.String())
@@ -63,7 +63,7 @@ func TestAPaymentThatCannotBeReadBackIsAcceptedAndNamesTheBlocker(t *testing.T) 
 
 func TestABadPaymentIsRefusedAndNotWritten(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newSystem(t)
 	payments := r.paymentsAPI(t, newGraph(false), time.Second)
 	for body, says := range map[string]string{
 		`{`:                            "not a payment in JSON",

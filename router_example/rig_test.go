@@ -9,21 +9,21 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
-// rig is the example's topics and gates, with no service running.
-type rig struct {
+// system is the example's topics and gates, with no service running.
+type system struct {
 	*cluster
 
-	kafka     *headgatetest.Cluster
+	kafka     *rig.Kafka
 	gates     gates
 	publisher *kafka.Publisher
 }
 
-func newRig(t *testing.T) rig {
+func newSystem(t *testing.T) system {
 	t.Helper()
-	r := rig{kafka: headgatetest.New(t)}
+	r := system{kafka: rig.New(t)}
 	var err error
 	r.cluster, err = openCluster(r.kafka.Brokers(), newNames(uniqueSuffix()), watermill.NopLogger{})
 	require.NoError(t, err)
@@ -50,14 +50,14 @@ func background(t *testing.T, service func(context.Context) error) (stop func())
 	return stop
 }
 
-func (r rig) ends(t *testing.T, topic string) kafka.PartitionOffset {
+func (r system) ends(t *testing.T, topic string) kafka.PartitionOffset {
 	t.Helper()
 	ends, err := r.cluster.ends(topic)
 	require.NoError(t, err)
 	return ends
 }
 
-func (r rig) count(t *testing.T, topic string) int64 {
+func (r system) count(t *testing.T, topic string) int64 {
 	t.Helper()
 	records, err := r.cluster.count(topic)
 	require.NoError(t, err)

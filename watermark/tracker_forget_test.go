@@ -16,7 +16,7 @@ import (
 // covers waits until the status has these topics and no other, in its partitions and in its totals.
 func (b *bare) covers(watch *watermark.Watch, topics ...string) {
 	b.t.Helper()
-	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
+	rig.Eventually(b.t, func(c *assert.CollectT) {
 		var shown, counted []string
 		status := watch.Status()
 		for _, p := range status.Partitions {
@@ -27,7 +27,7 @@ func (b *bare) covers(watch *watermark.Watch, topics ...string) {
 		}
 		assert.ElementsMatch(c, topics, slices.Compact(shown))
 		assert.ElementsMatch(c, topics, counted)
-	}, rig.Patience, rig.Tick)
+	})
 }
 
 func TestATopicIsForgottenWithItsLastCursor(t *testing.T) {

@@ -96,18 +96,18 @@ func standingOn(watch *watermark.Watch, partition int32) watermark.Standing {
 // shows waits until a stage is in the given state for a partition of the held topic.
 func (b *bare) shows(watch *watermark.Watch, partition int32, state watermark.State, stage watermark.Stage) (s watermark.Standing) {
 	b.t.Helper()
-	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
+	rig.Eventually(b.t, func(c *assert.CollectT) {
 		s = standingOn(watch, partition)
 		assert.Equal(c, state, s.State, s)
 		assert.Equal(c, stage, s.Stage)
-	}, rig.Patience, rig.Tick)
+	})
 	return s
 }
 
 // sees waits until the tracker has read a commit.
 func (b *bare) sees(watch *watermark.Watch, partition int32, committed int64) {
 	b.t.Helper()
-	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
+	rig.Eventually(b.t, func(c *assert.CollectT) {
 		assert.Equal(c, committed, standingOn(watch, partition).Committed)
-	}, rig.Patience, rig.Tick)
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -23,7 +24,7 @@ type caller struct {
 func (b broker) catchUp(tracker *watermark.Tracker, dependencies ...watermark.Dependency) caller {
 	c := caller{b.t, make(chan error, 1)}
 	go func() {
-		ctx, cancel := context.WithTimeout(b.t.Context(), patience)
+		ctx, cancel := context.WithTimeout(b.t.Context(), rig.Patience)
 		defer cancel()
 		c.result <- tracker.CatchUp(ctx, dependencies...)
 	}()
@@ -51,7 +52,7 @@ const aWhile = 500 * time.Millisecond
 func (b broker) blames(tracker *watermark.Tracker, state watermark.State, stage watermark.Stage, d watermark.Dependency) {
 	b.t.Helper()
 	var err error
-	for limit := aWhile; limit < patience; limit *= 2 {
+	for limit := aWhile; limit < rig.Patience; limit *= 2 {
 		ctx, cancel := context.WithTimeout(b.t.Context(), limit)
 		err = tracker.CatchUp(ctx, d)
 		cancel()
@@ -92,7 +93,7 @@ func TestCatchUpWaitsForEveryPartitionOfEveryDependency(t *testing.T) {
 func TestCatchUpCoversAWriteJustBeforeTheCall(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, 1)
-	tracker, producer := c.tracker(), c.client(kgo.ProducerLinger(0))
+	tracker, producer := c.tracker(), c.Client
 	for offset := range int64(10) {
 		require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: c.edges}).FirstErr())
 		call := c.catchUp(tracker, c.direct())
@@ -151,14 +152,14 @@ func TestCatchUpWaitsForTheOrigin(t *testing.T) {
 func TestCatchUpReturnsUnderEndlessTraffic(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, 1)
-	producer, sent := c.client(kgo.ProducerLinger(0)), int64(0)
+	producer, sent := c.Client, int64(0)
 	// Neither group is ever at the end of its topic.
 	flow := func() {
 		require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: c.payments}, &kgo.Record{Topic: c.edges}).FirstErr())
 		sent++
 		c.Commit(t, c.extractor, c.payments, 0, max(sent-5, 0))
 		c.graphed(0, max(sent-5, 0))
-		time.Sleep(2 * tick)
+		time.Sleep(2 * rig.Tick)
 	}
 	flow()
 	call := c.catchUp(c.tracker(), c.direct(), c.dependency())
@@ -174,21 +175,21 @@ func TestCatchUpExcusesWhatAGroupIsNeverGiven(t *testing.T) {
 		"an empty topic": func(*chain) {},
 		"a topic that retention emptied, with no commit": func(c *chain) {
 			c.Produce(c.t, c.edges, 1, 5)
-			c.deleteBelow(c.edges, 1, 5)
+			c.DeleteBelow(c.t, c.edges, 1, 5)
 		},
 		"a topic that retention emptied, above the commit": func(c *chain) {
 			c.Produce(c.t, c.edges, 1, 5)
 			c.graphed(1, 2)
-			c.deleteBelow(c.edges, 1, 5)
+			c.DeleteBelow(c.t, c.edges, 1, 5)
 		},
 		"a final marker": func(c *chain) {
-			c.begin().write(c.edges, 1, 2, nil).end(kgo.TryCommit)
-			c.awaitEnd(c.edges, 1, 3)
+			c.Begin(c.t).Write(c.edges, 1, 2, nil).End(kgo.TryCommit)
+			c.AwaitEnd(c.t, c.edges, 1, 3)
 			c.graphed(1, 2)
 		},
 		"aborted records": func(c *chain) {
-			c.begin().write(c.edges, 1, 4, nil).end(kgo.TryAbort)
-			c.awaitEnd(c.edges, 1, 5)
+			c.Begin(c.t).Write(c.edges, 1, 4, nil).End(kgo.TryAbort)
+			c.AwaitEnd(c.t, c.edges, 1, 5)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -207,7 +208,7 @@ func TestCatchUpWaitsForTheRecordsThatRetentionLeft(t *testing.T) {
 	c := newChain(t, 1)
 	c.Produce(t, c.edges, 0, 5)
 	c.graphed(0, 2)
-	c.deleteBelow(c.edges, 0, 4)
+	c.DeleteBelow(c.t, c.edges, 0, 4)
 	tracker := c.tracker()
 	call := c.catchUp(tracker, c.direct())
 	c.blames(tracker, watermark.StateBehind, c.last(), c.direct())
@@ -223,10 +224,10 @@ func TestCatchUpOnAnEmptiedPartitionReleasesNoMessage(t *testing.T) {
 	c := newChain(t, 1)
 	c.Produce(t, c.edges, 0, 5)
 	c.graphed(0, 2)
-	c.deleteBelow(c.edges, 0, 5)
+	c.DeleteBelow(c.t, c.edges, 0, 5)
 	c.extracted()
 	tracker := c.tracker()
-	d := c.detect(asSubscriber, tracker, nil, c.dependency())
+	d := c.detect(rig.AsSubscriber, tracker, nil, c.dependency())
 	c.catchUp(tracker, c.dependency()).returns()
 	d.keepsHolding(hold{0, watermark.StateDeletedUnread, c.last(), 0})
 }
@@ -237,8 +238,8 @@ func TestCatchUpNamesWhatItDoesNotExcuse(t *testing.T) {
 		watermark.StateNeverCommitted: func(c *chain) { c.Produce(c.t, c.edges, 0, 1) },
 		watermark.StateTopicMissing:   func(c *chain) { c.edges += "-misspelt" },
 		watermark.StateBehind: func(c *chain) {
-			c.begin().write(c.edges, 0, 2, nil).end(kgo.TryCommit)
-			c.awaitEnd(c.edges, 0, 3)
+			c.Begin(c.t).Write(c.edges, 0, 2, nil).End(kgo.TryCommit)
+			c.AwaitEnd(c.t, c.edges, 0, 3)
 			c.graphed(0, 1)
 		},
 		watermark.StateBeyondEnd: func(c *chain) {
@@ -247,7 +248,7 @@ func TestCatchUpNamesWhatItDoesNotExcuse(t *testing.T) {
 		},
 		watermark.StateOpenTransaction: func(c *chain) {
 			c.graphed(0, 0)
-			c.begin().write(c.edges, 0, 2, nil)
+			c.Begin(c.t).Write(c.edges, 0, 2, nil)
 		},
 	} {
 		t.Run(string(state), func(t *testing.T) {

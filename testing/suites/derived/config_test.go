@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -38,7 +39,7 @@ func TestAChainThatCanNeverReleaseIsRefused(t *testing.T) {
 
 	gate := newDetector(t, headgate.Config{Tracker: tracker, Dependencies: []watermark.Dependency{then(graph)}}).gate
 	for _, group := range []string{"extractor", "graph"} {
-		_, err := gate.NewSubscriber(b.subscriberConfig(group), nil)
+		_, err := gate.NewSubscriber(rig.SubscriberConfig(b.Brokers(), group), nil)
 		assert.ErrorContains(t, err, `"`+group+`" would wait for itself`)
 	}
 }
@@ -49,14 +50,14 @@ func TestAGroupMayBeTwoStages(t *testing.T) {
 	c.graph = c.extractor
 	c.Produce(t, c.edges, 0, 1)
 	c.extracted()
-	d := c.start(asSubscriber)
+	d := c.start(rig.AsSubscriber)
 	d.explains(hold{0, watermark.StateNeverCommitted, c.last(), 0})
 	c.graphed(0, 1)
 	d.released(1)
 }
 
 func TestWaivingAStagesGroupWaivesEachChainThatHasIt(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 1)
 		linker, aggregates := c.Group(t, "linker"), c.Group(t, "aggregates")
 		c.Produce(t, c.edges, 0, 1)

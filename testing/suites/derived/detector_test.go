@@ -1,98 +1,64 @@
 package derived_test
 
 import (
-	"context"
 	"fmt"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/IBM/sarama"
-	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
-// form is how a service uses its gate.
-type form string
+// broker is a cluster on which a test runs services.
+type broker struct {
+	*rig.Kafka
 
-const (
-	asMiddleware form = "middleware"
-	asSubscriber form = "subscriber"
-)
-
-func inBothForms(t *testing.T, test func(*testing.T, form)) {
-	t.Parallel()
-	for _, f := range []form{asMiddleware, asSubscriber} {
-		t.Run(string(f), func(t *testing.T) {
-			t.Parallel()
-			test(t, f)
-		})
-	}
+	t *testing.T
 }
+
+func newBroker(t *testing.T) broker { return broker{rig.New(t), t} }
 
 func (b broker) tracker() *watermark.Tracker {
-	b.t.Helper()
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: b.Brokers()}, nil)
-	require.NoError(b.t, err)
-	b.t.Cleanup(func() { assert.NoError(b.t, tracker.Close()) })
-	return tracker
-}
-
-func (b broker) subscriberConfig(group string) kafka.SubscriberConfig {
-	config := kafka.DefaultSaramaSubscriberConfig()
-	config.Consumer.Offsets.Initial = sarama.OffsetOldest
-	config.Consumer.Offsets.AutoCommit.Interval = 200 * time.Millisecond
-	config.Consumer.MaxWaitTime = 100 * time.Millisecond
-	return kafka.SubscriberConfig{Brokers: b.Brokers(), ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}
+	return rig.Tracker(b.t, watermark.Config{Brokers: b.Brokers()}, nil)
 }
 
 func (b broker) subscriber(group string) message.Subscriber {
 	b.t.Helper()
-	s, err := kafka.NewSubscriber(b.subscriberConfig(group), nil)
+	s, err := kafka.NewSubscriber(rig.SubscriberConfig(b.Brokers(), group), nil)
 	require.NoError(b.t, err)
 	return s
 }
 
-func (b broker) gatedSubscriber(gate *headgate.Gate) message.Subscriber {
-	b.t.Helper()
-	s, err := gate.NewSubscriber(b.subscriberConfig(b.Group(b.t, "aml")), nil)
-	require.NoError(b.t, err)
-	return s
+func (b broker) gatedSubscriber(f rig.Form, gate *headgate.Gate) message.Subscriber {
+	return rig.Subscriber(b.t, f, gate, rig.SubscriberConfig(b.Brokers(), b.Group(b.t, "aml")), nil)
 }
 
 // serve runs a router until the test ends.
 func (b broker) serve(add func(*message.Router)) {
 	b.t.Helper()
-	router, err := message.NewRouter(message.RouterConfig{}, nil)
-	require.NoError(b.t, err)
+	router := message.NewDefaultRouter(nil)
 	add(router)
-	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan error, 1)
-	go func() { stopped <- router.Run(ctx) }()
-	b.t.Cleanup(func() {
-		cancel()
-		assert.NoError(b.t, <-stopped)
-	})
+	rig.Run(b.t, router)
 }
 
 // detector is a gated service.
 type detector struct {
 	t       *testing.T
 	gate    *headgate.Gate
-	log     *watermill.CaptureLoggerAdapter
+	log     *rig.Log
 	handled atomic.Int64
 	early   atomic.Int64
 }
 
 func newDetector(t *testing.T, config headgate.Config) *detector {
 	t.Helper()
-	d := &detector{t: t, log: watermill.NewCaptureLogger()}
+	d := &detector{t: t, log: rig.NewLog(t)}
 	var err error
 	d.gate, err = headgate.New(config, d.log)
 	require.NoError(t, err)
@@ -108,33 +74,26 @@ func (d *detector) handle(msg *message.Message) error {
 }
 
 // detect starts a detector on the dependencies' topic. It gives each message to check, if that is set.
-func (b broker) detect(f form, tracker *watermark.Tracker, check func(*message.Message), dependencies ...watermark.Dependency) *detector {
+func (b broker) detect(f rig.Form, tracker *watermark.Tracker, check func(*message.Message), dependencies ...watermark.Dependency) *detector {
 	b.t.Helper()
 	d := newDetector(b.t, headgate.Config{Tracker: tracker, Dependencies: dependencies})
-	b.serve(func(router *message.Router) {
-		var s message.Subscriber
-		if f == asMiddleware {
-			router.AddMiddleware(d.gate.Middleware)
-			s = b.subscriber(b.Group(b.t, "aml"))
-		} else {
-			s = b.gatedSubscriber(d.gate)
+	router := rig.Router(f, d.gate)
+	router.AddConsumerHandler("detect", dependencies[0].Topic, b.gatedSubscriber(f, d.gate), func(msg *message.Message) error {
+		if check != nil {
+			check(msg)
 		}
-		router.AddConsumerHandler("detect", dependencies[0].Topic, s, func(msg *message.Message) error {
-			if check != nil {
-				check(msg)
-			}
-			return d.handle(msg)
-		})
+		return d.handle(msg)
 	})
+	rig.Run(b.t, router)
 	return d
 }
 
 // released waits until exactly n messages have been handled.
 func (d *detector) released(n int64) {
 	d.t.Helper()
-	require.EventuallyWithT(d.t, func(c *assert.CollectT) {
+	rig.Eventually(d.t, func(c *assert.CollectT) {
 		assert.GreaterOrEqual(c, d.handled.Load(), n, "held by %v", d.blockers())
-	}, patience, tick)
+	})
 	require.Equal(d.t, n, d.handled.Load())
 }
 
@@ -160,7 +119,7 @@ type hold struct {
 // holds waits for the status to show the hold.
 func (d *detector) holds(want hold) (blocker watermark.Standing) {
 	d.t.Helper()
-	require.EventuallyWithT(d.t, func(c *assert.CollectT) {
+	rig.Eventually(d.t, func(c *assert.CollectT) {
 		var holds []hold
 		for _, s := range d.blockers() {
 			holds = append(holds, hold{d.handled.Load(), s.State, s.Stage, s.Partition})
@@ -171,7 +130,7 @@ func (d *detector) holds(want hold) (blocker watermark.Standing) {
 		if d.handled.Load() <= want.after {
 			assert.Contains(c, holds, want)
 		}
-	}, patience, tick)
+	})
 	require.Equal(d.t, want.after, d.handled.Load(), "a message was released early")
 	return blocker
 }
@@ -181,7 +140,7 @@ func (d *detector) explains(want hold) watermark.Standing {
 	d.t.Helper()
 	d.holds(want)
 	wanted := fmt.Sprintln(want.state, want.stage.Group, want.stage.Topic, want.partition)
-	require.EventuallyWithT(d.t, func(c *assert.CollectT) {
+	rig.Eventually(d.t, func(c *assert.CollectT) {
 		var logged []string
 		for _, lines := range d.log.Captured() {
 			for _, line := range lines {
@@ -192,7 +151,7 @@ func (d *detector) explains(want hold) watermark.Standing {
 		if d.handled.Load() <= want.after {
 			assert.Contains(c, logged, wanted)
 		}
-	}, patience, tick)
+	})
 	return d.holds(want)
 }
 
@@ -222,7 +181,7 @@ func (c *chain) dependency() watermark.Dependency {
 	return watermark.Dependency{Topic: c.payments, Group: c.extractor, Then: []watermark.Stage{c.last()}}
 }
 
-func (c *chain) start(f form) *detector { return c.detect(f, c.tracker(), nil, c.dependency()) }
+func (c *chain) start(f rig.Form) *detector { return c.detect(f, c.tracker(), nil, c.dependency()) }
 
 // extracted sends a payment, and commits past it for the extractor. What came of it must be written first.
 func (c *chain) extracted() {

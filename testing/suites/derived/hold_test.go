@@ -7,35 +7,36 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestAnOpenTransactionBelowTheTargetHolds(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 2)
 		c.Produce(t, c.edges, 1, 1)
 		c.graphed(1, 1)
-		open := c.begin().write(c.edges, 1, 2, nil)
+		open := c.Begin(c.t).Write(c.edges, 1, 2, nil)
 		c.extracted()
 		d := c.start(f)
 		d.explains(hold{0, watermark.StateOpenTransaction, c.last(), 1})
 
-		open.end(kgo.TryCommit)
+		open.End(kgo.TryCommit)
 		d.holds(hold{0, watermark.StateBehind, c.last(), 1})
 		c.graphed(1, 3)
 		d.released(1)
 
-		c.awaitEnd(c.edges, 1, 4)
-		open = c.begin().write(c.edges, 0, 2, nil)
+		c.AwaitEnd(c.t, c.edges, 1, 4)
+		open = c.Begin(c.t).Write(c.edges, 0, 2, nil)
 		c.extracted()
 		d.holds(hold{1, watermark.StateOpenTransaction, c.last(), 0})
-		open.end(kgo.TryAbort)
+		open.End(kgo.TryAbort)
 		d.released(2)
 	})
 }
 
 func TestARewoundStageHolds(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		for name, stage := range map[string]func(*chain) watermark.Stage{"first": (*chain).first, "last": (*chain).last} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -60,7 +61,7 @@ func TestARewoundStageHolds(t *testing.T) {
 }
 
 func TestAnAddedPartitionHoldsUntilItIsRead(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 1)
 		c.extracted()
 		d := c.start(f)
@@ -76,11 +77,11 @@ func TestAnAddedPartitionHoldsUntilItIsRead(t *testing.T) {
 }
 
 func TestRecordsDeletedUnreadHold(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 2)
 		c.Produce(t, c.edges, 1, 5)
 		c.graphed(1, 2)
-		c.deleteBelow(c.edges, 1, 5)
+		c.DeleteBelow(c.t, c.edges, 1, 5)
 		c.extracted()
 		d := c.start(f)
 		blocker := d.explains(hold{0, watermark.StateDeletedUnread, c.last(), 1})
@@ -96,15 +97,15 @@ func TestAMissingDerivedTopicHolds(t *testing.T) {
 	c := newChain(t, 1)
 	c.edges += "-misspelt"
 	c.extracted()
-	c.start(asSubscriber).explains(hold{0, watermark.StateTopicMissing, c.last(), 0})
+	c.start(rig.AsSubscriber).explains(hold{0, watermark.StateTopicMissing, c.last(), 0})
 
-	topics, err := c.admin.ListTopics(t.Context())
+	topics, err := c.Admin.ListTopics(t.Context())
 	require.NoError(t, err)
 	assert.False(t, topics.Has(c.edges), "the tracker created it")
 }
 
 func TestABarrierWaitsForEveryPartition(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		b := newBroker(t)
 		payments, graph := b.Topic(t, 2), b.Group(t, "graph")
 		b.Produce(t, payments, 1, 1)

@@ -3,22 +3,9 @@
 package derived_test
 
 import (
-	"flag"
 	"testing"
-	"time"
 
-	"go.uber.org/goleak"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait, so more can run at once than there are cores.
-	_ = flag.Set("test.parallel", "16")
-	// sarama's metrics start one goroutine for the life of the process.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
-}
-
-const (
-	// patience bounds what must happen; a loaded machine may need it all.
-	patience = 90 * time.Second
-	tick     = 25 * time.Millisecond
-)
+func TestMain(m *testing.M) { rig.Main(m, 16) }

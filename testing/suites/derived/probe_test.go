@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -48,22 +49,22 @@ func TestAnAbortedTailOfAnyShapeIsExcusedAndARecordAfterItIsNot(t *testing.T) {
 			const partitions = 4
 			c := newChain(t, partitions)
 			options := []kgo.Opt{kgo.ProducerBatchCompression(tail.codec), kgo.ProducerLinger(0)}
-			aborted := c.begin(options...)
+			aborted := c.Begin(c.t, options...)
 			for i := range tail.batches * partitions {
-				aborted.write(c.edges, int32(i%partitions), tail.records, tail.value)
+				aborted.Write(c.edges, int32(i%partitions), tail.records, tail.value)
 			}
-			aborted.end(kgo.TryAbort)
+			aborted.End(kgo.TryAbort)
 			end := int64(tail.batches*tail.records) + 1
 			for p := range int32(partitions) {
-				c.awaitEnd(c.edges, p, end)
+				c.AwaitEnd(c.t, c.edges, p, end)
 			}
 
 			// The same producer goes on to commit a record.
-			require.NoError(t, aborted.client.BeginTransaction())
-			aborted.write(c.edges, 3, 1, tail.value).end(kgo.TryCommit)
-			c.awaitEnd(c.edges, 3, end+2)
+			require.NoError(t, aborted.Client.BeginTransaction())
+			aborted.Write(c.edges, 3, 1, tail.value).End(kgo.TryCommit)
+			c.AwaitEnd(c.t, c.edges, 3, end+2)
 			c.extracted()
-			d := c.start(asSubscriber)
+			d := c.start(rig.AsSubscriber)
 			d.keepsHolding(hold{0, watermark.StateNeverCommitted, c.last(), 3})
 
 			c.graphed(3, end+1)
@@ -77,16 +78,16 @@ func (c *chain) compact() {
 	c.t.Helper()
 	set := func(name, value string) kadm.AlterConfig { return kadm.AlterConfig{Name: name, Value: &value} }
 	if os.Getenv("HEADGATE_TEST_BROKERS") == "" {
-		_, err := c.admin.AlterBrokerConfigs(c.t.Context(), []kadm.AlterConfig{set("log.cleaner.backoff.ms", "100")})
+		_, err := c.Admin.AlterBrokerConfigs(c.t.Context(), []kadm.AlterConfig{set("log.cleaner.backoff.ms", "100")})
 		require.NoError(c.t, err)
 	}
 	c.configure(set("cleanup.policy", "compact"), set("min.cleanable.dirty.ratio", "0"))
-	require.Eventually(c.t, func() bool { return c.secondOffset() > 1 }, patience, 500*time.Millisecond, "no compaction")
+	require.Eventually(c.t, func() bool { return c.secondOffset() > 1 }, rig.Patience, 500*time.Millisecond, "no compaction")
 }
 
 func (c *chain) configure(configs ...kadm.AlterConfig) {
 	c.t.Helper()
-	responses, err := c.admin.AlterTopicConfigs(c.t.Context(), configs, c.edges)
+	responses, err := c.Admin.AlterTopicConfigs(c.t.Context(), configs, c.edges)
 	require.NoError(c.t, err)
 	require.NoError(c.t, responses[0].Err)
 }
@@ -120,19 +121,19 @@ func rollingChain(t *testing.T) *chain {
 func (c *chain) edge(key string, age time.Duration) {
 	c.t.Helper()
 	record := &kgo.Record{Topic: c.edges, Key: []byte(key), Value: []byte("edge"), Timestamp: time.Now().Add(-age)}
-	require.NoError(c.t, c.client().ProduceSync(c.t.Context(), record).FirstErr())
+	require.NoError(c.t, c.Client.ProduceSync(c.t.Context(), record).FirstErr())
 }
 
 func TestACompactedGapWithNothingAfterItIsExcused(t *testing.T) {
 	t.Parallel()
 	c := rollingChain(t)
-	c.begin().write(c.edges, 0, 1000, []byte("edge")).end(kgo.TryAbort)
-	c.awaitEnd(c.edges, 0, 1002)
-	c.begin().write(c.edges, 0, 1, []byte("edge")).end(kgo.TryAbort)
-	c.awaitEnd(c.edges, 0, 1004)
+	c.Begin(c.t).Write(c.edges, 0, 1000, []byte("edge")).End(kgo.TryAbort)
+	c.AwaitEnd(c.t, c.edges, 0, 1002)
+	c.Begin(c.t).Write(c.edges, 0, 1, []byte("edge")).End(kgo.TryAbort)
+	c.AwaitEnd(c.t, c.edges, 0, 1004)
 	c.compact()
 	c.extracted()
-	c.start(asSubscriber).released(1)
+	c.start(rig.AsSubscriber).released(1)
 }
 
 func TestACompactedGapWithARecordAfterItHolds(t *testing.T) {
@@ -140,7 +141,7 @@ func TestACompactedGapWithARecordAfterItHolds(t *testing.T) {
 	c := rollingChain(t)
 	c.edge("alice", 2*time.Second)
 	c.extracted()
-	d := c.start(asSubscriber)
+	d := c.start(rig.AsSubscriber)
 	require.EqualValues(t, 2, d.holds(hold{0, watermark.StateBehind, c.last(), 0}).Needed)
 
 	// All that is unread below the target goes, and the record that replaces it lies above.

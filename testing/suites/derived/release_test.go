@@ -7,11 +7,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestAnEmptyPartitionNeedsNoCommit(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 3)
 		c.Produce(t, c.edges, 1, 2)
 		c.extracted()
@@ -26,7 +27,7 @@ func TestAnEmptyPartitionNeedsNoCommit(t *testing.T) {
 }
 
 func TestARecordThatProducedNothingIsReleased(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 2)
 		c.Produce(t, c.payments, 0, 1)
 		d := c.start(f)
@@ -38,14 +39,14 @@ func TestARecordThatProducedNothingIsReleased(t *testing.T) {
 }
 
 func TestMarkersAndAbortedRecordsNeedNoCommit(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 3)
-		c.begin().write(c.edges, 0, 2, nil).write(c.edges, 1, 2, nil).end(kgo.TryCommit)
-		c.awaitEnd(c.edges, 1, 3)
-		c.begin().write(c.edges, 1, 4, nil).write(c.edges, 2, 4, nil).end(kgo.TryAbort)
+		c.Begin(c.t).Write(c.edges, 0, 2, nil).Write(c.edges, 1, 2, nil).End(kgo.TryCommit)
+		c.AwaitEnd(c.t, c.edges, 1, 3)
+		c.Begin(c.t).Write(c.edges, 1, 4, nil).Write(c.edges, 2, 4, nil).End(kgo.TryAbort)
 		ends := []int64{3, 8, 5}
 		for p, end := range ends {
-			c.awaitEnd(c.edges, int32(p), end)
+			c.AwaitEnd(c.t, c.edges, int32(p), end)
 		}
 		c.extracted()
 		c.graphed(0, 2)
@@ -56,7 +57,7 @@ func TestMarkersAndAbortedRecordsNeedNoCommit(t *testing.T) {
 		d.released(1)
 
 		for p, end := range ends {
-			c.deleteBelow(c.edges, int32(p), end)
+			c.DeleteBelow(c.t, c.edges, int32(p), end)
 		}
 		c.extracted()
 		d.released(2)
@@ -72,7 +73,7 @@ func TestMarkersAndAbortedRecordsNeedNoCommit(t *testing.T) {
 }
 
 func TestTheLastStageMayCommitLessOftenThanMaxAge(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		const maxAge = 2 * time.Second
 		c := newChain(t, 1)
 		tracker, err := watermark.NewTracker(watermark.Config{Brokers: c.Brokers(), MaxAge: maxAge}, nil)

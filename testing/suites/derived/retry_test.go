@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -41,7 +42,7 @@ func TestRecipeForTheGatedServicesOwnRetryTopic(t *testing.T) {
 		}
 		return errTryLater
 	}
-	publisher, gated, gatedRetries := b.publisher(), b.gatedSubscriber(d.gate), b.gatedSubscriber(d.gate)
+	publisher, gated, gatedRetries := rig.Publisher(b.t, b.Brokers()), b.gatedSubscriber(rig.AsSubscriber, d.gate), b.gatedSubscriber(rig.AsSubscriber, d.gate)
 	b.serve(func(router *message.Router) {
 		toRetries, err := middleware.PoisonQueue(publisher, retries)
 		require.NoError(t, err)
@@ -50,7 +51,7 @@ func TestRecipeForTheGatedServicesOwnRetryTopic(t *testing.T) {
 	})
 	b.Produce(t, payments, 0, 1)
 	b.Commit(t, graph, payments, 0, 1)
-	require.Eventually(t, func() bool { return attempts.Load() == 1 }, patience, tick)
+	require.Eventually(t, func() bool { return attempts.Load() == 1 }, rig.Patience, rig.Tick)
 
 	// The graph starts to rebuild between the two attempts.
 	b.Commit(t, graph, payments, 0, 0)
@@ -62,7 +63,7 @@ func TestRecipeForTheGatedServicesOwnRetryTopic(t *testing.T) {
 }
 
 func TestRecipeForADependencyWithARetryTopic(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		b := newBroker(t)
 		payments, retries := b.Topic(t, 1), b.Topic(t, 2)
 		graph, graphRetries := b.Group(t, "graph"), b.Group(t, "graph-retries")
@@ -75,7 +76,7 @@ func TestRecipeForADependencyWithARetryTopic(t *testing.T) {
 			stored.Add(1)
 			return nil
 		}
-		publisher, plain, plainRetries := b.publisher(), b.subscriber(graph), b.subscriber(graphRetries)
+		publisher, plain, plainRetries := rig.Publisher(b.t, b.Brokers()), b.subscriber(graph), b.subscriber(graphRetries)
 		b.serve(func(router *message.Router) {
 			toRetries, err := middleware.PoisonQueue(publisher, retries)
 			require.NoError(t, err)
@@ -95,12 +96,12 @@ func TestRecipeForADependencyWithARetryTopic(t *testing.T) {
 		d.released(1)
 		require.NoError(t, publisher.Publish(payments, newMessage("1"), newMessage("2")))
 		control.released(3)
-		require.EventuallyWithT(t, func(c *assert.CollectT) {
+		rig.Eventually(t, func(c *assert.CollectT) {
 			blockers := d.blockers()
 			require.Len(c, blockers, 1)
 			assert.Equal(c, watermark.StateNeverCommitted, blockers[0].State)
 			assert.Equal(c, dependencies[0].Then[0], blockers[0].Stage)
-		}, patience, tick)
+		})
 		assert.EqualValues(t, 1, d.handled.Load())
 
 		recovered.Store(true)
@@ -116,7 +117,7 @@ func TestTheManualsRecipesAreTheseTests(t *testing.T) {
 		return string(text)
 	}
 	_, recipes, _ := strings.Cut(read("../../../docs/derived-topics.md"), "## Retry topics")
-	tested := read("retry_test.go") + read("routers_test.go")
+	tested := read("retry_test.go") + read("../../testdata/rig/router.go")
 	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(recipes, -1)
 	require.NotEmpty(t, blocks)
 	for _, block := range blocks {

@@ -4,51 +4,29 @@ import (
 	"context"
 	"testing"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // This test needs ACLs, so it always has an embedded cluster of its own.
 func TestOnlyAChainNeedsRead(t *testing.T) {
 	t.Parallel()
-	const password = "secret"
-	cluster, err := kfake.NewCluster(kfake.SeedTopics(1, "payments", "edges"), kfake.EnableSASL(), kfake.EnableACLs(),
-		kfake.Superuser("PLAIN", "operator", password), kfake.User("PLAIN", "tracker", password))
-	require.NoError(t, err)
-	t.Cleanup(cluster.Close)
-	operator, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.TransactionalID("extractor"),
-		kgo.SASL(plain.Auth{User: "operator", Pass: password}.AsMechanism()))
-	require.NoError(t, err)
-	t.Cleanup(operator.Close)
-	admin := kadm.NewClient(operator)
-	grant := func(right kadm.ACLOperation, on *kadm.ACLBuilder) {
-		_, err := admin.CreateACLs(t.Context(), on.Allow("User:tracker").AllowHosts("*").Operations(right).ResourcePatternType(kadm.ACLPatternLiteral))
-		require.NoError(t, err)
-	}
-	grant(kadm.OpDescribe, kadm.NewACLs().Topics("payments", "edges").Groups("extractor", "graph"))
+	cluster := rig.NewSecured(t)
+	cluster.CreateTopic(t, "payments", 1, nil)
+	cluster.CreateTopic(t, "edges", 1, nil)
+	cluster.Grant(t, rig.Right(kadm.OpDescribe).Topics("payments", "edges").Groups("extractor", "graph"))
+	cluster.Begin(t).Write("payments", 0, 1, nil).Write("edges", 0, 1, nil).End(kgo.TryCommit)
+	cluster.Commit(t, "extractor", "payments", 0, 1)
+	cluster.Commit(t, "graph", "edges", 0, 1)
 
-	require.NoError(t, operator.BeginTransaction())
-	require.NoError(t, operator.ProduceSync(t.Context(), &kgo.Record{Topic: "payments"}, &kgo.Record{Topic: "edges"}).FirstErr())
-	require.NoError(t, operator.EndTransaction(t.Context(), kgo.TryCommit))
-	for group, topic := range map[string]string{"extractor": "payments", "graph": "edges"} {
-		require.NoError(t, admin.CommitAllOffsets(t.Context(), group, kadm.OffsetsList{{Topic: topic, At: 1}}.Offsets()))
-	}
-
-	config := sarama.NewConfig()
-	config.Net.SASL.Enable, config.Net.SASL.User, config.Net.SASL.Password = true, "tracker", password
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: cluster.ListenAddrs(), OverwriteSaramaConfig: config}, nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	tracker := rig.Tracker(t, cluster.TrackerConfig(), nil)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	defer cancel()
 
 	last := watermark.Stage{Topic: "edges", Group: "graph"}
@@ -68,6 +46,6 @@ func TestOnlyAChainNeedsRead(t *testing.T) {
 	assert.NoError(t, tracker.Wait(ctx, watermark.Position{Topic: "payments"}, watermark.Dependency{Topic: "payments", Group: "extractor"}))
 	assert.NoError(t, tracker.Wait(ctx, watermark.Position{Topic: "edges"}, watermark.Dependency{Topic: "edges", Group: "graph"}))
 
-	grant(kadm.OpRead, kadm.NewACLs().Topics("edges"))
+	cluster.Grant(t, rig.Right(kadm.OpRead).Topics("edges"))
 	d.released(1)
 }

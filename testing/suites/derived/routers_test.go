@@ -8,26 +8,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
-	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
-
-// publisher spreads messages over the partitions at random.
-func (b broker) publisher() message.Publisher {
-	b.t.Helper()
-	config := kafka.DefaultSaramaSyncPublisherConfig()
-	config.Producer.RequiredAcks = sarama.WaitForAll
-	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: b.Brokers(), Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}, nil)
-	require.NoError(b.t, err)
-	b.t.Cleanup(func() { assert.NoError(b.t, publisher.Close()) })
-	return publisher
-}
 
 func newMessage(payload string) *message.Message {
 	return message.NewMessage(watermill.NewUUID(), []byte(payload))
@@ -36,7 +24,7 @@ func newMessage(payload string) *message.Message {
 // transform runs a stage, and returns its group.
 func (b broker) transform(name, in, out string, derive func(payload string) []string) string {
 	group := b.Group(b.t, name)
-	publisher := b.publisher()
+	publisher := rig.Publisher(b.t, b.Brokers())
 	b.serve(func(router *message.Router) {
 		router.AddHandler(name, in, b.subscriber(group), out, publisher, func(msg *message.Message) (derived []*message.Message, _ error) {
 			for _, payload := range derive(string(msg.Payload)) {
@@ -101,7 +89,7 @@ func upTo(payment string) (payments []string) {
 // payments → enricher → enriched
 // payments → aggregates
 func TestWatermillRoutersAsStages(t *testing.T) {
-	inBothForms(t, func(t *testing.T, f form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		const total = 120
 		b := newBroker(t)
 		payments, edges, links, enriched := b.Topic(t, 3), b.Topic(t, 4), b.Topic(t, 2), b.Topic(t, 2)
@@ -139,7 +127,7 @@ func TestWatermillRoutersAsStages(t *testing.T) {
 		}
 		control, controlStale := detect(watermark.Dependency{Topic: payments, Group: extractor, Then: rest[:1]}, graphLacks)
 
-		publisher := b.publisher()
+		publisher := rig.Publisher(b.t, b.Brokers())
 		for n := range total {
 			require.NoError(t, publisher.Publish(payments, newMessage(strconv.Itoa(n))))
 			time.Sleep(10 * time.Millisecond)

@@ -45,7 +45,7 @@ func fetchesAreThrottled(p *pipeline) {
 	direct := p.beside(p.kafka.Group(t, "aggregates"))
 	other := direct.serve(rig.AsMiddleware, setup{tracker: tracker})
 	direct.advance(5)
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Contains(c, chained.standing(0).Detail, "quota") }, rig.Patience, rig.Tick)
+	rig.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, chained.standing(0).Detail, "quota") })
 
 	failed := other.failedReadings()
 	for offset := range int64(6) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
@@ -182,7 +181,7 @@ func TestAGroupWithNoCoordinatorAddressHolds(t *testing.T) {
 	})
 	s := p.serve(rig.AsMiddleware, setup{})
 	p.holds(0, 0, watermark.StateUnreachable)
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Contains(c, s.standing(0).Detail, "no coordinator") }, rig.Patience, rig.Tick)
+	rig.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, s.standing(0).Detail, "no coordinator") })
 	mend()
 	p.finish()
 }

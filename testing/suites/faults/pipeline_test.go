@@ -103,14 +103,14 @@ func (p *pipeline) advance(offset int64) {
 func (p *pipeline) holds(partition int32, offset int64, state watermark.State) {
 	p.t.Helper()
 	for _, s := range p.services {
-		require.EventuallyWithT(p.t, func(c *assert.CollectT) {
+		rig.Eventually(p.t, func(c *assert.CollectT) {
 			status := s.status(partition)
 			require.Len(c, status.Held, 1)
 			assert.Equal(c, offset, status.Held[0].Offset)
 			assert.Equal(c, state, status.Dependencies[0].State)
 			assert.True(c, status.Dependencies[0].Holding)
 			assert.Empty(c, s.unhandled(partition, offset), "lost")
-		}, rig.Patience, rig.Tick, "the %s should hold partition %d offset %d as %s", s.form, partition, offset, state)
+		}, "the %s should hold partition %d offset %d as %s", s.form, partition, offset, state)
 	}
 }
 
@@ -153,11 +153,11 @@ func (p *pipeline) finish() {
 	for _, s := range p.services {
 		for i, end := range p.ends {
 			partition := int32(i)
-			require.EventuallyWithT(p.t, func(c *assert.CollectT) {
+			rig.Eventually(p.t, func(c *assert.CollectT) {
 				assert.Empty(c, s.unhandled(partition, end), "lost or stuck")
 				assert.Equal(c, watermark.StateClear, s.standing(partition).State)
 				assert.Equal(c, end, s.status(partition).Watermark)
-			}, rig.Patience, rig.Tick, "the %s on partition %d", s.form, partition)
+			}, "the %s on partition %d", s.form, partition)
 			p.awaitCommit(s, partition, end)
 		}
 	}

@@ -55,9 +55,9 @@ func describeIsDenied(t *testing.T, cluster secured, f rig.Form) {
 	s := cluster.serve(p, f)
 	lacks := func(offset int64, kind, name string) {
 		t.Helper()
-		require.EventuallyWithT(t, func(c *assert.CollectT) {
+		rig.Eventually(t, func(c *assert.CollectT) {
 			assert.Contains(c, s.standing(0).Detail, "Describe on "+kind+` "`+name+`"`)
-		}, rig.Patience, rig.Tick)
+		})
 		p.holds(0, offset, watermark.StateNotAuthorized)
 	}
 	onTopic, onGroup := rig.Right(kadm.OpDescribe).Topics(p.topic), rig.Right(kadm.OpDescribe).Groups(p.dependency)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
-	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
@@ -35,7 +34,7 @@ type service struct {
 
 	form rig.Form
 	gate *headgate.Gate
-	log  *watermill.CaptureLoggerAdapter
+	log  *rig.Log
 
 	mu      sync.Mutex
 	handled map[int32]map[int64]time.Time // When each message was first handled.
@@ -44,7 +43,7 @@ type service struct {
 // serve starts a service that depends on the pipeline's dependency.
 func (p *pipeline) serve(f rig.Form, with setup) *service {
 	t := p.t
-	s := &service{setup: with, form: f, log: watermill.NewCaptureLogger(), handled: map[int32]map[int64]time.Time{}}
+	s := &service{setup: with, form: f, log: rig.NewLog(t), handled: map[int32]map[int64]time.Time{}}
 	if s.group == "" {
 		s.group = p.kafka.Group(t, string(f))
 	}
@@ -69,35 +68,16 @@ func (p *pipeline) serve(f rig.Form, with setup) *service {
 		s.consumer(&config)
 	}
 
-	router, err := message.NewRouter(message.RouterConfig{}, nil)
-	require.NoError(t, err)
-	var source message.Subscriber
-	if f == rig.AsMiddleware {
-		router.AddMiddleware(s.gate.Middleware)
-		source, err = kafka.NewSubscriber(config, s.log)
-	} else {
-		source, err = s.gate.NewSubscriber(config, s.log)
-	}
-	require.NoError(t, err)
-	router.AddConsumerHandler("detector", p.topic, source, func(msg *message.Message) error { return s.receive(msg.Context(), p) })
-
-	ctx, stop := context.WithCancel(context.Background())
-	stopped := make(chan error, 1)
-	go func() { stopped <- router.Run(ctx) }()
-	select {
-	case <-router.Running():
-	case err := <-stopped:
-		stop()
-		require.FailNow(t, "the router did not start", "%v", err)
-	}
+	router := rig.Router(f, s.gate)
+	router.AddConsumerHandler("detector", p.topic, rig.Subscriber(t, f, s.gate, config, s.log), func(msg *message.Message) error {
+		return s.receive(msg.Context(), p)
+	})
+	rig.Run(t, router)
 	t.Cleanup(func() {
 		assert.False(t, router.IsClosed(), "the router stopped by itself")
 		if t.Failed() {
 			s.explain(t)
 		}
-		stop()
-		assert.NoError(t, <-stopped)
-		assert.NoError(t, source.Close())
 	})
 	p.services = append(p.services, s)
 	return s
@@ -168,9 +148,5 @@ func (s *service) failedReadings() uint64 { return s.gate.Status().Groups[0].Err
 func (s *service) explain(t *testing.T) {
 	for _, p := range s.gate.Status().Partitions {
 		t.Logf("%s: holds %v; %s", s.form, p.Held, p.Dependencies[0])
-	}
-	lines := s.log.Captured()[watermill.ErrorLogLevel]
-	for _, line := range lines[max(0, len(lines)-8):] {
-		t.Logf("%s: logged %s: %v", s.form, line.Msg, line.Err)
 	}
 }

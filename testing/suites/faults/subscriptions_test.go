@@ -49,10 +49,10 @@ func TestTwentySubscriptionsThatEndedAreNeitherShownNorRead(t *testing.T) {
 		require.False(t, ok, "the second message went early")
 	}
 
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
+	rig.Eventually(t, func(c *assert.CollectT) {
 		status := gate.Status()
 		assert.Empty(c, status.Partitions)
 		assert.Empty(c, status.Totals)
-	}, rig.Patience, rig.Tick)
+	})
 	rig.StopsAsking(t, b.Faulty, names...)
 }

@@ -3,7 +3,6 @@
 package pubsub_test
 
 import (
-	"flag"
 	"io"
 	"log"
 	"sync"
@@ -21,18 +20,15 @@ import (
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/promptcommit"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 const partitions = 8
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more can run at once than there are cores.
-	_ = flag.Set("test.parallel", "8")
 	log.SetOutput(io.Discard) // The suite logs every read.
-	goleak.VerifyTestMain(m,
-		// sarama's metrics start one goroutine for the life of the process.
-		goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"),
+	rig.Main(m, 8,
 		// The suite's fan-in is stranded by a duplicate that comes after its test has stopped reading.
 		goleak.IgnoreAnyFunction("github.com/ThreeDotsLabs/watermill/internal/subscriber.(*multiplier).Subscribe.func2"),
 		goleak.IgnoreAnyFunction("github.com/ThreeDotsLabs/watermill/internal/subscriber.(*multiplier).Subscribe.func3"),
@@ -90,10 +86,7 @@ func runSuite(t *testing.T, f form, names ...string) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := &suite{cluster: headgatetest.New(t), form: f, features: variants[name], cases: map[*testing.T]*testCase{}}
-			var err error
-			s.tracker, err = watermark.NewTracker(watermark.Config{Brokers: s.cluster.Brokers()}, nil)
-			require.NoError(t, err)
-			t.Cleanup(func() { assert.NoError(t, s.tracker.Close()) })
+			s.tracker = rig.Tracker(t, watermark.Config{Brokers: s.cluster.Brokers()}, nil)
 
 			tests.TestPubSub(t, s.features, func(t *testing.T) (message.Publisher, message.Subscriber) {
 				return s.pubSub(t, s.testCase(t).group)

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -24,10 +25,10 @@ func assertLeft(t *testing.T, want time.Duration, got *watermark.Retention) {
 
 func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 	t.Parallel()
-	for _, f := range []form{asMiddleware, asSubscriber} {
+	for _, f := range []rig.Form{rig.AsMiddleware, rig.AsSubscriber} {
 		t.Run(string(f), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
+			r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
 			r.produce(0, time.Hour)
 			r.produce(0, time.Minute)
 			r.serve(f)
@@ -37,7 +38,7 @@ func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 			assert.Nil(t, r.retention(1), "nothing is held there")
 			time.Sleep(severalReports)
 			assert.LessOrEqual(t, r.retention(0).Left, first.Left-severalReports)
-			assert.Empty(t, r.logged(watermill.ErrorLogLevel, warning))
+			assert.Empty(t, r.log.Lines(watermill.ErrorLogLevel, warning))
 
 			r.produce(1, 8*time.Hour)
 			line := r.loggedOnce(watermill.ErrorLogLevel, warning)
@@ -62,9 +63,9 @@ func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 
 func TestASizeLimitMayDeleteItSooner(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, map[string]string{"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact,delete"}, kadm.OpDescribeConfigs)
+	r := newService(t, map[string]string{"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact,delete"}, kadm.OpDescribeConfigs)
 	r.produce(0, 9*time.Hour)
-	r.serve(asSubscriber)
+	r.serve(rig.AsSubscriber)
 	assert.True(t, r.awaitRetention(0).SizeLimited)
 	assertLeft(t, time.Hour, r.retention(0))
 	assert.ErrorContains(t, r.loggedOnce(watermill.ErrorLogLevel, warning).Err, "retention.bytes may delete it sooner")
@@ -85,14 +86,14 @@ func TestWhereTimeDeletesNothingThereIsNoWarning(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, test.settings, kadm.OpDescribeConfigs)
+			r := newService(t, test.settings, kadm.OpDescribeConfigs)
 			r.produce(0, 9*time.Hour)
-			r.serve(asSubscriber)
+			r.serve(rig.AsSubscriber)
 			assert.Equal(t, &test.want, r.awaitRetention(0))
 			assert.Regexp(t, `headgate_retention_left_seconds{.*} \+Inf`, r.metrics())
 			assert.NotContains(t, r.metrics(), "headgate_retention_period_seconds")
 			time.Sleep(severalReports)
-			assert.Empty(t, r.logged(watermill.ErrorLogLevel, warning))
+			assert.Empty(t, r.log.Lines(watermill.ErrorLogLevel, warning))
 		})
 	}
 }
@@ -100,10 +101,10 @@ func TestWhereTimeDeletesNothingThereIsNoWarning(t *testing.T) {
 func TestAMissingRightIsSaidOnceAndChangesNothingElse(t *testing.T) {
 	t.Parallel()
 	const cause = `the tracker needs DescribeConfigs on topic "payments"`
-	r := newRig(t, map[string]string{"retention.ms": tenHours})
+	r := newService(t, map[string]string{"retention.ms": tenHours})
 	r.produce(0, 9*time.Hour)
 	r.produce(0, 9*time.Hour)
-	r.serve(asSubscriber)
+	r.serve(rig.AsSubscriber)
 	assert.Equal(t, &watermark.Retention{Unknown: cause}, r.awaitRetention(0))
 	assert.Equal(t, cause, r.loggedOnce(watermill.InfoLogLevel, unknown).Fields["cause"])
 	assert.Contains(t, r.metrics(), `headgate_retention_unknown{gate="aml",topic="payments"} 1`)
@@ -123,27 +124,27 @@ func TestAMissingRightIsSaidOnceAndChangesNothingElse(t *testing.T) {
 // It is the missing right that the operator can do something about.
 func TestAPassingErrorDoesNotHideAMissingRight(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, nil)
-	mend := faulty.OnReply(r.cluster, func(_ faulty.Call, reply *kmsg.DescribeConfigsResponse) error {
+	r := newService(t, nil)
+	mend := faulty.OnReply(r.cluster.Faulty, func(_ faulty.Call, reply *kmsg.DescribeConfigsResponse) error {
 		reply.Resources[0].ErrorCode = kerr.UnknownServerError.Code
 		return nil
 	})
 	r.produce(0, 0)
-	r.serve(asSubscriber)
+	r.serve(rig.AsSubscriber)
 	r.loggedOnce(watermill.InfoLogLevel, unknown)
 	mend()
-	require.Eventually(t, func() bool { return len(r.logged(watermill.InfoLogLevel, unknown)) == 2 }, 15*time.Second, tick)
-	assert.Contains(t, r.logged(watermill.InfoLogLevel, unknown)[1].Fields["cause"], "needs DescribeConfigs")
+	require.Eventually(t, func() bool { return len(r.log.Lines(watermill.InfoLogLevel, unknown)) == 2 }, 15*time.Second, rig.Tick)
+	assert.Contains(t, r.log.Lines(watermill.InfoLogLevel, unknown)[1].Fields["cause"], "needs DescribeConfigs")
 }
 
 func TestShortHoldsCostNoRequest(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
+	r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
 	const messages = 16
 	for range messages {
 		r.produce(0, 9*time.Hour)
 	}
-	r.serve(asSubscriber)
+	r.serve(rig.AsSubscriber)
 	// Something is held all the time, for longer in all than it takes one hold to be long.
 	for offset := range int64(messages) {
 		time.Sleep(500 * time.Millisecond)

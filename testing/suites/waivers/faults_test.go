@@ -9,11 +9,11 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -27,7 +27,7 @@ func (f *fleet) waivedInstance() *instance {
 }
 
 func (f *fleet) eachBroker(fault func(*faulty.Broker)) (revive func()) {
-	for _, b := range f.brokers.Brokers {
+	for _, b := range f.Faulty.Brokers {
 		fault(b)
 	}
 	return func() { f.eachBroker((*faulty.Broker).Revive) }
@@ -69,12 +69,12 @@ func TestAQuotaOnFetchesLeavesAWaiverUntilThereIsANewRecord(t *testing.T) {
 	f := newFleet(t)
 	i := f.waivedInstance()
 	var throttled atomic.Int32
-	faulty.OnReply(f.brokers, func(call faulty.Call, reply *kmsg.FetchResponse) error {
+	faulty.OnReply(f.Faulty, func(call faulty.Call, reply *kmsg.FetchResponse) error {
 		reply.Topics, reply.ThrottleMillis = nil, 1500
 		throttled.Add(1)
 		return nil
 	})
-	for deadline := time.Now().Add(patience); throttled.Load() < 2 && time.Now().Before(deadline); time.Sleep(tick) {
+	for deadline := time.Now().Add(rig.Patience); throttled.Load() < 2 && time.Now().Before(deadline); time.Sleep(rig.Tick) {
 		require.Empty(t, i.Status().WaiverTopic.Problem)
 	}
 	f.enforce("graph")
@@ -83,12 +83,12 @@ func TestAQuotaOnFetchesLeavesAWaiverUntilThereIsANewRecord(t *testing.T) {
 
 func TestAMissingTopicIsNotCreatedAndWorksOnceItIs(t *testing.T) {
 	f := newFleet(t)
-	f.deleteTopic()
+	f.DeleteTopic(t, topic)
 	const howTo = "kafka-topics.sh --bootstrap-server BROKERS --create --topic waivers --partitions 1"
 	i := f.start()
 	i.hasProblem(howTo)
 	f.refusesAll(howTo)
-	topics, err := kadm.NewClient(f.client).ListTopics(t.Context())
+	topics, err := f.Admin.ListTopics(t.Context())
 	require.NoError(t, err)
 	require.False(t, topics.Has(topic))
 
@@ -102,7 +102,7 @@ func TestNoWaiverOutlivesItsTopic(t *testing.T) {
 	for name, withIDs := range map[string]bool{"with topic IDs": true, "before Kafka 2.8": false} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
-			faulty.OnReply(f.brokers, func(call faulty.Call, reply *kmsg.MetadataResponse) error {
+			faulty.OnReply(f.Faulty, func(call faulty.Call, reply *kmsg.MetadataResponse) error {
 				for i := range reply.Topics {
 					if !withIDs && call.ClientID == clientID {
 						reply.Topics[i].TopicID = [16]byte{}
@@ -111,7 +111,7 @@ func TestNoWaiverOutlivesItsTopic(t *testing.T) {
 				return nil
 			})
 			i := f.waivedInstance()
-			f.deleteTopic()
+			f.DeleteTopic(t, topic)
 			i.hasProblem("does not exist")
 			f.NamedTopic(t, topic, 1)
 			i.isVoided("deleted and created again")
@@ -125,7 +125,7 @@ func TestARecreationBetweenTwoReadingsEndsTheWaivers(t *testing.T) {
 	f.config.MaxAge, f.config.Timeout = 2*time.Minute, time.Minute
 	i := f.waivedInstance()
 	resume := f.pauseReadings()
-	f.deleteTopic()
+	f.DeleteTopic(t, topic)
 	f.NamedTopic(t, topic, 1)
 	// The new topic ends where the old one did, so only its ID tells.
 	require.NoError(t, f.newClient().ProduceSync(t.Context(), byHand("rules", time.Now().Add(time.Hour))).FirstErr())
@@ -144,7 +144,7 @@ func (f *fleet) pauseReadings() (resume func()) {
 		case <-f.t.Context().Done():
 		}
 	})
-	require.Eventually(f.t, paused.Load, patience, tick)
+	require.Eventually(f.t, paused.Load, rig.Patience, rig.Tick)
 	return func() { close(resumed) }
 }
 
@@ -156,7 +156,7 @@ func TestASecondPartitionEndsTheWaivers(t *testing.T) {
 	f.start().hasProblem("it has 2 partitions")
 	f.refusesAll("it has 2 partitions")
 
-	f.deleteTopic()
+	f.DeleteTopic(t, topic)
 	f.NamedTopic(t, topic, 1)
 	i.follows(f.waive("graph"))
 }
@@ -167,7 +167,7 @@ func TestRecordsDeletedUnreadEndTheWaivers(t *testing.T) {
 	i := f.waivedInstance()
 	resume := f.pauseReadings()
 	f.enforce("graph")
-	f.deleteRecordsBelow(2)
+	f.DeleteBelow(t, topic, 0, 2)
 	resume()
 	i.isVoided("offset 1, which was to be read next")
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -95,7 +96,7 @@ func TestEvenTheBriefestWaiverIsLogged(t *testing.T) {
 			return slices.ContainsFunc(i.lines(logWaived, ""), func(line watermill.CapturedMessage) bool {
 				return line.Fields["reason"] == strconv.Quote(waiver.Reason)
 			})
-		}, patience, tick, "waiver %d", n)
+		}, rig.Patience, rig.Tick, "waiver %d", n)
 	}
 	i.logs(logEnded, "")
 }
@@ -122,7 +123,7 @@ func TestALateStarterReleasesNothingAfterAWaiveAndAnEnforce(t *testing.T) {
 		for range 40 {
 			history = append(history, kgo.StringRecord(`{"version":1,"action":"enforce","gate":"other","group":"`+strings.Repeat("g", 100<<10)+`"}`))
 		}
-		require.NoError(t, f.newClient(kgo.ProducerBatchCompression(kgo.NoCompression())).ProduceSync(t.Context(), history...).FirstErr())
+		require.NoError(t, f.newClient().ProduceSync(t.Context(), history...).FirstErr())
 		f.enforce("graph")
 		f.onFetch(func(int64, *kmsg.FetchResponseTopicPartition) { time.Sleep(50 * time.Millisecond) })
 		lateStarter(f).follows()
@@ -148,7 +149,7 @@ func TestALateStarterReleasesNothingAfterAWaiveAndAnEnforce(t *testing.T) {
 		showAll := f.onFetch(func(_ int64, answer *kmsg.FetchResponseTopicPartition) {
 			answer.HighWatermark, answer.RecordBatches = 1, *firstBatch.Load()
 		})
-		giveEnds := faulty.OnReply(f.brokers, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+		giveEnds := faulty.OnReply(f.Faulty, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
 			if reply.Topics[0].Topic == topic {
 				reply.Topics[0].Partitions[0].ErrorCode = int16(sarama.ErrOffsetNotAvailable)
 			}
@@ -178,7 +179,7 @@ func TestAWaiverEndsOnTimeWithKafkaUnreachable(t *testing.T) {
 			break
 		}
 		require.True(t, offered.Before(waiver.Until), "it outlived its end")
-		time.Sleep(tick)
+		time.Sleep(rig.Tick)
 	}
 	i.holds()
 	assert.Empty(t, i.Status().WaiverTopic.Problem)
@@ -234,7 +235,7 @@ func TestAGateIsWaivedIfTheTopicOrTheProcessSaysSo(t *testing.T) {
 		require.True(t, ok)
 		assert.Equal(t, watermark.EarlyWaived, early.Reason)
 		msg.Ack()
-	case <-time.After(patience):
+	case <-time.After(rig.Patience):
 		require.FailNow(t, "the message is still held")
 	}
 
@@ -242,13 +243,13 @@ func TestAGateIsWaivedIfTheTopicOrTheProcessSaysSo(t *testing.T) {
 	assert.Regexp(t, `group "graph" stays waived for the fleet until .*"ana".*"INC-204".*headgate enforce`, g.Enforce("graph"))
 	assert.True(t, waived())
 	f.enforce("graph")
-	require.Eventually(t, func() bool { return !waived() }, patience, tick, "Enforce left the process's own waiver")
+	require.Eventually(t, func() bool { return !waived() }, rig.Patience, rig.Tick, "Enforce left the process's own waiver")
 
 	f.waive("graph")
-	require.Eventually(t, waived, patience, tick)
+	require.Eventually(t, waived, rig.Patience, rig.Tick)
 	require.NoError(t, g.Waive("graph"))
 	f.enforce("graph")
-	require.Eventually(t, func() bool { return len(g.Status().Waivers) == 0 }, patience, tick)
+	require.Eventually(t, func() bool { return len(g.Status().Waivers) == 0 }, rig.Patience, rig.Tick)
 	assert.True(t, waived(), "the fleet's record lifted the process's own waiver")
 	assert.NoError(t, g.Enforce("graph"))
 	assert.False(t, waived())
@@ -277,11 +278,11 @@ func TestATrackerOnlyReadsAndAtASteadyPace(t *testing.T) {
 	i := f.start()
 	for time.Since(began) < 1500*time.Millisecond {
 		i.releases()
-		time.Sleep(tick)
+		time.Sleep(rig.Tick)
 	}
 	fetches := len(sent[*kmsg.FetchRequest](f))
 	assert.LessOrEqual(t, float64(fetches), 1+2.5*time.Since(began).Seconds())
-	for _, call := range f.brokers.Calls(clientID) {
+	for _, call := range f.Faulty.Calls(clientID) {
 		assert.Contains(t, []kmsg.Key{kmsg.ApiVersions, kmsg.Metadata, kmsg.FindCoordinator, kmsg.OffsetFetch, kmsg.ListOffsets, kmsg.Fetch}, kmsg.Key(call.Request.Key()))
 	}
 }

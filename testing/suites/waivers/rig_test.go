@@ -4,7 +4,6 @@ package waivers_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,19 +12,15 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"go.uber.org/goleak"
 
-	"github.com/headgate/headgate/testing/headgatetest"
 	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 const (
-	patience, tick = 20 * time.Second, 10 * time.Millisecond
-
 	topic, gate, clientID = "waivers", "aml", "headgate"
 
 	logWaived     = "Dependency waived for the fleet: it holds nothing, and messages may go early"
@@ -35,41 +30,29 @@ const (
 	logVoided     = "Every earlier waiver of the fleet has ended"
 )
 
-func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "16") // Most of the time goes in waiting.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
-}
+func TestMain(m *testing.M) { rig.Main(m, 16) }
 
 // fleet is a cluster with an empty waiver topic, and a topic of payments on which the groups graph and rules are behind.
 type fleet struct {
-	*headgatetest.Cluster
+	*rig.Kafka
 
-	t       *testing.T
-	brokers *faulty.Cluster
-	client  *kgo.Client
-	config  watermark.Config
+	t      *testing.T
+	config watermark.Config
 }
 
 func newFleet(t *testing.T) *fleet {
 	t.Parallel()
-	brokers := faulty.Start(t, nil)
-	kit, err := headgatetest.Connect(brokers.ListenAddrs()...)
-	require.NoError(t, err)
-	t.Cleanup(kit.Close)
-	kit.NamedTopic(t, topic, 1)
-	kit.Produce(t, kit.NamedTopic(t, "payments", 1), 0, 3)
-	kit.Commit(t, "graph", "payments", 0, 0)
-	kit.Commit(t, "rules", "payments", 0, 0)
-	f := &fleet{Cluster: kit, t: t, brokers: brokers, config: watermark.Config{Brokers: brokers.ListenAddrs(), WaiverTopic: topic}}
-	f.client = f.newClient()
-	return f
+	k := rig.NewFaulty(t)
+	k.NamedTopic(t, topic, 1)
+	k.Produce(t, k.NamedTopic(t, "payments", 1), 0, 3)
+	k.Commit(t, "graph", "payments", 0, 0)
+	k.Commit(t, "rules", "payments", 0, 0)
+	return &fleet{Kafka: k, t: t, config: watermark.Config{Brokers: k.Brokers(), WaiverTopic: topic}}
 }
 
+// newClient writes to the waiver topic.
 func (f *fleet) newClient(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(f.Brokers()...), kgo.DefaultProduceTopic(topic))...)
-	require.NoError(f.t, err)
-	f.t.Cleanup(client.Close)
-	return client
+	return f.NewClient(f.t, append(options, kgo.DefaultProduceTopic(topic))...)
 }
 
 func waiverOf(group string, length time.Duration) watermark.Waiver {
@@ -98,25 +81,12 @@ func byHand(group string, until time.Time) *kgo.Record {
 
 func (f *fleet) produce(records ...*kgo.Record) {
 	f.t.Helper()
-	require.NoError(f.t, f.client.ProduceSync(f.t.Context(), records...).FirstErr())
-}
-
-func (f *fleet) deleteTopic() {
-	_, err := kadm.NewClient(f.client).DeleteTopic(f.t.Context(), topic)
-	require.NoError(f.t, err)
-}
-
-func (f *fleet) deleteRecordsBelow(offset int64) {
-	var offsets kadm.Offsets
-	offsets.AddOffset(topic, 0, offset, -1)
-	responses, err := kadm.NewClient(f.client).DeleteRecords(f.t.Context(), offsets)
-	require.NoError(f.t, err)
-	require.NoError(f.t, responses.Error())
+	require.NoError(f.t, f.newClient().ProduceSync(f.t.Context(), records...).FirstErr())
 }
 
 // onFetch edits each answer that a tracker gets from the waiver topic, until the returned function is called.
 func (f *fleet) onFetch(edit func(from int64, answer *kmsg.FetchResponseTopicPartition)) (remove func()) {
-	return faulty.OnReply(f.brokers, func(call faulty.Call, reply *kmsg.FetchResponse) error {
+	return faulty.OnReply(f.Faulty, func(call faulty.Call, reply *kmsg.FetchResponse) error {
 		if asked := call.Request.(*kmsg.FetchRequest); call.ClientID == clientID && asked.Topics[0].Topic == topic && len(reply.Topics) > 0 {
 			edit(asked.Topics[0].Partitions[0].FetchOffset, &reply.Topics[0].Partitions[0])
 		}
@@ -126,7 +96,7 @@ func (f *fleet) onFetch(edit func(from int64, answer *kmsg.FetchResponseTopicPar
 
 // sent returns the requests of one kind that came from trackers and from the functions for waivers.
 func sent[R kmsg.Request](f *fleet) (requests []R) {
-	for _, call := range f.brokers.Calls(clientID) {
+	for _, call := range f.Faulty.Calls(clientID) {
 		if r, ok := call.Request.(R); ok {
 			requests = append(requests, r)
 		}
@@ -139,7 +109,7 @@ type instance struct {
 	*watermark.Watch
 
 	t      *testing.T
-	log    *watermill.CaptureLoggerAdapter
+	log    *rig.Log
 	cursor *watermark.Cursor
 }
 
@@ -149,11 +119,9 @@ func (f *fleet) start() *instance {
 
 func (f *fleet) startWith(config watermark.WatchConfig) *instance {
 	f.t.Helper()
-	i := &instance{t: f.t, log: watermill.NewCaptureLogger()}
-	tracker, err := watermark.NewTracker(f.config, i.log)
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { assert.NoError(f.t, tracker.Close()) })
-	i.Watch, err = tracker.NewWatch(config, i.log)
+	i := &instance{t: f.t, log: rig.NewLog(f.t)}
+	var err error
+	i.Watch, err = rig.Tracker(f.t, f.config, i.log).NewWatch(config, i.log)
 	require.NoError(f.t, err)
 	i.cursor, err = i.NewCursor("payments", 0, nil)
 	require.NoError(f.t, err)
@@ -179,7 +147,7 @@ func (i *instance) hold() <-chan time.Time {
 	i.t.Cleanup(func() { <-ended })
 	go func() {
 		defer close(ended)
-		if i.deliver(patience) != nil {
+		if i.deliver(rig.Patience) != nil {
 			released <- time.Now()
 		}
 		close(released)
@@ -189,7 +157,7 @@ func (i *instance) hold() <-chan time.Time {
 
 func (i *instance) releases() {
 	i.t.Helper()
-	early := i.deliver(patience)
+	early := i.deliver(rig.Patience)
 	require.NotNil(i.t, early, "it is held, with %+v", i.Status().WaiverTopic)
 	require.Equal(i.t, watermark.EarlyWaived, early.Reason)
 }
@@ -202,7 +170,7 @@ func (i *instance) holds() {
 
 func (i *instance) shows(check func(*assert.CollectT, watermark.Status)) {
 	i.t.Helper()
-	require.EventuallyWithT(i.t, func(c *assert.CollectT) { check(c, i.Status()) }, patience, tick)
+	rig.Eventually(i.t, func(c *assert.CollectT) { check(c, i.Status()) })
 }
 
 // follows waits until the topic has been read, and exactly these waivers are in force.
@@ -248,8 +216,8 @@ func (i *instance) lines(text, cause string) (lines []watermill.CapturedMessage)
 
 func (i *instance) logs(text, cause string) watermill.CapturedMessage {
 	i.t.Helper()
-	require.EventuallyWithT(i.t, func(c *assert.CollectT) {
+	rig.Eventually(i.t, func(c *assert.CollectT) {
 		assert.NotEmpty(c, i.lines(text, cause), "no %q with %q in %+v", text, cause, i.log.Captured())
-	}, patience, tick)
+	})
 	return i.lines(text, cause)[0]
 }

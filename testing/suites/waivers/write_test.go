@@ -71,7 +71,7 @@ func TestAWriteIsOneProduceWithAcksAllWhateverTheConfigSays(t *testing.T) {
 	f.start().follows(f.waive("graph"))
 
 	var acks []int16
-	for _, call := range f.brokers.Calls(config.ClientID + "-headgate") {
+	for _, call := range f.Faulty.Calls(config.ClientID + "-headgate") {
 		switch r := call.Request.(type) {
 		case *kmsg.ProduceRequest:
 			acks = append(acks, r.Acks)
@@ -113,7 +113,7 @@ func TestAWaiverThatReadersWouldRefuseIsNotWritten(t *testing.T) {
 	f.refusesAll("set WaiverTopic")
 	f.config.WaiverTopic = "no/topic"
 	f.refusesAll("in WaiverTopic")
-	assert.Empty(t, f.brokers.Calls(clientID))
+	assert.Empty(t, f.Faulty.Calls(clientID))
 }
 
 func TestAWaiverAtEveryLimitIsFollowed(t *testing.T) {
@@ -127,7 +127,7 @@ func TestAWaiverAtEveryLimitIsFollowed(t *testing.T) {
 
 // onProduce edits the answer to each write.
 func (f *fleet) onProduce(edit func(*kmsg.ProduceResponseTopicPartition)) {
-	faulty.OnReply(f.brokers, func(_ faulty.Call, reply *kmsg.ProduceResponse) error {
+	faulty.OnReply(f.Faulty, func(_ faulty.Call, reply *kmsg.ProduceResponse) error {
 		edit(&reply.Topics[0].Partitions[0])
 		return nil
 	})

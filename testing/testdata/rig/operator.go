@@ -124,8 +124,9 @@ func (o *Operator) AwaitMembers(t testing.TB, group string, n int) {
 
 // Transaction is open until End is called.
 type Transaction struct {
-	t      testing.TB
-	client *kgo.Client
+	Client *kgo.Client
+
+	t testing.TB
 }
 
 // Begin opens a transaction, on a producer of its own.
@@ -133,7 +134,7 @@ func (o *Operator) Begin(t testing.TB, options ...kgo.Opt) Transaction {
 	t.Helper()
 	client := o.NewClient(t, append(options, kgo.TransactionalID(rand.Text()), kgo.TransactionTimeout(5*time.Minute))...)
 	require.NoError(t, client.BeginTransaction())
-	return Transaction{t, client}
+	return Transaction{client, t}
 }
 
 // Write adds n records with the given value.
@@ -143,12 +144,12 @@ func (x Transaction) Write(topic string, partition int32, n int, value []byte) T
 	for i := range records {
 		records[i] = &kgo.Record{Topic: topic, Partition: partition, Key: []byte(rand.Text()), Value: value}
 	}
-	require.NoError(x.t, x.client.ProduceSync(x.t.Context(), records...).FirstErr())
+	require.NoError(x.t, x.Client.ProduceSync(x.t.Context(), records...).FirstErr())
 	return x
 }
 
 // End commits or aborts. It may return before the markers are written.
 func (x Transaction) End(how kgo.TransactionEndTry) {
 	x.t.Helper()
-	require.NoError(x.t, x.client.EndTransaction(x.t.Context(), how))
+	require.NoError(x.t, x.Client.EndTransaction(x.t.Context(), how))
 }

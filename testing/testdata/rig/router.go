@@ -55,6 +55,17 @@ func SubscriberConfig(brokers []string, group string) kafka.SubscriberConfig {
 	return kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}
 }
 
+// Publisher writes with acks=all, and spreads messages over the partitions at random.
+func Publisher(t testing.TB, brokers []string) message.Publisher {
+	t.Helper()
+	config := kafka.DefaultSaramaSyncPublisherConfig()
+	config.Producer.RequiredAcks = sarama.WaitForAll
+	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}, nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, publisher.Close()) })
+	return publisher
+}
+
 // Router has the outer middleware, and then the gate's if the form has it.
 func Router[S message.Subscriber](form Form, gate Gate[S], outer ...message.HandlerMiddleware) *message.Router {
 	router := message.NewDefaultRouter(nil)
