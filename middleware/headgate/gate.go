@@ -32,7 +32,8 @@ type (
 
 // Config configures a [Gate].
 type Config struct {
-	// Tracker takes the readings. Required. One serves every gate in a process.
+	// Tracker takes the readings. One serves every gate in a process. [New] needs
+	// it, and [NewSubscriber] makes one if there is none.
 	Tracker *watermark.Tracker
 
 	// Groups are dependencies on every topic that reaches the gate.
@@ -154,7 +155,6 @@ func (g *Gate) Waive(group string) error { return g.watch.Waive(group) }
 
 // Enforce undoes [Gate.Waive], from the next delivery on. If the fleet's waiver
 // of the group still stands, it says so in an error.
-// If the fleet's waiver of the group still stands, it says so in an error.
 func (g *Gate) Enforce(group string) error { return g.watch.Enforce(group) }
 
 // Close stops the readings that only this gate needed, and takes its topics out of

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/headgate/headgate/middleware/internal/statuspage"
 )
 
 // StatusHandler serves the gates' [Gate.Status] as JSON, in the form
@@ -45,6 +47,6 @@ func (gates statusHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
-		_ = pageTemplate.Execute(w, newPage(statuses, query.Has("all")))
+		_ = statuspage.Write(w, statuses, query.Has("all"))
 	}
 }

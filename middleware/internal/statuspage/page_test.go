@@ -1,4 +1,4 @@
-package headgate
+package statuspage
 
 import (
 	"fmt"
@@ -15,7 +15,7 @@ import (
 )
 
 // pageStatus builds a snapshot, since a real gate takes minutes to reach some of these.
-type pageStatus struct{ Status }
+type pageStatus struct{ watermark.Status }
 
 // add gives the next partition one direct dependency, which holds it unless heldFor is zero.
 func (s *pageStatus) add(group string, state watermark.State, heldFor time.Duration) *watermark.Standing {
@@ -35,7 +35,7 @@ func (s *pageStatus) add(group string, state watermark.State, heldFor time.Durat
 func (s *pageStatus) text(t *testing.T, all bool) string {
 	t.Helper()
 	var html strings.Builder
-	require.NoError(t, pageTemplate.Execute(&html, newPage([]Status{s.Status}, all)))
+	require.NoError(t, Write(&html, []watermark.Status{s.Status}, all))
 	_, body, _ := strings.Cut(html.String(), "</style>")
 	return strings.Join(strings.Fields(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(body, "")), " ")
 }
@@ -54,7 +54,7 @@ func TestPagePutsTheWorstFirst(t *testing.T) {
 	second.add("stalled", watermark.StateStalled, time.Minute)
 
 	var order []string
-	for _, s := range newPage([]Status{first.Status, second.Status}, false).Sections {
+	for _, s := range newPage([]watermark.Status{first.Status, second.Status}, false).Sections {
 		order = append(order, s.Dependency)
 	}
 	assert.Equal(t, []string{"stalled", "misspelt", "idle fault", "far", "near", "waived", "brief", "empty partition", "clear"}, order)
@@ -62,7 +62,7 @@ func TestPagePutsTheWorstFirst(t *testing.T) {
 
 func TestPageKeepsEveryBlockerInSightAmong500Partitions(t *testing.T) {
 	t.Parallel()
-	s := pageStatus{Status{Name: "aml"}}
+	s := pageStatus{watermark.Status{Name: "aml"}}
 	for p := range 500 {
 		switch p {
 		case 250:
@@ -108,7 +108,7 @@ func (s *pageStatus) headline(t *testing.T) string {
 // Each step adds something worse than all before it.
 func TestPageHeadlineIsTheWorstTrouble(t *testing.T) {
 	t.Parallel()
-	s := pageStatus{Status{Name: "aml"}}
+	s := pageStatus{watermark.Status{Name: "aml"}}
 	s.add("graph", watermark.StateNeverCommitted, 0)
 	assert.Equal(t, "All is well", s.headline(t))
 	s.add("healthy", watermark.StateBehind, 200*time.Millisecond)
@@ -137,14 +137,14 @@ func TestPageHeadlineIsTheWorstTrouble(t *testing.T) {
 // Under ReleaseStaleAfter a dependency that is behind nearly always holds the next message, and never for long.
 func TestPageIsNotWellWhileABriefHoldFollowsEarlyMessages(t *testing.T) {
 	t.Parallel()
-	s := pageStatus{Status{Name: "fraud"}}
+	s := pageStatus{watermark.Status{Name: "fraud"}}
 	s.add("graph", watermark.StateBehind, 200*time.Millisecond).Overtaken = true
 	assert.Equal(t, "graph holds 1 partition of payments at gate fraud, for 0.2s, and earlier messages went ahead of it: behind", s.headline(t))
 }
 
 func TestPageNamesWhoIsWaiting(t *testing.T) {
 	t.Parallel()
-	s := pageStatus{Status{Name: "aml"}}
+	s := pageStatus{watermark.Status{Name: "aml"}}
 	graph := s.add("graph", watermark.StateStalled, time.Minute)
 	graph.Held.ConsumerGroup = "detector"
 	s.Partitions[0].Held = []watermark.HeldMessage{graph.Held, {Offset: 23, Handler: "audit"}, {Offset: 5, ConsumerGroup: "held by another"}}
@@ -153,7 +153,7 @@ func TestPageNamesWhoIsWaiting(t *testing.T) {
 
 func TestPageShowsTheGatesOwnHolds(t *testing.T) {
 	t.Parallel()
-	s := pageStatus{Status{Name: "aml", Time: time.Now(), OwnHolds: []watermark.OwnHold{{
+	s := pageStatus{watermark.Status{Name: "aml", Time: time.Now(), OwnHolds: []watermark.OwnHold{{
 		Topic: "payments", Partition: 7, State: watermark.StateAwaitingOwnCommit,
 		Held: watermark.HeldMessage{Offset: -1, Since: time.Now(), ConsumerGroup: "detector"},
 	}}}}
@@ -167,14 +167,14 @@ func TestPageShowsTheGatesOwnHolds(t *testing.T) {
 
 func TestPageExplainsEveryStateButClear(t *testing.T) {
 	t.Parallel()
-	source, err := os.ReadFile("../../watermark/state.go")
+	source, err := os.ReadFile("../../../watermark/state.go")
 	require.NoError(t, err)
 	assert.Len(t, meanings, strings.Count(string(source), " = State(")-1)
 }
 
 func TestPageShowsGroupsBeforeTheirFirstTopic(t *testing.T) {
 	t.Parallel()
-	s := pageStatus{Status{Name: "aml", Groups: []watermark.GroupTotals{{Group: "graph"}, {Group: "scores"}}}}
+	s := pageStatus{watermark.Status{Name: "aml", Groups: []watermark.GroupTotals{{Group: "graph"}, {Group: "scores"}}}}
 	assert.Equal(t, "No topic is being gated", s.headline(t))
 	assert.Regexp(t, ` graph No topic .* gate aml scores No topic .* gate aml`, s.text(t, false))
 	s.Groups[1].Waived = true
@@ -183,20 +183,20 @@ func TestPageShowsGroupsBeforeTheirFirstTopic(t *testing.T) {
 
 func TestPageNamesTheCluster(t *testing.T) {
 	t.Parallel()
-	s := pageStatus{Status{Name: "aml", ClusterID: "MkU3OEVBNTcwNTJENDM2Qk"}}
+	s := pageStatus{watermark.Status{Name: "aml", ClusterID: "MkU3OEVBNTcwNTJENDM2Qk"}}
 	assert.Contains(t, s.text(t, false), "Gate aml reads cluster MkU3OEVBNTcwNTJENDM2Qk.")
 }
 
 func TestPageHeadlineNamesTheStageAndKeepsNamesText(t *testing.T) {
 	t.Parallel()
 	const name, escaped = "</title><i>", "&lt;/title&gt;&lt;i&gt;"
-	s := pageStatus{Status{Name: name, ClusterID: name}}
+	s := pageStatus{watermark.Status{Name: name, ClusterID: name}}
 	stage := s.add(name, watermark.StateStalled, time.Minute)
 	stage.Stage.Topic, stage.Held.ConsumerGroup, stage.Detail = "edges", name, name
 	stage.Dependency.Then = []watermark.Stage{stage.Stage}
 	assert.Equal(t, strings.ReplaceAll("X, reading edges, holds 1 partition of payments at gate X, for 1m0s: stalled Waiting: consumer group X", "X", escaped), s.headline(t))
 
 	var html strings.Builder
-	require.NoError(t, pageTemplate.Execute(&html, newPage([]Status{s.Status}, false)))
+	require.NoError(t, Write(&html, []watermark.Status{s.Status}, false))
 	assert.NotContains(t, html.String(), "<i>")
 }

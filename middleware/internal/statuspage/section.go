@@ -1,4 +1,4 @@
-package headgate
+package statuspage
 
 import (
 	"cmp"
@@ -72,7 +72,7 @@ type row struct {
 	HeldFor       time.Duration
 }
 
-func sectionsOf(status Status) (sections []*section) {
+func sectionsOf(status watermark.Status) (sections []*section) {
 	early := map[[2]string]uint64{}
 	for _, t := range status.Totals {
 		early[[2]string{t.Dependency.Topic, t.Dependency.String()}] += t.EarlyWaived + t.EarlyStale

@@ -1,4 +1,4 @@
-package headgate
+package statuspage
 
 import (
 	"strings"
@@ -25,7 +25,7 @@ func TestPageSaysHowLongTheOldestHeldMessageHas(t *testing.T) {
 		{watermark.Retention{}, well, "retention won't delete the oldest held message of payments"},
 		{watermark.Retention{Unknown: "no right"}, well, "has left is unknown: no right."},
 	} {
-		s := pageStatus{Status{Name: "aml"}}
+		s := pageStatus{watermark.Status{Name: "aml"}}
 		for p, later := range []time.Duration{time.Hour, 0, time.Minute} {
 			s.add("graph", watermark.StateBehind, 6*time.Second)
 			s.Partitions[p].Retention = new(test.retention)
@@ -40,7 +40,7 @@ func TestPageSaysHowLongTheOldestHeldMessageHas(t *testing.T) {
 func TestPageShowsTheFleetsWaiversAndWhatEndsThem(t *testing.T) {
 	t.Parallel()
 	now := time.Date(2030, 5, 1, 3, 10, 0, 0, time.UTC)
-	s := pageStatus{Status{Name: "aml", Time: now, WaiverTopic: &watermark.WaiverTopicStatus{Topic: "waivers"}}}
+	s := pageStatus{watermark.Status{Name: "aml", Time: now, WaiverTopic: &watermark.WaiverTopicStatus{Topic: "waivers"}}}
 	s.add("graph", watermark.StateClear, 0)
 	assert.NotContains(t, s.text(t, false), "waiver")
 
@@ -61,7 +61,7 @@ func TestPageKeepsAReasonText(t *testing.T) {
 	t.Parallel()
 	const markup = "</bdi><i>"
 	var html strings.Builder
-	require.NoError(t, pageTemplate.Execute(&html, newPage([]Status{{
+	require.NoError(t, pageTemplate.Execute(&html, newPage([]watermark.Status{{
 		Waivers:     []watermark.Waiver{{Group: markup, Author: markup, Reason: markup}},
 		WaiverTopic: &watermark.WaiverTopicStatus{Problem: markup, Voided: markup},
 	}}, false)))
@@ -71,7 +71,7 @@ func TestPageKeepsAReasonText(t *testing.T) {
 
 func TestPageShowsHeldCopiesBelowTheLiveTrouble(t *testing.T) {
 	t.Parallel()
-	s, copies := pageStatus{Status{Name: "aml"}}, pageStatus{Status{Name: "aml"}}
+	s, copies := pageStatus{watermark.Status{Name: "aml"}}, pageStatus{watermark.Status{Name: "aml"}}
 	s.Recheck = &copies.Status
 	live := s.add("graph", watermark.StateClear, 0)
 	copies.add("aggregates", watermark.StateClear, 0)

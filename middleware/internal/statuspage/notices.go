@@ -1,4 +1,4 @@
-package headgate
+package statuspage
 
 import (
 	"slices"
@@ -24,7 +24,7 @@ type retentionNotice struct {
 	Partition int32
 }
 
-func noticesOf(status Status) notices {
+func noticesOf(status watermark.Status) notices {
 	n := notices{Gate: status.Name, Time: status.Time, Waivers: status.Waivers, WaiverTopic: status.WaiverTopic}
 	for _, p := range status.Partitions {
 		if p.Retention == nil {

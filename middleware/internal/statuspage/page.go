@@ -1,31 +1,41 @@
-package headgate
+// Package statuspage turns snapshots of gates into the page that a browser is shown. It
+// decides what counts as trouble, and which is the worst. Of ours it imports only watermark.
+package statuspage
 
 import (
 	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
+	"io"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/headgate/headgate/watermark"
 )
 
-//go:embed status.html
+//go:embed page.html
 var pageHTML string
 
 var pageTemplate = template.Must(template.New("status").
 	Funcs(template.FuncMap{"offset": offsetText, "age": ageText, "clock": clockText}).Parse(pageHTML))
 
+// Write writes the page. Unless all is set, it shows a few partitions of each kind and names the rest.
+func Write(w io.Writer, statuses []watermark.Status, all bool) error {
+	return pageTemplate.Execute(w, newPage(statuses, all))
+}
+
 // page is what a browser is shown.
 type page struct {
 	Time     time.Time
 	All      bool
-	Gates    []Status
+	Gates    []watermark.Status
 	Sections []*section // The worst first.
 	Notices  []notices  // One for each gate.
 }
 
-func newPage(statuses []Status, all bool) page {
+func newPage(statuses []watermark.Status, all bool) page {
 	p := page{Time: time.Now().UTC(), All: all, Gates: statuses}
 	for _, status := range statuses {
 		p.Sections = append(p.Sections, sectionsOf(status)...)
