@@ -18,6 +18,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/internal/judge"
+	"github.com/headgate/headgate/middleware/internal/recheck"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -106,13 +108,14 @@ func (c Config) validateRules() error {
 // Gate holds messages until their dependencies have committed past them. It
 // is safe for concurrent use, and needs closing only if its tracker outlives it.
 type Gate struct {
-	tracker  *watermark.Tracker
-	watch    *watermark.Watch
-	rechecks *rechecks // Nil if it makes no copies.
-	ownHolds ownHolds
-	groups   []string // Of every dependency and stage.
-	ungated  []string
-	position func(*message.Message) (watermark.Position, bool)
+	tracker     *watermark.Tracker
+	watch       *watermark.Watch
+	copies      *recheck.Copies // Nil if it makes none.
+	copiesTopic string
+	ownHolds    judge.OwnHolds
+	groups      []string // Of every dependency and stage.
+	ungated     []string
+	position    func(*message.Message) (watermark.Position, bool)
 }
 
 // New returns a gate. The logger may be nil.
@@ -129,7 +132,11 @@ func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 		g.groups = append(g.groups, d.Groups()...)
 	}
 	if config.Recheck != nil {
-		if g.rechecks, err = newRechecks(config, logger); err != nil {
+		g.copiesTopic = config.Recheck.Topic
+		g.copies, err = recheck.New(config.Tracker, config.watchConfig(), recheck.Config{
+			Publisher: config.Recheck.Publisher, Topic: g.copiesTopic, Ungated: g.ungated, OwnHolds: &g.ownHolds, Logger: orNop(logger),
+		})
+		if err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot make a gate: %w", err), watch.Close())
 		}
 	}
@@ -137,13 +144,24 @@ func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 	return g, nil
 }
 
+// judges returns the maker of one subscription's or handler's judges.
+func (g *Gate) judges() judge.Maker {
+	judges := judge.Live(g.watch)
+	if g.copies != nil {
+		judges = g.copies.Around(judges)
+	}
+	return judges
+}
+
+// hasCopies reports whether the topic is the gate's recheck topic.
+func (g *Gate) hasCopies(topic string) bool { return g.copies != nil && topic == g.copiesTopic }
+
 // Status returns a snapshot of the gate. It asks Kafka nothing.
 func (g *Gate) Status() Status {
 	status := g.watch.Status()
-	status.OwnHolds = append(status.OwnHolds, g.ownHolds.snapshot()...)
-	if g.rechecks != nil {
-		status.Recheck = g.rechecks.status()
-		holdBacklogs(status.Backlogs, status.OwnHolds)
+	status.OwnHolds = append(status.OwnHolds, g.ownHolds.Snapshot()...)
+	if g.copies != nil {
+		g.copies.AddTo(&status)
 	}
 	return status
 }
@@ -163,12 +181,19 @@ func (g *Gate) Enforce(group string) error { return g.watch.Enforce(group) }
 // A second call does nothing.
 func (g *Gate) Close() error {
 	err := g.watch.Close()
-	if g.rechecks != nil {
-		err = errors.Join(err, g.rechecks.watch.Close())
+	if g.copies != nil {
+		err = errors.Join(err, g.copies.Close())
 	}
 	return err
 }
 
 func errUncovered(err error) error {
 	return fmt.Errorf("%w, or list the topic in Ungated to let it pass", err)
+}
+
+func orNop(logger watermill.LoggerAdapter) watermill.LoggerAdapter {
+	if logger == nil {
+		return watermill.NopLogger{}
+	}
+	return logger
 }

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -24,7 +24,7 @@ import (
 // It makes copies for [Config.Recheck], but refuses one that the subscriber has not held.
 func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 	// A router calls Middleware once for each handler, so these are one subscription's.
-	cursors := &cursors{gate: g, byKey: map[cursorKey]*liveJudge{}}
+	judges := &handlerJudges{gate: g, newJudge: g.judges(), byReader: map[judge.Reader]judge.Judge{}}
 
 	return func(msg *message.Message) ([]*message.Message, error) {
 		ctx := msg.Context()
@@ -43,29 +43,28 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 			return nil, refuse(msg, errNoPosition(msg, position.Topic))
 		}
 
-		judge, err := cursors.get(cursorKey{message.HandlerNameFromCtx(ctx), position.Topic, position.Partition})
+		j, err := judges.get(judge.Reader{Topic: position.Topic, Partition: position.Partition, Handler: message.HandlerNameFromCtx(ctx)})
 		if err != nil {
 			return nil, refuse(msg, err)
 		}
-		delivery, passed := judge.cursor.Arrive(position.Offset)
+		delivery, passed := j.Arrive(msg, position.Offset)
 		if passed {
 			return h(msg)
 		}
-		defer runtime.KeepAlive(cursors) // The caller may have let go of this function.
-		return holdAndHandle(judge, &delivery, position.Offset, msg, h)
+		defer runtime.KeepAlive(judges) // The caller may have let go of this function.
+		return holdAndHandle(j, &delivery, position.Offset, msg, h)
 	}
 }
 
-// holdAndHandle, like errNoPosition and cursors.add, is a function of its own so
+// holdAndHandle, like errNoPosition and handlerJudges.add, is a function of its own so
 // that a message which may pass fits in its goroutine's first stack.
-func holdAndHandle(judge *liveJudge, delivery *watermark.Delivery, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
-	ctx := msg.Context()
-	early, err := judge.wait(ctx, delivery, msg, offset)
+func holdAndHandle(j judge.Judge, delivery *watermark.Delivery, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
+	ctx, arrival := msg.Context(), judge.Arrival{Msg: msg, Offset: offset, Delivery: *delivery}
+	marked, err := arrival.Await(ctx, j)
 	if err != nil {
 		return nil, refuse(msg, err)
 	}
-	if early != nil {
-		msg.SetContext(withEarly(ctx, *early))
+	if marked {
 		defer msg.SetContext(ctx) // A Retry outside the gate has each attempt judged anew.
 	}
 	return h(msg)
@@ -94,11 +93,8 @@ func (g *Gate) positionFrom(custom func(*message.Message) (watermark.Position, b
 	if custom == nil {
 		return kafkaPosition
 	}
-	if g.rechecks == nil {
-		return custom
-	}
 	return func(msg *message.Message) (watermark.Position, bool) {
-		if topic := message.SubscribeTopicFromCtx(msg.Context()); g.rechecks.reads(topic) {
+		if topic := message.SubscribeTopicFromCtx(msg.Context()); g.hasCopies(topic) {
 			return watermark.Position{Topic: topic}, true
 		}
 		return custom(msg)
@@ -113,44 +109,41 @@ func kafkaPosition(msg *message.Message) (watermark.Position, bool) {
 	return watermark.Position{Topic: topic, Partition: partition, Offset: offset}, topic != "" && hasPartition && hasOffset
 }
 
-type cursorKey struct {
-	handler, topic string
-	partition      int32
-}
-
-// cursors are one handler's. A router doesn't tell middleware that a handler has
+// handlerJudges are one handler's. A router doesn't tell middleware that a handler has
 // stopped, but it lets go of it, so they are closed when they are collected.
-type cursors struct {
-	gate  *Gate
-	mu    sync.RWMutex
-	byKey map[cursorKey]*liveJudge
+type handlerJudges struct {
+	gate *Gate
+
+	mu       sync.RWMutex
+	newJudge judge.Maker
+	byReader map[judge.Reader]judge.Judge
 }
 
-func (c *cursors) get(key cursorKey) (*liveJudge, error) {
-	c.mu.RLock()
-	judge := c.byKey[key]
-	c.mu.RUnlock()
-	if judge == nil {
-		return c.add(key)
+func (h *handlerJudges) get(r judge.Reader) (judge.Judge, error) {
+	h.mu.RLock()
+	j := h.byReader[r]
+	h.mu.RUnlock()
+	if j == nil {
+		return h.add(r)
 	}
-	return judge, nil
+	return j, nil
 }
 
-func (c *cursors) add(key cursorKey) (*liveJudge, error) {
-	if c.gate.rechecks.reads(key.topic) {
+func (h *handlerJudges) add(r judge.Reader) (judge.Judge, error) {
+	if h.gate.hasCopies(r.Topic) {
 		return nil, fmt.Errorf("%w: topic %q has the gate's copies, which would stall every rebalance if they waited in middleware: "+
-			"read it with the gate's NewSubscriber", watermark.ErrHeld, key.topic)
+			"read it with the gate's NewSubscriber", watermark.ErrHeld, r.Topic)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if judge := c.byKey[key]; judge != nil {
-		return judge, nil
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if j := h.byReader[r]; j != nil {
+		return j, nil
 	}
-	cursor, err := c.gate.watch.NewCursor(key.topic, key.partition, watermill.LogFields{"handler": key.handler})
+	j, err := h.newJudge(r)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", watermark.ErrHeld, errUncovered(err))
 	}
-	c.byKey[key] = &liveJudge{c.gate.newCopier(key.topic, key.partition, watermark.HeldMessage{Handler: key.handler}), cursor}
-	runtime.AddCleanup(c, (*watermark.Cursor).Close, cursor)
-	return c.byKey[key], nil
+	h.byReader[r] = j
+	runtime.AddCleanup(h, judge.Judge.Close, j)
+	return j, nil
 }

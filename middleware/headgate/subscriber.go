@@ -91,9 +91,7 @@ func (g *Gate) NewSubscriber(config kafka.SubscriberConfig, logger watermill.Log
 		return nil, fmt.Errorf("consumer group %q would wait for itself forever: remove it from the gate's dependencies, "+
 			"or give this subscriber a gate of its own", config.ConsumerGroup)
 	}
-	if logger == nil {
-		logger = watermill.NopLogger{}
-	}
+	logger = orNop(logger)
 	if config.OverwriteSaramaConfig == nil {
 		config.OverwriteSaramaConfig = kafka.DefaultSaramaSubscriberConfig()
 	}
@@ -118,7 +116,7 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	if slices.Contains(s.gate.ungated, topic) {
 		return s.plain.Subscribe(ctx, topic)
 	}
-	if !s.gate.rechecks.reads(topic) { // A copy's cursor covers its original's topic.
+	if !s.gate.hasCopies(topic) { // A copy's cursor covers its original's topic.
 		if err := s.gate.watch.Cover(topic); err != nil {
 			return nil, errUncovered(err)
 		}
@@ -141,7 +139,7 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 		sub.end()
 		s.subscriptions.Done()
 	}
-	in, err := sub.open()
+	in, err := sub.consumer.Open()
 	if err != nil {
 		done()
 		return nil, err

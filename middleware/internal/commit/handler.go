@@ -5,6 +5,7 @@
 // It must also stand outside the gate, which gives up a held message by acking it
 // with marking turned off. So of the handlers that wrap a session, the outermost
 // does the committing, and any further in only tell it that it is wanted.
+// Of ours it imports only the Kafka client.
 package commit
 
 import (

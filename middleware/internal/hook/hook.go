@@ -1,5 +1,5 @@
 // Package hook puts code around a Watermill subscriber's consumer group handler.
-// The way in is the subscriber's tracer, which the user may have set too.
+// The way in is the subscriber's tracer, which the user may have set too. It imports nothing of ours.
 package hook
 
 import (

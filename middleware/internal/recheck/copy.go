@@ -1,4 +1,4 @@
-package headgate
+package recheck
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package headgate
+package claim
 
 import (
 	"context"
@@ -12,11 +12,10 @@ import (
 type claimHandler struct {
 	sarama.ConsumerGroupHandler
 
-	subscription *subscription
+	consumer *Consumer
 }
 
 func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
-	s := h.subscription
 	owned, revoke := context.WithCancel(sess.Context())
 	q := newQueue(sess, c)
 	go func() {
@@ -31,7 +30,7 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 	}()
 
 	partition := owngroup.Partition{Topic: c.Topic(), Index: c.Partition()}
-	if c.InitialOffset() < 0 && !(start{s, sess, partition}).settle(owned, c.InitialOffset(), q.first) {
+	if c.InitialOffset() < 0 && !(start{h.consumer, sess, partition}).settle(owned, c.InitialOffset(), q.first) {
 		return nil
 	}
 
@@ -41,15 +40,15 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 	// is still marked, and isn't handled twice.
 	marking, stopMarking := context.WithCancel(context.WithoutCancel(sess.Context()))
 	defer stopMarking()
-	p := s.own(owned, c.Partition(), func(msg *message.Message) {
+	owner := h.consumer.Own(c.Partition(), Lease{owned, func(msg *message.Message) {
 		stopMarking()
 		msg.Ack()
-	})
-	defer p.judge.close()
+	}})
+	defer owner.Close()
 	// A paused partition doesn't fetch, so sarama can't notice that its topic is a new one.
 	go func() {
 		select {
-		case <-p.judge.replaced():
+		case <-owner.Replaced():
 			stopMarking()
 			revoke()
 		case <-owned.Done():

@@ -1,4 +1,4 @@
-package headgate
+package claim
 
 import (
 	"context"
@@ -9,8 +9,12 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/middleware/internal/owngroup"
+	"github.com/headgate/headgate/middleware/internal/retry"
 	"github.com/headgate/headgate/watermark"
 )
+
+// longestPause is between attempts at starting a partition.
+const longestPause = 10 * time.Second
 
 // start looks after a claim that sarama starts at Offsets.Initial, by default the
 // newest offset. That is so in three cases, which only the group's own commit
@@ -23,9 +27,9 @@ import (
 //   - The commit lies beyond the end, as when the topic is a new one with the old
 //     name. No record is known to be handled, so the cure is the same.
 type start struct {
-	subscription *subscription
-	sess         sarama.ConsumerGroupSession
-	partition    owngroup.Partition
+	consumer  *Consumer
+	sess      sarama.ConsumerGroupSession
+	partition owngroup.Partition
 }
 
 // settle reports whether the claim may go on. If not, returning from it makes sarama rejoin.
@@ -33,7 +37,7 @@ func (s start) settle(owned context.Context, initial int64, first <-chan int64) 
 	var committed, oldest, end int64
 	if !s.holdUntil(owned, -1, func() (err error) {
 		if committed, err = s.committed(owned); err == nil && committed >= 0 {
-			oldest, end, err = s.subscription.client.Bounds(owned, s.partition)
+			oldest, end, err = s.consumer.client.Bounds(owned, s.partition)
 		}
 		return err
 	}) {
@@ -44,11 +48,11 @@ func (s start) settle(owned context.Context, initial int64, first <-chan int64) 
 		offset, arrived := <-first
 		return arrived && s.commit(owned, offset)
 	case committed > end:
-		s.subscription.logger.Error("The group's commit lies beyond the partition's end; resuming at the oldest record",
+		s.consumer.Logger.Error("The group's commit lies beyond the partition's end; resuming at the oldest record",
 			fmt.Errorf("topic %q partition %d ends at offset %d, but the commit is %d", s.partition.Topic, s.partition.Index, end, committed),
-			s.subscription.fields(s.partition.Index).Add(watermill.LogFields{"committed": committed, "end": end}))
+			s.consumer.reader(s.partition.Index).Fields().Add(watermill.LogFields{"committed": committed, "end": end}))
 	case committed < oldest:
-		s.subscription.logDeleted(s.partition.Index, committed, oldest)
+		s.consumer.logDeleted(s.partition.Index, committed, oldest)
 	default:
 		return false // The commit came after the session had looked.
 	}
@@ -79,44 +83,19 @@ func (s start) commit(owned context.Context, offset int64) bool {
 }
 
 func (s start) committed(owned context.Context) (int64, error) {
-	commits, err := s.subscription.client.Committed(owned, s.partition)
+	commits, err := s.consumer.client.Committed(owned, s.partition)
 	return commits[s.partition], err
 }
 
 // holdUntil shows the partition as held until attempt succeeds, and reports whether it did while the partition was ours.
 func (s start) holdUntil(owned context.Context, offset int64, attempt func() error) bool {
-	hold := s.subscription.gate.ownHolds.newHold()
-	defer hold.end()
-	show := func(detail string) {
-		hold.set(s.subscription.ownHold(s.partition.Index, offset, watermark.StateAwaitingOwnCommit, detail))
-	}
-	show("")
-	return retry(owned, attempt, func(err error, lasting bool) {
-		show(err.Error())
+	hold := s.consumer.OwnHolds.New(s.consumer.reader(s.partition.Index), offset, watermark.StateAwaitingOwnCommit)
+	defer hold.Hide()
+	hold.Show("")
+	return retry.Until(owned, longestPause, attempt, func(err error, lasting bool) {
+		hold.Show(err.Error())
 		if lasting {
-			s.subscription.logger.Error("Holding a partition until its starting offset is committed", err, s.subscription.fields(s.partition.Index))
+			s.consumer.Logger.Error("Holding a partition until its starting offset is committed", err, s.consumer.reader(s.partition.Index).Fields())
 		}
 	})
-}
-
-// retry reports whether attempt succeeded before ctx ended. A failure is lasting once it has taken over a second of retries.
-func retry(ctx context.Context, attempt func() error, failed func(err error, lasting bool)) bool {
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
-		err := attempt()
-		if err == nil || ctx.Err() != nil {
-			return err == nil
-		}
-		failed(err, pause > time.Second)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
-
-func (s *subscription) logDeleted(partition int32, first, oldestLeft int64) {
-	s.logger.Error("Messages were deleted before they were handled; resuming at the oldest left",
-		fmt.Errorf("offsets %d to %d of topic %q partition %d are lost", first, oldestLeft-1, s.topic, partition),
-		s.fields(partition).Add(watermill.LogFields{"first_lost": first, "last_lost": oldestLeft - 1}))
 }

@@ -1,4 +1,4 @@
-package headgate
+package claim
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 
+	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/middleware/internal/owngroup"
 	"github.com/headgate/headgate/watermark"
 )
@@ -13,29 +14,28 @@ import (
 // wrongCluster tells the status and the log while a subscription's addresses lead
 // to another cluster than the tracker's. Its partitions are not known then, so it shows on partition 0.
 type wrongCluster struct {
-	subscription *subscription
-	hold         *ownHold
+	consumer *Consumer
 
-	mu           sync.Mutex
-	shown, ended bool
+	mu    sync.Mutex
+	hold  *judge.OwnHold // Nil unless it is shown.
+	ended bool
 }
 
 // checked takes the outcome of the check before each of sarama's connections.
 func (w *wrongCluster) checked(err error) {
 	wrong, isWrong := errors.AsType[*owngroup.WrongClusterError](err)
-	s := w.subscription
+	c := w.consumer
 	w.mu.Lock()
-	news := isWrong && !w.shown && !w.ended
+	news := isWrong && w.hold == nil && !w.ended
 	if news {
-		w.shown = true
-		w.hold.set(s.ownHold(0, -1, watermark.StateWrongCluster, wrong.Error()))
+		w.hold = c.OwnHolds.New(c.reader(0), -1, watermark.StateWrongCluster)
+		w.hold.Show(wrong.Error())
 	} else if err == nil {
-		w.shown = false
-		w.hold.end()
+		w.hide()
 	}
 	w.mu.Unlock()
 	if news {
-		s.logger.Error("Not using a broker of another cluster", wrong, watermill.LogFields{"topic": s.topic, "consumer_group": s.config.ConsumerGroup})
+		c.Logger.Error("Not using a broker of another cluster", wrong, watermill.LogFields{"topic": c.Topic, "consumer_group": c.Subscriber.ConsumerGroup})
 	}
 }
 
@@ -44,5 +44,12 @@ func (w *wrongCluster) end() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.ended = true
-	w.hold.end()
+	w.hide()
+}
+
+func (w *wrongCluster) hide() {
+	if w.hold != nil {
+		w.hold.Hide()
+		w.hold = nil
+	}
 }

@@ -1,4 +1,4 @@
-package headgate
+package claim
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 
 	"github.com/headgate/headgate/middleware/internal/owngroup"
+	"github.com/headgate/headgate/middleware/internal/retry"
 )
 
 // resumingTracer serves a subscriber with no group. There sarama stops reading a
@@ -16,17 +17,17 @@ import (
 type resumingTracer struct {
 	kafka.SaramaTracer
 
-	subscription *subscription
+	consumer *Consumer
 }
 
 func (t resumingTracer) WrapConsumer(c sarama.Consumer) sarama.Consumer {
-	return t.SaramaTracer.WrapConsumer(resumingConsumer{c, t.subscription})
+	return t.SaramaTracer.WrapConsumer(resumingConsumer{c, t.consumer})
 }
 
 type resumingConsumer struct {
 	sarama.Consumer
 
-	subscription *subscription
+	consumer *Consumer
 }
 
 func (c resumingConsumer) ConsumePartition(topic string, partition int32, offset int64) (sarama.PartitionConsumer, error) {
@@ -38,11 +39,11 @@ func (c resumingConsumer) ConsumePartition(topic string, partition int32, offset
 		offset = first.HighWaterMarkOffset()
 	}
 	p := &resumingPartition{
-		consumer: c.Consumer, subscription: c.subscription, partition: partition, next: offset,
+		source: c.Consumer, consumer: c.consumer, partition: partition, next: offset,
 		messages: make(chan *sarama.ConsumerMessage, 16), errors: make(chan *sarama.ConsumerError),
 	}
 	p.current.Store(&first)
-	ctx, stop := context.WithCancel(c.subscription.ctx)
+	ctx, stop := context.WithCancel(c.consumer.ctx)
 	p.stop = stop
 	go p.run(ctx)
 	return p, nil
@@ -50,10 +51,10 @@ func (c resumingConsumer) ConsumePartition(topic string, partition int32, offset
 
 // resumingPartition is one sarama.PartitionConsumer after another.
 type resumingPartition struct {
-	consumer     sarama.Consumer
-	subscription *subscription
-	partition    int32
-	next         int64 // Negative while it isn't known.
+	source    sarama.Consumer
+	consumer  *Consumer
+	partition int32
+	next      int64 // Negative while it isn't known.
 
 	current  atomic.Pointer[sarama.PartitionConsumer]
 	messages chan *sarama.ConsumerMessage
@@ -67,9 +68,9 @@ func (p *resumingPartition) run(ctx context.Context) {
 	for resumed := true; resumed; {
 		p.forward(ctx)
 		_ = p.now().Close()
-		resumed = ctx.Err() == nil && retry(ctx, func() error { return p.resume(ctx) }, func(err error, lasting bool) {
+		resumed = ctx.Err() == nil && retry.Until(ctx, longestPause, func() error { return p.resume(ctx) }, func(err error, lasting bool) {
 			if lasting {
-				p.subscription.logger.Error("Cannot resume reading a partition; retrying", err, p.subscription.fields(p.partition))
+				p.consumer.Logger.Error("Cannot resume reading a partition; retrying", err, p.consumer.reader(p.partition).Fields())
 			}
 		})
 	}
@@ -93,7 +94,7 @@ func (p *resumingPartition) forward(ctx context.Context) {
 			if !open {
 				errs = nil
 			} else if err.Err != sarama.ErrOffsetOutOfRange { //nolint:errorlint // resume says more of that one.
-				p.subscription.logger.Error("Cannot read a partition; retrying", err.Err, p.subscription.fields(p.partition))
+				p.consumer.Logger.Error("Cannot read a partition; retrying", err.Err, p.consumer.reader(p.partition).Fields())
 			}
 		case <-ctx.Done():
 			return
@@ -102,8 +103,8 @@ func (p *resumingPartition) forward(ctx context.Context) {
 }
 
 func (p *resumingPartition) resume(ctx context.Context) error {
-	s := p.subscription
-	oldest, end, err := s.client.Bounds(ctx, owngroup.Partition{Topic: s.topic, Index: p.partition})
+	c := p.consumer
+	oldest, end, err := c.client.Bounds(ctx, owngroup.Partition{Topic: c.Topic, Index: p.partition})
 	if err != nil {
 		return err
 	}
@@ -111,14 +112,14 @@ func (p *resumingPartition) resume(ctx context.Context) error {
 	case p.next < 0:
 		p.next = oldest
 	case p.next < oldest:
-		s.logDeleted(p.partition, p.next, oldest)
+		c.logDeleted(p.partition, p.next, oldest)
 		p.next = oldest
 	case p.next > end:
-		s.logger.Error("The partition now ends before what was read; resuming at the oldest record",
-			fmt.Errorf("topic %q partition %d ends at offset %d, but the next to read was %d", s.topic, p.partition, end, p.next), s.fields(p.partition))
+		c.Logger.Error("The partition now ends before what was read; resuming at the oldest record",
+			fmt.Errorf("topic %q partition %d ends at offset %d, but the next to read was %d", c.Topic, p.partition, end, p.next), c.reader(p.partition).Fields())
 		p.next = oldest
 	}
-	resumed, err := p.consumer.ConsumePartition(s.topic, p.partition, p.next)
+	resumed, err := p.source.ConsumePartition(c.Topic, p.partition, p.next)
 	if err == nil {
 		p.current.Store(&resumed)
 	}

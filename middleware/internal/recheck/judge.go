@@ -1,0 +1,136 @@
+package recheck
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/middleware/internal/judge"
+	"github.com/headgate/headgate/middleware/internal/retry"
+	"github.com/headgate/headgate/watermark"
+)
+
+// copyJudge judges a record of the recheck topic by its original's position.
+type copyJudge struct {
+	copies  *Copies
+	reader  judge.Reader
+	invalid error // Why the latest record is no copy, if it isn't.
+
+	mu sync.Mutex // A claim may end while its last message arrives.
+	// A copy that is resent or out of order gets a fresh reading from its cursor.
+	cursors map[origin]*watermark.Cursor
+}
+
+// origin is a partition that copies came from.
+type origin struct {
+	topic     string
+	partition int32
+}
+
+func (j *copyJudge) Arrive(msg *message.Message, _ int64) (watermark.Delivery, bool) {
+	var cursor *watermark.Cursor
+	original, err := originalOf(msg)
+	if err == nil {
+		cursor, err = j.cursor(origin{original.Topic, original.Partition})
+	}
+	if j.invalid = err; err != nil {
+		return watermark.Delivery{}, false
+	}
+	msg.SetContext(context.WithValue(msg.Context(), originalKey, original))
+	return cursor.Arrive(original.Offset)
+}
+
+func (j *copyJudge) cursor(from origin) (*watermark.Cursor, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if cursor := j.cursors[from]; cursor != nil {
+		return cursor, nil
+	}
+	if from.topic == j.reader.Topic {
+		return nil, fmt.Errorf("it names the recheck topic itself, %q, as its original's", from.topic)
+	}
+	if slices.Contains(j.copies.config.Ungated, from.topic) {
+		return nil, fmt.Errorf("its original's topic %q is in Ungated, so nothing says when the data is fresh", from.topic)
+	}
+	cursor, err := j.copies.watch.NewCursor(from.topic, from.partition,
+		watermill.LogFields{"consumer_group": j.reader.ConsumerGroup, "recheck_topic": j.reader.Topic, "recheck_partition": j.reader.Partition})
+	if err != nil {
+		return nil, fmt.Errorf("the gate can't wait on its original's topic: %.1000s", err.Error())
+	}
+	j.cursors[from] = cursor
+	return cursor, nil
+}
+
+func (j *copyJudge) Wait(ctx context.Context, a *judge.Arrival, _ func() error) (*watermark.Early, error) {
+	if j.invalid == nil {
+		// With no timestamp, since the copy's says nothing of when the original's topic deletes.
+		return a.Delivery.Wait(ctx, time.Time{})
+	}
+	j.copies.holdInvalid(ctx, j.reader, a.Offset, func() error { return j.invalid })
+	return nil, ctx.Err()
+}
+
+// Replaced never closes. The tracker reads the originals' topics, and not this one.
+func (*copyJudge) Replaced() <-chan struct{} { return nil }
+
+func (j *copyJudge) Close() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, cursor := range j.cursors {
+		cursor.Close()
+	}
+}
+
+// holdInvalid holds a record of the recheck topic until attempt succeeds or ctx ends.
+func (c *Copies) holdInvalid(ctx context.Context, r judge.Reader, offset int64, attempt func() error) {
+	hold := c.config.OwnHolds.New(r, offset, watermark.StateInvalidCopy)
+	defer hold.Hide()
+	var loggedAt time.Time
+	retry.Until(ctx, 10*time.Second, attempt, func(err error, _ bool) {
+		hold.Show(err.Error())
+		if time.Since(loggedAt) > 15*time.Minute {
+			loggedAt = time.Now()
+			c.config.Logger.Error("Holding a record that is not a valid copy", err, r.Fields().Add(watermill.LogFields{"offset": offset}))
+		}
+	})
+}
+
+// Reading adapts a subscriber's config to the recheck topic. owned returns a context that ends when a partition is revoked.
+func (c *Copies) Reading(config kafka.SubscriberConfig, owned func(partition int32) context.Context) kafka.SubscriberConfig {
+	config.OverwriteSaramaConfig = new(*config.OverwriteSaramaConfig)
+	// The topic is empty until an incident, so the group may have no commit when the first copies come.
+	config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.Unmarshaler = holdingUnmarshaler{config.Unmarshaler, c, config.ConsumerGroup, owned}
+	return config
+}
+
+// holdingUnmarshaler holds a record of the recheck topic that can't be unmarshaled. Given the
+// error, Watermill would leave the group and join it again for ever, and live messages may share that group.
+type holdingUnmarshaler struct {
+	inner  kafka.Unmarshaler
+	copies *Copies
+	group  string
+	owned  func(partition int32) context.Context
+}
+
+func (u holdingUnmarshaler) Unmarshal(record *sarama.ConsumerMessage) (*message.Message, error) {
+	// If the partition goes first, this is given up like any message that was held.
+	msg := message.NewMessage("", nil)
+	reader := judge.Reader{Topic: record.Topic, Partition: record.Partition, ConsumerGroup: u.group}
+	u.copies.holdInvalid(u.owned(record.Partition), reader, record.Offset, func() error {
+		unmarshaled, err := u.inner.Unmarshal(record)
+		if err != nil {
+			return fmt.Errorf("it can't be unmarshaled: %.300q", err.Error())
+		}
+		msg = unmarshaled
+		return nil
+	})
+	return msg, nil
+}
