@@ -53,6 +53,10 @@ type Config struct {
 	// Waived lists the groups that start out as after [Gate.Waive].
 	Waived []string
 
+	// WaiverTopic is [watermark.Config.WaiverTopic] for the tracker that [NewSubscriber]
+	// makes. With a Tracker of your own it must be empty, or the same as that one's.
+	WaiverTopic string
+
 	// ReleaseStaleAfter, if set, lets a message go early once its record's
 	// timestamp is that old, and at the latest that long after it arrived. An old
 	// message still waits for the first reading. See [EarlyFromCtx].
@@ -84,10 +88,13 @@ func (c Config) Validate() error {
 	if c.Tracker == nil {
 		return errors.New("no tracker: set Tracker to one from watermark.NewTracker")
 	}
+	if c.Recheck != nil && c.Recheck.Publisher == nil {
+		return errors.New("in Recheck: no publisher: set Publisher to one that uses acks=all, or let headgate.NewSubscriber make one")
+	}
 	return c.validateRules()
 }
 
-// validateRules checks all but the tracker.
+// validateRules checks all but what NewSubscriber can make.
 func (c Config) validateRules() error {
 	for _, topic := range c.Ungated {
 		if topic == "" || topic != strings.TrimSpace(topic) {
@@ -126,6 +133,10 @@ func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 	watch, err := config.Tracker.NewWatch(config.watchConfig(), logger)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a gate: %w", err)
+	}
+	if read := watch.Status().WaiverTopic; config.WaiverTopic != "" && (read == nil || read.Topic != config.WaiverTopic) {
+		return nil, errors.Join(fmt.Errorf("invalid gate config: WaiverTopic is %q, which the Tracker doesn't read: "+
+			"set it in the tracker's watermark.Config", config.WaiverTopic), watch.Close())
 	}
 	g := &Gate{tracker: config.Tracker, watch: watch, groups: slices.Clone(config.Groups), ungated: slices.Clone(config.Ungated)}
 	for _, d := range config.Dependencies {

@@ -1,11 +1,14 @@
 package headgate_test
 
 import (
+	"bytes"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/watermark"
@@ -43,16 +46,92 @@ func TestOneCallNamesEachMistake(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 0)
 	for want, spoil := range map[string]func(*kafka.SubscriberConfig, *headgate.Config){
-		"missing brokers":     func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Brokers = nil },
-		"missing unmarshaler": func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Unmarshaler = nil },
-		"host:port":           func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Brokers = []string{"no port"} },
-		"no dependency":       func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Groups = nil },
-		"in Ungated":          func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Ungated = []string{""} },
-		"wait for itself":     func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.ConsumerGroup = r.graph },
+		"missing brokers":                func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Brokers = nil },
+		"missing unmarshaler":            func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Unmarshaler = nil },
+		"host:port":                      func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Brokers = []string{"no port"} },
+		"no dependency":                  func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Groups = nil },
+		"in Ungated":                     func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Ungated = []string{""} },
+		"in WaiverTopic":                 func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.WaiverTopic = "a/b" },
+		"which the Tracker doesn't read": func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Tracker, c.WaiverTopic = r.tracker, "waivers" },
+		"in Recheck: no publisher": func(s *kafka.SubscriberConfig, c *headgate.Config) {
+			s.Brokers = []string{"no port"} // It is found before Kafka is asked anything.
+			s.Unmarshaler, c.Recheck = struct{ kafka.Unmarshaler }{s.Unmarshaler}, &headgate.Recheck{Topic: "copies"}
+		},
+		"wait for itself": func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.ConsumerGroup = r.graph },
 	} {
 		subscriber, config := r.subscriberConfig(r.detector), headgate.Config{Groups: []string{r.graph}}
 		spoil(&subscriber, &config)
 		_, err := headgate.NewSubscriber(subscriber, config, nil)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestNewMakesNoPublisherAndTakesOnlyItsTrackersWaiverTopic(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 0)
+	tracker := orPanic(watermark.NewTracker(watermark.Config{Brokers: r.Brokers(), WaiverTopic: "waivers"}, nil))
+	defer func() { assert.NoError(t, tracker.Close()) }()
+	config := headgate.Config{Tracker: tracker, Groups: []string{r.graph}, WaiverTopic: "waivers"}
+	_, err := headgate.New(config, nil)
+	require.NoError(t, err)
+
+	config.WaiverTopic = "others"
+	_, err = headgate.New(config, nil)
+	assert.ErrorContains(t, err, `WaiverTopic is "others", which the Tracker doesn't read`)
+	config.WaiverTopic, config.Recheck = "", &headgate.Recheck{Topic: "copies"}
+	_, err = headgate.New(config, nil)
+	assert.ErrorContains(t, err, "in Recheck: no publisher")
+}
+
+// oneCall is a service that is set up for an outage in one call, with one handler for payments and copies.
+type oneCall struct {
+	*rig
+
+	gate         *headgate.Gate
+	waivers      string
+	live, copies *journal
+}
+
+func (r *rig) startInOneCall() *oneCall {
+	s := &oneCall{rig: r, waivers: r.Topic(r.t, 1), live: newJournal(), copies: newJournal()}
+	recheck := &headgate.Recheck{Topic: r.Topic(r.t, 1)}
+	subscriber, err := headgate.NewSubscriber(r.subscriberConfig(r.detector),
+		headgate.Config{Name: "aml", Groups: []string{r.graph}, WaiverTopic: s.waivers, Recheck: recheck}, r.log)
+	require.NoError(r.t, err)
+	assert.Nil(r.t, recheck.Publisher, "the caller's config was changed")
+	router := r.router(asSubscriber, nil)
+	router.AddConsumerHandler("detect", r.topic, subscriber, s.live.handle)
+	router.AddConsumerHandler("detect again", recheck.Topic, subscriber, s.copies.handle)
+	r.run(router)
+	s.gate = subscriber.Gate()
+	return s
+}
+
+func TestOneCallPreparesForAnOutage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 5)
+	r.commit(r.graph, 2)
+	s := r.startInOneCall()
+	r.untilHeld(s.gate, s.live, 0, 2)
+	orPanic(watermark.WaiveFleet(t.Context(), watermark.Config{Brokers: r.Brokers(), WaiverTopic: s.waivers},
+		watermark.Waiver{Gate: "aml", Group: r.graph, Author: "test", Reason: "down", Until: time.Now().Add(time.Hour)}))
+	r.untilHandled(s.live, 0, offsetRange(0, 5))
+	assert.Empty(t, s.copies.handled(0))
+	r.commit(r.graph, 5)
+	r.untilHandled(s.copies, 0, offsetRange(0, 3))
+}
+
+func TestOneCallCopiesARecordThatFitsOnlyWhenCompressed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 0)
+	producer := orPanic(kgo.NewClient(kgo.SeedBrokers(r.Brokers()...),
+		kgo.ProducerBatchCompression(kgo.GzipCompression()), kgo.ProducerBatchMaxBytes(2<<20)))
+	defer producer.Close()
+	require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: r.topic, Value: bytes.Repeat([]byte("payment 9 "), 150_000)}).FirstErr())
+	r.Produce(t, r.topic, 0, 1)
+	s := r.startInOneCall()
+	require.NoError(t, s.gate.Waive(r.graph))
+	r.untilHandled(s.live, 0, offsetRange(0, 2))
+	r.commit(r.graph, 2)
+	r.untilHandled(s.copies, 0, offsetRange(0, 2))
 }

@@ -19,7 +19,10 @@ import (
 // each copy until the dependencies are past the original. See [RecheckFromCtx].
 type Recheck struct {
 	// Publisher writes the copies to Kafka. It must use acks=all, which Watermill's doesn't
-	// by default, and a marshaler that keeps metadata. The gate doesn't close it.
+	// by default, and a marshaler that keeps metadata. The gate doesn't close it. For an original
+	// that was compressed, it needs compression too, and a MaxMessageBytes above the uncompressed size.
+	//
+	// If it is nil, the package's [NewSubscriber] makes such a one. [New] needs it.
 	Publisher message.Publisher
 
 	// Topic takes the copies, and nothing else.
@@ -34,8 +37,6 @@ func RecheckFromCtx(ctx context.Context) (watermark.Position, bool) {
 
 func (r Recheck) validate(gate Config) error {
 	switch {
-	case r.Publisher == nil:
-		return errors.New("no publisher: set Publisher to one that uses acks=all")
 	case slices.Contains(gate.Ungated, r.Topic):
 		return fmt.Errorf("topic %q is in Ungated too, but copies have to wait: remove it there", r.Topic)
 	case slices.ContainsFunc(gate.Dependencies, func(d watermark.Dependency) bool { return d.Topic == r.Topic }):

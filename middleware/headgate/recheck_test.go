@@ -274,7 +274,6 @@ func TestMistakesInRecheckAreRefusedBeforeKafkaIsAsked(t *testing.T) {
 	t.Parallel()
 	publisher := gochannel.NewGoChannel(gochannel.Config{}, nil)
 	for want, recheck := range map[string]headgate.Recheck{
-		"in Recheck: no publisher":                            {Topic: "copies"},
 		"in Recheck: a topic is empty":                        {Publisher: publisher},
 		`in Recheck: topic "copies " has space around it`:     {Publisher: publisher, Topic: "copies "},
 		`in Recheck: no topic can be named "a/b"`:             {Publisher: publisher, Topic: "a/b"},

@@ -4,24 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/headgate/headgate/watermark"
 )
 
 // Subscriber is a kafka.Subscriber that holds messages before it hands them over.
 type Subscriber struct {
-	gate   *Gate
-	config kafka.SubscriberConfig
-	logger watermill.LoggerAdapter
-	plain  *kafka.Subscriber // For ungated topics, and all that isn't a subscription.
-	made   []io.Closer       // What NewSubscriber made for it, in the order of closing.
+	gate      *Gate
+	config    kafka.SubscriberConfig
+	logger    watermill.LoggerAdapter
+	plain     *kafka.Subscriber // For ungated topics, and all that isn't a subscription.
+	closeMade func() error      // Closes what the package's NewSubscriber made for it.
 
 	mu            sync.Mutex // Orders Subscribe and Close.
 	closing       context.Context
@@ -36,52 +33,6 @@ var (
 
 // admittedKey is in the context of every message from a gate's subscriber. Its value is the topic.
 type admittedKey struct{ gate *Gate }
-
-// NewSubscriber takes the place of kafka.NewSubscriber, with a gate of its own.
-// It is [New] and [Gate.NewSubscriber] in one call. The logger may be nil.
-//
-// If the config has no Tracker, it makes one from the subscriber's brokers and
-// sarama settings, and so fails if no broker answers. Close closes what it made.
-func NewSubscriber(subscriber kafka.SubscriberConfig, config Config, logger watermill.LoggerAdapter) (_ *Subscriber, err error) {
-	// Mistakes are reported before Kafka is asked anything.
-	if err := subscriber.Validate(); err != nil {
-		return nil, fmt.Errorf("invalid subscriber config: %w", err)
-	}
-	if err := config.validateRules(); err != nil {
-		return nil, fmt.Errorf("invalid gate config: %w", err)
-	}
-	var made []io.Closer
-	defer func() {
-		if err != nil {
-			_ = closeAll(made)
-		}
-	}()
-	if config.Tracker == nil {
-		config.Tracker, err = watermark.NewTracker(watermark.Config{Brokers: subscriber.Brokers, OverwriteSaramaConfig: subscriber.OverwriteSaramaConfig}, logger)
-		if err != nil {
-			return nil, err
-		}
-		made = append(made, config.Tracker)
-	}
-	gate, err := New(config, logger)
-	if err != nil {
-		return nil, err
-	}
-	made = slices.Insert(made, 0, io.Closer(gate))
-	s, err := gate.NewSubscriber(subscriber, logger)
-	if err != nil {
-		return nil, err
-	}
-	s.made = made
-	return s, nil
-}
-
-func closeAll(closers []io.Closer) (err error) {
-	for _, c := range closers {
-		err = errors.Join(err, c.Close())
-	}
-	return err
-}
 
 // NewSubscriber takes the place of kafka.NewSubscriber. A held message is given
 // up at a rebalance, and goes to the partition's next owner. A group with no
@@ -99,7 +50,7 @@ func (g *Gate) NewSubscriber(config kafka.SubscriberConfig, logger watermill.Log
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscriber{gate: g, config: config, logger: logger, plain: plain}
+	s := &Subscriber{gate: g, config: config, logger: logger, plain: plain, closeMade: func() error { return nil }}
 	s.closing, s.close = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -162,14 +113,14 @@ func (s *Subscriber) PartitionOffset(topic string) (kafka.PartitionOffset, error
 }
 
 // Close ends every subscription. Held messages are not acked, and come again. It also
-// closes the gate and the tracker, if the package's [NewSubscriber] made them.
+// closes the gate, the tracker and the publisher, if the package's [NewSubscriber] made them.
 func (s *Subscriber) Close() error {
 	s.mu.Lock()
 	s.close()
 	s.mu.Unlock()
 	err := s.plain.Close()
 	s.subscriptions.Wait()
-	return errors.Join(err, closeAll(s.made))
+	return errors.Join(err, s.closeMade())
 }
 
 // String keeps subscriber_name in Watermill's metrics what it is with no gate.
