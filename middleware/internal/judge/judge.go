@@ -36,14 +36,10 @@ type Reader struct {
 
 // Fields names the reader in the log.
 func (r Reader) Fields() watermill.LogFields {
-	return r.who().Add(watermill.LogFields{"topic": r.Topic, "partition": r.Partition})
-}
-
-func (r Reader) who() watermill.LogFields {
 	if r.Handler != "" {
-		return watermill.LogFields{"handler": r.Handler}
+		return watermill.LogFields{"topic": r.Topic, "partition": r.Partition, "handler": r.Handler}
 	}
-	return watermill.LogFields{"consumer_group": r.ConsumerGroup}
+	return watermill.LogFields{"topic": r.Topic, "partition": r.Partition, "consumer_group": r.ConsumerGroup}
 }
 
 // Arrival is a message that could not be handed over at once.
@@ -65,7 +61,7 @@ func (a *Arrival) Await(ctx context.Context, j Judge) (marked bool, _ error) {
 // Live makes judges that go by a message's own position.
 func Live(watch *watermark.Watch) Maker {
 	return func(r Reader) (Judge, error) {
-		cursor, err := watch.NewCursor(r.Topic, r.Partition, r.who())
+		cursor, err := watch.NewCursorFor(watermark.Waiter{ConsumerGroup: r.ConsumerGroup, Handler: r.Handler}, r.Topic, r.Partition)
 		if err != nil {
 			return nil, err
 		}

@@ -59,8 +59,8 @@ func (j *copyJudge) cursor(from origin) (*watermark.Cursor, error) {
 	if slices.Contains(j.copies.config.Ungated, from.topic) {
 		return nil, fmt.Errorf("its original's topic %q is in Ungated, so nothing says when the data is fresh", from.topic)
 	}
-	cursor, err := j.copies.watch.NewCursor(from.topic, from.partition,
-		watermill.LogFields{"consumer_group": j.reader.ConsumerGroup, "recheck_topic": j.reader.Topic, "recheck_partition": j.reader.Partition})
+	who := watermark.Waiter{ConsumerGroup: j.reader.ConsumerGroup, Fields: watermill.LogFields{"recheck_topic": j.reader.Topic, "recheck_partition": j.reader.Partition}}
+	cursor, err := j.copies.watch.NewCursorFor(who, from.topic, from.partition)
 	if err != nil {
 		return nil, fmt.Errorf("the gate can't wait on its original's topic: %.1000s", err.Error())
 	}
