@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
 
 var subcommands = []string{"check", "status", "wait"}
@@ -48,12 +50,6 @@ func TestBadUsageAndConfigNameTheCause(t *testing.T) {
 		assert.Contains(t, message, cause, line)
 		assert.NotContains(t, message, "hunter2")
 	}
-}
-
-func TestBrokersAsAConsoleGivesThem(t *testing.T) {
-	brokers, err := parseBrokers("SASL_SSL://a.example:9096, b.example:9094\nkafka+ssl://c.example:1/,d.example,[::1],")
-	require.NoError(t, err)
-	assert.Equal(t, []string{"a.example:9096", "b.example:9094", "c.example:1", "d.example:9092", "[::1]:9092"}, brokers)
 }
 
 func TestTheFlagsBrokersComeBeforeTheFiles(t *testing.T) {
@@ -132,7 +128,7 @@ func TestItChangesNothing(t *testing.T) {
 	brokers.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
 		mu.Lock()
 		defer mu.Unlock()
-		sent = appendNew(sent, kmsg.Key(request.Key()))
+		sent = stages.AppendNew(sent, kmsg.Key(request.Key()))
 		return nil, nil, false
 	})
 

@@ -14,26 +14,25 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
-
-// errNo is a command's answer, which it has printed, and not a failure to give one.
-var errNo = errors.New("the answer is no")
 
 // No signal is caught: there is nothing to undo, so Ctrl-C ends the process at once.
 func main() {
 	err := newRootCommand().Execute()
-	if errors.Is(err, errNo) {
+	if errors.Is(err, output.ErrNo) {
 		os.Exit(1)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "headgate:", printable(err.Error()))
+		fmt.Fprintln(os.Stderr, "headgate:", output.Printable(err.Error()))
 		os.Exit(2)
 	}
 }
 
 // options are the flags that every subcommand takes.
 type options struct {
-	connection connectionFlags
+	connection kafka.Flags
 	json       bool
 }
 
@@ -76,8 +75,10 @@ Bad usage, a bad config and an unreachable cluster exit with 2.`,
 	})
 
 	var o options
-	o.connection.addTo(root)
-	root.PersistentFlags().BoolVar(&o.json, "json", false, "print one JSON object, for scripts")
+	flags := root.PersistentFlags()
+	flags.StringArrayVarP(&o.connection.BootstrapServers, "bootstrap-server", "b", nil, "brokers, as a `LIST` of host:port (default: the config's bootstrap.servers)")
+	flags.StringVar(&o.connection.CommandConfig, "command-config", "", "properties `FILE` for kcat, librdkafka or the Java tools")
+	flags.BoolVar(&o.json, "json", false, "print one JSON object, for scripts")
 	root.AddCommand(newCheckCommand(&o), newStatusCommand(&o), newWaitCommand(&o), newWaiveCommand(&o), newEnforceCommand(&o), newWaiversCommand(&o))
 	return root
 }
@@ -94,7 +95,7 @@ func version() string {
 }
 
 // question is a subcommand's work on a cluster. With errNo, it returns a report too.
-type question func(*connection, []watermark.Dependency) (report, error)
+type question func(*kafka.Connection, []watermark.Dependency) (output.Report, error)
 
 // answer runs a subcommand whose arguments are dependencies. It takes them as one text, so that they need no quotes.
 func (o *options) answer(ask question) func(*cobra.Command, []string) error {
@@ -106,15 +107,15 @@ func (o *options) answer(ask question) func(*cobra.Command, []string) error {
 		if err != nil {
 			return usageError(command, err)
 		}
-		c, err := o.connection.connect()
+		c, err := kafka.Connect(o.connection)
 		if err != nil {
 			return err
 		}
-		defer c.close()
+		defer c.Close()
 		r, err := ask(c, dependencies)
-		if err != nil && !errors.Is(err, errNo) {
+		if err != nil && !errors.Is(err, output.ErrNo) {
 			return err
 		}
-		return cmp.Or(o.print(command.OutOrStdout(), r), err)
+		return cmp.Or(output.Print(command.OutOrStdout(), r, o.json), err)
 	}
 }

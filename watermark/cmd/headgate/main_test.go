@@ -21,6 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
 )
 
 // asCommand makes the test binary the command, so that each test runs a process as a user does.
@@ -127,7 +128,7 @@ func (r *rig) topic(name string, ends ...int) {
 // commit sets a group's offset on each partition for which that isn't -1.
 func (r *rig) commit(topic, group string, offsets ...int64) {
 	for p, offset := range offsets {
-		if offset != unknown {
+		if offset != lag.Unknown {
 			r.Commit(r.t, group+r.suffix, topic+r.suffix, int32(p), offset)
 		}
 	}

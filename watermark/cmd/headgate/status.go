@@ -2,17 +2,14 @@ package main
 
 import (
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/status"
 )
-
-// chainPatience is how long a chain gets to find its watermark. A new process
-// has none until the later stages have passed their topics' present ends.
-const chainPatience = 2 * time.Second
 
 func newStatusCommand(o *options) *cobra.Command {
 	var group string
@@ -34,56 +31,11 @@ Exits with 0, whatever the states are.`,
 			}
 			return nil
 		},
-		RunE: o.answer(func(c *connection, dependencies []watermark.Dependency) (report, error) {
-			return status(c, dependencies, group, all)
+		RunE: o.answer(func(c *kafka.Connection, dependencies []watermark.Dependency) (output.Report, error) {
+			return status.Run(c, dependencies, group, all)
 		}),
 	}
 	command.Flags().StringVar(&group, "group", "", "the consumer `GROUP` of the service that waits")
 	command.Flags().BoolVar(&all, "all", false, "show every partition, however many there are")
 	return command
-}
-
-type statusReport struct {
-	ClusterID string        `json:"cluster_id"`
-	Topics    []topicStatus `json:"topics"`
-
-	all bool
-}
-
-func status(c *connection, dependencies []watermark.Dependency, group string, all bool) (*statusReport, error) {
-	stages := stagesOf(dependencies...)
-	var held []string
-	read := slices.Concat(stages, originStages(dependencies))
-	for _, d := range dependencies {
-		held = appendNew(held, d.Topic)
-		if group != "" {
-			read = appendNew(read, watermark.Stage{Topic: d.Topic, Group: group})
-		}
-	}
-	watch, _, err := c.read(slices.Concat(direct(read...), dependencies))
-	if err != nil {
-		return nil, err
-	}
-	s := awaitSnapshot(watch, chainPatience, func(s watermark.Standing) bool {
-		return isChain(s.Dependency) && s.Watermark == unknown &&
-			slices.Contains([]watermark.State{watermark.StateClear, watermark.StateAwaitingReading, watermark.StateBehind}, s.State)
-	})
-
-	report := &statusReport{ClusterID: c.tracker.ClusterID(), all: all}
-	topics := slices.Clone(held)
-	for _, stage := range stages {
-		topics = appendNew(topics, stage.Topic)
-	}
-	for _, topic := range topics {
-		elsewhere := func(s watermark.Stage) bool { return s.Topic != topic }
-		q := topicQuery{topic: topic, readers: slices.DeleteFunc(slices.Clone(stages), elsewhere), read: slices.DeleteFunc(slices.Clone(read), elsewhere)}
-		if q.held = slices.Contains(held, topic); q.held {
-			q.dependencies = slices.DeleteFunc(slices.Clone(dependencies), func(d watermark.Dependency) bool { return d.Topic != topic })
-			q.group = group
-		} else {
-			q.dependencies = direct(q.readers...)
-		}
-		report.Topics = append(report.Topics, q.status(s))
-	}
-	return report, nil
 }

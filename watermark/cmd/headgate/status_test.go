@@ -9,6 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/status"
 )
 
 func TestStatusNamesTheLaggardAndSplitsTheGroupsLag(t *testing.T) {
@@ -40,7 +43,7 @@ func TestAnEmptyPartitionHasNoLaggard(t *testing.T) {
 func TestStatusOfCommitsThatReleaseNothing(t *testing.T) {
 	r := newRig(t)
 	r.topic("payments", 10, 10, 10)
-	r.commit("payments", "graph", unknown, 99, 10)
+	r.commit("payments", "graph", lag.Unknown, 99, 10)
 	r.commit("payments", "detector", 2, 4)
 
 	assertText(t, `
@@ -146,7 +149,7 @@ func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 
 	assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 5s"), "partition 9876 (behind")
 	assert.Equal(t, 3+partitions, strings.Count(r.run(0, "status payments%:graph% --all"), "\n"))
-	var whole statusReport
+	var whole status.Report
 	require.NoError(t, json.Unmarshal([]byte(r.run(0, "status payments%:graph% --json")), &whole))
 	assert.Len(t, whole.Topics[0].Partitions, partitions)
 }

@@ -11,11 +11,13 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 )
 
-func (r *rig) awaitText(output *liveText, want string) {
+func (r *rig) awaitText(text *liveText, want string) {
 	r.t.Helper()
-	require.EventuallyWithT(r.t, func(c *assert.CollectT) { assert.Contains(c, r.short(output.String()), want) }, 30*time.Second, 20*time.Millisecond)
+	require.EventuallyWithT(r.t, func(c *assert.CollectT) { assert.Contains(c, r.short(text.String()), want) }, 30*time.Second, 20*time.Millisecond)
 }
 
 func TestWaitEndsAtWhatWasThereAtItsStart(t *testing.T) {
@@ -57,7 +59,7 @@ func TestWaitNamesTheBlockerAtTheTimeout(t *testing.T) {
 func TestAnOutageOnlyDelaysAWait(t *testing.T) {
 	r, brokers := newEmbeddedRig(t)
 	r.topic("payments", 1)
-	p := start(t, r.args("wait payments%:graph% --timeout "+(patience+time.Second).String())...)
+	p := start(t, r.args("wait payments%:graph% --timeout "+(kafka.Patience+time.Second).String())...)
 	r.awaitText(&p.stderr, "never_committed")
 	brokers.Close()
 	assert.Regexp(t, `^Timed out: .*\(unreachable`, p.exits(1))

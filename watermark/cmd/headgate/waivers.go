@@ -1,21 +1,25 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"strconv"
+	"os"
+	"os/user"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/waivers"
 )
 
-const longestWaiver = 24 * time.Hour
-
 // waiverTask is a subcommand's work on the waiver topic.
-type waiverTask func(ctx context.Context, config watermark.Config, clusterID string) (report, error)
+type waiverTask func(ctx context.Context, c *kafka.Connection, topic string) (output.Report, error)
 
 // onWaiverTopic gives a subcommand the --waiver-topic flag, and has it do the task once it has that and the required flags.
 func (o *options) onWaiverTopic(command *cobra.Command, required []string, do waiverTask) {
@@ -35,18 +39,16 @@ func (o *options) onWaiverTopic(command *cobra.Command, required []string, do wa
 		if len(missing) > 0 {
 			return usageError(command, fmt.Errorf("give %s", strings.Join(missing, ", ")))
 		}
-		c, err := o.connection.connect()
+		c, err := kafka.Connect(o.connection)
 		if err != nil {
 			return err
 		}
-		defer c.close()
-		config := c.trackerConfig()
-		config.WaiverTopic = *topic
-		r, err := do(command.Context(), config, c.tracker.ClusterID())
+		defer c.Close()
+		r, err := do(command.Context(), c, *topic)
 		if err != nil {
 			return err
 		}
-		return o.print(command.OutOrStdout(), r)
+		return output.Print(command.OutOrStdout(), r, o.json)
 	}
 }
 
@@ -62,99 +64,73 @@ Exits with 0, whether or not there are any.`,
 		Example: `  headgate waivers -b localhost:9092 --waiver-topic waivers
   headgate waivers -b localhost:9092 --waiver-topic waivers --history --json`,
 	}
-	o.onWaiverTopic(command, nil, func(ctx context.Context, config watermark.Config, clusterID string) (report, error) {
-		inForce, records, err := watermark.ReadWaivers(ctx, config)
-		r := &waiversReport{ClusterID: clusterID, Waivers: orEmpty(inForce)}
-		entries, recent := []historyEntry{}, false
-		for i, record := range records {
-			entry := historyEntry{actionOf(record), record}
-			entries, recent = append(entries, entry), recent || time.Since(record.Since) < longestWaiver
-			if record.Refused != "" && (recent || i == len(records)-1) {
-				r.Refused = &entry
-			}
-		}
-		if history {
-			r.History = entries
-		}
-		return r, err
+	o.onWaiverTopic(command, nil, func(ctx context.Context, c *kafka.Connection, topic string) (output.Report, error) {
+		return waivers.List(ctx, c, topic, history)
 	})
 	command.Flags().BoolVar(&history, "history", false, "also list every record, the oldest first")
 	return command
 }
 
-type waiversReport struct {
-	ClusterID string             `json:"cluster_id"`
-	Waivers   []watermark.Waiver `json:"waivers"`
-	// Refused is the latest refused record, if it is the last or may have ended a waiver that would still be in force.
-	Refused *historyEntry  `json:"refused,omitempty"`
-	History []historyEntry `json:"history,omitzero"`
-}
+func newWaiveCommand(o *options) *cobra.Command {
+	var waiver watermark.Waiver
+	var length time.Duration
+	command := &cobra.Command{
+		Use:   "waive --waiver-topic TOPIC --gate NAME --group GROUP --for DURATION --reason TEXT",
+		Short: "Let every instance of a gate go on without a group, for a time",
+		Long: `Let every instance of a gate go on without a group, for a time. Their messages
+go early until then. It replaces any waiver of that gate and group.
 
-type historyEntry struct {
-	Action string `json:"action"`
-	watermark.WaiverRecord
-}
-
-func actionOf(r watermark.WaiverRecord) string {
-	switch {
-	case r.Refused != "":
-		return "refused"
-	case r.Until.IsZero():
-		return "enforce"
-	default:
-		return "waive"
+Exits with 0 once Kafka has the record. It can't tell whether a gate has that
+name, so confirm on an instance's status page.`,
+		Example: `  headgate waive -b localhost:9092 --waiver-topic waivers --gate aml --group graph --for 30m --reason "INC-204"`,
 	}
-}
-
-func (r *waiversReport) describe(p *page) {
-	if len(r.History) > 0 {
-		rows := [][]string{{"OFFSET", "TIME", "ACTION", "GATE", "GROUP", "UNTIL", "AUTHOR", "REASON"}}
-		for _, e := range r.History {
-			reason := e.Reason
-			if e.Refused != "" {
-				reason = "(" + e.Refused + ")"
-			}
-			rows = append(rows, []string{
-				strconv.FormatInt(e.Offset, 10), clock(e.Since), e.Action, cell(e.Gate), cell(e.Group), clock(e.Until), cell(e.Author), reason,
-			})
+	o.onWaiverTopic(command, []string{"gate", "group", "for", "reason"}, func(ctx context.Context, c *kafka.Connection, topic string) (output.Report, error) {
+		waiver.Until = time.Now().Add(length)
+		return waivers.Waive(ctx, c, topic, waiver)
+	})
+	addRecordFlags(command, &waiver)
+	command.Flags().DurationVar(&length, "for", 0, "end it after this `DURATION`, such as 30m, and at most 24h")
+	command.PreRunE = func(command *cobra.Command, _ []string) error {
+		if command.Flags().Changed("for") && (length < time.Second || length > waivers.Longest) {
+			return usageError(command, errors.New("--for must be from 1s to 24h: waive again to extend a waiver"))
 		}
-		p.table(rows)
-		p.line("")
+		return nil
 	}
-	describeInForce(p, r.Waivers)
-	if r.Refused != nil {
-		p.linef("The record at offset %d was refused, and ended every waiver before it: %s", r.Refused.Offset, r.Refused.Refused)
-	}
+	return command
 }
 
-func describeInForce(p *page, waivers []watermark.Waiver) {
-	if len(waivers) == 0 {
-		p.line("No waiver is in force.")
-		return
+func newEnforceCommand(o *options) *cobra.Command {
+	var record watermark.Waiver
+	command := &cobra.Command{
+		Use:   "enforce --waiver-topic TOPIC --gate NAME --group GROUP",
+		Short: "End a waiver before its time",
+		Long: `End a waiver before its time, and list those that are still in force. It doesn't
+lift a waiver that a process has set for itself.
+
+Exits with 0 once Kafka has the record, whether or not there was such a waiver.`,
+		Example: `  headgate enforce -b localhost:9092 --waiver-topic waivers --gate aml --group graph`,
 	}
-	p.line("In force:")
-	rows := [][]string{{"GATE", "GROUP", "UNTIL", "LEFT", "AUTHOR", "REASON"}}
-	for _, w := range waivers {
-		left := max(time.Until(w.Until), 0).Round(time.Second)
-		rows = append(rows, []string{cell(w.Gate), cell(w.Group), clock(w.Until), left.String(), cell(w.Author), w.Reason})
-	}
-	p.table(rows)
+	o.onWaiverTopic(command, []string{"gate", "group"}, func(ctx context.Context, c *kafka.Connection, topic string) (output.Report, error) {
+		return waivers.Enforce(ctx, c, topic, record)
+	})
+	addRecordFlags(command, &record)
+	return command
 }
 
-// cell quotes a name that could pass for two columns.
-func cell(name string) string {
-	if name == "" {
-		return "-"
-	}
-	return groupName(name)
+func addRecordFlags(command *cobra.Command, record *watermark.Waiver) {
+	flags := command.Flags()
+	flags.StringVar(&record.Gate, "gate", "", "the `NAME` in the gate's config")
+	flags.StringVar(&record.Group, "group", "", "the consumer `GROUP` that the gate depends on")
+	flags.StringVar(&record.Reason, "reason", "", "why, as `TEXT` of at most 1,000 bytes")
+	flags.StringVar(&record.Author, "author", defaultAuthor(), "who, as `TEXT` of at most 200 bytes")
 }
 
-func clock(t time.Time) string {
-	if t.IsZero() {
-		return "-"
+// defaultAuthor is user@host. In a container, the user may have no name.
+func defaultAuthor() string {
+	name := "unknown"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
 	}
-	return t.UTC().Format(time.RFC3339)
+	host, _ := os.Hostname()
+	return name + "@" + cmp.Or(host, "unknown")
 }
-
-// orEmpty keeps a list from being null in JSON.
-func orEmpty[T any](items []T) []T { return append([]T{}, items...) }

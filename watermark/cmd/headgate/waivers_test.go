@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
 
 const (
@@ -49,7 +50,7 @@ func TestAGateFollowsWaiveAndEnforce(t *testing.T) {
 	assertText(t, `Enforced group grpah for gate aml.
 		In force:
 		GATE GROUP UNTIL LEFT AUTHOR REASON
-		aml  graph T     T    `+cell(waiver.Author)+` INC-204`, timeless(r.run(0, enforceGraph+" --group grpah")))
+		aml  graph T     T    `+output.GroupName(waiver.Author)+` INC-204`, timeless(r.run(0, enforceGraph+" --group grpah")))
 	assertText(t, "Enforced group graph for gate aml.\nNo waiver is in force.", r.run(0, enforceGraph))
 	becomes(false)
 }
@@ -94,11 +95,14 @@ func TestTheHistoryShowsWhatWasRefusedAndAReasonStaysText(t *testing.T) {
 		aml  graph T     T    "Ana Ray" %s\n\x1b[2J\t\u202e
 		`+refusal, timeless(r.run(0, listWaivers+" --history")))
 
-	var report waiversReport
-	output := r.run(0, listWaivers+" --json")
-	require.NoError(t, json.Unmarshal([]byte(output), &report))
+	var report struct {
+		Waivers []watermark.Waiver
+		Refused watermark.WaiverRecord
+	}
+	text := r.run(0, listWaivers+" --json")
+	require.NoError(t, json.Unmarshal([]byte(text), &report))
 	assert.Equal(t, reason, report.Waivers[0].Reason)
-	assert.NotContains(t, output, "\u202e")
+	assert.NotContains(t, text, "\u202e")
 	assert.EqualValues(t, 1, report.Refused.Offset)
 }
 

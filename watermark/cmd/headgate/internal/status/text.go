@@ -1,4 +1,4 @@
-package main
+package status
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
 
 // A summary has the worst partitions of the worst topic, and a line for each of the next topics.
@@ -15,63 +17,63 @@ const (
 	summaryGroups     = 4 // With more, their commits would make the table too wide.
 )
 
-func (r *statusReport) describe(p *page) {
+func (r *Report) Describe(p *output.Page) {
 	partitions := 0
 	for _, t := range r.Topics {
 		partitions += len(t.Partitions)
 	}
-	if !r.all && (partitions > 2*screenRows || len(r.Topics) > summaryTopics) {
+	if !r.all && (partitions > 2*output.ScreenRows || len(r.Topics) > summaryTopics) {
 		r.summarize(p, partitions)
 		return
 	}
 	for i, t := range r.Topics {
 		if i > 0 {
-			p.line("")
+			p.Line("")
 		}
 		t.describe(p, t.Partitions, t.groups)
 	}
 }
 
-func (r *statusReport) summarize(p *page, partitions int) {
-	topics := slices.SortedStableFunc(slices.Values(r.Topics), func(a, b topicStatus) int { return worstFirst(a.finding, b.finding) })
+func (r *Report) summarize(p *output.Page, partitions int) {
+	topics := slices.SortedStableFunc(slices.Values(r.Topics), func(a, b topicStatus) int { return lag.WorstFirst(a.Finding, b.Finding) })
 	worst := topics[0]
-	rows := slices.SortedStableFunc(slices.Values(worst.Partitions), func(a, b partitionStatus) int { return worstFirst(a.finding, b.finding) })
+	rows := slices.SortedStableFunc(slices.Values(worst.Partitions), func(a, b partitionStatus) int { return lag.WorstFirst(a.Finding, b.Finding) })
 	rows = rows[:min(len(rows), summaryPartitions)]
 	groups := worst.groups
 	if len(groups) > summaryGroups {
 		groups = nil
 	}
 	worst.describe(p, rows, groups)
-	p.line("")
+	p.Line("")
 	for _, t := range topics[1:min(len(topics), summaryTopics)] {
-		p.line(t.heading())
+		p.Line(t.heading())
 	}
-	p.linef("Shown worst first: %d of %s in %s. Use --all for the rest.", len(rows), plural(partitions, "partition"), plural(len(topics), "topic"))
+	p.Linef("Shown worst first: %d of %s in %s. Use --all for the rest.", len(rows), output.Plural(partitions, "partition"), output.Plural(len(topics), "topic"))
 }
 
-func (t topicStatus) describe(p *page, rows []partitionStatus, groups []string) {
-	p.line(t.heading())
+func (t topicStatus) describe(p *output.Page, rows []partitionStatus, groups []string) {
+	p.Line(t.heading())
 	if t.Detail != "" {
-		p.line(t.Detail)
+		p.Line(t.Detail)
 	}
 	if len(rows) == 0 {
 		return
 	}
-	if t.State == watermark.StateBehind && slices.ContainsFunc(rows, func(row partitionStatus) bool { return row.State == t.State && row.Lag == unknown }) {
-		p.line("Only a running gate knows the watermark while a later stage is behind.")
+	if t.State == watermark.StateBehind && slices.ContainsFunc(rows, func(row partitionStatus) bool { return row.State == t.State && row.Lag == lag.Unknown }) {
+		p.Line("Only a running gate knows the watermark while a later stage is behind.")
 	}
 	if t.Group != nil {
-		p.line(t.groupHeading())
+		p.Line(t.groupHeading())
 	}
-	p.line("")
-	p.table(t.table(rows, groups))
+	p.Line("")
+	p.Table(t.table(rows, groups))
 }
 
 func (t topicStatus) heading() string {
 	if len(t.Partitions) == 0 {
 		return fmt.Sprintf("%s: %s", t.Topic, t.State)
 	}
-	heading := fmt.Sprintf("%s: %s, lag %s", t.Topic, plural(len(t.Partitions), "partition"),
+	heading := fmt.Sprintf("%s: %s, lag %s", t.Topic, output.Plural(len(t.Partitions), "partition"),
 		t.total(t.Lag, func(row partitionStatus) int64 { return row.Lag }))
 	if t.Laggard == (watermark.Stage{}) {
 		return heading + ", no laggard"
@@ -82,7 +84,7 @@ func (t topicStatus) heading() string {
 
 func (t topicStatus) groupHeading() string {
 	g := t.Group
-	heading := fmt.Sprintf("%s: lag %s, releasable %s, held %s", groupName(g.Name),
+	heading := fmt.Sprintf("%s: lag %s, releasable %s, held %s", output.GroupName(g.Name),
 		t.total(g.Lag, func(row partitionStatus) int64 { return row.Group.Lag }),
 		t.total(g.Releasable, func(row partitionStatus) int64 { return row.Group.Releasable }),
 		t.total(g.Held, func(row partitionStatus) int64 { return row.Group.Held }))
@@ -99,10 +101,10 @@ func (t topicStatus) groupHeading() string {
 // total writes a sum over the partitions, and says if some are missing from it.
 func (t topicStatus) total(sum int64, part func(partitionStatus) int64) string {
 	switch {
-	case t.count(func(row partitionStatus) bool { return part(row) == unknown }) == 0:
-		return number(sum)
+	case t.count(func(row partitionStatus) bool { return part(row) == lag.Unknown }) == 0:
+		return output.Number(sum)
 	case sum > 0:
-		return number(sum) + " or more"
+		return output.Number(sum) + " or more"
 	}
 	return "unknown"
 }
@@ -119,29 +121,29 @@ func (t topicStatus) count(match func(partitionStatus) bool) int {
 
 func (t topicStatus) stageName(s watermark.Stage) string {
 	if s.Topic == t.Topic || s.Topic == "" {
-		return groupName(s.Group)
+		return output.GroupName(s.Group)
 	}
-	return s.Topic + ":" + groupName(s.Group)
+	return s.Topic + ":" + output.GroupName(s.Group)
 }
 
 func (t topicStatus) table(rows []partitionStatus, groups []string) [][]string {
 	header := []string{"PARTITION"}
 	for _, group := range groups {
-		header = append(header, groupName(group))
+		header = append(header, output.GroupName(group))
 	}
 	header = append(header, "WATERMARK", "END", "LAG", "STATE", "LAGGARD")
 	if t.Group != nil {
-		header = append(header, groupName(t.Group.Name), "RELEASABLE", "HELD")
+		header = append(header, output.GroupName(t.Group.Name), "RELEASABLE", "HELD")
 	}
 	table := [][]string{header}
 	for _, row := range rows {
-		cells := []string{number(int64(row.Partition))}
+		cells := []string{output.Number(int64(row.Partition))}
 		for _, group := range groups {
-			cells = append(cells, number(row.Commits[group]))
+			cells = append(cells, output.Number(row.Commits[group]))
 		}
-		cells = append(cells, number(row.Watermark), number(row.End), number(row.Lag), string(row.State), cmp.Or(t.stageName(row.Laggard), "-"))
+		cells = append(cells, output.Number(row.Watermark), output.Number(row.End), output.Number(row.Lag), string(row.State), cmp.Or(t.stageName(row.Laggard), "-"))
 		if g := row.Group; g != nil {
-			cells = append(cells, number(*g.Committed), number(g.Releasable), number(g.Held))
+			cells = append(cells, output.Number(*g.Committed), output.Number(g.Releasable), output.Number(g.Held))
 		}
 		table = append(table, cells)
 	}

@@ -1,8 +1,10 @@
-package main
+// Package output writes a report as text that is safe for a terminal, or as JSON.
+package output
 
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -10,23 +12,32 @@ import (
 	"text/tabwriter"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
 )
 
-// report is a command's answer. Its exported fields are its JSON form.
-type report interface{ describe(*page) }
+// ErrNo is a command's answer, which it has printed, and not a failure to give one.
+var ErrNo = errors.New("the answer is no")
 
-func (o *options) print(w io.Writer, r report) error {
-	if o.json {
+// ScreenRows is how many rows a report may have before it is shortened.
+const ScreenRows = 16
+
+// Report is a command's answer. Its exported fields are its JSON form.
+type Report interface{ Describe(*Page) }
+
+// Print writes a report as text or as JSON.
+func Print(w io.Writer, r Report, asJSON bool) error {
+	if asJSON {
 		return printJSON(w, r)
 	}
-	var p page
-	r.describe(&p)
+	var p Page
+	r.Describe(&p)
 	_, err := p.text.WriteTo(w)
 	return err
 }
 
 // printJSON also escapes the characters that JSON allows but a terminal obeys.
-func printJSON(w io.Writer, r report) error {
+func printJSON(w io.Writer, r Report) error {
 	encoded, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
@@ -45,27 +56,27 @@ func printJSON(w io.Writer, r report) error {
 	return err
 }
 
-// page is text for a terminal. All that is put on it is made printable.
-type page struct{ text bytes.Buffer }
+// Page is text for a terminal. All that is put on it is made printable.
+type Page struct{ text bytes.Buffer }
 
-func (p *page) line(text string) { p.text.WriteString(printable(text) + "\n") }
+func (p *Page) Line(text string) { p.text.WriteString(Printable(text) + "\n") }
 
-func (p *page) linef(format string, args ...any) { p.line(fmt.Sprintf(format, args...)) }
+func (p *Page) Linef(format string, args ...any) { p.Line(fmt.Sprintf(format, args...)) }
 
-func (p *page) table(rows [][]string) {
+func (p *Page) Table(rows [][]string) {
 	columns := tabwriter.NewWriter(&p.text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = printable(cell)
+			cells[i] = Printable(cell)
 		}
 		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) // A buffer doesn't fail.
 	}
 	_ = columns.Flush()
 }
 
-// printable writes as a Go escape each character that could move the cursor or hide text.
-func printable(text string) string {
+// Printable writes as a Go escape each character that could move the cursor or hide text.
+func Printable(text string) string {
 	var safe strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
@@ -79,31 +90,31 @@ func printable(text string) string {
 	return safe.String()
 }
 
-// groupName quotes a name if the text of dependencies would need it, so that it can be pasted there.
-func groupName(group string) string {
+// GroupName quotes a name if the text of dependencies would need it, so that it can be pasted there.
+func GroupName(group string) string {
 	if quoted := strconv.Quote(group); quoted[1:len(quoted)-1] != group || strings.ContainsAny(group, " ,") {
 		return quoted
 	}
 	return group
 }
 
-// number writes an offset or a count, which may be unknown.
-func number(n int64) string {
-	if n == unknown {
+// Number writes an offset or a count, which may be unknown.
+func Number(n int64) string {
+	if n == lag.Unknown {
 		return "-"
 	}
 	return strconv.FormatInt(n, 10)
 }
 
-func plural(n int, noun string) string {
+func Plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// list joins the items, or the first few of them unless all is set.
-func list[T any](items []T, text func(T) string, all bool) string {
+// List joins the items, or the first few of them unless all is set.
+func List[T any](items []T, text func(T) string, all bool) string {
 	const few = 8
 	var texts []string
 	for i, item := range items {

@@ -1,16 +1,14 @@
-package main
+package check
 
 import (
 	"cmp"
 	"fmt"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
 
-// screenRows is how many rows a report may have before it is shortened.
-const screenRows = 16
-
-func (r *checkReport) describe(p *page) {
+func (r *Report) Describe(p *output.Page) {
 	var failed []*stageCheck
 	for _, k := range r.Checks {
 		if !k.OK {
@@ -18,8 +16,8 @@ func (r *checkReport) describe(p *page) {
 		}
 	}
 	shown := r.Checks
-	if len(shown) > screenRows && !r.all {
-		shown = failed[:min(len(failed), screenRows/2)]
+	if len(shown) > output.ScreenRows && !r.all {
+		shown = failed[:min(len(failed), output.ScreenRows/2)]
 	}
 
 	if len(shown) > 0 {
@@ -27,17 +25,17 @@ func (r *checkReport) describe(p *page) {
 		for _, k := range shown {
 			rows = append(rows, k.rows(r.all)...)
 		}
-		p.table(rows)
-		p.line("")
+		p.Table(rows)
+		p.Line("")
 	}
-	verdict := "All is well: " + plural(len(r.Checks), "check") + " passed."
+	verdict := "All is well: " + output.Plural(len(r.Checks), "check") + " passed."
 	if !r.OK {
-		verdict = fmt.Sprintf("%d of %s failed.", len(failed), plural(len(r.Checks), "check"))
+		verdict = fmt.Sprintf("%d of %s failed.", len(failed), output.Plural(len(r.Checks), "check"))
 	}
 	if len(shown) < len(r.Checks) {
 		verdict += " Use --all to see each."
 	}
-	p.line(verdict)
+	p.Line(verdict)
 }
 
 func (k *stageCheck) rows(all bool) [][]string {
@@ -45,7 +43,7 @@ func (k *stageCheck) rows(all bool) [][]string {
 	if !k.OK {
 		result, findings = "FAILED", k.failures(all)
 	}
-	rows := [][]string{{result, k.Topic, cmp.Or(groupName(k.Group), "-"), findings[0]}}
+	rows := [][]string{{result, k.Topic, cmp.Or(output.GroupName(k.Group), "-"), findings[0]}}
 	for _, finding := range findings[1:] {
 		rows = append(rows, []string{"", "", "", finding})
 	}
@@ -53,7 +51,7 @@ func (k *stageCheck) rows(all bool) [][]string {
 }
 
 func (k *stageCheck) success() string {
-	partitions := plural(k.Partitions, "partition")
+	partitions := output.Plural(k.Partitions, "partition")
 	switch {
 	case k.Group == "":
 		return "the topic has " + partitions
@@ -70,8 +68,8 @@ func (k *stageCheck) failures(all bool) []string {
 	for _, problem := range k.Problems {
 		line := string(problem.State)
 		if n := len(problem.Partitions); n > 0 && n < k.Partitions && !k.noCommit {
-			line += fmt.Sprintf(" on %d of %s (%s)", n, plural(k.Partitions, "partition"),
-				list(problem.Partitions, func(p int32) string { return number(int64(p)) }, all))
+			line += fmt.Sprintf(" on %d of %s (%s)", n, output.Plural(k.Partitions, "partition"),
+				output.List(problem.Partitions, func(p int32) string { return output.Number(int64(p)) }, all))
 		}
 		if problem.Detail != "" {
 			line += ": " + problem.Detail
@@ -81,7 +79,7 @@ func (k *stageCheck) failures(all bool) []string {
 		lines = append(lines, line)
 	}
 	if len(k.OtherGroups) > 0 {
-		lines = append(lines, "groups that commit on this topic: "+list(k.OtherGroups, groupName, all))
+		lines = append(lines, "groups that commit on this topic: "+output.List(k.OtherGroups, output.GroupName, all))
 	}
 	if k.OtherGroupsError != "" {
 		lines = append(lines, "not every group could be listed: "+k.OtherGroupsError)

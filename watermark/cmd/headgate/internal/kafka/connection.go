@@ -1,4 +1,5 @@
-package main
+// Package kafka is the command's connection to a cluster, and what it reads there. It judges nothing.
+package kafka
 
 import (
 	"cmp"
@@ -11,7 +12,6 @@ import (
 	"unicode"
 
 	"github.com/IBM/sarama"
-	"github.com/spf13/cobra"
 
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/clientconfig"
@@ -20,49 +20,45 @@ import (
 const (
 	// requestTimeout is twice the tracker's default, since an operator is often far from the cluster.
 	requestTimeout = 4 * time.Second
-	// patience bounds each step that waits for Kafka: connecting, the first readings, and a list.
-	patience = 2 * requestTimeout
+	// Patience bounds each step that waits for Kafka: connecting, the first readings, and a list.
+	Patience = 2 * requestTimeout
 )
 
-type connectionFlags struct {
-	bootstrapServers []string
-	commandConfig    string
-}
-
-func (f *connectionFlags) addTo(command *cobra.Command) {
-	flags := command.PersistentFlags()
-	flags.StringArrayVarP(&f.bootstrapServers, "bootstrap-server", "b", nil, "brokers, as a `LIST` of host:port (default: the config's bootstrap.servers)")
-	flags.StringVar(&f.commandConfig, "command-config", "", "properties `FILE` for kcat, librdkafka or the Java tools")
-}
-
-// connection is a tracker, and what it takes to make another client of its cluster.
-type connection struct {
-	tracker *watermark.Tracker
+// Connection is a tracker, and what it takes to make another client of its cluster.
+type Connection struct {
+	Tracker *watermark.Tracker
 	brokers []string
 	config  *sarama.Config
 }
 
-func (f *connectionFlags) connect() (*connection, error) {
-	c := &connection{config: sarama.NewConfig()}
+// Flags say where the cluster is, and how to log in.
+type Flags struct {
+	BootstrapServers []string
+	CommandConfig    string
+}
+
+// Connect fails if no broker answers.
+func Connect(f Flags) (*Connection, error) {
+	c := &Connection{config: sarama.NewConfig()}
 	c.config.ClientID = "command"
 	c.config.Net.DialTimeout, c.config.Net.ReadTimeout, c.config.Net.WriteTimeout = requestTimeout, requestTimeout, requestTimeout
 	c.config.Metadata.AllowAutoTopicCreation, c.config.Metadata.Full = false, false
 
 	var file clientconfig.File
 	var err error
-	if f.commandConfig != "" {
-		if file, err = clientconfig.Load(f.commandConfig); err == nil {
+	if f.CommandConfig != "" {
+		if file, err = clientconfig.Load(f.CommandConfig); err == nil {
 			err = file.Apply(c.config)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("--command-config %s: %w", f.commandConfig, err)
+			return nil, fmt.Errorf("--command-config %s: %w", f.CommandConfig, err)
 		}
 	}
-	if c.brokers, err = parseBrokers(cmp.Or(strings.Join(f.bootstrapServers, ","), file.BootstrapServers())); err != nil {
+	if c.brokers, err = parseBrokers(cmp.Or(strings.Join(f.BootstrapServers, ","), file.BootstrapServers())); err != nil {
 		return nil, err
 	}
 
-	c.tracker, err = patiently(func() (*watermark.Tracker, error) { return watermark.NewTracker(c.trackerConfig(), nil) })
+	c.Tracker, err = patiently(func() (*watermark.Tracker, error) { return watermark.NewTracker(c.TrackerConfig(""), nil) })
 	if err != nil {
 		// The tracker's own advice is about Go fields.
 		return nil, fmt.Errorf("cannot reach Kafka at %s over %s: %w; check the address, and security.protocol and the login in --command-config",
@@ -71,14 +67,18 @@ func (f *connectionFlags) connect() (*connection, error) {
 	return c, nil
 }
 
-func (c *connection) trackerConfig() watermark.Config {
-	return watermark.Config{Brokers: c.brokers, OverwriteSaramaConfig: c.config, Timeout: requestTimeout, MaxAge: 2 * requestTimeout}
+// ClusterID is empty if the cluster gives none.
+func (c *Connection) ClusterID() string { return c.Tracker.ClusterID() }
+
+// TrackerConfig takes a waiver topic, which may be empty.
+func (c *Connection) TrackerConfig(waiverTopic string) watermark.Config {
+	return watermark.Config{Brokers: c.brokers, OverwriteSaramaConfig: c.config, Timeout: requestTimeout, MaxAge: 2 * requestTimeout, WaiverTopic: waiverTopic}
 }
 
-func (c *connection) close() { _ = c.tracker.Close() }
+func (c *Connection) Close() { _ = c.Tracker.Close() }
 
 // protocol returns the security.protocol in use.
-func (c *connection) protocol() string {
+func (c *Connection) protocol() string {
 	protocol := "PLAINTEXT"
 	if c.config.Net.TLS.Enable {
 		protocol = "SSL"
@@ -129,7 +129,7 @@ func patiently[T any](call func() (T, error)) (T, error) {
 	select {
 	case err := <-done:
 		return result, err
-	case <-time.After(patience):
-		return none, fmt.Errorf("no answer within %s", patience)
+	case <-time.After(Patience):
+		return none, fmt.Errorf("no answer within %s", Patience)
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package wait
 
 import (
 	"fmt"
@@ -10,42 +10,46 @@ import (
 	"golang.org/x/term"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
 
 // progress is an estimate, in offsets, of what a wait has before it.
 type progress struct {
 	left    int64
-	laggard finding
+	laggard lag.Finding
 }
 
 // meter measures each first stage against the first end that it saw, and a later stage, whose target moves, against the latest.
 type meter struct {
-	stages []watermark.Stage
-	ends   map[watermark.Stage]map[int32]int64
+	named []watermark.Stage
+	ends  map[watermark.Stage]map[int32]int64
 }
 
 func newMeter(dependencies []watermark.Dependency) meter {
-	m := meter{stagesOf(dependencies...), map[watermark.Stage]map[int32]int64{}}
+	m := meter{stages.Of(dependencies...), map[watermark.Stage]map[int32]int64{}}
 	for _, d := range dependencies {
-		m.ends[stagesOf(d)[0]] = map[int32]int64{}
+		m.ends[stages.Of(d)[0]] = map[int32]int64{}
 	}
 	return m
 }
 
-func (m meter) measure(s snapshot) progress {
-	p := progress{laggard: finding{State: watermark.StateClear}}
-	for _, stage := range m.stages {
-		for _, standing := range s.ofStage(stage) {
+func (m meter) measure(s kafka.Snapshot) progress {
+	p := progress{laggard: lag.Finding{State: watermark.StateClear}}
+	for _, stage := range m.named {
+		for _, standing := range s.OfStage(stage) {
 			end, seen := m.ends[stage][standing.Partition]
 			if !seen {
 				end = standing.End
 			}
-			if m.ends[stage] != nil && end != unknown {
+			if m.ends[stage] != nil && end != lag.Unknown {
 				m.ends[stage][standing.Partition] = end
 			}
-			f := standingFinding(standing, end)
+			f := lag.Of(standing, end)
 			p.left += max(end-max(standing.Watermark, 0), 0)
-			if worstFirst(f, p.laggard) < 0 {
+			if lag.WorstFirst(f, p.laggard) < 0 {
 				p.laggard = f
 			}
 		}
@@ -58,11 +62,11 @@ func (p progress) String() string {
 	if f.Lag == 0 {
 		return "0 to go, confirming"
 	}
-	text := fmt.Sprintf("%d to go, laggard %s:%s (%s", p.left, f.Laggard.Topic, groupName(f.Laggard.Group), f.State)
+	text := fmt.Sprintf("%d to go, laggard %s:%s (%s", p.left, f.Laggard.Topic, output.GroupName(f.Laggard.Group), f.State)
 	if f.Detail != "" {
 		text += ": " + f.Detail
 	}
-	return printable(text + ")")
+	return output.Printable(text + ")")
 }
 
 type display interface {

@@ -1,4 +1,4 @@
-package main
+package kafka
 
 import (
 	"cmp"
@@ -15,7 +15,7 @@ import (
 const groupsAtOnce = 16
 
 // withClient runs a question that the tracker can't answer, on a client of its own.
-func withClient[T any](c *connection, ask func(sarama.Client) (T, error)) (T, error) {
+func withClient[T any](c *Connection, ask func(sarama.Client) (T, error)) (T, error) {
 	return patiently(func() (T, error) {
 		client, err := sarama.NewClient(c.brokers, c.config)
 		if err != nil {
@@ -27,8 +27,8 @@ func withClient[T any](c *connection, ask func(sarama.Client) (T, error)) (T, er
 	})
 }
 
-// oldestOffsets returns where each of the partitions begins, with one request for each leader.
-func (c *connection) oldestOffsets(topic string, partitions []int32) (map[int32]int64, error) {
+// OldestOffsets returns where each of the partitions begins, with one request for each leader.
+func (c *Connection) OldestOffsets(topic string, partitions []int32) (map[int32]int64, error) {
 	return withClient(c, func(client sarama.Client) (map[int32]int64, error) {
 		requests := map[*sarama.Broker]*sarama.OffsetRequest{}
 		for _, p := range partitions {
@@ -57,8 +57,8 @@ func (c *connection) oldestOffsets(topic string, partitions []int32) (map[int32]
 	})
 }
 
-// unreadableTopics returns those of the topics on which Kafka says that we lack the Read right. Before 2.3 it doesn't say.
-func (c *connection) unreadableTopics(topics []string) ([]string, error) {
+// UnreadableTopics returns those of the topics on which Kafka says that we lack the Read right. Before 2.3 it doesn't say.
+func (c *Connection) UnreadableTopics(topics []string) ([]string, error) {
 	return withClient(c, func(client sarama.Client) ([]string, error) {
 		broker, err := client.Controller()
 		if err != nil {
@@ -80,25 +80,25 @@ func (c *connection) unreadableTopics(topics []string) ([]string, error) {
 	})
 }
 
-// groupTopics has each group that we may see, and the topics on which it has a commit.
-type groupTopics map[string][]string
+// GroupTopics has each group that we may see, and the topics on which it has a commit.
+type GroupTopics map[string][]string
 
-// listGroups looks for commits on the given topics, which have that many partitions.
-func (c *connection) listGroups(topics map[string]int) (groupTopics, error) {
+// ListGroups looks for commits on the given topics, which have that many partitions.
+func (c *Connection) ListGroups(topics map[string]int) (GroupTopics, error) {
 	partitions := map[string][]int32{}
 	for topic, count := range topics {
 		for p := range int32(count) {
 			partitions[topic] = append(partitions[topic], p)
 		}
 	}
-	return withClient(c, func(client sarama.Client) (groupTopics, error) {
+	return withClient(c, func(client sarama.Client) (GroupTopics, error) {
 		admin, err := sarama.NewClusterAdminFromClient(client)
 		if err != nil {
 			return nil, err
 		}
 		listed, listErr := admin.ListConsumerGroups() // With an error, it still has the other brokers' groups.
 
-		groups := groupTopics{}
+		groups := GroupTopics{}
 		var mu sync.Mutex
 		var readers errgroup.Group
 		readers.SetLimit(groupsAtOnce)
@@ -134,8 +134,8 @@ func committedTopics(response *sarama.OffsetFetchResponse, partitions map[string
 	return topics
 }
 
-// on returns the groups with a commit on the topic, those whose names are most like the given one first.
-func (g groupTopics) on(topic, like string) []string {
+// On returns the groups with a commit on the topic, those whose names are most like the given one first.
+func (g GroupTopics) On(topic, like string) []string {
 	groups := []string{}
 	for group, topics := range g {
 		if slices.Contains(topics, topic) {

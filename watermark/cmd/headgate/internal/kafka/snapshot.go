@@ -1,0 +1,98 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
+)
+
+const lookEvery = 50 * time.Millisecond
+
+// Snapshot has how each dependency, by its text, stands on each partition of its topic.
+type Snapshot map[string][]watermark.Standing
+
+func TakeSnapshot(watch *watermark.Watch) Snapshot {
+	s := Snapshot{}
+	for _, partition := range watch.Status().Partitions {
+		for _, standing := range partition.Dependencies {
+			key := watermark.FormatDependencies(standing.Dependency)
+			s[key] = append(s[key], standing)
+		}
+	}
+	return s
+}
+
+func (s Snapshot) Of(d watermark.Dependency) []watermark.Standing {
+	return s[watermark.FormatDependencies(d)]
+}
+
+func (s Snapshot) OfStage(stage watermark.Stage) []watermark.Standing {
+	return s.Of(stages.Direct(stage)[0])
+}
+
+// Find returns a standing that matches, if there is one.
+func (s Snapshot) Find(match func(watermark.Standing) bool) (watermark.Standing, bool) {
+	for _, standings := range s {
+		if i := slices.IndexFunc(standings, match); i >= 0 {
+			return standings[i], true
+		}
+	}
+	return watermark.Standing{}, false
+}
+
+// AwaitSnapshot returns the first snapshot in which no standing is pending, or the one at the limit.
+func AwaitSnapshot(watch *watermark.Watch, limit time.Duration, pending func(watermark.Standing) bool) Snapshot {
+	for deadline := time.Now().Add(limit); ; time.Sleep(lookEvery) {
+		s := TakeSnapshot(watch)
+		if _, found := s.Find(pending); !found || time.Now().After(deadline) {
+			return s
+		}
+	}
+}
+
+// Read starts to watch the dependencies, and waits for their first readings.
+func (c *Connection) Read(dependencies []watermark.Dependency) (*watermark.Watch, Snapshot, error) {
+	watch, err := c.Tracker.NewWatch(watermark.WatchConfig{Dependencies: dependencies}, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := AwaitSnapshot(watch, Patience, func(s watermark.Standing) bool {
+		return !stages.IsChain(s.Dependency) && (unanswered(s.State) || WasRead(s.State) && s.End == lag.Unknown)
+	})
+	return watch, s, s.Silence()
+}
+
+// Silence returns an error if Kafka has answered for no dependency, as when its brokers advertise a wrong address.
+func (s Snapshot) Silence() error {
+	if _, found := s.Find(func(s watermark.Standing) bool { return !unanswered(s.State) }); found {
+		return nil
+	}
+	standing, _ := s.Find(func(watermark.Standing) bool { return true })
+	return fmt.Errorf("cannot reach the brokers that Kafka lists: %s", standing)
+}
+
+// unanswered reports whether the state is due to Kafka's silence, which may pass.
+func unanswered(state watermark.State) bool {
+	return slices.Contains([]watermark.State{
+		watermark.StateAwaitingReading, watermark.StateUnreachable, watermark.StateLoginFailed, watermark.StateWrongCluster,
+	}, state)
+}
+
+// WasRead reports whether the state is about the group's commit, and not about a failure to read it.
+func WasRead(state watermark.State) bool {
+	return slices.Contains([]watermark.State{
+		watermark.StateClear, watermark.StateBehind, watermark.StateRewound, watermark.StateNeverCommitted, watermark.StateBeyondEnd,
+	}, state)
+}
+
+// CountPartitions returns 0 if the topic couldn't be described, when a gate's status shows a partition 0 all the same.
+func CountPartitions(standings []watermark.Standing) int {
+	if len(standings) == 1 && !WasRead(standings[0].State) && standings[0].End == lag.Unknown {
+		return 0
+	}
+	return len(standings)
+}

@@ -1,0 +1,110 @@
+// Package waivers writes and lists the fleet's waivers.
+package waivers
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
+)
+
+// Longest is how long a waiver may last.
+const Longest = 24 * time.Hour
+
+// List reads the waivers that are in force, and with history every record.
+func List(ctx context.Context, c *kafka.Connection, topic string, history bool) (output.Report, error) {
+	inForce, records, err := watermark.ReadWaivers(ctx, c.TrackerConfig(topic))
+	r := &waiversReport{ClusterID: c.ClusterID(), Waivers: orEmpty(inForce)}
+	entries, recent := []historyEntry{}, false
+	for i, record := range records {
+		entry := historyEntry{actionOf(record), record}
+		entries, recent = append(entries, entry), recent || time.Since(record.Since) < Longest
+		if record.Refused != "" && (recent || i == len(records)-1) {
+			r.Refused = &entry
+		}
+	}
+	if history {
+		r.History = entries
+	}
+	return r, err
+}
+
+type waiversReport struct {
+	ClusterID string             `json:"cluster_id"`
+	Waivers   []watermark.Waiver `json:"waivers"`
+	// Refused is the latest refused record, if it is the last or may have ended a waiver that would still be in force.
+	Refused *historyEntry  `json:"refused,omitempty"`
+	History []historyEntry `json:"history,omitzero"`
+}
+
+type historyEntry struct {
+	Action string `json:"action"`
+	watermark.WaiverRecord
+}
+
+func actionOf(r watermark.WaiverRecord) string {
+	switch {
+	case r.Refused != "":
+		return "refused"
+	case r.Until.IsZero():
+		return "enforce"
+	default:
+		return "waive"
+	}
+}
+
+func (r *waiversReport) Describe(p *output.Page) {
+	if len(r.History) > 0 {
+		rows := [][]string{{"OFFSET", "TIME", "ACTION", "GATE", "GROUP", "UNTIL", "AUTHOR", "REASON"}}
+		for _, e := range r.History {
+			reason := e.Reason
+			if e.Refused != "" {
+				reason = "(" + e.Refused + ")"
+			}
+			rows = append(rows, []string{
+				strconv.FormatInt(e.Offset, 10), clock(e.Since), e.Action, cell(e.Gate), cell(e.Group), clock(e.Until), cell(e.Author), reason,
+			})
+		}
+		p.Table(rows)
+		p.Line("")
+	}
+	describeInForce(p, r.Waivers)
+	if r.Refused != nil {
+		p.Linef("The record at offset %d was refused, and ended every waiver before it: %s", r.Refused.Offset, r.Refused.Refused)
+	}
+}
+
+func describeInForce(p *output.Page, waivers []watermark.Waiver) {
+	if len(waivers) == 0 {
+		p.Line("No waiver is in force.")
+		return
+	}
+	p.Line("In force:")
+	rows := [][]string{{"GATE", "GROUP", "UNTIL", "LEFT", "AUTHOR", "REASON"}}
+	for _, w := range waivers {
+		left := max(time.Until(w.Until), 0).Round(time.Second)
+		rows = append(rows, []string{cell(w.Gate), cell(w.Group), clock(w.Until), left.String(), cell(w.Author), w.Reason})
+	}
+	p.Table(rows)
+}
+
+// cell quotes a name that could pass for two columns.
+func cell(name string) string {
+	if name == "" {
+		return "-"
+	}
+	return output.GroupName(name)
+}
+
+func clock(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+// orEmpty keeps a list from being null in JSON.
+func orEmpty[T any](items []T) []T { return append([]T{}, items...) }
