@@ -1,5 +1,5 @@
 // Package waivers_test runs fleets of trackers on a waiver topic. It brings its own brokers, whatever
-// HEADGATE_TEST_BROKERS says. The ACLs are tested on Apache Kafka, in testing/command.
+// HEADGATE_TEST_BROKERS says. The ACLs are tested on Apache Kafka, in watermark/cmd/headgate.
 package waivers_test
 
 import (

@@ -14,7 +14,7 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/clientconfig"
 )
 
-// Keys and certificates are tried against Apache Kafka, in testing/command.
+// Keys and certificates are tried against Apache Kafka, by the command's TestApache.
 
 type login struct {
 	brokers                   string

@@ -1,10 +1,6 @@
 //go:build apache
 
-// Package command_test runs the headgate command against Apache Kafka's TLS,
-// SASL and ACLs, with keys from openssl and keytool:
-//
-//	go test -tags apache ./testing/command
-package command_test
+package main
 
 import (
 	"context"
@@ -49,17 +45,18 @@ keytool -list -rfc -keystore ca.jks -storepass hunter2 > from-jks.pem
 openssl pkcs12 -in ops.p12 -passin pass:hunter2 -nodes -out from-p12.pem
 `
 
-// workdir has the command and the keys.
+// workdir has the keys.
 type workdir string
 
+// TestApache runs the command against Apache Kafka's TLS, SASL and ACLs, with keys from openssl and keytool:
+//
+//	go test -tags apache -run '^TestApache' ./watermark/cmd/headgate
 func TestApache(t *testing.T) {
 	dir := workdir(t.TempDir())
 	keys := exec.CommandContext(t.Context(), "sh", "-ec", makeKeys)
 	keys.Dir = string(dir)
-	for _, command := range []*exec.Cmd{keys, exec.CommandContext(t.Context(), "go", "build", "-o", dir.path("headgate"), "../../watermark/cmd/headgate")} {
-		output, err := command.CombinedOutput()
-		require.NoError(t, err, "%s", output)
-	}
+	text, err := keys.CombinedOutput()
+	require.NoError(t, err, "%s", text)
 	t.Run("SASL", func(t *testing.T) { t.Parallel(); testSASL(t, dir) })
 	t.Run("mutual TLS", func(t *testing.T) { t.Parallel(); testMutualTLS(t, dir) })
 }
@@ -102,15 +99,11 @@ func startBroker(t *testing.T, dir workdir, protocol string, properties map[stri
 
 // run runs a command line with the properties, and returns the exit code and all output.
 func (b broker) run(t *testing.T, properties, line string) (int, string) {
-	file := filepath.Join(t.TempDir(), "client.properties")
-	require.NoError(t, os.WriteFile(file, []byte(properties), 0o600))
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	command := exec.CommandContext(ctx, b.dir.path("headgate"), append(strings.Fields(line), "--bootstrap-server", b.secure, "--command-config", file)...)
-	command.Dir = string(b.dir)
-	output, _ := command.CombinedOutput()
-	assert.NotContains(t, string(output), secret)
-	return command.ProcessState.ExitCode(), string(output)
+	p := newProcess(t, append(strings.Fields(line), "--bootstrap-server", b.secure, "--command-config", writeFile(t, properties))...)
+	p.Dir, p.Stderr = string(b.dir), p.Stdout
+	_ = p.Run()
+	assert.NotContains(t, p.stdout.String(), secret)
+	return p.ProcessState.ExitCode(), p.stdout.String()
 }
 
 // accepts checks a misspelt group, which takes every kind of connection that the command makes.

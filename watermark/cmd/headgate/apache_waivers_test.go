@@ -1,6 +1,6 @@
 //go:build apache
 
-package command_test
+package main
 
 import (
 	"encoding/json"
