@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -9,96 +8,23 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/headgate/headgate/testing/testdata/faulty"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// produce writes three records to payments, compressed with zstd.
-func produce(t *testing.T, broker *kfake.Cluster) *kadm.Client {
-	t.Helper()
-	client := newOperator(t, broker, kgo.ProducerBatchCompression(kgo.ZstdCompression()))
-	for range 3 {
-		require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: payments, Value: make([]byte, 1000)}).FirstErr())
-	}
-	return kadm.NewClient(client)
-}
-
 var firstPartition = map[string][]int32{payments: {0}}
-
-func TestEndsAndOldestGiveTheLogsBounds(t *testing.T) {
-	t.Parallel()
-	broker := startBroker(t)
-	var below kadm.Offsets
-	below.AddOffset(payments, 0, 2, -1)
-	_, err := produce(t, broker).DeleteRecords(t.Context(), below)
-	require.NoError(t, err)
-
-	client := connect(t, broker, nil)
-	assert.Equal(t, []reading.Offset{{Offset: 3}}, client.Ends(t.Context(), 0, firstPartition)[payments])
-	assert.Equal(t, []reading.Offset{{Offset: 2}}, client.Oldest(t.Context(), 0, firstPartition)[payments])
-	assert.ErrorContains(t, client.Oldest(t.Context(), -1, firstPartition)[payments][0].Err, "no leader")
-}
-
-func TestAnImpossibleNameFailsAlone(t *testing.T) {
-	t.Parallel()
-	broker := startBroker(t)
-	produce(t, broker)
-	client := connect(t, broker, nil)
-	for _, name := range []string{"", strings.Repeat("x", 250), strings.Repeat("x", 40_000)} {
-		fails := func(err error) {
-			t.Helper()
-			require.ErrorContains(t, err, "Kafka allows 1 to 249")
-			assert.Equal(t, reading.TopicMissing, stateOf(err))
-			assert.Less(t, len(err.Error()), 500)
-		}
-		infos, _, err := client.Describe(t.Context(), []string{name, payments})
-		require.NoError(t, err)
-		assert.NoError(t, infos[payments].Err)
-		fails(infos[name].Err)
-
-		both := map[string][]int32{name: {0}, payments: {0}}
-		commits, _, err := client.Commits(t.Context(), "graph", both)
-		require.NoError(t, err)
-		assert.Equal(t, []reading.Offset{{Offset: reading.None}}, commits[payments])
-		fails(commits[name][0].Err)
-
-		ends := client.Ends(t.Context(), 0, both)
-		assert.Equal(t, []reading.Offset{{Offset: 3}}, ends[payments])
-		fails(ends[name][0].Err)
-	}
-
-	_, _, err := client.Commits(t.Context(), strings.Repeat("x", 40_000), firstPartition)
-	assert.ErrorContains(t, err, "too long")
-}
-
-func TestCommitsAreMatchedToPartitionsInAnyOrder(t *testing.T) {
-	t.Parallel()
-	broker := startBroker(t)
-	type partitions = []kmsg.OffsetFetchResponseTopicPartition
-	answer(broker, func(*kmsg.OffsetFetchRequest) kmsg.Response {
-		return &kmsg.OffsetFetchResponse{Topics: []kmsg.OffsetFetchResponseTopic{
-			{Topic: payments, Partitions: partitions{{Partition: 7, Offset: 70}, {Partition: 9, Offset: 90}}},
-			{Topic: "other", Partitions: partitions{{Partition: 3, Offset: 1}}},
-			{Topic: payments, Partitions: partitions{{Partition: 1, Offset: 10}}},
-		}}
-	})
-	commits, _, err := connect(t, broker, nil).Commits(t.Context(), "graph", map[string][]int32{payments: {1, 3, 7}})
-	require.NoError(t, err)
-	assert.Equal(t, map[string][]reading.Offset{payments: {{Offset: 10}, {Offset: reading.None}, {Offset: 70}}}, commits)
-}
 
 func TestVersionsAreAgreedWhateverTheConfigSays(t *testing.T) {
 	t.Parallel()
 	config := sarama.NewConfig()
 	config.Version, config.ApiVersionsRequest = sarama.V1_0_0_0, false
 	broker := startBroker(t)
-	produce(t, broker)
-	answer(broker, func(r *kmsg.FetchRequest) kmsg.Response {
+	broker.Produce(t, payments, 3)
+	faulty.Answer(broker, func(r *kmsg.FetchRequest) kmsg.Response {
 		assert.GreaterOrEqual(t, r.Version, int16(10), "Kafka refuses an older fetch of zstd")
 		return nil
 	})
@@ -118,28 +44,22 @@ func TestEveryRequestWorksOnAnOldBroker(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			broker := startBroker(t, kfake.MaxVersions(versions))
-			produce(t, broker)
+			broker.Produce(t, payments, 3)
 			client := connect(t, broker, nil)
-			commits, _, err := client.Commits(t.Context(), "graph", firstPartition)
-			require.NoError(t, err)
-			assert.Equal(t, []reading.Offset{{Offset: reading.None}}, commits[payments])
-			assert.Equal(t, []reading.Offset{{Offset: 3}}, client.Ends(t.Context(), 0, firstPartition)[payments])
+			commits := serve[reading.CommitsRead](t, client, &reading.ReadCommits{Group: "graph", Partitions: firstPartition})
+			require.NoError(t, commits.Err)
+			assert.Equal(t, []reading.Offset{{Offset: reading.None}}, commits.Offsets[payments])
+			assert.Equal(t, []reading.Offset{{Offset: 3}}, serve[reading.EndsRead](t, client, &reading.ReadEnds{Partitions: firstPartition}).Offsets[payments])
 			assert.Equal(t, reading.Probe{Stop: reading.AtRecord}, probeFirst(t, client))
 		})
 	}
-}
-
-func TestABrokerThatWouldCreateTopicsIsRefused(t *testing.T) {
-	t.Parallel()
-	_, _, err := newClient(t, startBroker(t, kfake.MaxVersions(kversion.V0_10_2())), nil).Describe(t.Context(), []string{payments})
-	assert.ErrorContains(t, err, "offers no Metadata request")
 }
 
 func TestAProbeLeavesTimeForTieredStorageAndWaitsForNoRecord(t *testing.T) {
 	t.Parallel()
 	broker := startBroker(t)
 	fetches := make(chan *kmsg.FetchRequest, 1)
-	answer(broker, func(r *kmsg.FetchRequest) kmsg.Response {
+	faulty.Answer(broker, func(r *kmsg.FetchRequest) kmsg.Response {
 		fetches <- r
 		return nil
 	})
@@ -152,9 +72,9 @@ func TestAProbeLeavesTimeForTieredStorageAndWaitsForNoRecord(t *testing.T) {
 // Over a quota, Kafka answers a fetch with no partitions, and with the time for which it will ignore the connection.
 func TestAThrottledFetch(t *testing.T) {
 	t.Parallel()
-	throttleOnce := func(t *testing.T, pause time.Duration) (*kfake.Cluster, *atomic.Int32) {
+	throttleOnce := func(t *testing.T, pause time.Duration) (faulty.Single, *atomic.Int32) {
 		broker, fetches := startBroker(t), &atomic.Int32{}
-		answer(broker, func(*kmsg.FetchRequest) kmsg.Response {
+		faulty.Answer(broker, func(*kmsg.FetchRequest) kmsg.Response {
 			if fetches.Add(1) > 1 {
 				return nil
 			}
@@ -181,25 +101,6 @@ func TestAThrottledFetch(t *testing.T) {
 			assert.Zero(t, probe.To)
 		}
 		assert.EqualValues(t, 1, fetches.Load())
-		_, _, err := client.Commits(t.Context(), "graph", firstPartition)
-		assert.NoError(t, err)
+		assert.NoError(t, serve[reading.CommitsRead](t, client, &reading.ReadCommits{Group: "graph", Partitions: firstPartition}).Err)
 	})
-}
-
-func TestAThrottledReadingCountsAndTheNextOneWaits(t *testing.T) {
-	t.Parallel()
-	const pause = 300 * time.Millisecond
-	broker := startBroker(t)
-	arrivals := make(chan time.Time, 2)
-	answer(broker, func(*kmsg.OffsetFetchRequest) kmsg.Response {
-		arrivals <- time.Now()
-		return &kmsg.OffsetFetchResponse{ThrottleMillis: int32(pause.Milliseconds())}
-	})
-	client := connect(t, broker, nil)
-	for _, group := range []string{"graph", "aggregates"} {
-		_, _, err := client.Commits(t.Context(), group, firstPartition)
-		require.NoError(t, err)
-	}
-	first, second := <-arrivals, <-arrivals
-	assert.GreaterOrEqual(t, second.Sub(first), pause, "another connection was used to get around the quota")
 }

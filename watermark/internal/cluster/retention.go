@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
@@ -17,9 +15,9 @@ const cleanupPolicy, retentionMillis, retentionBytes = "cleanup.policy", "retent
 
 // Retention returns a topic's limits. It needs DescribeConfigs on the topic.
 func (c *Client) Retention(ctx context.Context, topic string) reading.Retention {
-	configs, err := c.configs(ctx, c.anyBroker(), topic, cleanupPolicy, retentionMillis, retentionBytes)
+	configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy, retentionMillis, retentionBytes)
 	if err != nil {
-		return reading.Retention{Err: err}
+		return reading.Retention{Err: fault(err)}
 	}
 	if policy, ok := configs[cleanupPolicy]; ok && !strings.Contains(policy, "delete") {
 		return reading.Retention{}
@@ -34,39 +32,4 @@ func (c *Client) Retention(ctx context.Context, topic string) reading.Retention 
 		r.Time = time.Duration(max(millis, 1)) * time.Millisecond
 	}
 	return r
-}
-
-// anyBroker returns the one that last gave metadata, or else another.
-func (c *Client) anyBroker() int32 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	broker := int32(-1)
-	for id, addr := range c.brokers {
-		if broker = id; addr == c.witness {
-			break
-		}
-	}
-	return broker
-}
-
-// configs returns those of a topic's settings that the broker gives.
-func (c *Client) configs(ctx context.Context, broker int32, topic string, names ...string) (map[string]string, error) {
-	response, err := ask[*kmsg.DescribeConfigsResponse](ctx, c, broker, request{body: &kmsg.DescribeConfigsRequest{
-		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: names}},
-	}})
-	if err != nil {
-		return nil, err
-	}
-	configs := map[string]string{}
-	for _, resource := range response.Resources {
-		if err := refusal(resource.ErrorCode, "DescribeConfigs", "topic", topic); err != nil {
-			return nil, err
-		}
-		for _, config := range resource.Configs {
-			if config.Value != nil {
-				configs[config.Name] = *config.Value
-			}
-		}
-	}
-	return configs, nil
 }

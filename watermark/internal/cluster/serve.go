@@ -3,26 +3,28 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 // Serve asks Kafka what the core wants to know, and gives each answer to emit, which may be called concurrently.
 func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(reading.Answer)) {
 	switch r := request.(type) {
 	case *reading.ReadCommits:
-		offsets, coordinator, err := c.Commits(ctx, r.Group, r.Partitions)
-		emit(reading.CommitsRead{ReadCommits: r, Offsets: offsets, Coordinator: coordinator, Err: err})
+		offsets, coordinator, err := c.kafka.Commits(ctx, r.Group, r.Partitions)
+		emit(reading.CommitsRead{ReadCommits: r, Offsets: offsetsOf(offsets), Coordinator: coordinator, Err: fault(err)})
 	case *reading.Describe:
 		emit(c.described(ctx, r))
 	case *reading.ReadEnds:
 		var leaders sync.WaitGroup
-		for leader, share := range c.ByLeader(r.Partitions) {
+		for leader, share := range c.kafka.ByLeader(r.Partitions) {
 			leaders.Go(func() {
-				emit(reading.EndsRead{ReadEnds: r, Leader: leader, Share: share, Offsets: c.Ends(ctx, leader, share)})
+				ends := offsetsOf(c.kafka.OffsetsFrom(ctx, leader, kafkaconn.End, share))
+				emit(reading.EndsRead{ReadEnds: r, Leader: leader, Share: share, Offsets: ends})
 			})
 		}
 		leaders.Wait()
@@ -48,25 +50,31 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 	}
 }
 
-var errTopicLeftOut = errors.New("the topic is missing from Kafka's answer")
+// Describe asks for the topics' metadata, and has an entry for each even if it fails. It also
+// returns the brokers that have left the cluster since the last call, and when another last listed each.
+func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]reading.TopicInfo, gone map[int32]time.Time, err error) {
+	metadata, err := c.kafka.Describe(ctx, topics...)
+	return infosOf(topics, metadata, err), metadata.Gone, fault(err)
+}
+
+func infosOf(topics []string, metadata kafkaconn.Metadata, err error) map[string]reading.TopicInfo {
+	infos := make(map[string]reading.TopicInfo, len(topics))
+	for _, name := range topics {
+		topic := metadata.Topics[name]
+		infos[name] = reading.TopicInfo{ID: topic.ID, Partitions: topic.Partitions, Err: fault(cmp.Or(err, topic.Err))}
+	}
+	return infos
+}
 
 func (c *Client) described(ctx context.Context, r *reading.Describe) reading.Described {
-	answered, gone, err := c.Describe(ctx, r.Topics)
-	infos := make(map[string]reading.TopicInfo, len(r.Topics))
-	for _, topic := range r.Topics {
-		info, ok := answered[topic]
-		if !ok {
-			info.Err = cmp.Or(err, errTopicLeftOut)
-		}
-		infos[topic] = info
-	}
+	infos, gone, _ := c.Describe(ctx, r.Topics)
 	return reading.Described{Describe: r, Infos: infos, Gone: gone}
 }
 
 func (c *Client) target(ctx context.Context, r *reading.ReadTarget, emit func(reading.Answer)) reading.TargetRead {
 	// A fenced leader would give an old end, and the target would be too
 	// low. Of two brokers in a row, one knows that it has been fenced.
-	if c.brokerCount() > 1 {
+	if c.kafka.BrokerCount() > 1 {
 		emit(c.described(ctx, &reading.Describe{}))
 	}
 	topic, described := r.Topics[0], c.described(ctx, &r.Describe)
@@ -76,6 +84,19 @@ func (c *Client) target(ctx context.Context, r *reading.ReadTarget, emit func(re
 		answer.Ends, answer.Err = c.topicEnds(ctx, topic, described.Infos[topic].Partitions)
 	}
 	return answer
+}
+
+// topicEnds returns the high watermarks of all of a topic's partitions, or an error if any is unknown.
+func (c *Client) topicEnds(ctx context.Context, topic string, partitions int) (ends []int64, err error) {
+	all := make([]int32, partitions)
+	for p := range all {
+		all[p] = int32(p)
+	}
+	found := c.kafka.Offsets(ctx, kafkaconn.End, topic, all)
+	for _, p := range all {
+		ends, err = append(ends, found[p].Offset), cmp.Or(err, found[p].Err)
+	}
+	return ends, fault(err)
 }
 
 // skipDeleted moves each probe that got nowhere on to the start of its log, if that lies
@@ -88,11 +109,9 @@ func (c *Client) skipDeleted(ctx context.Context, topic string, probes []reading
 			partitions, stopped[p.Partition] = append(partitions, p.Partition), p
 		}
 	}
-	for leader, share := range c.ByLeader(reading.Partitions{topic: partitions}) {
-		for i, oldest := range c.Oldest(ctx, leader, share)[topic] {
-			if p := stopped[share[topic][i]]; oldest.Err == nil && oldest.Offset > p.To {
-				p.To, p.Stop, p.Err = oldest.Offset, reading.AtEnd, nil
-			}
+	for partition, oldest := range c.kafka.Offsets(ctx, kafkaconn.Oldest, topic, partitions) {
+		if p := stopped[partition]; oldest.Err == nil && oldest.Offset > p.To {
+			p.To, p.Stop, p.Err = oldest.Offset, reading.AtEnd, nil
 		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 // It starts no request once the client's timeout has passed.
 func (c *Client) Probe(ctx context.Context, topic string, probes []reading.Probe) {
 	deadline := time.Now().Add(c.timeout)
-	leaderOf, shares := c.leadersOf(topic), map[int32][]*scan{}
+	leaderOf, shares := c.kafka.Leaders(topic), map[int32][]*scan{}
 	for i := range probes {
 		p := &probes[i]
 		p.To = p.From
@@ -52,56 +52,22 @@ func (c *Client) Probe(ctx context.Context, topic string, probes []reading.Probe
 	leaders.Wait()
 }
 
-// newFetch returns a request for one topic, with no partitions yet.
-func (c *Client) newFetch(topic string, isolation sarama.IsolationLevel) *kmsg.FetchRequest {
-	body := kmsg.NewPtrFetchRequest()
-	body.MaxBytes, body.IsolationLevel = 16<<20, int8(isolation)
-	// With MinBytes at 0 a leader answers at once from its own disk. But on
-	// Kafka 3.6 and 3.7 the wait is also the deadline of a read from tiered storage.
-	body.MaxWaitMillis = int32(min(c.timeout/2, time.Minute).Milliseconds())
-	body.Topics = []kmsg.FetchRequestTopic{{Topic: topic}}
-	return body
-}
-
 func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []*scan) {
-	body := c.newFetch(topic, sarama.ReadCommitted)
-	for _, s := range scans {
-		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = s.Partition, s.next, s.bytes
-		body.Topics[0].Partitions = append(body.Topics[0].Partitions, p)
-		s.bytes = min(2*s.bytes, mostBytes)
+	from := make([]kafkaconn.From, len(scans))
+	for i, s := range scans {
+		from[i] = s.from()
 	}
-	response, err := ask[*kmsg.FetchResponse](ctx, c, leader, request{body: body})
-	answers := map[int32]*kmsg.FetchResponseTopicPartition{}
-	if err == nil {
-		err = refusal(response.ErrorCode, "Read", "topic", topic)
-		for _, t := range response.Topics {
-			for i, p := range t.Partitions {
-				answers[p.Partition] = &t.Partitions[i]
-			}
-		}
-	} else if _, ok := errors.AsType[throttled](err); ok {
-		err = &reading.Fault{State: reading.Behind, Err: err} // Kafka answers, and the group has not been shown to be past.
-	}
-	for _, s := range scans {
-		switch answer := answers[s.Partition]; {
-		case err != nil:
-			s.Err = err
-		case answer != nil:
-			s.Err = s.read(answer, topic, len(scans) == 1, func() error { return c.compacted(ctx, leader, topic) })
-		case response.ThrottleMillis <= 0: // Over a quota, Kafka answers for no partition.
-			s.Err = errLeftOut
-		}
-		if s.Err != nil {
-			s.done, s.Err = true, fmt.Errorf("telling markers from records on %q partition %d: %w", topic, s.Partition, s.Err)
+	for i, answer := range c.kafka.Fetch(ctx, leader, topic, sarama.ReadCommitted, from...) {
+		if err := scans[i].read(answer, len(scans) == 1, func() error { return c.compacted(ctx, topic) }); err != nil {
+			scans[i].fail(topic, err)
 		}
 	}
 }
 
 // compacted fails unless compaction explains a fetch that found nothing. Tiered
 // storage answers in just that way when it is slow or throttled.
-func (c *Client) compacted(ctx context.Context, broker int32, topic string) error {
-	if configs, err := c.configs(ctx, broker, topic, cleanupPolicy); err != nil || strings.Contains(configs[cleanupPolicy], "compact") {
+func (c *Client) compacted(ctx context.Context, topic string) error {
+	if configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy); err != nil || strings.Contains(configs[cleanupPolicy], "compact") {
 		return err
 	}
 	return errors.New("the leader gave no records, though the partition has some")
@@ -113,9 +79,17 @@ func (c *Client) compacted(ctx context.Context, broker int32, topic string) erro
 type scan struct {
 	*reading.Probe
 
-	next  int64
-	bytes int32
-	done  bool
+	next      int64
+	bytes     int32
+	throttled bool // The last answer was.
+	done      bool
+}
+
+// from returns what to fetch next.
+func (s *scan) from() kafkaconn.From {
+	from := kafkaconn.From{Partition: s.Partition, Offset: s.next, MaxBytes: s.bytes}
+	s.bytes = min(2*s.bytes, mostBytes)
+	return from
 }
 
 func (s *scan) stop(at reading.Stop) error {
@@ -123,63 +97,63 @@ func (s *scan) stop(at reading.Stop) error {
 	return nil
 }
 
-func (s *scan) read(answer *kmsg.FetchResponseTopicPartition, topic string, alone bool, compacted func() error) error {
-	if sarama.KError(answer.ErrorCode) == sarama.ErrOffsetOutOfRange {
+func (s *scan) fail(topic string, cause error) {
+	err := fmt.Errorf("telling markers from records on %q partition %d: %w", topic, s.Partition, cause)
+	if s.done, s.Err = true, fault(err); errors.Is(err, kafkaconn.ErrThrottled) {
+		s.Err = &reading.Fault{State: reading.Behind, Err: err} // Kafka answers, and the group has not been shown to be past.
+	}
+}
+
+func (s *scan) read(answer kafkaconn.Fetched, alone bool, compacted func() error) error {
+	again := s.throttled
+	switch s.throttled = errors.Is(answer.Err, kafkaconn.ErrThrottled); {
+	case s.throttled && !again:
+		return nil // The next fetch waits out a short pause.
+	case errors.Is(answer.Err, sarama.ErrOffsetOutOfRange):
 		return s.stop(reading.AtDeleted)
-	}
-	if err := refusal(answer.ErrorCode, "Read", "topic", topic); err != nil {
-		return err
-	}
-	found, err := s.skip(answer)
-	if err != nil {
-		return err
-	}
-	if found {
+	case answer.Err != nil:
+		return answer.Err
+	case s.skip(answer):
 		return s.stop(reading.AtRecord)
 	}
 	// Before Kafka 4, compaction may leave a gap with not even an emptied batch after it.
-	if alone && len(answer.RecordBatches) == 0 && s.next < answer.LastStableOffset {
+	if alone && answer.Empty && s.next < answer.LastStable {
 		if err := compacted(); err != nil {
 			return err
 		}
-		s.next = answer.LastStableOffset
+		s.next = answer.LastStable
 	}
 	switch {
 	case s.next >= answer.HighWatermark:
 		s.To = s.next
 		return s.stop(reading.AtEnd)
-	case s.next >= answer.LastStableOffset:
+	case s.next >= answer.LastStable:
 		return s.stop(reading.AtOpen)
 	}
 	return nil
 }
 
 // skip moves past the batches that have nothing for the group, and reports whether it came to one that has.
-func (s *scan) skip(answer *kmsg.FetchResponseTopicPartition) (found bool, err error) {
-	batches, legacy, err := batchesOf(answer.RecordBatches)
-	if err != nil {
-		return false, err
-	}
+func (s *scan) skip(answer kafkaconn.Fetched) (found bool) {
 	markers := map[int64]int64{} // Where each producer's latest transaction ended: the offset after its marker.
-	for _, b := range batches {
-		if b.control() {
-			markers[b.ProducerID] = b.lastOffset() + 1
-		} else if !aborted(b, markers[b.ProducerID], answer.AbortedTransactions) {
-			if found, err := b.hasRecordFrom(s.next); found || err != nil {
-				return found, err
-			}
+	for _, b := range answer.Batches {
+		if b.Control {
+			markers[b.ProducerID] = b.LastOffset() + 1
+		} else if !aborted(b, markers[b.ProducerID], answer.Aborted) && b.FirstOffset+b.Records[len(b.Records)-1].OffsetDelta >= s.next {
+			return true
 		}
-		if s.To == s.next && b.FirstOffset <= s.next && b.whole() {
-			s.To = max(s.To, b.lastOffset()+1)
+		if whole := len(b.Records) == int(b.LastOffsetDelta)+1; whole && s.To == s.next && b.FirstOffset <= s.next {
+			s.To = max(s.To, b.LastOffset()+1)
 		}
-		s.next = max(s.next, b.lastOffset()+1)
+		s.next = max(s.next, b.LastOffset()+1)
 	}
-	return legacy, nil
+	s.next = max(s.next, answer.Skipped)
+	return answer.Legacy
 }
 
 // aborted reports whether the batch is in an aborted transaction that its producer began at or after the given offset.
-func aborted(b batch, from int64, transactions []kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
-	return b.transactional() && slices.ContainsFunc(transactions, func(t kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
-		return t.ProducerID == b.ProducerID && from <= t.FirstOffset && t.FirstOffset <= b.lastOffset()
+func aborted(b *sarama.RecordBatch, from int64, transactions []*sarama.AbortedTransaction) bool {
+	return b.IsTransactional && slices.ContainsFunc(transactions, func(t *sarama.AbortedTransaction) bool {
+		return t.ProducerID == b.ProducerID && from <= t.FirstOffset && t.FirstOffset <= b.LastOffset()
 	})
 }

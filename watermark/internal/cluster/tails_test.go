@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headgate/headgate/testing/testdata/faulty"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
@@ -99,7 +100,7 @@ func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) reading.
 	for _, fault := range faults {
 		broker.Fault(fault)
 	}
-	answer(broker, func(request *kmsg.FetchRequest) kmsg.Response {
+	faulty.Answer(broker, func(request *kmsg.FetchRequest) kmsg.Response {
 		partition := l.fetch(request.Topics[0].Partitions[0].FetchOffset)
 		return &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{Topic: topic, Partitions: []kmsg.FetchResponseTopicPartition{partition}}}}
 	})

@@ -1,4 +1,4 @@
-package cluster_test
+package kafkaconn_test
 
 import (
 	"errors"
@@ -11,10 +11,10 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 type tokens func() error
@@ -36,10 +36,10 @@ func withPassword(version int16) *sarama.Config {
 }
 
 // welcoming returns a broker that takes any login of SASL version 1, for that long.
-func welcoming(t *testing.T, lifetime time.Duration) *kfake.Cluster {
+func welcoming(t *testing.T, lifetime time.Duration) faulty.Single {
 	broker := startBroker(t)
-	answer(broker, func(*kmsg.SASLHandshakeRequest) kmsg.Response { return &kmsg.SASLHandshakeResponse{} })
-	answer(broker, func(*kmsg.SASLAuthenticateRequest) kmsg.Response {
+	faulty.Answer(broker, func(*kmsg.SASLHandshakeRequest) kmsg.Response { return &kmsg.SASLHandshakeResponse{} })
+	faulty.Answer(broker, func(*kmsg.SASLAuthenticateRequest) kmsg.Response {
 		return &kmsg.SASLAuthenticateResponse{SessionLifetimeMillis: lifetime.Milliseconds()}
 	})
 	return broker
@@ -81,9 +81,9 @@ func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
 	} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
-			_, _, err := newClient(t, welcoming(t, 0), config).Describe(t.Context(), nil)
+			_, err := newClient(t, welcoming(t, 0), config).Describe(t.Context())
 			require.ErrorContains(t, err, cause)
-			assert.Equal(t, reading.LoginFailed, stateOf(err))
+			assert.ErrorIs(t, err, kafkaconn.ErrLogin)
 			assert.NotContains(t, err.Error(), "mistyped")
 		})
 	}
@@ -98,9 +98,9 @@ func TestHangingUpBeforeAnyAnswerIsNoFailedLogin(t *testing.T) {
 			broker.KeepControl()
 			return nil, errors.New("hang up"), true
 		})
-		_, _, err := newClient(t, broker, withPassword(version)).Describe(t.Context(), nil)
+		_, err := newClient(t, broker, withPassword(version)).Describe(t.Context())
 		require.Error(t, err)
-		assert.Equal(t, reading.Unreachable, stateOf(err), "SASL version %d: %v", version, err)
+		assert.NotErrorIs(t, err, kafkaconn.ErrLogin, "SASL version %d: %v", version, err)
 	}
 }
 
@@ -117,7 +117,7 @@ func TestALoginIsReplacedBeforeItExpires(t *testing.T) {
 	// The second login hangs, so the call that begins it can succeed only on the first connection.
 	for start := time.Now(); logins.Load() == 1; time.Sleep(20 * time.Millisecond) {
 		require.Less(t, time.Since(start), 2*lifetime, "no second login")
-		_, _, err := client.Describe(t.Context(), nil)
+		_, err := client.Describe(t.Context())
 		require.NoError(t, err)
 	}
 }

@@ -1,4 +1,4 @@
-package cluster_test
+package kafkaconn_test
 
 import (
 	"encoding/binary"
@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/cluster"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 func TestSlowEndsLeaveAConnectionForReadings(t *testing.T) {
@@ -30,12 +30,12 @@ func TestSlowEndsLeaveAConnectionForReadings(t *testing.T) {
 		return nil, nil, false
 	})
 	client := connect(t, broker, nil)
-	client.Ends(t.Context(), 0, firstPartition)
+	client.OffsetsFrom(t.Context(), 0, kafkaconn.End, firstPartition)
 
 	var calls sync.WaitGroup
 	t.Cleanup(calls.Wait)
 	for range 10 {
-		calls.Go(func() { client.Ends(t.Context(), 0, firstPartition) })
+		calls.Go(func() { client.OffsetsFrom(t.Context(), 0, kafkaconn.End, firstPartition) })
 	}
 	require.Eventually(t, func() bool { return asked.Load() > 4 }, timeout, time.Millisecond)
 	time.Sleep(300 * time.Millisecond)
@@ -81,13 +81,11 @@ func (c distant) Write(frame []byte) (int, error) {
 func TestARequestThatWaitedForAConnectionHasItsFullTime(t *testing.T) {
 	t.Parallel()
 	const limit, connections = 3 * time.Second, 6
-	client, err := cluster.New(startBroker(t).ListenAddrs(), withDialer(func(network, addr string) (net.Conn, error) {
+	client := clientOf(t, kafkaconn.Config{Brokers: startBroker(t).ListenAddrs(), Timeout: limit, Sarama: withDialer(func(network, addr string) (net.Conn, error) {
 		conn, err := net.Dial(network, addr)
 		return distant{conn, limit * 6 / 10}, err
-	}), limit)
-	require.NoError(t, err)
-	defer client.Close()
-	_, _, err = client.Describe(t.Context(), nil)
+	})})
+	_, err := client.Describe(t.Context())
 	require.NoError(t, err)
 
 	var calls sync.WaitGroup

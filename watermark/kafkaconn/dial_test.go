@@ -1,4 +1,4 @@
-package cluster_test
+package kafkaconn_test
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/watermark/internal/cluster"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 type dialFunc func(network, addr string) (net.Conn, error)
@@ -41,11 +41,11 @@ func TestASeedIsDialledByItsCanonicalName(t *testing.T) {
 		}
 		return net.Dial(network, seed)
 	})
-	_, _, err = newClient(t, broker, config).Describe(t.Context(), nil)
+	_, err = newClient(t, broker, config).Describe(t.Context())
 	require.ErrorContains(t, err, "no principal")
 
 	config.Net.ResolveCanonicalBootstrapServers = true
-	_, _, err = newClient(t, broker, config).Describe(t.Context(), nil)
+	_, err = newClient(t, broker, config).Describe(t.Context())
 	assert.NoError(t, err)
 }
 
@@ -93,6 +93,6 @@ func TestAProxyWithNoDialerIsRefused(t *testing.T) {
 	t.Parallel()
 	config := sarama.NewConfig()
 	config.Net.Proxy.Enable = true
-	_, err := cluster.New(nil, config, timeout)
+	_, err := kafkaconn.New(kafkaconn.Config{Sarama: config, Timeout: timeout})
 	assert.ErrorContains(t, err, "Net.Proxy.Dialer")
 }

@@ -1,4 +1,4 @@
-package cluster_test
+package kafkaconn_test
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 // replaying is a connection that asks the broker once, and answers a repeat itself.
@@ -54,7 +56,7 @@ func BenchmarkTenThousandPartitions(b *testing.B) {
 		all[topic] = append(all[topic], p)
 	}
 	broker := startBroker(b, kfake.SeedTopics(partitions, topic))
-	require.NoError(b, kadm.NewClient(newOperator(b, broker)).CommitAllOffsets(b.Context(), "graph", commits))
+	require.NoError(b, kadm.NewClient(broker.Client(b)).CommitAllOffsets(b.Context(), "graph", commits))
 	client := connect(b, broker, withDialer(func(network, addr string) (net.Conn, error) {
 		conn, err := net.Dial(network, addr)
 		return &replaying{Conn: conn}, err
@@ -63,9 +65,11 @@ func BenchmarkTenThousandPartitions(b *testing.B) {
 		name string
 		call func() error
 	}{
-		{"Describe", func() error { _, _, err := client.Describe(b.Context(), []string{topic}); return err }},
+		{"Describe", func() error { _, err := client.Describe(b.Context(), topic); return err }},
 		{"Commits", func() error { _, _, err := client.Commits(b.Context(), "graph", all); return err }},
-		{"Ends", func() error { return client.Ends(b.Context(), 0, client.ByLeader(all)[0])[topic][partitions-1].Err }},
+		{"Ends", func() error {
+			return client.OffsetsFrom(b.Context(), 0, kafkaconn.End, client.ByLeader(all)[0])[topic][partitions-1].Err
+		}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -1,0 +1,121 @@
+package kafkaconn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/IBM/sarama"
+	"golang.org/x/net/proxy"
+)
+
+// dialer opens connections as the user's sarama config says, to one cluster only.
+type dialer struct {
+	config   sarama.Config
+	identity identity
+	limit    time.Duration // For a connection with its login.
+}
+
+func newDialer(config Config) (*dialer, error) {
+	d := &dialer{config: *config.Sarama, identity: identity{id: config.ClusterID}, limit: config.Timeout}
+	// Versions are agreed with each broker, so the rules of an old one don't apply.
+	if !d.config.Version.IsAtLeast(sarama.V3_0_0_0) {
+		d.config.Version = sarama.V3_0_0_0
+	}
+	if err := d.config.Validate(); err != nil {
+		return nil, err
+	}
+	n := &d.config.Net
+	if n.Proxy.Enable && n.Proxy.Dialer == nil {
+		return nil, errors.New("a proxy is enabled, and Net.Proxy.Dialer is nil")
+	}
+	// A login takes seconds on some clouds. A connection with none is only two requests.
+	if n.SASL.Enable || n.TLS.Enable || n.Proxy.Enable {
+		d.limit = max(10*time.Second, 5*config.Timeout)
+	}
+	return d, nil
+}
+
+// open returns a connection that is logged in to our cluster. It closes when lifetime ends.
+func (d *dialer) open(lifetime context.Context, addr string, limit time.Duration) (*conn, error) {
+	ctx, cancel := context.WithCancel(lifetime)
+	late := time.NewTimer(limit)
+	defer late.Stop()
+
+	var c *conn
+	done := make(chan error, 1)
+	// A user's dialer or token provider may block where no socket can end it.
+	go func() {
+		socket, err := d.dial(ctx, "tcp", addr)
+		if err == nil {
+			c = newConn(socket, cancel, addr, &d.identity)
+			err = c.greet(ctx, &d.config)
+		}
+		done <- err
+	}()
+	var err error
+	select {
+	case err = <-done:
+		if err == nil {
+			return c, nil
+		}
+	case <-late.C:
+		err = fmt.Errorf("connecting and logging in: %w", noAnswer(limit))
+	case <-lifetime.Done():
+		err = lifetime.Err()
+	}
+	cancel()
+	return nil, err
+}
+
+// dial does as sarama would, but ends with ctx.
+func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	n := &d.config.Net
+	if !n.Proxy.Enable {
+		return (&net.Dialer{Timeout: n.DialTimeout, KeepAlive: n.KeepAlive, LocalAddr: n.LocalAddr}).DialContext(ctx, network, addr)
+	}
+	if dialer, ok := n.Proxy.Dialer.(proxy.ContextDialer); ok {
+		return dialer.DialContext(ctx, network, addr)
+	}
+	return n.Proxy.Dialer.Dial(network, addr)
+}
+
+// resolve returns the addresses to try for the seeds. Kerberos needs a broker's own name, and not an alias.
+func (d *dialer) resolve(ctx context.Context, seeds []string) ([]string, error) {
+	if !d.config.Net.ResolveCanonicalBootstrapServers {
+		return slices.Clone(seeds), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.limit)
+	defer cancel()
+	resolver := net.Resolver{Dial: d.dial}
+	var addrs []string
+	var failures error
+	for _, seed := range seeds {
+		host, port, _ := net.SplitHostPort(seed)
+		ips, err := resolver.LookupHost(ctx, host)
+		failures = errors.Join(failures, err)
+		for _, ip := range ips {
+			names, err := resolver.LookupAddr(ctx, ip)
+			if failures = errors.Join(failures, err); len(names) > 0 {
+				addrs = append(addrs, net.JoinHostPort(strings.TrimSuffix(names[0], "."), port))
+			}
+		}
+	}
+	if len(addrs) == 0 {
+		return nil, fmt.Errorf("with Net.ResolveCanonicalBootstrapServers, no broker has a name: %w", failures)
+	}
+	slices.Sort(addrs)
+	return slices.Compact(addrs), nil
+}
+
+type dialFunc func(network, addr string) (net.Conn, error)
+
+func (f dialFunc) Dial(network, addr string) (net.Conn, error) { return f(network, addr) }
+
+func setDialer(config *sarama.Config, dial dialFunc) {
+	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, dial
+}

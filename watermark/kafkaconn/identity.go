@@ -1,0 +1,61 @@
+package kafkaconn
+
+import (
+	"context"
+	"net"
+	"strings"
+	"sync"
+
+	"github.com/IBM/sarama"
+)
+
+// identity is the ID of a client's cluster. A mirror has the same topics and
+// groups with other offsets, so nothing else tells the two apart.
+type identity struct {
+	mu sync.Mutex
+	id string
+}
+
+func (i *identity) get() string {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.id
+}
+
+// check fails unless a broker that gave this ID, or "" for none, is ours.
+func (i *identity) check(addr, id string) error {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.id == "" {
+		i.id = id
+	}
+	if id != i.id {
+		return &WrongClusterError{Addr: addr, Found: id, Wanted: i.id}
+	}
+	return nil
+}
+
+// KeepToCluster changes a config so that sarama connects to no broker of another cluster.
+// Before each of its connections, a short one asks the address for its cluster's ID, within
+// sarama's own timeouts. The outcome of each such check goes to checked.
+func KeepToCluster(config *sarama.Config, clusterID string, checked func(error)) error {
+	if clusterID == "" {
+		return nil
+	}
+	d, err := newDialer(Config{Sarama: config, ClusterID: clusterID})
+	if err != nil {
+		return err
+	}
+	setDialer(config, func(network, addr string) (net.Conn, error) {
+		// To resolve canonical names, sarama dials name servers too.
+		if limits := &d.config.Net; !limits.ResolveCanonicalBootstrapServers || !strings.HasSuffix(addr, ":53") {
+			c, err := d.open(context.Background(), addr, limits.DialTimeout+limits.ReadTimeout)
+			if checked(err); err != nil {
+				return nil, err
+			}
+			c.close()
+		}
+		return d.dial(context.Background(), network, addr)
+	})
+	return nil
+}

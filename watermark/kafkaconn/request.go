@@ -1,0 +1,93 @@
+package kafkaconn
+
+import (
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+// api is one of Kafka's requests, and the versions of it that this package can use.
+type api struct {
+	name             string
+	key, least, most int16
+}
+
+var (
+	apiProduce         = &api{"Produce", 0, 3, 7}
+	apiFetch           = &api{"Fetch", 1, 4, 10} // 10 is the first with zstd, and the last that the leader always answers itself.
+	apiListOffsets     = &api{"ListOffsets", 2, 1, 6}
+	apiMetadata        = &api{"Metadata", 3, 4, 10} // Below 4 it creates topics. 10 has their IDs.
+	apiOffsetCommit    = &api{"OffsetCommit", 8, 2, 8}
+	apiOffsetFetch     = &api{"OffsetFetch", 9, 2, 7} // Below 2 it has no error for the group.
+	apiFindCoordinator = &api{"FindCoordinator", 10, 0, 3}
+	apiListGroups      = &api{"ListGroups", 16, 0, 4}
+	apiDescribeConfigs = &api{"DescribeConfigs", 32, 0, 4}
+)
+
+// sender makes one of sarama's calls, in the highest version that both sides know.
+type sender func(b *sarama.Broker, version int16) (reply, error)
+
+// request is what to ask a broker, and how to treat the call.
+type request struct {
+	kind
+
+	send sender
+	// write means that it must not reach the broker twice.
+	write bool
+	// awaitLogin makes it wait for a login, however slow.
+	awaitLogin bool
+	// extra is added to the time for its answer.
+	extra time.Duration
+}
+
+// kind has the requests that are likely to take equally long.
+type kind struct {
+	api   *api
+	group string // Set if that group alone may make it slow.
+}
+
+// reply has one of the responses. sarama gives them no common type.
+type reply struct {
+	from string // The broker's address.
+
+	produce     *sarama.ProduceResponse
+	fetch       *sarama.FetchResponse
+	offsets     *sarama.OffsetResponse
+	metadata    *sarama.MetadataResponse
+	commit      *sarama.OffsetCommitResponse
+	commits     *sarama.OffsetFetchResponse
+	coordinator *sarama.FindCoordinatorResponse
+	groups      *sarama.ListGroupsResponse
+	configs     *sarama.DescribeConfigsResponse
+}
+
+type outcome struct {
+	reply reply
+	err   error
+}
+
+// throttle returns for how long after this reply its connection takes no request.
+func (r reply) throttle() time.Duration {
+	var millis int32
+	switch {
+	case r.produce != nil:
+		return r.produce.ThrottleTime
+	case r.fetch != nil:
+		return r.fetch.ThrottleTime
+	case r.coordinator != nil:
+		return r.coordinator.ThrottleTime
+	case r.configs != nil:
+		return r.configs.ThrottleTime
+	case r.offsets != nil:
+		millis = r.offsets.ThrottleTimeMs
+	case r.metadata != nil:
+		millis = r.metadata.ThrottleTimeMs
+	case r.commit != nil:
+		millis = r.commit.ThrottleTimeMs
+	case r.commits != nil:
+		millis = r.commits.ThrottleTimeMs
+	case r.groups != nil:
+		millis = r.groups.ThrottleTime
+	}
+	return time.Duration(millis) * time.Millisecond
+}
