@@ -9,29 +9,30 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestAWaivedGateHoldsOnceItIsClosed(t *testing.T) {
-	holdsAfterClose(t, func(_ *rig, gate *headgate.Gate) error { return gate.Close() })
+	holdsAfterClose(t, func(_ *fixture, gate *headgate.Gate) error { return gate.Close() })
 }
 
 func TestAWaivedGateHoldsOnceItsTrackerIsClosed(t *testing.T) {
-	holdsAfterClose(t, func(r *rig, _ *headgate.Gate) error { return r.tracker.Close() })
+	holdsAfterClose(t, func(r *fixture, _ *headgate.Gate) error { return r.tracker.Close() })
 }
 
 // holdsAfterClose closes in the first message's handler. The latest reading would let all ten go, and so would the waiver.
-func holdsAfterClose(t *testing.T, closer func(*rig, *headgate.Gate) error) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
+func holdsAfterClose(t *testing.T, closer func(*fixture, *headgate.Gate) error) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10)
 		r.commit(r.graph, 10)
 		gate := r.gate(headgate.Config{Waived: []string{r.graph}})
 		s := r.start(gatedService{form: form, gate: gate, handler: func(*message.Message) error { return closer(r, gate) }})
 
 		r.untilHeldAs(s, watermark.StateClosed, 1)
-		assert.ErrorIs(t, r.untilLogged(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
+		assert.ErrorIs(t, r.log.Await(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
 		s.stop()
-		r.untilMembers(0)
+		r.AwaitMembers(r.t, r.detector, 0)
 		assert.Equal(t, []int64{0}, s.handled(0))
 		assert.EqualValues(t, 1, r.Committed(t, r.detector, r.topic, 0))
 	})
@@ -40,19 +41,19 @@ func holdsAfterClose(t *testing.T, closer func(*rig, *headgate.Gate) error) {
 // A refusal would be a Nack, or behind a PoisonQueue a dead letter.
 func TestAClosedGatesMiddlewareHoldsAPartitionsFirstMessage(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
+	r := newFixture(t, 1)
 	r.commit(r.graph, 1)
 	gate, errs := r.gate(headgate.Config{}), make(chan error, 100)
 	require.NoError(t, gate.Close())
-	s := r.start(gatedService{form: asMiddleware, gate: gate, outer: []message.HandlerMiddleware{reportErrors(errs)}})
+	s := r.start(gatedService{form: rig.AsMiddleware, gate: gate, outer: []message.HandlerMiddleware{reportErrors(errs)}})
 
 	r.untilHeldAs(s, watermark.StateClosed, 0)
 	assert.Empty(t, errs)
 }
 
 func TestClosingAGateForgetsItsTopicsAndSparesItsTracker(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10)
 		r.commit(r.graph, 5)
 		dependencies := []watermark.Dependency{{Topic: r.topic, Group: r.graph}}
 		closed := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Dependencies: dependencies})})
@@ -63,7 +64,7 @@ func TestClosingAGateForgetsItsTopicsAndSparesItsTracker(t *testing.T) {
 		closed.stop()
 		require.NoError(t, closed.gate.Close())
 		require.NoError(t, closed.gate.Close(), "a second time")
-		r.until("the status is empty", func() bool {
+		rig.Until(t, "the status is empty", func() bool {
 			status := closed.gate.Status()
 			return len(status.Partitions)+len(status.Totals) == 0
 		})

@@ -18,13 +18,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
-	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 1)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 1)
 		r.commit(r.graph, 0)
 		r.publisher.before(func() error { return sarama.ErrNotEnoughReplicas })
 		gate := r.gate(headgate.Config{Name: "aml", ReleaseStaleAfter: time.Millisecond})
@@ -32,21 +32,21 @@ func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
 
 		first := r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0]
 		assert.Equal(t, r.at(0, 0), watermark.Position{Topic: first.Topic, Partition: first.Partition, Offset: first.Held.Offset})
-		assert.Equal(t, map[gateForm]string{asMiddleware: "detect", asSubscriber: r.detector}[form], first.Held.Handler+first.Held.ConsumerGroup)
-		line := r.untilLogged(watermill.ErrorLogLevel, "Holding a message until its copy is published")
+		assert.Equal(t, map[rig.Form]string{rig.AsMiddleware: "detect", rig.AsSubscriber: r.detector}[form], first.Held.Handler+first.Held.ConsumerGroup)
+		line := r.log.Await(watermill.ErrorLogLevel, "Holding a message until its copy is published")
 		assert.ErrorIs(t, line.Err, sarama.ErrNotEnoughReplicas)
 		assert.ErrorContains(t, line.Err, r.copies)
 		assert.Equal(t, "aml", line.Fields["gate"])
 
 		r.publisher.before(func() error { panic("send on closed channel") })
-		r.until("the status has the new cause", func() bool {
+		rig.Until(t, "the status has the new cause", func() bool {
 			hold := r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0]
 			require.Equal(t, first.Held.Since, hold.Held.Since)
 			return hold.Detail == `cannot publish a copy to topic "`+r.copies+`": the publisher panicked: send on closed channel`
 		})
 		assert.Empty(t, s.handled(0))
 		assert.Zero(t, gate.Status().Totals[0].EarlyStale)
-		assert.Len(t, r.logged(watermill.ErrorLogLevel, line.Msg), 1)
+		assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, line.Msg), 1)
 		assert.LessOrEqual(t, r.publisher.calls.Load(), 6+int64(time.Since(first.Held.Since)/(500*time.Millisecond)), "it doesn't pause")
 
 		r.publisher.mend()
@@ -58,8 +58,8 @@ func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
 }
 
 func TestAMessageNeedsNoCopyOnceItsDependencyHasPassed(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 3)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 3)
 		r.commit(r.graph, 0)
 		resume := r.hang()
 		gate := r.waivedGate()
@@ -81,14 +81,14 @@ func TestAMessageNeedsNoCopyOnceItsDependencyHasPassed(t *testing.T) {
 }
 
 func TestAWaiverThatEndsWhileTheCopyIsPublishedReleasesNothing(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 1)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 1)
 		r.commit(r.graph, 0)
 		gate := r.waivedGate()
 		r.publisher.before(func() error { return gate.Enforce(r.graph) })
 		s := r.start(gatedService{form: form, gate: gate})
 		s.holds(0)
-		r.until("the copy is published", func() bool { return r.published() == 1 })
+		rig.Until(t, "the copy is published", func() bool { return r.published() == 1 })
 
 		require.NoError(t, gate.Waive(r.graph))
 		s.finishes(1)
@@ -98,11 +98,11 @@ func TestAWaiverThatEndsWhileTheCopyIsPublishedReleasesNothing(t *testing.T) {
 
 func TestOnceAWaiverEndsTheDependencyIsBlamedAndNotThePublisher(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 1)
+	r := newRecheckFixture(t, 1)
 	r.commit(r.graph, 0)
 	r.publisher.before(func() error { return errors.New("no") })
 	gate := r.waivedGate()
-	s := r.start(gatedService{form: asSubscriber, gate: gate})
+	s := r.start(gatedService{form: rig.AsSubscriber, gate: gate})
 	r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)
 	require.NoError(t, gate.Enforce(r.graph))
 	s.holds(0)
@@ -110,15 +110,15 @@ func TestOnceAWaiverEndsTheDependencyIsBlamedAndNotThePublisher(t *testing.T) {
 }
 
 func TestTheBacklogBehindAnUnpublishedCopyIsHeld(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 10)
 		r.commit(r.graph, 3)
 		gate := r.gate(headgate.Config{})
 		r.start(gatedService{form: form, gate: gate}).holds(3)
 		r.hang()
 		require.NoError(t, gate.Waive(r.graph))
 		r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)
-		r.until("nothing is releasable", func() bool {
+		rig.Until(t, "nothing is releasable", func() bool {
 			status := gate.Status()
 			return len(status.OwnHolds) == 1 && status.Backlogs[0].Releasable == 0 && status.Backlogs[0].Held == 7
 		})
@@ -126,8 +126,8 @@ func TestTheBacklogBehindAnUnpublishedCopyIsHeld(t *testing.T) {
 }
 
 func TestAPublishThatHangsDoesNotHoldUpAClose(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 1)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 1)
 		r.hang()
 		gate := r.waivedGate()
 		s := r.start(gatedService{form: form, gate: gate})
@@ -141,14 +141,14 @@ func TestAPublishThatHangsDoesNotHoldUpAClose(t *testing.T) {
 }
 
 func TestAPublishThatHangsDoesNotHoldUpARebalance(t *testing.T) {
-	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
 		r := m.withRecheck(kafka.DefaultMarshaler{})
 		m.produce(1)
 		resume := r.hang()
 		first, second := r.waivedGate(), r.waivedGate()
-		r.start(gatedService{form: asSubscriber, gate: first, journal: m.journal, config: m.config()})
+		r.start(gatedService{form: rig.AsSubscriber, gate: first, journal: m.journal, config: m.config()})
 		r.untilOwnHolds(first, watermark.StateAwaitingCopy, teamPartitions)
-		r.start(gatedService{form: asSubscriber, gate: second, journal: m.journal, config: m.config()})
+		r.start(gatedService{form: rig.AsSubscriber, gate: second, journal: m.journal, config: m.config()})
 		r.untilOwnHolds(second, watermark.StateAwaitingCopy, teamPartitions/2)
 		r.untilOwnHolds(first, watermark.StateAwaitingCopy, teamPartitions/2)
 
@@ -162,7 +162,7 @@ func TestAPublishThatHangsDoesNotHoldUpARebalance(t *testing.T) {
 
 func TestAnotherMessageAtTheSamePositionGetsItsOwnCopy(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 0)
+	r := newRecheckFixture(t, 0)
 	gate := r.gate(headgate.Config{Waived: []string{r.graph}, Position: func(*message.Message) (watermark.Position, bool) { return r.at(0, 0), true }})
 	handle := gate.Middleware(func(*message.Message) ([]*message.Message, error) { return nil, nil })
 	for _, uuid := range []string{"old topic", "old topic", "new topic"} {
@@ -174,7 +174,7 @@ func TestAnotherMessageAtTheSamePositionGetsItsOwnCopy(t *testing.T) {
 // It isn't parallel, since allocations are counted for the whole process.
 func TestWithRecheckAMessageThatMayPassCostsNoAllocation(t *testing.T) {
 	const records = 5000
-	r := newRecheckRig(t, records)
+	r := newRecheckFixture(t, records)
 	r.commit(r.graph, records)
 	next := r.at(0, -1)
 	gate := r.gate(headgate.Config{Position: func(*message.Message) (watermark.Position, bool) {
@@ -192,11 +192,11 @@ const crashVariable = "HEADGATE_TEST_CRASH"
 type crash struct {
 	Brokers                        []string
 	Topic, Copies, Graph, Detector string
-	Subscriber                     bool
+	Form                           rig.Form
 }
 
 // staticMember lets a process take a dead one's place with no wait for its session to end.
-func (r *rig) staticMember() kafka.SubscriberConfig {
+func (r *fixture) staticMember() kafka.SubscriberConfig {
 	config := r.subscriberConfig(r.detector)
 	config.OverwriteSaramaConfig.Version, config.OverwriteSaramaConfig.Consumer.Group.InstanceId = sarama.V2_8_0_0, "only"
 	return config
@@ -218,14 +218,14 @@ func (p *dyingPublisher) Publish(topic string, msgs ...*message.Message) error {
 }
 
 func (c crash) run(t *testing.T) {
-	r := &rig{Cluster: orPanic(headgatetest.Connect(c.Brokers...)), t: t, log: watermill.NewCaptureLogger(), topic: c.Topic, graph: c.Graph, detector: c.Detector}
+	r := &fixture{Kafka: rig.Connect(t, c.Brokers...), t: t, log: rig.NewLog(t), topic: c.Topic, graph: c.Graph, detector: c.Detector}
 	r.tracker = orPanic(watermark.NewTracker(watermark.Config{Brokers: c.Brokers}, nil))
 	recheck := &headgate.Recheck{Publisher: &dyingPublisher{Publisher: r.newPublisher(kafka.DefaultMarshaler{})}, Topic: c.Copies}
 	r.start(gatedService{
-		form: gateForm{subscriber: c.Subscriber, middleware: !c.Subscriber}, config: r.staticMember(),
+		form: c.Form, config: r.staticMember(),
 		gate: r.gate(headgate.Config{Waived: []string{r.graph}, Recheck: recheck}),
 	})
-	time.Sleep(rigPatience)
+	time.Sleep(rig.Patience)
 }
 
 func TestACrashBetweenTheCopyAndTheHandlerLosesNeither(t *testing.T) {
@@ -235,12 +235,12 @@ func TestACrashBetweenTheCopyAndTheHandlerLosesNeither(t *testing.T) {
 		return
 	}
 	test := t.Name()
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 3)
-		ctx, cancel := context.WithTimeout(t.Context(), rigPatience)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 3)
+		ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 		defer cancel()
 		process := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+test+"$")
-		process.Env = append(os.Environ(), crashVariable+"="+string(orPanic(json.Marshal(crash{r.Brokers(), r.topic, r.copies, r.graph, r.detector, form.subscriber}))))
+		process.Env = append(os.Environ(), crashVariable+"="+string(orPanic(json.Marshal(crash{r.Brokers(), r.topic, r.copies, r.graph, r.detector, form}))))
 		out, _ := process.CombinedOutput()
 		require.Equal(t, 9, process.ProcessState.ExitCode(), "%s", out)
 		require.EqualValues(t, 2, r.published())
@@ -248,12 +248,12 @@ func TestACrashBetweenTheCopyAndTheHandlerLosesNeither(t *testing.T) {
 		require.LessOrEqual(t, resumeAt, int64(1))
 
 		gate := r.waivedGate()
-		r.untilHandled(r.start(gatedService{form: form, gate: gate, config: r.staticMember()}).journal, 0, offsetRange(resumeAt, 3))
+		r.untilHandled(r.start(gatedService{form: form, gate: gate, config: r.staticMember()}).journal, 0, rig.Offsets(resumeAt, 3))
 		c := r.recheck(form, gate, r.rechecker)
 		c.holds(r.at(0, 0))
 		r.commit(r.graph, 3)
 		want := []watermark.Position{r.at(0, 0), r.at(0, 1)}
-		for _, offset := range offsetRange(resumeAt, 3) {
+		for _, offset := range rig.Offsets(resumeAt, 3) {
 			want = append(want, r.at(0, offset))
 		}
 		c.has(want...)

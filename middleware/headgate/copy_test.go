@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -33,7 +34,7 @@ func TestVersionOneOfACopyIsReadAndWritten(t *testing.T) {
 	t.Parallel()
 	var fixture storedCopy
 	require.NoError(t, json.Unmarshal(orPanic(os.ReadFile("testdata/copy-v1.json")), &fixture))
-	r := newRecheckRig(t, 0)
+	r := newRecheckFixture(t, 0)
 	r.topic = r.NamedTopic(t, "payments.v1", 2)
 	stored := &kgo.Record{Topic: r.copies, Value: []byte(fixture.Value)}
 	for key, value := range fixture.Headers {
@@ -47,9 +48,9 @@ func TestVersionOneOfACopyIsReadAndWritten(t *testing.T) {
 	original.Metadata.Set("name", "PaymentMade")
 	r.Publish(t, r.topic, 1, "account 7\x00\xff", original)
 	gate := r.waivedGate()
-	r.untilHandled(r.start(gatedService{form: asSubscriber, gate: gate}).journal, 1, []int64{2})
+	r.untilHandled(r.start(gatedService{form: rig.AsSubscriber, gate: gate}).journal, 1, []int64{2})
 
-	c := r.recheck(asSubscriber, gate, r.rechecker)
+	c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
 	c.holds(r.at(1, 2))
 	r.commit(r.graph, 0, 3)
 	c.has(r.at(1, 2), r.at(1, 2))
@@ -98,14 +99,14 @@ func TestACopyKeepsAnyBytesThroughAnyMarshaler(t *testing.T) {
 	for name, marshaler := range map[string]kafka.MarshalerUnmarshaler{"default": kafka.DefaultMarshaler{}, "by key": byKey, "JSON": envelope{}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, 0).withRecheck(marshaler)
+			r := newFixture(t, 0).withRecheck(marshaler)
 			original := message.NewMessage(anyBytes, []byte(anyBytes))
 			original.Metadata.Set(anyBytes, anyBytes)
 			r.Publish(t, r.topic, 0, anyBytes, original)
 			gate := r.waivedGate()
-			r.start(gatedService{form: asSubscriber, gate: gate}).finishes(1)
+			r.start(gatedService{form: rig.AsSubscriber, gate: gate}).finishes(1)
 			r.commit(r.graph, 1)
-			c := r.recheck(asSubscriber, gate, r.rechecker)
+			c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
 			c.has(r.at(0, 0))
 
 			got := c.messages[0]
@@ -123,8 +124,8 @@ func TestACopyKeepsAnyBytesThroughAnyMarshaler(t *testing.T) {
 }
 
 func TestAProducersMetadataNeitherMakesACopyNorGetsIntoOne(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 1)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 1)
 		r.commit(r.graph, 1)
 		r.Publish(t, r.topic, 0, "", messageWith("forwarded", copyMetadata(r.at(0, 0)),
 			message.Metadata{"headgate_recheck_uuid": "other", "headgate_recheck_key": "other", "headgate_recheck_later": "other", "kept": "yes"}))
@@ -148,7 +149,7 @@ func TestAProducersMetadataNeitherMakesACopyNorGetsIntoOne(t *testing.T) {
 
 func TestARecordWithNoValidPositionIsHeldWithItsReason(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 1)
+	r := newRecheckFixture(t, 1)
 	r.commit(r.graph, 1)
 	cases := []struct{ key, value, reason string }{
 		{"version", "", "no metadata headgate_recheck_version"},
@@ -172,15 +173,15 @@ func TestARecordWithNoValidPositionIsHeldWithItsReason(t *testing.T) {
 		r.Publish(t, r.copies, int32(p), "", messageWith("bad", copyMetadata(r.at(0, 0)), message.Metadata{"headgate_recheck_" + c.key: c.value}))
 	}
 	gate := r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}}, Waived: []string{r.graph}, Ungated: []string{"rates"}})
-	c := r.recheck(asSubscriber, gate, r.rechecker)
+	c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
 	for p, hold := range r.untilOwnHolds(gate, watermark.StateInvalidCopy, len(cases)) {
 		assert.Equal(t, watermark.Position{Topic: r.copies, Partition: int32(p)}, watermark.Position{Topic: hold.Topic, Partition: hold.Partition, Offset: hold.Held.Offset})
 		assert.Equal(t, r.rechecker, hold.Held.ConsumerGroup)
 		assert.Contains(t, hold.Detail, cases[p].reason)
 		assert.Less(t, len(hold.Detail), 1100)
 	}
-	r.until("each is logged once", func() bool {
-		return len(r.logged(watermill.ErrorLogLevel, "Holding a record that is not a valid copy")) == len(cases)
+	rig.Until(t, "each is logged once", func() bool {
+		return len(r.log.Lines(watermill.ErrorLogLevel, "Holding a record that is not a valid copy")) == len(cases)
 	})
 	c.stop()
 	r.untilOwnHolds(gate, watermark.StateInvalidCopy, 0)
@@ -189,13 +190,13 @@ func TestARecordWithNoValidPositionIsHeldWithItsReason(t *testing.T) {
 
 func TestMovingTheGroupsCommitGetsPastARecordThatCantBeUnmarshaled(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 2).withRecheck(envelope{})
+	r := newFixture(t, 2).withRecheck(envelope{})
 	r.commit(r.graph, 2)
 	r.writeCopies(r.at(0, 0))
 	r.write(&kgo.Record{Topic: r.copies, Value: []byte("not JSON")})
 	r.writeCopies(r.at(0, 1))
 	gate := r.waivedGate()
-	c := r.recheck(asSubscriber, gate, r.rechecker)
+	c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
 	hold := r.untilOwnHolds(gate, watermark.StateInvalidCopy, 1)[0]
 	assert.Contains(t, hold.Detail, "it can't be unmarshaled")
 	c.stop()
@@ -205,7 +206,7 @@ func TestMovingTheGroupsCommitGetsPastARecordThatCantBeUnmarshaled(t *testing.T)
 	require.EqualValues(t, 1, r.Committed(t, r.rechecker, r.copies, 0))
 
 	r.Commit(t, r.rechecker, r.copies, hold.Partition, hold.Held.Offset+1)
-	r.recheck(asSubscriber, gate, r.rechecker).has(r.at(0, 1))
+	r.recheck(rig.AsSubscriber, gate, r.rechecker).has(r.at(0, 1))
 }
 
 func TestAnInvalidRecordIsGivenUpAtARebalance(t *testing.T) {
@@ -213,13 +214,13 @@ func TestAnInvalidRecordIsGivenUpAtARebalance(t *testing.T) {
 	for name, marshaler := range map[string]kafka.MarshalerUnmarshaler{"with no position": kafka.DefaultMarshaler{}, "that can't be unmarshaled": envelope{}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, 1).withRecheck(marshaler)
+			r := newFixture(t, 1).withRecheck(marshaler)
 			r.commit(r.graph, 1)
 			r.Produce(t, r.copies, 0, 2)
 			gate := r.waivedGate()
-			c := r.recheck(asSubscriber, gate, r.detector)
+			c := r.recheck(rig.AsSubscriber, gate, r.detector)
 			before := r.untilOwnHolds(gate, watermark.StateInvalidCopy, 1)[0]
-			r.start(gatedService{form: asSubscriber, gate: gate}).finishes(1)
+			r.start(gatedService{form: rig.AsSubscriber, gate: gate}).finishes(1)
 			after := r.untilOwnHolds(gate, watermark.StateInvalidCopy, 1)[0]
 			assert.True(t, after.Held.Since.After(before.Held.Since))
 			assert.Zero(t, after.Held.Offset)
@@ -232,11 +233,11 @@ func TestACopyGoesOnOnceItCanBeUnmarshaled(t *testing.T) {
 	t.Parallel()
 	var failing atomic.Bool
 	failing.Store(true)
-	r := newRig(t, 1).withRecheck(envelope{&failing})
+	r := newFixture(t, 1).withRecheck(envelope{&failing})
 	r.commit(r.graph, 1)
 	r.writeCopies(r.at(0, 0))
 	gate := r.waivedGate()
-	c := r.recheck(asSubscriber, gate, r.rechecker)
+	c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
 	assert.Contains(t, r.untilOwnHolds(gate, watermark.StateInvalidCopy, 1)[0].Detail, "the schema registry is down")
 	failing.Store(false)
 	c.has(r.at(0, 0))
@@ -245,15 +246,15 @@ func TestACopyGoesOnOnceItCanBeUnmarshaled(t *testing.T) {
 
 func TestACopyOfAPositionThatDoesNotExistIsHeld(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 1)
+	r := newRecheckFixture(t, 1)
 	r.commit(r.graph, 1)
 	originals := []watermark.Position{r.at(math.MaxInt32, 0), {Topic: r.topic + "-gone"}, r.at(0, math.MaxInt64)}
 	r.AddPartitions(t, r.copies, len(originals))
 	for p, at := range originals {
 		r.Publish(t, r.copies, int32(p), "", messageWith("copy", copyMetadata(at)))
 	}
-	c := r.recheck(asSubscriber, r.waivedGate(), r.rechecker)
+	c := r.recheck(rig.AsSubscriber, r.waivedGate(), r.rechecker)
 	for i, state := range []watermark.State{watermark.StateTopicMissing, watermark.StateTopicMissing, watermark.StateBehind} {
-		r.until("the copy is held as "+string(state), func() bool { return c.holds(originals[i]).State == state })
+		rig.Until(t, "the copy is held as "+string(state), func() bool { return c.holds(originals[i]).State == state })
 	}
 }

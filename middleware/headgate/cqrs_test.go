@@ -12,12 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 type paymentMade struct{ Number int64 }
 
 // publishPayments sends n events, numbered like their offsets.
-func (r *rig) publishPayments(n int64) {
+func (r *fixture) publishPayments(n int64) {
 	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: r.Brokers(), Marshaler: kafka.DefaultMarshaler{}}, nil)
 	require.NoError(r.t, err)
 	defer func() { assert.NoError(r.t, publisher.Close()) }()
@@ -32,7 +33,7 @@ func (r *rig) publishPayments(n int64) {
 }
 
 // eventProcessor takes each handler's name for its consumer group.
-func (r *rig) eventProcessor(router *message.Router, subscriber func(group string) message.Subscriber) *cqrs.EventProcessor {
+func (r *fixture) eventProcessor(router *message.Router, subscriber func(group string) message.Subscriber) *cqrs.EventProcessor {
 	processor, err := cqrs.NewEventProcessorWithConfig(router, cqrs.EventProcessorConfig{
 		GenerateSubscribeTopic: func(cqrs.EventProcessorGenerateSubscribeTopicParams) (string, error) { return r.topic, nil },
 		SubscriberConstructor: func(params cqrs.EventProcessorSubscriberConstructorParams) (message.Subscriber, error) {
@@ -45,14 +46,14 @@ func (r *rig) eventProcessor(router *message.Router, subscriber func(group strin
 }
 
 func TestRouterWideGateCoversEveryCQRSHandler(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 0)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 0)
 		r.publishPayments(10)
 		r.commit(r.graph, 6)
 		gate := r.gate(headgate.Config{})
-		router := r.router(form, gate)
+		router := rig.Router(form, gate)
 		processor := r.eventProcessor(router, func(group string) message.Subscriber {
-			return r.subscriber(form, gate, r.subscriberConfig(group))
+			return rig.Subscriber(t, form, gate, r.subscriberConfig(group), nil)
 		})
 		journals := []*journal{newJournal(), newJournal()}
 		for _, j := range journals {
@@ -61,30 +62,33 @@ func TestRouterWideGateCoversEveryCQRSHandler(t *testing.T) {
 				return nil
 			})))
 		}
-		r.run(router)
+		rig.Run(t, router)
 
-		r.until("both handlers are held", func() bool {
+		rig.Until(t, "both handlers are held", func() bool {
 			partitions := gate.Status().Partitions
 			return len(partitions) == 1 && len(partitions[0].Held) == 2 && partitions[0].Held[0].Offset == 6 && partitions[0].Held[1].Offset == 6
 		})
 		for _, j := range journals {
-			r.untilHandled(j, 0, offsetRange(0, 6))
+			r.untilHandled(j, 0, rig.Offsets(0, 6))
 		}
 		r.commit(r.graph, 10)
 		for _, j := range journals {
-			r.untilHandled(j, 0, offsetRange(0, 10))
+			r.untilHandled(j, 0, rig.Offsets(0, 10))
 		}
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestCQRSHandlerWaitsForAnotherOnTheSameRouter(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 0)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 0)
 		r.publishPayments(50)
 		gate, detected := r.gate(headgate.Config{}), newJournal()
 		router := message.NewDefaultRouter(nil)
 		processor := r.eventProcessor(router, func(group string) message.Subscriber {
-			return r.subscriber(gateForm{subscriber: form.subscriber && group == r.detector}, gate, r.subscriberConfig(group))
+			if group != r.detector {
+				return rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(group), nil)
+			}
+			return rig.Subscriber(t, form, gate, r.subscriberConfig(group), nil)
 		})
 
 		var inGraph atomic.Int64
@@ -106,13 +110,13 @@ func TestCQRSHandlerWaitsForAnotherOnTheSameRouter(t *testing.T) {
 			return nil
 		}))
 		require.NoError(t, err)
-		if form.middleware {
+		if form != rig.AsSubscriber {
 			detector.AddMiddleware(gate.Middleware)
 		}
-		r.run(router)
+		rig.Run(t, router)
 
 		r.untilHeld(gate, detected, 0, 20)
 		close(resume)
-		r.untilHandled(detected, 0, offsetRange(0, 50))
+		r.untilHandled(detected, 0, rig.Offsets(0, 50))
 	})
 }

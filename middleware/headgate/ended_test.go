@@ -9,27 +9,28 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestAMiddlewareGateShowsItsGroupsBeforeItsFirstMessage(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	gate := r.gate(headgate.Config{Groups: []string{r.graph, r.aggregates}, Waived: []string{r.aggregates}})
-	r.start(gatedService{form: asMiddleware, gate: gate})
+	r.start(gatedService{form: rig.AsMiddleware, gate: gate})
 
 	assert.ElementsMatch(t, []watermark.GroupTotals{{Group: r.graph}, {Group: r.aggregates, Waived: true}}, gate.Status().Groups)
 }
 
 func TestTheMiddlewareForgetsATopicWhenItsLastHandlerHasStopped(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 3)
+	r := newFixture(t, 3)
 	r.commit(r.graph, 2)
 	gate := r.gate(headgate.Config{})
-	first := r.start(gatedService{form: asMiddleware, gate: gate})
+	first := r.start(gatedService{form: rig.AsMiddleware, gate: gate})
 	first.holds(2)
-	second := r.start(gatedService{form: asMiddleware, gate: gate, config: r.subscriberConfig(r.Group(t, "audit"))})
-	r.until("both are held", func() bool { return len(gate.Status().Partitions[0].Held) == 2 })
+	second := r.start(gatedService{form: rig.AsMiddleware, gate: gate, config: r.subscriberConfig(r.Group(t, "audit"))})
+	rig.Until(t, "both are held", func() bool { return len(gate.Status().Partitions[0].Held) == 2 })
 
 	first.stop()
 	runtime.GC()
@@ -39,7 +40,7 @@ func TestTheMiddlewareForgetsATopicWhenItsLastHandlerHasStopped(t *testing.T) {
 	require.NotEmpty(t, gate.Status().Partitions, "an idle handler keeps its topic")
 
 	second.stop()
-	r.until("the topic is gone from the status", func() bool {
+	rig.Until(t, "the topic is gone from the status", func() bool {
 		runtime.GC()
 		status := gate.Status()
 		return len(status.Partitions)+len(status.Totals) == 0
@@ -47,9 +48,9 @@ func TestTheMiddlewareForgetsATopicWhenItsLastHandlerHasStopped(t *testing.T) {
 }
 
 // untilHeldAs waits for the status to show an offset of partition 0 as held in a state, and returns how.
-func (r *rig) untilHeldAs(s *gatedService, state watermark.State, offset int64) (standing watermark.Standing) {
+func (r *fixture) untilHeldAs(s *gatedService, state watermark.State, offset int64) (standing watermark.Standing) {
 	r.t.Helper()
-	r.until("the message is held as "+string(state), func() bool {
+	rig.Until(r.t, "the message is held as "+string(state), func() bool {
 		require.False(r.t, s.reached(0, offset), "offset %d went early", offset)
 		return slices.ContainsFunc(s.gate.Status().Partitions, func(p watermark.PartitionStatus) bool {
 			standing = p.Dependencies[0]

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -18,25 +19,25 @@ import (
 // rewind its latest reading is still the old one, and would release the message.
 
 func TestFirstMessageNeedsAFreshReading(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 5)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 5)
 		r.commit(r.graph, 5)
 		gate := r.gate(headgate.Config{})
 		r.start(gatedService{form: form, gate: gate, config: r.subscriberConfig("")}).finishes(5)
 
 		r.commit(r.graph, 0)
 		r.start(gatedService{form: form, gate: gate, config: r.subscriberConfig("")}).holds(0)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestResendIsJudgedOnAFreshReading(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		for name, group := range map[string]func(*rig) string{
-			"group":    func(r *rig) string { return r.detector },
-			"no group": func(*rig) string { return "" },
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		for name, group := range map[string]func(*fixture) string{
+			"group":    func(r *fixture) string { return r.detector },
+			"no group": func(*fixture) string { return "" },
 		} {
 			t.Run(name, func(t *testing.T) {
-				r := newRig(t, 3, 3)
+				r := newFixture(t, 3, 3)
 				r.commit(r.graph, 3, 0)
 				handler, nack := failOnce(t, 1)
 				s := r.start(gatedService{form: form, config: r.subscriberConfig(group(r)), handler: handler})
@@ -44,7 +45,7 @@ func TestResendIsJudgedOnAFreshReading(t *testing.T) {
 
 				r.commit(r.graph, 1)
 				nack()
-				r.until("the resend is held", func() bool { return heldOffsets(s.gate)[0] == 1 || s.reached(0, 2) })
+				rig.Until(t, "the resend is held", func() bool { return heldOffsets(s.gate)[0] == 1 || s.reached(0, 2) })
 				require.Equal(t, []int64{0, 1}, s.handled(0))
 
 				r.commit(r.graph, 1, 3)
@@ -53,20 +54,20 @@ func TestResendIsJudgedOnAFreshReading(t *testing.T) {
 				r.untilHandled(s.journal, 0, []int64{0, 1, 1, 2})
 			})
 		}
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestEachAttemptOfARetryBeforeTheMiddlewareIsJudged(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 2)
+	r := newFixture(t, 2)
 	r.commit(r.graph, 2)
 	handler, fail := failOnce(t, 1)
-	s := r.start(gatedService{form: asMiddleware, outer: []message.HandlerMiddleware{quickRetry()}, handler: handler})
+	s := r.start(gatedService{form: rig.AsMiddleware, outer: []message.HandlerMiddleware{quickRetry()}, handler: handler})
 	s.finishes(2)
 
 	r.commit(r.graph, 1)
 	fail()
-	r.until("the second attempt is held", func() bool { return heldOffsets(s.gate)[0] == 1 || len(s.handled(0)) > 2 })
+	rig.Until(t, "the second attempt is held", func() bool { return heldOffsets(s.gate)[0] == 1 || len(s.handled(0)) > 2 })
 	require.Equal(t, []int64{0, 1}, s.handled(0))
 	r.commit(r.graph, 2)
 	r.untilHandled(s.journal, 0, []int64{0, 1, 1})
@@ -86,8 +87,8 @@ func failOnce(t *testing.T, offset int64) (handler message.NoPublishHandlerFunc,
 }
 
 func TestRewoundDependencyStopsTheFlowAgain(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10)
 		r.commit(r.graph, 10)
 		rewound, resume := context.WithCancel(t.Context())
 		defer resume()
@@ -106,18 +107,18 @@ func TestRewoundDependencyStopsTheFlowAgain(t *testing.T) {
 		assert.Equal(t, watermark.StateRewound, s.gate.Status().Partitions[0].Dependencies[0].State)
 		r.commit(r.graph, 10)
 		s.finishes(10)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestSubscriberJudgesAMessageWhenItIsTaken(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 3)
+	r := newFixture(t, 3)
 	r.commit(r.graph, 3)
 	gate := r.gate(headgate.Config{})
-	messages, err := r.subscriber(asSubscriber, gate, r.subscriberConfig(r.detector)).Subscribe(t.Context(), r.topic)
+	messages, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(t.Context(), r.topic)
 	require.NoError(t, err)
 	nextMessage(t, messages).Ack()
-	r.untilCommitted(r.detector, 0, 1) // By now the second message is on offer.
+	r.AwaitCommit(t, r.detector, r.topic, 0, 1) // By now the second message is on offer.
 
 	r.commit(r.graph, 1)
 	r.untilHeld(gate, newJournal(), 0, 1)
@@ -131,9 +132,9 @@ func TestSubscriberJudgesAMessageWhenItIsTaken(t *testing.T) {
 }
 
 func TestHandlersAtDifferentOffsetsDoNotAskForFreshReadings(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		const steps = 300
-		r := newRig(t, 2*steps)
+		r := newFixture(t, 2*steps)
 		r.commit(r.graph, 2*steps)
 		ahead := r.Group(t, "ahead")
 		r.commit(ahead, steps)
@@ -141,15 +142,15 @@ func TestHandlersAtDifferentOffsetsDoNotAskForFreshReadings(t *testing.T) {
 
 		// The two go in step, so the gate sees a high offset and a low one in turn.
 		step := make(chan struct{})
-		router := r.router(form, gate)
-		router.AddConsumerHandler("ahead", r.topic, r.subscriber(form, gate, r.subscriberConfig(ahead)), func(msg *message.Message) error {
+		router := rig.Router(form, gate)
+		router.AddConsumerHandler("ahead", r.topic, rig.Subscriber(t, form, gate, r.subscriberConfig(ahead), nil), func(msg *message.Message) error {
 			select {
 			case step <- struct{}{}:
 			case <-msg.Context().Done():
 			}
 			return nil
 		})
-		router.AddConsumerHandler("behind", r.topic, r.subscriber(form, gate, r.subscriberConfig(r.detector)), func(msg *message.Message) error {
+		router.AddConsumerHandler("behind", r.topic, rig.Subscriber(t, form, gate, r.subscriberConfig(r.detector), nil), func(msg *message.Message) error {
 			if offsetOf(msg) < steps {
 				select {
 				case <-step:
@@ -158,10 +159,10 @@ func TestHandlersAtDifferentOffsetsDoNotAskForFreshReadings(t *testing.T) {
 			}
 			return behind.handle(msg)
 		})
-		r.run(router)
-		r.untilHandled(behind, 0, offsetRange(0, 2*steps))
+		rig.Run(t, router)
+		r.untilHandled(behind, 0, rig.Offsets(0, 2*steps))
 
 		// Each handler's first message is held, and on a loaded machine a reading may expire.
 		assert.Less(t, gate.Status().Totals[0].Holds, uint64(10))
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }

@@ -11,12 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestEachPartitionStopsAtTheLeastCommit(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 60, 60, 60)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 60, 60, 60)
 		r.commit(r.graph, 30, 30, 10)
 		r.commit(r.aggregates, 23, 52, 15)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Groups: []string{r.graph, r.aggregates}})})
@@ -24,7 +25,7 @@ func TestEachPartitionStopsAtTheLeastCommit(t *testing.T) {
 		s.holds(23, 30, 10)
 		for p, offset := range []int64{23, 30, 10} {
 			assert.Equal(t, offset, s.gate.Status().Partitions[p].Watermark)
-			r.untilCommitted(r.detector, int32(p), offset)
+			r.AwaitCommit(t, r.detector, r.topic, int32(p), offset)
 		}
 
 		r.commit(r.aggregates, 24)
@@ -36,12 +37,12 @@ func TestEachPartitionStopsAtTheLeastCommit(t *testing.T) {
 		r.untilHeld(s.gate, s.journal, 2, 59)
 		r.Commit(t, r.aggregates, r.topic, 2, 60)
 		s.finishes(60, 60, 60)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestOnlyTheSubscriberHoldsBeforeTheRouter(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 5)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 5)
 		r.commit(r.graph, 3)
 		var entered atomic.Int64
 		count := func(h message.HandlerFunc) message.HandlerFunc {
@@ -52,34 +53,34 @@ func TestOnlyTheSubscriberHoldsBeforeTheRouter(t *testing.T) {
 		}
 		r.start(gatedService{form: form, outer: []message.HandlerMiddleware{count}}).holds(3)
 
-		if form.subscriber {
+		if form != rig.AsMiddleware {
 			assert.EqualValues(t, 3, entered.Load())
 		} else {
 			assert.EqualValues(t, 4, entered.Load())
 		}
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestMiddlewareOnOneHandlerLeavesTheOthersFree(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	r.commit(r.graph, 4)
 	gate, gated, free := r.gate(headgate.Config{}), newJournal(), newJournal()
 	router := message.NewDefaultRouter(nil)
-	router.AddConsumerHandler("gated", r.topic, r.subscriber(asMiddleware, gate, r.subscriberConfig(r.detector)), gated.handle).
+	router.AddConsumerHandler("gated", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), gated.handle).
 		AddMiddleware(gate.Middleware)
-	router.AddConsumerHandler("free", r.topic, r.subscriber(asMiddleware, gate, r.subscriberConfig(r.aggregates)), free.handle)
-	r.run(router)
+	router.AddConsumerHandler("free", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.aggregates), nil), free.handle)
+	rig.Run(t, router)
 
-	r.untilHandled(free, 0, offsetRange(0, 10))
+	r.untilHandled(free, 0, rig.Offsets(0, 10))
 	r.untilHeld(gate, gated, 0, 4)
 	r.commit(r.graph, 10)
-	r.untilHandled(gated, 0, offsetRange(0, 10))
+	r.untilHandled(gated, 0, rig.Offsets(0, 10))
 }
 
 func TestEachTopicHasItsOwnDependencies(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10)
 		refunds, audit := r.Topic(t, 1), r.Topic(t, 1)
 		r.Produce(t, refunds, 0, 10)
 		r.Produce(t, audit, 0, 10)
@@ -93,17 +94,17 @@ func TestEachTopicHasItsOwnDependencies(t *testing.T) {
 			Ungated:      []string{audit},
 		})
 		journals := map[string]*journal{r.topic: newJournal(), refunds: newJournal(), audit: newJournal()}
-		router, subscriber := r.router(form, gate), r.subscriber(form, gate, r.subscriberConfig(r.detector))
-		if !form.subscriber { // Each topic that joins is a rebalance, which would wait for what the others hold.
-			subscriber = r.subscriber(form, gate, r.subscriberConfig(""))
+		router, subscriber := rig.Router(form, gate), rig.Subscriber(t, form, gate, r.subscriberConfig(r.detector), nil)
+		if form == rig.AsMiddleware { // Each topic that joins is a rebalance, which would wait for what the others hold.
+			subscriber = rig.Subscriber(t, form, gate, r.subscriberConfig(""), nil)
 		}
 		for topic, j := range journals {
 			router.AddConsumerHandler(topic, topic, subscriber, j.handle)
 		}
-		r.run(router)
+		rig.Run(t, router)
 
 		want := map[string]int64{r.topic: 7, refunds: 3}
-		r.until("both topics are held", func() bool {
+		rig.Until(t, "both topics are held", func() bool {
 			held := map[string]int64{}
 			for _, p := range gate.Status().Partitions {
 				for _, m := range p.Held {
@@ -113,30 +114,30 @@ func TestEachTopicHasItsOwnDependencies(t *testing.T) {
 			return assert.ObjectsAreEqual(want, held) && journals[audit].reached(0, 9)
 		})
 		for topic, offset := range want {
-			assert.Equal(t, offsetRange(0, offset), journals[topic].handled(0))
+			assert.Equal(t, rig.Offsets(0, offset), journals[topic].handled(0))
 		}
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestUngatedTopicPassesAGateWithGroups(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Ungated: []string{r.topic}})})
 
 		s.finishes(10)
 		_, early := s.wentEarly(0)
 		assert.False(t, early)
 		assert.Empty(t, s.gate.Status().Partitions)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestOneGatesSubscriberDoesNotOpenAnothersMiddleware(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	r.commit(r.graph, 8)
 	r.commit(r.aggregates, 5)
 	second := r.gate(headgate.Config{Name: "second", Groups: []string{r.aggregates}})
-	s := r.start(gatedService{form: asSubscriber, inner: []message.HandlerMiddleware{second.Middleware}})
+	s := r.start(gatedService{form: rig.AsSubscriber, inner: []message.HandlerMiddleware{second.Middleware}})
 
 	r.untilHeld(second, s.journal, 0, 5)
 	r.commit(r.aggregates, 10)
@@ -144,9 +145,9 @@ func TestOneGatesSubscriberDoesNotOpenAnothersMiddleware(t *testing.T) {
 }
 
 func TestHeldPartitionsDoNotDelayAnother(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		// With four partitions, a held one shares its broker with the free one, and overflows sarama's buffer.
-		r := newRig(t, 1000, 1000, 1000, 1000)
+		r := newFixture(t, 1000, 1000, 1000, 1000)
 		r.commit(r.graph, 0, 0, 0, 1000)
 		s := r.start(gatedService{form: form})
 		s.holds(0, 0, 0)
@@ -160,8 +161,8 @@ func TestHeldPartitionsDoNotDelayAnother(t *testing.T) {
 }
 
 func TestOneGatesMissingDependencyDoesNotDelayAnotherGate(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10)
 		stuck := r.start(gatedService{
 			form: form, config: r.subscriberConfig(r.Group(t, "fraud")),
 			gate: r.gate(headgate.Config{Name: "fraud", Groups: []string{r.graph, r.aggregates}}),
@@ -176,14 +177,14 @@ func TestOneGatesMissingDependencyDoesNotDelayAnotherGate(t *testing.T) {
 }
 
 func TestAddedPartitionIsGatedWithNoRestart(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 5)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 5)
 		r.commit(r.graph, 5)
 		config := r.subscriberConfig(r.detector)
 		config.OverwriteSaramaConfig.Metadata.RefreshFrequency = config.OverwriteSaramaConfig.Consumer.Group.Heartbeat.Interval
 		s := r.start(gatedService{form: form, config: config})
 		s.finishes(5)
-		r.untilCommitted(r.detector, 0, 5)
+		r.AwaitCommit(t, r.detector, r.topic, 0, 5)
 
 		r.AddPartitions(t, r.topic, 3)
 		r.Produce(t, r.topic, 2, 5)
@@ -195,30 +196,30 @@ func TestAddedPartitionIsGatedWithNoRestart(t *testing.T) {
 }
 
 func TestLogNamesADependencyThatHasNeverCommitted(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 3, 3)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 3, 3)
 		r.commit(r.aggregates, 3, 3)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Name: "aml", Groups: []string{r.aggregates, r.graph}})})
 		s.holds(0, 0)
 
 		want := watermill.LogFields{"gate": "aml", "group": r.graph, "topic": r.topic, "state": string(watermark.StateNeverCommitted)}
-		if form.subscriber {
+		if form != rig.AsMiddleware {
 			want["consumer_group"] = r.detector // A subscriber isn't told its handler.
 		} else {
 			want["handler"] = "detect"
 		}
-		assert.Subset(t, r.untilLogged(watermill.InfoLogLevel, "Holding messages").Fields, want)
+		assert.Subset(t, r.log.Await(watermill.InfoLogLevel, "Holding messages").Fields, want)
 
 		r.commit(r.graph, 3, 3)
 		s.finishes(3, 3)
-		assert.Equal(t, r.graph, r.untilLogged(watermill.InfoLogLevel, "Long hold ended").Fields["dependency"])
-		assert.Len(t, r.logged(watermill.InfoLogLevel, "Holding messages"), 1, "one line covers both partitions")
+		assert.Equal(t, r.graph, r.log.Await(watermill.InfoLogLevel, "Long hold ended").Fields["dependency"])
+		assert.Len(t, r.log.Lines(watermill.InfoLogLevel, "Holding messages"), 1, "one line covers both partitions")
 	})
 }
 
 func TestMiddlewareErrorNamesTheBlocker(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	r.commit(r.graph, 4)
 	gate := r.gate(headgate.Config{Position: func(*message.Message) (watermark.Position, bool) {
 		return watermark.Position{Topic: r.topic, Offset: 6}, true

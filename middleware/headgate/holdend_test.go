@@ -11,12 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestOnHoldEndTellsOfEachHold(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 0, 100)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 0, 100)
 		r.commit(r.graph, 0, 40)
 		r.commit(r.aggregates, 0, 40)
 		var mu sync.Mutex
@@ -33,14 +34,14 @@ func TestOnHoldEndTellsOfEachHold(t *testing.T) {
 		r.untilHeld(s.gate, s.journal, 1, 40)
 		heldBy := time.Now()
 		r.commit(r.graph, 0, 100)
-		r.until("only aggregates holds", func() bool { return !s.gate.Status().Partitions[1].Dependencies[0].Holding })
+		rig.Until(t, "only aggregates holds", func() bool { return !s.gate.Status().Partitions[1].Dependencies[0].Holding })
 		time.Sleep(200 * time.Millisecond)
 		heldUntil := time.Now()
 		r.commit(r.aggregates, 0, 80)
 		r.untilHeld(s.gate, s.journal, 1, 80)
 		releasedBy := time.Now()
 		s.stop()
-		r.until("the last hold has ended", func() bool {
+		rig.Until(t, "the last hold has ended", func() bool {
 			mu.Lock()
 			defer mu.Unlock()
 			return len(ended[80]) > 0
@@ -60,12 +61,12 @@ func TestOnHoldEndTellsOfEachHold(t *testing.T) {
 		require.Len(t, ended[80], 1)
 		assert.False(t, ended[80][0].Released)
 		assert.Equal(t, r.aggregates, ended[80][0].Blocker.Dependency.Group)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestOnHoldEndRunsOutsideAnyLock(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 3, 3)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 3, 3)
 		entered := make(chan struct{}, 1)
 		blocked, unblock := context.WithCancel(t.Context())
 		defer unblock()
@@ -81,7 +82,7 @@ func TestOnHoldEndRunsOutsideAnyLock(t *testing.T) {
 		s := r.start(gatedService{form: form, gate: gate})
 		s.holds(0, 0)
 		r.commit(r.graph, 3)
-		r.until("the callback has been entered", func() bool { return len(entered) > 0 })
+		rig.Until(t, "the callback has been entered", func() bool { return len(entered) > 0 })
 
 		// While one call is blocked, readings go on, and so does the other partition.
 		r.commit(r.graph, 0, 3)

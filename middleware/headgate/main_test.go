@@ -1,15 +1,9 @@
 package headgate_test
 
 import (
-	"flag"
 	"testing"
 
-	"go.uber.org/goleak"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait, so more can run at once than there are cores.
-	_ = flag.Set("test.parallel", "16")
-	// sarama's metrics start one goroutine for the life of the process.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
-}
+func TestMain(m *testing.M) { rig.Main(m, 16) }

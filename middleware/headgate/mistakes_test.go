@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -38,15 +39,15 @@ func reportErrors(errs chan<- error) message.HandlerMiddleware {
 	}
 }
 
-func (r *rig) nextError(errs <-chan error) error {
+func (r *fixture) nextError(errs <-chan error) error {
 	r.t.Helper()
-	r.until("the middleware fails", func() bool { return len(errs) > 0 })
+	rig.Until(r.t, "the middleware fails", func() bool { return len(errs) > 0 })
 	return <-errs
 }
 
 func TestNewRefusesMistakes(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	graph := []string{"graph"}
 	on := func(topic, group string, then ...watermark.Stage) []watermark.Dependency {
 		return []watermark.Dependency{{Topic: topic, Group: group, Then: then}}
@@ -90,7 +91,7 @@ func TestNewRefusesMistakes(t *testing.T) {
 
 func TestSubscriberRefusesToDependOnItsOwnGroup(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	for name, config := range map[string]headgate.Config{
 		"in Groups":       {Groups: []string{r.graph, r.detector}},
 		"in Dependencies": {Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.detector}}},
@@ -106,21 +107,21 @@ func TestSubscriberRefusesToDependOnItsOwnGroup(t *testing.T) {
 
 func TestMiddlewareOnItsOwnGroupHoldsAndSaysSo(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 3)
-	r.start(gatedService{form: asMiddleware, gate: r.gate(headgate.Config{Groups: []string{r.detector}})}).holds(0)
-	assert.Equal(t, r.detector, r.untilLogged(watermill.InfoLogLevel, "Holding messages").Fields["group"])
+	r := newFixture(t, 3)
+	r.start(gatedService{form: rig.AsMiddleware, gate: r.gate(headgate.Config{Groups: []string{r.detector}})}).holds(0)
+	assert.Equal(t, r.detector, r.log.Await(watermill.InfoLogLevel, "Holding messages").Fields["group"])
 }
 
 func TestSubscriberRefusesWhatWatermillsDoes(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	gate := r.gate(headgate.Config{Ungated: []string{"audit"}})
 	_, err := gate.NewSubscriber(kafka.SubscriberConfig{Unmarshaler: kafka.DefaultMarshaler{}}, nil)
 	assert.ErrorContains(t, err, "missing brokers")
 	_, err = gate.NewSubscriber(kafka.SubscriberConfig{Brokers: r.Brokers()}, nil)
 	assert.ErrorContains(t, err, "missing unmarshaler")
 
-	subscriber := r.subscriber(asSubscriber, gate, r.subscriberConfig(r.detector))
+	subscriber := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil)
 	require.NoError(t, subscriber.Close())
 	for _, topic := range []string{r.topic, "audit"} {
 		_, err = subscriber.Subscribe(t.Context(), topic)
@@ -130,22 +131,22 @@ func TestSubscriberRefusesWhatWatermillsDoes(t *testing.T) {
 
 func TestSubscribeRefusesAnUncoveredTopic(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
+	r := newFixture(t, 1)
 	gate := r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.topic + "-misspelled", Group: r.graph}}, Ungated: []string{"audit"}})
 
-	_, err := r.subscriber(asSubscriber, gate, r.subscriberConfig(r.detector)).Subscribe(t.Context(), r.topic)
+	_, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(t.Context(), r.topic)
 	assertCauseAndCure(t, err, `no dependency names topic "`+r.topic+`"`, "Ungated")
-	line := r.untilLogged(watermill.ErrorLogLevel, "A dependency's topic does not exist")
+	line := r.log.Await(watermill.ErrorLogLevel, "A dependency's topic does not exist")
 	assertCauseAndCure(t, line.Err, r.topic+"-misspelled", "correct the name")
 }
 
 func TestMiddlewareRefusesEachMessageOfAnUncoveredTopic(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
+	r := newFixture(t, 1)
 	r.commit(r.graph, 1)
 	errs := make(chan error, 1)
 	s := r.start(gatedService{
-		form: asMiddleware, outer: []message.HandlerMiddleware{reportErrors(errs)},
+		form: rig.AsMiddleware, outer: []message.HandlerMiddleware{reportErrors(errs)},
 		gate: r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.Topic(t, 1), Group: r.graph}}}),
 	})
 
@@ -161,15 +162,15 @@ func TestMiddlewareRefusesEachMessageOfAnUncoveredTopic(t *testing.T) {
 
 func TestMiddlewareRefusesAMessageWithNoPosition(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
+	r := newFixture(t, 1)
 	r.commit(r.graph, 1)
 	gate := r.gate(headgate.Config{Ungated: []string{"audit"}})
 	bus := gochannel.NewGoChannel(gochannel.Config{}, nil)
 	errs, gated, ungated := make(chan error, 1), newJournal(), newJournal()
-	router := r.router(asMiddleware, gate, reportErrors(errs))
+	router := rig.Router(rig.AsMiddleware, gate, reportErrors(errs))
 	router.AddConsumerHandler("gated", r.topic, bus, gated.handle)
 	router.AddConsumerHandler("ungated", "audit", bus, ungated.handle)
-	r.run(router)
+	rig.Run(t, router)
 	require.NoError(t, bus.Publish(r.topic, message.NewMessage("uuid-1", nil)))
 	require.NoError(t, bus.Publish("audit", message.NewMessage("uuid-2", nil)))
 
@@ -184,7 +185,7 @@ func TestMiddlewareRefusesAMessageWithNoPosition(t *testing.T) {
 
 func TestMiddlewareRefusesAnImpossiblePosition(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
+	r := newFixture(t, 1)
 	r.commit(r.graph, 1)
 	for cause, position := range map[string]watermark.Position{
 		"offset -1":      {Topic: r.topic, Offset: -1},
@@ -214,9 +215,9 @@ func TestUnreachableBrokersAreRefusedAtTheStart(t *testing.T) {
 	_, err = watermark.NewTracker(watermark.Config{Brokers: brokers}, nil)
 	assertCauseAndCure(t, err, "cannot reach Kafka at "+brokers[0], "check Brokers")
 
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	config := r.subscriberConfig(r.detector)
 	config.Brokers = brokers
-	_, err = r.subscriber(asSubscriber, r.gate(headgate.Config{}), config).Subscribe(t.Context(), r.topic)
+	_, err = rig.Subscriber(t, rig.AsSubscriber, r.gate(headgate.Config{}), config, nil).Subscribe(t.Context(), r.topic)
 	assert.ErrorContains(t, err, "run out of available brokers")
 }

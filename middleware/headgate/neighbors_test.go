@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -22,7 +23,7 @@ const handlerTimeout = 200 * time.Millisecond
 // beside puts Watermill's middleware in the hardest place that the form allows:
 // after the gate's middleware if that is alone, and otherwise before it.
 func beside(s gatedService, others ...message.HandlerMiddleware) gatedService {
-	if s.form.subscriber {
+	if s.form != rig.AsMiddleware {
 		s.outer = others
 	} else {
 		s.inner = others
@@ -51,8 +52,8 @@ func offsetOf(msg *message.Message) int64 {
 }
 
 func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 4)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 4)
 		r.commit(r.graph, 2)
 		poison, poisoned := poisonQueue(t)
 		deadlines := make(chan time.Time, 1)
@@ -76,13 +77,13 @@ func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
 		assert.True(t, (<-deadlines).After(released.Add(handlerTimeout)), "the hold used up the handler's time")
 		first := nextMessage(t, poisoned)
 		assert.Equal(t, "3", string(first.Payload), "only the handler's own failure is set aside")
-		r.untilCommitted(r.detector, 0, 4)
-	})
+		r.AwaitCommit(t, r.detector, r.topic, 0, 4)
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestTimeoutBeforeTheMiddlewareEndsAHoldButReleasesNothing(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 3)
+	r := newFixture(t, 3)
 	r.commit(r.graph, 2)
 	var timeouts atomic.Int64
 	count := func(h message.HandlerFunc) message.HandlerFunc {
@@ -94,10 +95,10 @@ func TestTimeoutBeforeTheMiddlewareEndsAHoldButReleasesNothing(t *testing.T) {
 			return produced, err
 		}
 	}
-	s := r.start(gatedService{form: asMiddleware, outer: []message.HandlerMiddleware{count, middleware.Timeout(handlerTimeout)}})
-	r.until("the message has been resent", func() bool { return timeouts.Load() >= 2 })
+	s := r.start(gatedService{form: rig.AsMiddleware, outer: []message.HandlerMiddleware{count, middleware.Timeout(handlerTimeout)}})
+	rig.Until(t, "the message has been resent", func() bool { return timeouts.Load() >= 2 })
 	s.holds(2)
-	r.untilCommitted(r.detector, 0, 2)
+	r.AwaitCommit(t, r.detector, r.topic, 0, 2)
 
 	r.commit(r.graph, 3)
 	s.finishes(3)
@@ -106,9 +107,9 @@ func TestTimeoutBeforeTheMiddlewareEndsAHoldButReleasesNothing(t *testing.T) {
 // This is why the middleware must come first.
 func TestPoisonQueueBeforeTheMiddlewareTakesAHeldMessage(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
+	r := newFixture(t, 1)
 	poison, poisoned := poisonQueue(t)
-	s := r.start(gatedService{form: asMiddleware, outer: []message.HandlerMiddleware{poison, middleware.Timeout(handlerTimeout)}})
+	s := r.start(gatedService{form: rig.AsMiddleware, outer: []message.HandlerMiddleware{poison, middleware.Timeout(handlerTimeout)}})
 
 	reason := nextMessage(t, poisoned).Metadata.Get(middleware.ReasonForPoisonedKey)
 	assert.Contains(t, reason, watermark.ErrHeld.Error())
@@ -117,27 +118,27 @@ func TestPoisonQueueBeforeTheMiddlewareTakesAHeldMessage(t *testing.T) {
 }
 
 func TestInstantAckDoesNotAckAHeldMessage(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 50)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 50)
 		r.commit(r.graph, 20)
 		s := r.start(beside(gatedService{form: form}, middleware.InstantAck))
 		// Handlers overlap once their messages are acked, so the order is free.
 		handledUpTo := func(end int64) {
-			r.until("the handlers have run", func() bool { return int64(len(s.handled(0))) >= end })
-			require.Equal(t, offsetRange(0, end), slices.Sorted(slices.Values(s.handled(0))))
-			r.untilCommitted(r.detector, 0, end)
+			rig.Until(t, "the handlers have run", func() bool { return int64(len(s.handled(0))) >= end })
+			require.Equal(t, rig.Offsets(0, end), slices.Sorted(slices.Values(s.handled(0))))
+			r.AwaitCommit(t, r.detector, r.topic, 0, end)
 		}
 
 		r.untilHeld(s.gate, s.journal, 0, 20)
 		handledUpTo(20)
 		r.commit(r.graph, 50)
 		handledUpTo(50)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestMiddlewareDoesNotHoldWhatItsSubscriberHasReleased(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 2)
+	r := newFixture(t, 2)
 	r.commit(r.graph, 1)
 	gate := r.gate(headgate.Config{})
 	acked, rewound := make(chan struct{}), make(chan struct{})
@@ -151,7 +152,7 @@ func TestMiddlewareDoesNotHoldWhatItsSubscriberHasReleased(t *testing.T) {
 			return h(msg)
 		}
 	}
-	s := r.start(gatedService{form: asBoth, gate: gate, outer: []message.HandlerMiddleware{middleware.InstantAck, pause}})
+	s := r.start(gatedService{form: rig.AsBoth, gate: gate, outer: []message.HandlerMiddleware{middleware.InstantAck, pause}})
 	r.untilHeld(gate, s.journal, 0, 1)
 	<-acked
 
@@ -162,11 +163,11 @@ func TestMiddlewareDoesNotHoldWhatItsSubscriberHasReleased(t *testing.T) {
 }
 
 func TestRetryAndRecovererWorkOnEitherSideOfTheGate(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		others := []message.HandlerMiddleware{quickRetry(), middleware.Recoverer}
 		for side, s := range map[string]gatedService{"before": {outer: others}, "after": {inner: others}} {
 			t.Run(side, func(t *testing.T) {
-				r := newRig(t, 3)
+				r := newFixture(t, 3)
 				r.commit(r.graph, 2)
 				var attempts atomic.Int64
 				// Three attempts use up Retry, so the fourth is a resend.
@@ -183,5 +184,5 @@ func TestRetryAndRecovererWorkOnEitherSideOfTheGate(t *testing.T) {
 				r.untilHandled(s.journal, 0, []int64{0, 1, 1, 1, 1, 1, 2})
 			})
 		}
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }

@@ -14,8 +14,8 @@ import (
 
 const neverCommittedLine = "A dependency has never committed on a topic that has records"
 
-// subscribeLogged gives the subscriber the rig's log. Its group has handled all there is, so no message is held.
-func (r *rig) subscribeLogged(config headgate.Config, ends ...int64) {
+// subscribeLogged gives the subscriber the fixture's log. Its group has handled all there is, so no message is held.
+func (r *fixture) subscribeLogged(config headgate.Config, ends ...int64) {
 	r.commit(r.detector, ends...)
 	config.Tracker = r.tracker
 	subscriber, err := headgate.NewSubscriber(r.subscriberConfig(r.detector), config, r.log)
@@ -27,20 +27,20 @@ func (r *rig) subscribeLogged(config headgate.Config, ends ...int64) {
 
 func TestSubscribeLogsOnlyTheDependencyThatNeverCommitted(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 3, 0, 3)
+	r := newFixture(t, 3, 0, 3)
 	r.commit(r.graph, 1) // One partition is enough to show that it isn't misspelt.
 	r.subscribeLogged(headgate.Config{Groups: []string{r.graph, r.aggregates, "retired"}, Waived: []string{"retired"}}, 3, 0, 3)
 
-	line := r.untilLogged(watermill.ErrorLogLevel, neverCommittedLine)
+	line := r.log.Await(watermill.ErrorLogLevel, neverCommittedLine)
 	assert.Equal(t, r.aggregates, line.Fields["group"])
 	assert.Equal(t, r.topic, line.Fields["topic"])
 	time.Sleep(time.Second)
-	assert.Len(t, r.logged(watermill.ErrorLogLevel, neverCommittedLine), 1)
+	assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, neverCommittedLine), 1)
 }
 
 func TestSubscribeLogsALaterStageThatNeverCommitted(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 3)
+	r := newFixture(t, 3)
 	edges := r.Topic(t, 2)
 	r.Produce(t, edges, 1, 3)
 	r.commit(r.aggregates, 3)
@@ -48,15 +48,15 @@ func TestSubscribeLogsALaterStageThatNeverCommitted(t *testing.T) {
 		{Topic: r.topic, Group: r.aggregates, Then: []watermark.Stage{{Topic: edges, Group: r.graph}}},
 	}}, 3)
 
-	line := r.untilLogged(watermill.ErrorLogLevel, neverCommittedLine)
+	line := r.log.Await(watermill.ErrorLogLevel, neverCommittedLine)
 	assert.Equal(t, r.graph, line.Fields["group"])
 	assert.Equal(t, edges, line.Fields["topic"])
 }
 
 func TestSubscribeLogsNothingForAnEmptyTopic(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0, 0)
+	r := newFixture(t, 0, 0)
 	r.subscribeLogged(headgate.Config{Groups: []string{r.graph}}, 0, 0)
 	time.Sleep(2 * time.Second)
-	assert.Empty(t, r.logged(watermill.ErrorLogLevel, neverCommittedLine))
+	assert.Empty(t, r.log.Lines(watermill.ErrorLogLevel, neverCommittedLine))
 }

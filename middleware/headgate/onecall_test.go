@@ -6,35 +6,37 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // The package's leak check shows that the tracker is closed with the subscriber.
 func TestOneCallHoldsAndWaivesWithATrackerOfItsOwn(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	r.commit(r.graph, 4)
 	subscriber, err := headgate.NewSubscriber(r.subscriberConfig(r.detector), headgate.Config{Groups: []string{r.graph}}, nil)
 	require.NoError(t, err)
-	j, router := newJournal(), r.router(asSubscriber, nil)
+	j, router := newJournal(), message.NewDefaultRouter(nil)
 	router.AddConsumerHandler("detect", r.topic, subscriber, j.handle)
-	stop := r.run(router)
+	stop := rig.Run(t, router)
 
 	r.untilHeld(subscriber.Gate(), j, 0, 4)
 	require.NoError(t, subscriber.Gate().Waive(r.graph))
-	r.untilHandled(j, 0, offsetRange(0, 10))
+	r.untilHandled(j, 0, rig.Offsets(0, 10))
 	stop()
 	assert.NoError(t, subscriber.Close(), "a second Close does nothing")
 }
 
 func TestOneCallLeavesAGivenTrackerOpen(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
+	r := newFixture(t, 1)
 	r.commit(r.graph, 1)
 	subscriber, err := headgate.NewSubscriber(r.subscriberConfig(r.detector), headgate.Config{Tracker: r.tracker, Groups: []string{r.graph}}, nil)
 	require.NoError(t, err)
@@ -44,7 +46,7 @@ func TestOneCallLeavesAGivenTrackerOpen(t *testing.T) {
 
 func TestOneCallNamesEachMistake(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	for want, spoil := range map[string]func(*kafka.SubscriberConfig, *headgate.Config){
 		"missing brokers":                func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Brokers = nil },
 		"missing unmarshaler":            func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Unmarshaler = nil },
@@ -68,7 +70,7 @@ func TestOneCallNamesEachMistake(t *testing.T) {
 
 func TestNewMakesNoPublisherAndTakesOnlyItsTrackersWaiverTopic(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	tracker := orPanic(watermark.NewTracker(watermark.Config{Brokers: r.Brokers(), WaiverTopic: "waivers"}, nil))
 	defer func() { assert.NoError(t, tracker.Close()) }()
 	config := headgate.Config{Tracker: tracker, Groups: []string{r.graph}, WaiverTopic: "waivers"}
@@ -85,45 +87,46 @@ func TestNewMakesNoPublisherAndTakesOnlyItsTrackersWaiverTopic(t *testing.T) {
 
 // oneCall is a service that is set up for an outage in one call, with one handler for payments and copies.
 type oneCall struct {
-	*rig
+	*fixture
 
 	gate         *headgate.Gate
 	waivers      string
 	live, copies *journal
 }
 
-func (r *rig) startInOneCall() *oneCall {
-	s := &oneCall{rig: r, waivers: r.Topic(r.t, 1), live: newJournal(), copies: newJournal()}
+func (r *fixture) startInOneCall() *oneCall {
+	s := &oneCall{fixture: r, waivers: r.Topic(r.t, 1), live: newJournal(), copies: newJournal()}
 	recheck := &headgate.Recheck{Topic: r.Topic(r.t, 1)}
 	subscriber, err := headgate.NewSubscriber(r.subscriberConfig(r.detector),
 		headgate.Config{Name: "aml", Groups: []string{r.graph}, WaiverTopic: s.waivers, Recheck: recheck}, r.log)
 	require.NoError(r.t, err)
+	r.t.Cleanup(func() { assert.NoError(r.t, subscriber.Close()) })
 	assert.Nil(r.t, recheck.Publisher, "the caller's config was changed")
-	router := r.router(asSubscriber, nil)
+	router := message.NewDefaultRouter(nil)
 	router.AddConsumerHandler("detect", r.topic, subscriber, s.live.handle)
 	router.AddConsumerHandler("detect again", recheck.Topic, subscriber, s.copies.handle)
-	r.run(router)
+	rig.Run(r.t, router)
 	s.gate = subscriber.Gate()
 	return s
 }
 
 func TestOneCallPreparesForAnOutage(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 5)
+	r := newFixture(t, 5)
 	r.commit(r.graph, 2)
 	s := r.startInOneCall()
 	r.untilHeld(s.gate, s.live, 0, 2)
 	orPanic(watermark.WaiveFleet(t.Context(), watermark.Config{Brokers: r.Brokers(), WaiverTopic: s.waivers},
 		watermark.Waiver{Gate: "aml", Group: r.graph, Author: "test", Reason: "down", Until: time.Now().Add(time.Hour)}))
-	r.untilHandled(s.live, 0, offsetRange(0, 5))
+	r.untilHandled(s.live, 0, rig.Offsets(0, 5))
 	assert.Empty(t, s.copies.handled(0))
 	r.commit(r.graph, 5)
-	r.untilHandled(s.copies, 0, offsetRange(0, 3))
+	r.untilHandled(s.copies, 0, rig.Offsets(0, 3))
 }
 
 func TestOneCallCopiesARecordThatFitsOnlyWhenCompressed(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	producer := orPanic(kgo.NewClient(kgo.SeedBrokers(r.Brokers()...),
 		kgo.ProducerBatchCompression(kgo.GzipCompression()), kgo.ProducerBatchMaxBytes(2<<20)))
 	defer producer.Close()
@@ -131,7 +134,7 @@ func TestOneCallCopiesARecordThatFitsOnlyWhenCompressed(t *testing.T) {
 	r.Produce(t, r.topic, 0, 1)
 	s := r.startInOneCall()
 	require.NoError(t, s.gate.Waive(r.graph))
-	r.untilHandled(s.live, 0, offsetRange(0, 2))
+	r.untilHandled(s.live, 0, rig.Offsets(0, 2))
 	r.commit(r.graph, 2)
-	r.untilHandled(s.copies, 0, offsetRange(0, 2))
+	r.untilHandled(s.copies, 0, rig.Offsets(0, 2))
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 const (
@@ -24,17 +26,17 @@ const (
 // team is a consumer group whose members share a journal. Each has a gate of
 // its own, whose holds show which partitions it has.
 type team struct {
-	*rig
+	*fixture
 
-	form    gateForm
+	form    rig.Form
 	config  func() kafka.SubscriberConfig
 	journal *journal
 	ceiling atomic.Int64 // No lower than the dependency's commit, at any time.
 	early   atomic.Int64
 }
 
-func newTeam(t *testing.T, form gateForm, tune func(*sarama.Config)) *team {
-	m := &team{rig: newRig(t, make([]int, teamPartitions)...), form: form, journal: newJournal()}
+func newTeam(t *testing.T, form rig.Form, tune func(*sarama.Config)) *team {
+	m := &team{fixture: newFixture(t, make([]int, teamPartitions)...), form: form, journal: newJournal()}
 	m.config = func() kafka.SubscriberConfig {
 		config := m.subscriberConfig(m.detector)
 		tune(config.OverwriteSaramaConfig)
@@ -45,7 +47,7 @@ func newTeam(t *testing.T, form gateForm, tune func(*sarama.Config)) *team {
 }
 
 // inEitherProtocol runs a test with eager and with cooperative rebalancing.
-func inEitherProtocol(t *testing.T, form gateForm, test func(*testing.T, *team)) {
+func inEitherProtocol(t *testing.T, form rig.Form, test func(*testing.T, *team)) {
 	t.Parallel()
 	for name, tune := range map[string]func(*sarama.Config){
 		"eager": func(*sarama.Config) {},
@@ -91,7 +93,7 @@ func (m *team) join(work ...func(offset int64)) *gatedService {
 func (m *team) untilShared(members ...*gatedService) map[int32]int64 {
 	m.t.Helper()
 	all := map[int32]int64{}
-	m.until("the members share the held partitions", func() bool {
+	rig.Until(m.t, "the members share the held partitions", func() bool {
 		clear(all)
 		count := 0
 		for _, member := range members {
@@ -109,7 +111,7 @@ func (m *team) untilShared(members ...*gatedService) map[int32]int64 {
 
 func (m *team) untilSharedAt(offset int64, members ...*gatedService) {
 	m.t.Helper()
-	m.until("every partition is held at the watermark", func() bool {
+	rig.Until(m.t, "every partition is held at the watermark", func() bool {
 		require.Zero(m.t, m.early.Load(), "messages went early")
 		return !slices.ContainsFunc(slices.Collect(maps.Values(m.untilShared(members...))), func(held int64) bool { return held != offset })
 	})
@@ -120,25 +122,25 @@ func (m *team) finish(end int64) {
 	m.t.Helper()
 	m.release(end)
 	for p := range int32(teamPartitions) {
-		m.untilCommitted(m.detector, p, end)
+		m.AwaitCommit(m.t, m.detector, m.topic, p, end)
 	}
 }
 
 func (m *team) eachHandledOnce(end int64) {
 	m.t.Helper()
 	for p := range int32(teamPartitions) {
-		require.Equal(m.t, offsetRange(0, end), m.journal.handled(p), "partition %d", p)
+		require.Equal(m.t, rig.Offsets(0, end), m.journal.handled(p), "partition %d", p)
 	}
 }
 
 // The dependency stands still through each rebalance. One that waited for a held
 // message would last until Kafka evicted the member, long after the test gave up.
 func TestSubscriberRebalancesWhileHeld(t *testing.T) {
-	inEitherProtocol(t, asSubscriber, joinAndLeaveWhileHeld)
+	inEitherProtocol(t, rig.AsSubscriber, joinAndLeaveWhileHeld)
 }
 
 func TestBothFormsRebalanceLikeTheSubscriber(t *testing.T) {
-	inEitherProtocol(t, asBoth, joinAndLeaveWhileHeld)
+	inEitherProtocol(t, rig.AsBoth, joinAndLeaveWhileHeld)
 }
 
 func joinAndLeaveWhileHeld(_ *testing.T, m *team) {
@@ -160,7 +162,7 @@ func joinAndLeaveWhileHeld(_ *testing.T, m *team) {
 }
 
 func TestSubscriberRebalancesWhileAResendIsHeld(t *testing.T) {
-	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
 		m.produce(teamBacklog)
 		m.release(1)
 		nack := make(chan struct{})
@@ -185,7 +187,7 @@ func TestSubscriberRebalancesWhileAResendIsHeld(t *testing.T) {
 }
 
 func TestSubscriberDoesNotRepeatWhatIsInTheHandlerAtARebalance(t *testing.T) {
-	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
 		m.produce(20)
 		m.release(10)
 		var inHandler atomic.Int64
@@ -198,10 +200,10 @@ func TestSubscriberDoesNotRepeatWhatIsInTheHandlerAtARebalance(t *testing.T) {
 				<-done
 			}
 		})
-		m.until("each partition has a message in the handler", func() bool { return inHandler.Load() == teamPartitions })
+		rig.Until(t, "each partition has a message in the handler", func() bool { return inHandler.Load() == teamPartitions })
 
 		second := m.join()
-		m.untilMembers(2)
+		m.AwaitMembers(t, m.detector, 2)
 		time.Sleep(time.Second) // Several heartbeats, by which the first member hears of it.
 		letGo()
 		m.untilSharedAt(10, first, second)
@@ -210,7 +212,7 @@ func TestSubscriberDoesNotRepeatWhatIsInTheHandlerAtARebalance(t *testing.T) {
 }
 
 func TestSubscriberRebalancesWhileTheWatermarkMoves(t *testing.T) {
-	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
 		m.produce(teamBacklog)
 		m.release(0)
 		members := []*gatedService{m.join()}
@@ -232,7 +234,7 @@ type countingInterceptor struct{ atomic.Int64 }
 func (c *countingInterceptor) OnConsume(*sarama.ConsumerMessage) { c.Add(1) }
 
 func TestSubscriberStopsFetchingADeepBacklogAndStillRebalances(t *testing.T) {
-	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
 		// A subscription's partitions share 32 MB: about 250 of these records each.
 		const records, size = 1000, 32 << 10
 		value := make([]byte, size)
@@ -248,7 +250,7 @@ func TestSubscriberStopsFetchingADeepBacklogAndStillRebalances(t *testing.T) {
 		m.release(0)
 		first := m.start(gatedService{form: m.form, journal: m.journal, config: config})
 		m.untilSharedAt(0, first)
-		m.until("fetching stops", func() bool {
+		rig.Until(t, "fetching stops", func() bool {
 			before := fetched.Load()
 			time.Sleep(500 * time.Millisecond)
 			return fetched.Load() == before
@@ -264,14 +266,14 @@ func TestSubscriberStopsFetchingADeepBacklogAndStillRebalances(t *testing.T) {
 // Watermill's default starts at the newest offset, and a group that has only held has acked nothing.
 func TestNewGroupOnWatermillsDefaultsLosesNothingInARebalance(t *testing.T) {
 	t.Parallel()
-	m := newTeam(t, asSubscriber, nil)
+	m := newTeam(t, rig.AsSubscriber, nil)
 	m.config = func() kafka.SubscriberConfig {
 		return kafka.SubscriberConfig{Brokers: m.Brokers(), ConsumerGroup: m.detector, Unmarshaler: kafka.DefaultMarshaler{}}
 	}
 	m.produce(7)
 	end := int64(7)
 	first := m.join()
-	m.until("each partition holds a message", func() bool {
+	rig.Until(t, "each partition holds a message", func() bool {
 		m.produce(1)
 		end++
 		time.Sleep(100 * time.Millisecond)
@@ -289,12 +291,12 @@ func TestNewGroupOnWatermillsDefaultsLosesNothingInARebalance(t *testing.T) {
 	m.finish(end)
 	for p, offset := range start {
 		assert.GreaterOrEqual(t, offset, int64(7), "it starts at the newest offset, as with no gate")
-		require.Equal(t, offsetRange(offset, end), m.journal.handled(p))
+		require.Equal(t, rig.Offsets(offset, end), m.journal.handled(p))
 	}
 }
 
 func TestMiddlewareRebalanceWaitsButLosesNothing(t *testing.T) {
-	inEitherProtocol(t, asMiddleware, func(t *testing.T, m *team) {
+	inEitherProtocol(t, rig.AsMiddleware, func(t *testing.T, m *team) {
 		m.produce(teamBacklog)
 		watermark := int64(100)
 		m.release(watermark)
@@ -302,7 +304,7 @@ func TestMiddlewareRebalanceWaitsButLosesNothing(t *testing.T) {
 		m.untilSharedAt(watermark, first)
 
 		second := m.join()
-		m.untilMembers(2)
+		m.AwaitMembers(t, m.detector, 2)
 		time.Sleep(time.Second) // Several heartbeats.
 		assert.Len(t, heldOffsets(first.gate), teamPartitions)
 		assert.Empty(t, heldOffsets(second.gate))
@@ -315,7 +317,7 @@ func TestMiddlewareRebalanceWaitsButLosesNothing(t *testing.T) {
 		first.stop()
 		m.finish(teamBacklog)
 		for p := range int32(teamPartitions) {
-			require.Equal(t, offsetRange(0, teamBacklog), slices.Compact(slices.Sorted(slices.Values(m.journal.handled(p)))))
+			require.Equal(t, rig.Offsets(0, teamBacklog), slices.Compact(slices.Sorted(slices.Values(m.journal.handled(p)))))
 		}
 	})
 }

@@ -16,12 +16,13 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 func TestEachEarlyMessageIsCheckedAgainOnFreshData(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 4)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 4)
 		r.commit(r.graph, 1)
 		gate := r.gate(headgate.Config{})
 		var failed atomic.Bool
@@ -35,7 +36,7 @@ func TestEachEarlyMessageIsCheckedAgainOnFreshData(t *testing.T) {
 		}})
 		s.holds(1)
 		require.NoError(t, gate.Waive(r.graph))
-		r.untilCommitted(r.detector, 0, 4)
+		r.AwaitCommit(t, r.detector, r.topic, 0, 4)
 		require.Equal(t, []int64{0, 1, 2, 2, 3}, s.handled(0))
 
 		c := r.recheck(form, gate, r.rechecker)
@@ -46,12 +47,12 @@ func TestEachEarlyMessageIsCheckedAgainOnFreshData(t *testing.T) {
 		r.commit(r.graph, 4)
 		c.has(r.at(0, 1), r.at(0, 2), r.at(0, 3))
 		assert.EqualValues(t, 3, r.publisher.calls.Load())
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestAStaleMessageIsCheckedAgainButItsCopyNeverGoesStale(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 1)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 1)
 		r.commit(r.graph, 0)
 		gate := r.gate(headgate.Config{ReleaseStaleAfter: 10 * time.Millisecond})
 		r.start(gatedService{form: form, gate: gate}).finishes(1)
@@ -66,23 +67,23 @@ func TestAStaleMessageIsCheckedAgainButItsCopyNeverGoesStale(t *testing.T) {
 
 func TestTheFleetsWaiverMakesCopiesAndReleasesNone(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 1)
+	r := newRecheckFixture(t, 1)
 	config := watermark.Config{Brokers: r.Brokers(), WaiverTopic: r.Topic(t, 1)}
 	require.NoError(t, r.tracker.Close())
 	r.tracker = orPanic(watermark.NewTracker(config, r.log))
 	gate := r.gate(headgate.Config{Name: "aml"})
 	_, err := watermark.WaiveFleet(t.Context(), config, watermark.Waiver{Gate: "aml", Group: r.graph, Author: "test", Reason: "down", Until: time.Now().Add(time.Hour)})
 	require.NoError(t, err)
-	r.start(gatedService{form: asSubscriber, gate: gate}).finishes(1)
-	c := r.recheck(asSubscriber, gate, r.rechecker)
+	r.start(gatedService{form: rig.AsSubscriber, gate: gate}).finishes(1)
+	c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
 	assert.False(t, c.holds(r.at(0, 0)).Waived)
 	r.commit(r.graph, 1)
 	c.has(r.at(0, 0))
 }
 
 func TestACopyWaitsForEveryStageOfAChain(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRecheckRig(t, 1)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 1)
 		edges, origin, extractor := r.Topic(t, 1), r.Topic(t, 1), r.Group(t, "extractor")
 		r.Produce(t, edges, 0, 3)
 		r.Produce(t, origin, 0, 2)
@@ -96,7 +97,7 @@ func TestACopyWaitsForEveryStageOfAChain(t *testing.T) {
 		s := r.start(gatedService{form: form, gate: gate})
 		s.finishes(1)
 		c := r.recheck(form, gate, r.rechecker)
-		r.until("Then holds the copy", func() bool { return c.holds(r.at(0, 0)).Stage == watermark.Stage{Topic: edges, Group: r.graph} })
+		rig.Until(t, "Then holds the copy", func() bool { return c.holds(r.at(0, 0)).Stage == watermark.Stage{Topic: edges, Group: r.graph} })
 		r.Commit(t, r.graph, edges, 0, 3)
 		c.has(r.at(0, 0))
 
@@ -105,7 +106,7 @@ func TestACopyWaitsForEveryStageOfAChain(t *testing.T) {
 		r.Produce(t, r.topic, 0, 1)
 		r.commit(extractor, 2)
 		s.finishes(2)
-		r.until("Origin holds the copy", func() bool {
+		rig.Until(t, "Origin holds the copy", func() bool {
 			return c.holds(r.at(0, 1), r.at(0, 0)).Stage == watermark.Stage{Topic: origin, Group: r.aggregates}
 		})
 		r.Commit(t, r.aggregates, origin, 0, 3)
@@ -118,7 +119,7 @@ func TestCopiesOutOfOrderAndOfSeveralTopicsEachWaitForTheirOwn(t *testing.T) {
 	for name, grouped := range map[string]bool{"in a group": true, "with no group": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRecheckRig(t, 9, 9)
+			r := newRecheckFixture(t, 9, 9)
 			if !grouped {
 				r.rechecker = ""
 			}
@@ -128,7 +129,7 @@ func TestCopiesOutOfOrderAndOfSeveralTopicsEachWaitForTheirOwn(t *testing.T) {
 			all := []watermark.Position{r.at(0, 7), r.at(0, 3), r.at(0, 3), r.at(1, 2), refund, r.at(0, 8)}
 			r.writeCopies(all...)
 
-			c := r.recheck(asSubscriber, r.waivedGate(), r.rechecker)
+			c := r.recheck(rig.AsSubscriber, r.waivedGate(), r.rechecker)
 			c.holds(all[3], all[:3]...)
 			r.commit(r.graph, 8, 3)
 			c.holds(all[4], all[:4]...)
@@ -138,7 +139,7 @@ func TestCopiesOutOfOrderAndOfSeveralTopicsEachWaitForTheirOwn(t *testing.T) {
 			c.has(all...)
 
 			c.stop()
-			r.until("the originals' topics are forgotten", func() bool { return len(c.gate.Status().Recheck.Partitions) == 0 })
+			rig.Until(t, "the originals' topics are forgotten", func() bool { return len(c.gate.Status().Recheck.Partitions) == 0 })
 			assert.Zero(t, r.publisher.calls.Load())
 		})
 	}
@@ -146,46 +147,46 @@ func TestCopiesOutOfOrderAndOfSeveralTopicsEachWaitForTheirOwn(t *testing.T) {
 
 func TestANackedCopyIsJudgedAgainOnAFreshReading(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 1)
+	r := newRecheckFixture(t, 1)
 	r.commit(r.graph, 1)
 	r.writeCopies(r.at(0, 0))
 	var failed atomic.Bool
-	c := r.recheck(asBoth, r.waivedGate(), r.rechecker, func(*message.Message) error {
+	c := r.recheck(rig.AsBoth, r.waivedGate(), r.rechecker, func(*message.Message) error {
 		if failed.Swap(true) {
 			return nil
 		}
 		r.commit(r.graph, 0)
 		return errors.New("once more")
 	})
-	r.until("the copy has failed", failed.Load)
-	r.until("the resend is held", func() bool { return c.holds(r.at(0, 0), r.at(0, 0)).State == watermark.StateRewound })
+	rig.Until(t, "the copy has failed", failed.Load)
+	rig.Until(t, "the resend is held", func() bool { return c.holds(r.at(0, 0), r.at(0, 0)).State == watermark.StateRewound })
 	r.commit(r.graph, 1)
 	c.has(r.at(0, 0), r.at(0, 0))
 	assert.Zero(t, r.publisher.calls.Load())
 }
 
 func TestWaitingCopiesDelayNeitherLiveMessagesNorARebalance(t *testing.T) {
-	inEitherProtocol(t, asSubscriber, func(t *testing.T, m *team) {
+	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
 		r := m.withRecheck(kafka.DefaultMarshaler{})
 		r.commit(r.graph, 0, 0, 0, 0)
 		// One subscriber, and so one group, has both topics.
 		join := func(j *journal) *headgate.Gate {
 			gate := r.waivedGate()
-			subscriber, router := r.subscriber(asSubscriber, gate, m.config()), r.router(asSubscriber, gate)
+			subscriber, router := rig.Subscriber(t, rig.AsSubscriber, gate, m.config(), nil), rig.Router(rig.AsSubscriber, gate)
 			router.AddConsumerHandler("detect", r.topic, subscriber, j.handle)
 			router.AddConsumerHandler("recheck", r.copies, subscriber, m.journal.handle)
-			r.run(router)
+			rig.Run(t, router)
 			return gate
 		}
 		first, second := newJournal(), newJournal()
 		gate := join(first)
 		r.Produce(t, r.topic, 0, 1)
-		(&rechecker{rig: r, gate: gate}).holds(r.at(0, 0))
+		(&rechecker{fixture: r, gate: gate}).holds(r.at(0, 0))
 		r.Produce(t, r.topic, 0, 20)
-		r.untilCommitted(r.detector, 0, 21)
+		r.AwaitCommit(t, r.detector, r.topic, 0, 21)
 
 		join(second)
-		r.until("the second member handles live messages", func() bool {
+		rig.Until(t, "the second member handles live messages", func() bool {
 			m.produce(1)
 			return len(second.handled(0))+len(second.handled(1))+len(second.handled(2))+len(second.handled(3)) > 0
 		})
@@ -196,26 +197,26 @@ func TestWaitingCopiesDelayNeitherLiveMessagesNorARebalance(t *testing.T) {
 
 func TestAWaitingCopyIsLoggedButNotAsAnError(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 1)
+	r := newRecheckFixture(t, 1)
 	r.commit(r.graph, 1)
 	gate := r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}}, Waived: []string{r.graph}})
-	r.until("the commit is read", func() bool { return gate.Status().Recheck.Partitions[0].Watermark == 1 })
+	rig.Until(t, "the commit is read", func() bool { return gate.Status().Recheck.Partitions[0].Watermark == 1 })
 	r.commit(r.graph, 0) // For a live message, a rewind is an error after 2 s.
-	r.until("the fall is read", func() bool { return gate.Status().Recheck.Partitions[0].Watermark < 1 })
+	rig.Until(t, "the fall is read", func() bool { return gate.Status().Recheck.Partitions[0].Watermark < 1 })
 	r.writeCopies(r.at(0, 0))
-	r.recheck(asSubscriber, gate, r.rechecker)
-	line := r.untilLogged(watermill.InfoLogLevel, "Recheck: Holding messages")
+	r.recheck(rig.AsSubscriber, gate, r.rechecker)
+	line := r.log.Await(watermill.InfoLogLevel, "Recheck: Holding messages")
 	assert.Equal(t, r.copies, line.Fields["recheck_topic"])
 	assert.Contains(t, line.Fields["cause"], "rewound")
-	assert.Empty(t, r.logged(watermill.ErrorLogLevel, "Holding messages"))
+	assert.Empty(t, r.log.Lines(watermill.ErrorLogLevel, "Holding messages"))
 }
 
 func TestOnHoldEndCanTellACopy(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 0, 3)
+	r := newRecheckFixture(t, 0, 3)
 	r.writeCopies(r.at(1, 2))
 	var ended atomic.Bool
-	c := r.recheck(asSubscriber, r.gate(headgate.Config{OnHoldEnd: func(ctx context.Context, hold headgate.Hold) {
+	c := r.recheck(rig.AsSubscriber, r.gate(headgate.Config{OnHoldEnd: func(ctx context.Context, hold headgate.Hold) {
 		original, _ := headgate.RecheckFromCtx(ctx)
 		assert.Equal(t, r.at(1, 2), original)
 		assert.Equal(t, r.at(1, 2), hold.Position)
@@ -229,12 +230,12 @@ func TestOnHoldEndCanTellACopy(t *testing.T) {
 
 func TestAClosedGateHoldsCopiesToo(t *testing.T) {
 	t.Parallel()
-	r := newRecheckRig(t, 1)
+	r := newRecheckFixture(t, 1)
 	r.commit(r.graph, 1)
 	r.writeCopies(r.at(0, 0))
 	gate := r.waivedGate()
 	require.NoError(t, gate.Close())
-	assert.Equal(t, watermark.StateClosed, r.recheck(asSubscriber, gate, r.rechecker).holds(r.at(0, 0)).State)
+	assert.Equal(t, watermark.StateClosed, r.recheck(rig.AsSubscriber, gate, r.rechecker).holds(r.at(0, 0)).State)
 }
 
 func TestTheMiddlewareAloneRefusesACopy(t *testing.T) {
@@ -244,27 +245,27 @@ func TestTheMiddlewareAloneRefusesACopy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRecheckRig(t, 0)
+			r := newRecheckFixture(t, 0)
 			gate := r.gate(headgate.Config{Waived: []string{r.graph}, Position: position})
 			original := r.Message(t, r.topic, 0, nil)
 			require.NoError(t, r.publisher.Publisher.Publish(r.copies, messageWith("copy", original.Metadata, copyMetadata(r.at(0, 0)))))
 
 			var refusal atomic.Pointer[error]
-			router := r.router(asMiddleware, gate, func(h message.HandlerFunc) message.HandlerFunc {
+			router := rig.Router(rig.AsMiddleware, gate, func(h message.HandlerFunc) message.HandlerFunc {
 				return func(msg *message.Message) ([]*message.Message, error) {
 					_, err := h(msg)
 					refusal.CompareAndSwap(nil, &err)
 					return nil, err
 				}
 			})
-			router.AddConsumerHandler("recheck", r.copies, r.subscriber(asMiddleware, gate, r.subscriberConfig(r.detector)), newJournal().handle)
-			r.run(router)
-			r.until("the copy is judged", func() bool { return refusal.Load() != nil })
+			router.AddConsumerHandler("recheck", r.copies, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), newJournal().handle)
+			rig.Run(t, router)
+			rig.Until(t, "the copy is judged", func() bool { return refusal.Load() != nil })
 			require.ErrorIs(t, *refusal.Load(), watermark.ErrHeld)
 			assert.ErrorContains(t, *refusal.Load(), "read it with the gate's NewSubscriber")
 
 			r.CommitPast(t, r.graph, original)
-			r.recheck(asBoth, gate, r.rechecker).has(r.at(0, 0))
+			r.recheck(rig.AsBoth, gate, r.rechecker).has(r.at(0, 0))
 			assert.Zero(t, r.publisher.calls.Load())
 		})
 	}

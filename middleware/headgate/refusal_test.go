@@ -12,13 +12,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // gochannel resends a Nacked message at once, so the pace is the gate's.
 func TestARefusedMessageComesBackAtAGentlePace(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
+	r := newFixture(t, 1)
 	at := func(position watermark.Position) func(*message.Message) (watermark.Position, bool) {
 		return func(*message.Message) (watermark.Position, bool) { return position, true }
 	}
@@ -30,9 +31,9 @@ func TestARefusedMessageComesBackAtAGentlePace(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			gate := r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}}, Position: position})
 			bus, errs := gochannel.NewGoChannel(gochannel.Config{}, nil), make(chan error)
-			router := r.router(asMiddleware, gate, reportErrors(errs))
+			router := rig.Router(rig.AsMiddleware, gate, reportErrors(errs))
 			router.AddConsumerHandler("gated", r.topic, bus, newJournal().handle)
-			defer r.run(router)()
+			defer rig.Run(t, router)()
 
 			began := time.Now()
 			require.NoError(t, bus.Publish(r.topic, message.NewMessage("uuid-1", nil)))
@@ -46,7 +47,7 @@ func TestARefusedMessageComesBackAtAGentlePace(t *testing.T) {
 
 func TestARefusalDoesNotDelayAShutdown(t *testing.T) {
 	t.Parallel()
-	gate := newRig(t, 0).gate(headgate.Config{})
+	gate := newFixture(t, 0).gate(headgate.Config{})
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -22,7 +23,7 @@ import (
 func TestTheSubscriberDropsAPausedPartitionOfAReplacedTopic(t *testing.T) {
 	t.Parallel()
 	const partitions, oldSize = 64, 1000
-	r := newRig(t, make([]int, partitions)...)
+	r := newFixture(t, make([]int, partitions)...)
 	records := make([]*kgo.Record, 1500)
 	for i := range records {
 		records[i] = &kgo.Record{Value: make([]byte, oldSize)}
@@ -30,7 +31,7 @@ func TestTheSubscriberDropsAPausedPartitionOfAReplacedTopic(t *testing.T) {
 	r.write(records...)
 	r.commit(r.graph, 5)
 	var old, fresh atomic.Int64
-	s := r.start(gatedService{form: asSubscriber, handler: func(msg *message.Message) error {
+	s := r.start(gatedService{form: rig.AsSubscriber, handler: func(msg *message.Message) error {
 		if len(msg.Payload) == oldSize {
 			old.Add(1)
 		} else {
@@ -39,42 +40,42 @@ func TestTheSubscriberDropsAPausedPartitionOfAReplacedTopic(t *testing.T) {
 		return nil
 	}})
 	r.untilHeld(s.gate, s.journal, 0, 5)
-	r.until("the handled messages are committed", func() bool { return r.Committed(t, r.detector, r.topic, 0) == 5 })
+	rig.Until(t, "the handled messages are committed", func() bool { return r.Committed(t, r.detector, r.topic, 0) == 5 })
 
 	r.replaceTopic(partitions)
 	time.Sleep(2 * time.Second) // The dependency is stopped, and the tracker has this long to notice.
 
 	r.Produce(t, r.topic, 0, 20)
 	r.commit(r.graph, 20)
-	r.until("the new topic is handled", func() bool { return fresh.Load() == 20 || old.Load() > 5 })
+	rig.Until(t, "the new topic is handled", func() bool { return fresh.Load() == 20 || old.Load() > 5 })
 	require.EqualValues(t, 5, old.Load())
 }
 
 func TestTheMiddlewareSaysThatAReplacedTopicNeedsARestart(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	r.commit(r.graph, 5)
-	s := r.start(gatedService{form: asMiddleware})
+	s := r.start(gatedService{form: rig.AsMiddleware})
 	s.holds(5)
-	r.untilCommitted(r.detector, 0, 5)
+	r.AwaitCommit(t, r.detector, r.topic, 0, 5)
 
 	r.replaceTopic(1)
 	r.untilHeldAs(s, watermark.StateTopicReplaced, 5)
 	r.Produce(t, r.topic, 0, 20)
 	r.commit(r.graph, 20)
-	r.until("the log says to restart", func() bool {
-		return slices.ContainsFunc(r.logged(watermill.ErrorLogLevel, "Holding messages"), func(line watermill.CapturedMessage) bool {
+	rig.Until(t, "the log says to restart", func() bool {
+		return slices.ContainsFunc(r.log.Lines(watermill.ErrorLogLevel, "Holding messages"), func(line watermill.CapturedMessage) bool {
 			return strings.Contains(fmt.Sprint(line.Err, line.Fields), "restart")
 		})
 	})
 	assert.Contains(t, r.untilHeldAs(s, watermark.StateTopicReplaced, 5).Detail, "restart")
 
 	s.stop()
-	r.untilMembers(0)
-	r.start(gatedService{form: asMiddleware, gate: s.gate}).finishes(20)
+	r.AwaitMembers(t, r.detector, 0)
+	r.start(gatedService{form: rig.AsMiddleware, gate: s.gate}).finishes(20)
 }
 
-func (r *rig) replaceTopic(partitions int32) {
+func (r *fixture) replaceTopic(partitions int32) {
 	r.t.Helper()
 	admin, err := sarama.NewClusterAdmin(r.Brokers(), sarama.NewConfig())
 	require.NoError(r.t, err)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 // journal records each call of a handler.
@@ -63,24 +63,24 @@ func (j *journal) wentEarly(offset int64) (headgate.Early, bool) {
 	return early, ok
 }
 
-// gatedService is a router with one handler, "detect", on the rig's topic.
-// Fill in what differs from the defaults, and give it to rig.start.
+// gatedService is a router with one handler, "detect", on the fixture's topic.
+// Fill in what differs from the defaults, and give it to fixture.start.
 type gatedService struct {
 	*journal
 
-	form         gateForm
+	form         rig.Form
 	gate         *headgate.Gate
 	config       kafka.SubscriberConfig
 	outer, inner []message.HandlerMiddleware // Before and after the gate's.
 	handler      message.NoPublishHandlerFunc
 
-	rig  *rig
-	stop func()
+	fixture *fixture
+	stop    func()
 }
 
-func (r *rig) start(s gatedService) *gatedService {
+func (r *fixture) start(s gatedService) *gatedService {
 	r.t.Helper()
-	s.rig = r
+	s.fixture = r
 	if s.journal == nil {
 		s.journal = newJournal()
 	}
@@ -90,92 +90,50 @@ func (r *rig) start(s gatedService) *gatedService {
 	if s.config.Brokers == nil {
 		s.config = r.subscriberConfig(r.detector)
 	}
-	router := r.router(s.form, s.gate, s.outer...)
+	router := rig.Router(s.form, s.gate, s.outer...)
 	router.AddMiddleware(s.inner...)
-	router.AddConsumerHandler("detect", r.topic, r.subscriber(s.form, s.gate, s.config), func(msg *message.Message) error {
+	router.AddConsumerHandler("detect", r.topic, rig.Subscriber(r.t, s.form, s.gate, s.config, nil), func(msg *message.Message) error {
 		s.record(msg.Context())
 		if s.handler != nil {
 			return s.handler(msg)
 		}
 		return nil
 	})
-	s.stop = r.run(router)
+	s.stop = rig.Run(r.t, router)
 	return &s
-}
-
-// router has the outer middleware, and then the gate's if the form has it.
-func (r *rig) router(form gateForm, gate *headgate.Gate, outer ...message.HandlerMiddleware) *message.Router {
-	router := message.NewDefaultRouter(nil)
-	router.AddMiddleware(outer...)
-	if form.middleware {
-		router.AddMiddleware(gate.Middleware)
-	}
-	return router
-}
-
-// subscriber is the gate's if the form has it, and else Watermill's own.
-func (r *rig) subscriber(form gateForm, gate *headgate.Gate, config kafka.SubscriberConfig) (subscriber message.Subscriber) {
-	r.t.Helper()
-	var err error
-	if form.subscriber {
-		subscriber, err = gate.NewSubscriber(config, nil)
-	} else {
-		subscriber, err = kafka.NewSubscriber(config, nil)
-	}
-	require.NoError(r.t, err)
-	r.t.Cleanup(func() { assert.NoError(r.t, subscriber.Close()) })
-	return subscriber
-}
-
-// run starts a router. Stopping it fails the test if it runs into its CloseTimeout.
-func (r *rig) run(router *message.Router) (stop func()) {
-	r.t.Helper()
-	ended := make(chan error, 1)
-	go func() { ended <- router.Run(context.Background()) }()
-	select {
-	case <-router.Running():
-	case err := <-ended:
-		r.t.Fatalf("the router did not start: %v", err)
-	}
-	stop = sync.OnceFunc(func() {
-		assert.NoError(r.t, router.Close())
-		assert.NoError(r.t, <-ended)
-	})
-	r.t.Cleanup(stop)
-	return stop
 }
 
 // untilHeld waits for the gate to hold an offset, and fails if the handler gets
 // it. Watermill has one message out for each partition, so by then the journal
 // has all that the partition will give.
-func (r *rig) untilHeld(gate *headgate.Gate, j *journal, partition int32, offset int64) {
+func (r *fixture) untilHeld(gate *headgate.Gate, j *journal, partition int32, offset int64) {
 	r.t.Helper()
-	r.until(fmt.Sprintf("partition %d is held at offset %d", partition, offset), func() bool {
+	rig.Until(r.t, fmt.Sprintf("partition %d is held at offset %d", partition, offset), func() bool {
 		held, ok := heldOffsets(gate)[partition]
 		require.False(r.t, j.reached(partition, offset), "offset %d of partition %d went early", offset, partition)
 		return ok && held == offset
 	})
 }
 
-func (r *rig) untilHandled(j *journal, partition int32, want []int64) {
+func (r *fixture) untilHandled(j *journal, partition int32, want []int64) {
 	r.t.Helper()
-	r.until(fmt.Sprintf("partition %d has had %d deliveries", partition, len(want)), func() bool { return len(j.handled(partition)) >= len(want) })
+	rig.Until(r.t, fmt.Sprintf("partition %d has had %d deliveries", partition, len(want)), func() bool { return len(j.handled(partition)) >= len(want) })
 	require.Equal(r.t, want, j.handled(partition), "partition %d", partition)
 }
 
 // holds checks, from partition 0 up, that the offset is held and that each below it was handled once, in order.
 func (s *gatedService) holds(offsets ...int64) {
-	s.rig.t.Helper()
+	s.fixture.t.Helper()
 	for p, offset := range offsets {
-		s.rig.untilHeld(s.gate, s.journal, int32(p), offset)
-		s.rig.untilHandled(s.journal, int32(p), offsetRange(0, offset))
+		s.fixture.untilHeld(s.gate, s.journal, int32(p), offset)
+		s.fixture.untilHandled(s.journal, int32(p), rig.Offsets(0, offset))
 	}
 }
 
 // finishes checks, from partition 0 up, that each offset below the end is handled once, in order.
 func (s *gatedService) finishes(ends ...int64) {
-	s.rig.t.Helper()
+	s.fixture.t.Helper()
 	for p, end := range ends {
-		s.rig.untilHandled(s.journal, int32(p), offsetRange(0, end))
+		s.fixture.untilHandled(s.journal, int32(p), rig.Offsets(0, end))
 	}
 }

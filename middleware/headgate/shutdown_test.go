@@ -12,19 +12,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // The dependency stands still, so a shutdown that waited for it would fail on the router's CloseTimeout.
 func TestShutdownWhileHeldAcksNothing(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 1000, 1000)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 1000, 1000)
 		r.commit(r.graph, 4, 0)
 		s := r.start(gatedService{form: form})
 		s.holds(4, 0)
 
 		s.stop()
-		r.untilMembers(0)
+		r.AwaitMembers(t, r.detector, 0)
 		assert.EqualValues(t, 4, r.Committed(t, r.detector, r.topic, 0))
 		assert.LessOrEqual(t, r.Committed(t, r.detector, r.topic, 1), int64(0))
 		assert.Empty(t, heldOffsets(s.gate))
@@ -33,30 +34,30 @@ func TestShutdownWhileHeldAcksNothing(t *testing.T) {
 		s.holds(4, 0)
 		r.commit(r.graph, 1000, 1000)
 		s.finishes(1000, 1000)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestNewGroupCommitsItsStartOnlyThroughTheSubscriber(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 5)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 5)
 		config := r.subscriberConfig(r.detector)
 		config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable = false
 		s := r.start(gatedService{form: form, config: config})
 		s.holds(0)
 
 		// With no commit, only starting at the oldest offset brings the middleware's group back here.
-		want := map[gateForm]int64{asSubscriber: 0, asMiddleware: -1}[form]
+		want := map[rig.Form]int64{rig.AsSubscriber: 0, rig.AsMiddleware: -1}[form]
 		assert.Equal(t, want, r.Committed(t, r.detector, r.topic, 0))
 		s.stop()
 
 		config = r.subscriberConfig(r.detector)
 		config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable = false
-		if form.subscriber {
+		if form != rig.AsMiddleware {
 			config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetNewest
 		}
 		r.commit(r.graph, 3)
 		r.start(gatedService{form: form, config: config}).holds(3)
-		r.untilCommitted(r.detector, 0, 3)
+		r.AwaitCommit(t, r.detector, r.topic, 0, 3)
 	})
 }
 
@@ -68,9 +69,9 @@ func TestEndingASubscriptionWhileHeldClosesItsChannel(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, 1000)
+			r := newFixture(t, 1000)
 			gate := r.gate(headgate.Config{})
-			subscriber := r.subscriber(asSubscriber, gate, r.subscriberConfig(r.detector))
+			subscriber := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			messages, err := subscriber.Subscribe(ctx, r.topic)
@@ -85,17 +86,17 @@ func TestEndingASubscriptionWhileHeldClosesItsChannel(t *testing.T) {
 }
 
 func TestClosedTrackerHoldsEverything(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10)
 		r.commit(r.graph, 10)
 		// The latest reading would let all ten go.
 		s := r.start(gatedService{form: form, handler: func(*message.Message) error { return r.tracker.Close() }})
 
 		s.holds(1)
 		assert.Equal(t, watermark.StateClosed, s.gate.Status().Partitions[0].Dependencies[0].State)
-		assert.ErrorIs(t, r.untilLogged(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
+		assert.ErrorIs(t, r.log.Await(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
 		s.stop()
-		r.untilMembers(0)
+		r.AwaitMembers(t, r.detector, 0)
 		assert.EqualValues(t, 1, r.Committed(t, r.detector, r.topic, 0))
 	})
 }
@@ -106,7 +107,7 @@ func nextMessage(t *testing.T, messages <-chan *message.Message) *message.Messag
 	select {
 	case msg := <-messages:
 		return msg
-	case <-time.After(rigPatience):
+	case <-time.After(rig.Patience):
 		t.Fatal("the channel gave nothing, and is still open")
 		return nil
 	}

@@ -12,11 +12,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // writeAt produces n records with a timestamp.
-func (r *rig) writeAt(timestamp time.Time, n int) {
+func (r *fixture) writeAt(timestamp time.Time, n int) {
 	r.t.Helper()
 	records := make([]*kgo.Record, n)
 	for i := range records {
@@ -26,8 +27,8 @@ func (r *rig) writeAt(timestamp time.Time, n int) {
 }
 
 func TestOldMessageIsHeldByDefault(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 0)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 0)
 		r.writeAt(time.Now().Add(-24*time.Hour), 3)
 		r.commit(r.graph, 1)
 		s := r.start(gatedService{form: form})
@@ -38,8 +39,8 @@ func TestOldMessageIsHeldByDefault(t *testing.T) {
 }
 
 func TestStaleWaitsDoNotAddUpAlongABacklog(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 0)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 0)
 		r.writeAt(time.Now().Add(-2*time.Hour), 500)
 		r.writeAt(time.Now(), 2)
 		r.commit(r.graph, 502)
@@ -49,20 +50,20 @@ func TestStaleWaitsDoNotAddUpAlongABacklog(t *testing.T) {
 		s.holds(500)
 		r.commit(r.aggregates, 502)
 		s.finishes(502)
-		assertEarly(t, s.journal, offsetRange(100, 500), watermark.EarlyStale, r.aggregates)
-		assertNotEarly(t, s.journal, offsetRange(500, 502))
+		assertEarly(t, s.journal, rig.Offsets(100, 500), watermark.EarlyStale, r.aggregates)
+		assertNotEarly(t, s.journal, rig.Offsets(500, 502))
 		// Old as they are, these waited for the first reading, which showed that they were not early.
-		assertNotEarly(t, s.journal, offsetRange(0, 100))
+		assertNotEarly(t, s.journal, rig.Offsets(0, 100))
 
 		waived, stale := earlyCounts(s.gate)
 		assert.Equal(t, []uint64{0, 0}, waived)
 		assert.Equal(t, []uint64{0, 400}, stale)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestMessageGoesOnceItsTimestampIsThatOld(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 0)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 0)
 		var handledAt atomic.Int64
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{ReleaseStaleAfter: time.Hour}), handler: func(*message.Message) error {
 			handledAt.Store(time.Now().UnixMilli())
@@ -71,7 +72,7 @@ func TestMessageGoesOnceItsTimestampIsThatOld(t *testing.T) {
 		due := time.Now().Add(2 * time.Second)
 		r.writeAt(due.Add(-time.Hour), 1)
 
-		r.untilCommitted(r.detector, 0, 1)
+		r.AwaitCommit(t, r.detector, r.topic, 0, 1)
 		assert.GreaterOrEqual(t, handledAt.Load(), due.UnixMilli())
 		assertEarly(t, s.journal, []int64{0}, watermark.EarlyStale, r.graph)
 		early, _ := s.wentEarly(0)
@@ -81,14 +82,14 @@ func TestMessageGoesOnceItsTimestampIsThatOld(t *testing.T) {
 
 func TestStaleLimitCountsFromArrivalAtTheLatest(t *testing.T) {
 	const limit = 2 * time.Second
-	inEitherForm(t, func(t *testing.T, form gateForm) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		for name, timestamp := range map[string]time.Time{
 			"timestamp in the future": time.Now().Add(30 * time.Minute),
 			"no timestamp":            time.UnixMilli(-1),
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				r := newRig(t, 0)
+				r := newFixture(t, 0)
 				r.writeAt(timestamp, 1)
 				holds := make(chan headgate.Hold, 1)
 				s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{
@@ -105,8 +106,8 @@ func TestStaleLimitCountsFromArrivalAtTheLatest(t *testing.T) {
 }
 
 func TestStaleComesBeforeWaivedInTheMark(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 0)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 0)
 		r.writeAt(time.Now().Add(-2*time.Hour), 5)
 		r.commit(r.aggregates, 2)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{
@@ -114,8 +115,8 @@ func TestStaleComesBeforeWaivedInTheMark(t *testing.T) {
 		})})
 
 		s.finishes(5)
-		assertEarly(t, s.journal, offsetRange(0, 2), watermark.EarlyWaived, r.graph)
-		assertEarly(t, s.journal, offsetRange(2, 5), watermark.EarlyStale, r.aggregates, r.graph)
+		assertEarly(t, s.journal, rig.Offsets(0, 2), watermark.EarlyWaived, r.graph)
+		assertEarly(t, s.journal, rig.Offsets(2, 5), watermark.EarlyStale, r.aggregates, r.graph)
 		waived, stale := earlyCounts(s.gate)
 		assert.Equal(t, []uint64{2, 0}, waived)
 		assert.Equal(t, []uint64{0, 3}, stale)
@@ -124,11 +125,11 @@ func TestStaleComesBeforeWaivedInTheMark(t *testing.T) {
 
 func TestMarkNamesTheDependenciesOfEveryGate(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	r.writeAt(time.Now().Add(-2*time.Hour), 1)
 	second := r.gate(headgate.Config{Name: "second", Groups: []string{r.aggregates}, Waived: []string{r.aggregates}})
 	s := r.start(gatedService{
-		form: asSubscriber, gate: r.gate(headgate.Config{ReleaseStaleAfter: time.Hour}),
+		form: rig.AsSubscriber, gate: r.gate(headgate.Config{ReleaseStaleAfter: time.Hour}),
 		inner: []message.HandlerMiddleware{second.Middleware},
 	})
 
@@ -138,12 +139,12 @@ func TestMarkNamesTheDependenciesOfEveryGate(t *testing.T) {
 
 func TestEarlyMessageIsCountedOnceHoweverLongItIsOnOffer(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	r.writeAt(time.Now().Add(-2*time.Hour), 1)
 	gate := r.gate(headgate.Config{ReleaseStaleAfter: time.Hour})
-	messages, err := r.subscriber(asSubscriber, gate, r.subscriberConfig(r.detector)).Subscribe(t.Context(), r.topic)
+	messages, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(t.Context(), r.topic)
 	require.NoError(t, err)
-	r.until("it is counted", func() bool { return gate.Status().Totals[0].EarlyStale > 0 })
+	rig.Until(t, "it is counted", func() bool { return gate.Status().Totals[0].EarlyStale > 0 })
 	time.Sleep(500 * time.Millisecond)
 
 	early, _ := headgate.EarlyFromCtx(nextMessage(t, messages).Context())

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -28,13 +29,13 @@ func leastBacklogs(gates ...*headgate.Gate) map[int32]backlog {
 	return least
 }
 
-func (r *rig) untilBacklogs(want map[int32]backlog, gates ...*headgate.Gate) {
+func (r *fixture) untilBacklogs(want map[int32]backlog, gates ...*headgate.Gate) {
 	r.t.Helper()
-	require.EventuallyWithT(r.t, func(t *assert.CollectT) { assert.Equal(t, want, leastBacklogs(gates...)) }, rigPatience, 10*time.Millisecond)
+	require.EventuallyWithT(r.t, func(t *assert.CollectT) { assert.Equal(t, want, leastBacklogs(gates...)) }, rig.Patience, 10*time.Millisecond)
 }
 
 // startSlow starts a service whose handler keeps its first message until finish is called.
-func (r *rig) startSlow(form gateForm, config headgate.Config) (s *gatedService, finish func()) {
+func (r *fixture) startSlow(form rig.Form, config headgate.Config) (s *gatedService, finish func()) {
 	finished := make(chan struct{})
 	s = r.start(gatedService{form: form, gate: r.gate(config), handler: func(*message.Message) error {
 		select {
@@ -47,8 +48,8 @@ func (r *rig) startSlow(form gateForm, config headgate.Config) (s *gatedService,
 }
 
 func TestBacklogIsSplitAtTheWatermarkOfWhatIsEnforced(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 100, 0)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 100, 0)
 		r.commit(r.aggregates, 70)
 		s, finish := r.startSlow(form, headgate.Config{Groups: []string{r.graph, r.aggregates}})
 		is := func(releasable, held int64) {
@@ -57,7 +58,7 @@ func TestBacklogIsSplitAtTheWatermarkOfWhatIsEnforced(t *testing.T) {
 		}
 		is(0, 100) // graph has never committed.
 		whose := watermark.Backlog{Topic: r.topic, Handler: "detect", Held: 100}
-		if form.subscriber {
+		if form != rig.AsMiddleware {
 			whose.Handler, whose.ConsumerGroup = "", r.detector
 		}
 		assert.Equal(t, []watermark.Backlog{whose}, s.gate.Status().Backlogs)
@@ -77,12 +78,12 @@ func TestBacklogIsSplitAtTheWatermarkOfWhatIsEnforced(t *testing.T) {
 		r.commit(r.graph, 100)
 		r.commit(r.aggregates, 100)
 		is(0, 0)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestBacklogIsHeldUntilAChainsLastStageHasPassed(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 100)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 100)
 		edges := r.Topic(t, 1)
 		r.Produce(t, edges, 0, 8)
 		r.commit(r.aggregates, 40)
@@ -100,8 +101,8 @@ func TestBacklogIsHeldUntilAChainsLastStageHasPassed(t *testing.T) {
 }
 
 func TestBacklogIsHeldUntilTheOriginIsPassed(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 100)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 100)
 		origin := r.Topic(t, 1)
 		r.Produce(t, origin, 0, 8)
 		r.Commit(t, r.graph, origin, 0, 5)
@@ -114,18 +115,18 @@ func TestBacklogIsHeldUntilTheOriginIsPassed(t *testing.T) {
 }
 
 func TestTheLeastBacklogIsTheOwnersAfterARebalance(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10, 10)
 		r.commit(r.graph, 10, 10)
 		first := r.start(gatedService{form: form})
 		first.finishes(10, 10)
-		r.untilCommitted(r.detector, 0, 10)
-		r.untilCommitted(r.detector, 1, 10)
+		r.AwaitCommit(t, r.detector, r.topic, 0, 10)
+		r.AwaitCommit(t, r.detector, r.topic, 1, 10)
 		second := r.start(gatedService{form: form})
-		r.untilMembers(2)
+		r.AwaitMembers(t, r.detector, 2)
 
 		end := int64(10)
-		r.until("the second member has a partition", func() bool {
+		rig.Until(t, "the second member has a partition", func() bool {
 			end++
 			r.Produce(t, r.topic, 0, 1)
 			r.Produce(t, r.topic, 1, 1)
@@ -140,10 +141,10 @@ func TestTheLeastBacklogIsTheOwnersAfterARebalance(t *testing.T) {
 
 		require.Len(t, leastBacklogs(second.gate), 1)
 		for moved := range leastBacklogs(second.gate) {
-			if form.subscriber {
+			if form != rig.AsMiddleware {
 				assert.NotContains(t, leastBacklogs(first.gate), moved)
 			} else {
-				r.until("the former owner overstates it", func() bool { return leastBacklogs(first.gate)[moved].releasable > 30 })
+				rig.Until(t, "the former owner overstates it", func() bool { return leastBacklogs(first.gate)[moved].releasable > 30 })
 			}
 		}
 	})

@@ -15,18 +15,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 func TestGateWorksWithNoConsumerGroup(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 1000, 1000, 1000)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 1000, 1000, 1000)
 		r.commit(r.graph, 3, 0, 999)
 		s := r.start(gatedService{form: form, config: r.subscriberConfig("")})
 		s.holds(3, 0, 999)
@@ -35,7 +35,7 @@ func TestGateWorksWithNoConsumerGroup(t *testing.T) {
 		r.untilHeld(s.gate, s.journal, 1, 1)
 		s.stop()
 		s.finishes(1000, 1, 999)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 // countingTracer is a user's tracer, which counts what it is shown.
@@ -94,7 +94,7 @@ func (s countingSession) MarkMessage(msg *sarama.ConsumerMessage, metadata strin
 func TestUsersTracerStillSeesAGroup(t *testing.T) {
 	t.Parallel()
 	tracer := &countingTracer{}
-	m := newTeam(t, asSubscriber, nil)
+	m := newTeam(t, rig.AsSubscriber, nil)
 	m.config = func() kafka.SubscriberConfig {
 		config := m.subscriberConfig(m.detector)
 		config.Tracer = tracer
@@ -115,11 +115,11 @@ func TestUsersTracerStillSeesAGroup(t *testing.T) {
 
 func TestUsersTracerStillSeesConsumersWithNoGroup(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 5, 5)
+	r := newFixture(t, 5, 5)
 	r.commit(r.graph, 2, 3)
 	tracer, config := &countingTracer{}, r.subscriberConfig("")
 	config.Tracer = tracer
-	r.start(gatedService{form: asSubscriber, config: config}).holds(2, 3)
+	r.start(gatedService{form: rig.AsSubscriber, config: config}).holds(2, 3)
 
 	assert.EqualValues(t, 1, tracer.consumers.Load())
 	assert.EqualValues(t, 2, tracer.partitionConsumers.Load())
@@ -132,7 +132,7 @@ func TestOTELEnabledStillMakesSpans(t *testing.T) {
 	otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
 	defer otel.SetTracerProvider(before)
 
-	m := newTeam(t, asSubscriber, nil)
+	m := newTeam(t, rig.AsSubscriber, nil)
 	m.config = func() kafka.SubscriberConfig {
 		config := m.subscriberConfig(m.detector)
 		config.OTELEnabled = true //nolint:staticcheck // Deprecated, but it works with no gate.
@@ -152,17 +152,17 @@ func TestOTELEnabledStillMakesSpans(t *testing.T) {
 
 func TestSubscriberKeepsItsNameInWatermillsMetrics(t *testing.T) {
 	// The middleware's form has Watermill's own subscriber, and shows what the name must be.
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 1)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 1)
 		r.commit(r.graph, 1)
 		gate, registry := r.gate(headgate.Config{}), prometheus.NewRegistry()
-		router := r.router(form, gate)
+		router := rig.Router(form, gate)
 		metrics.NewPrometheusMetricsBuilder(registry, "", "").AddPrometheusRouterMetrics(router)
-		router.AddConsumerHandler("detect", r.topic, r.subscriber(form, gate, r.subscriberConfig(r.detector)), newJournal().handle)
-		r.run(router)
+		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, form, gate, r.subscriberConfig(r.detector), nil), newJournal().handle)
+		rig.Run(t, router)
 
 		labels := map[string]string{}
-		r.until("the message is counted", func() bool {
+		rig.Until(t, "the message is counted", func() bool {
 			families, err := registry.Gather()
 			require.NoError(t, err)
 			for _, family := range families {
@@ -180,7 +180,7 @@ func TestSubscriberKeepsItsNameInWatermillsMetrics(t *testing.T) {
 
 func TestSubscribeInitializeAndPartitionOffset(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	r.topic += "-initialized"
 	config := r.subscriberConfig(r.detector)
 	config.OverwriteSaramaConfig.Metadata.AllowAutoTopicCreation = false
@@ -190,12 +190,12 @@ func TestSubscribeInitializeAndPartitionOffset(t *testing.T) {
 	defer func() { assert.NoError(t, subscriber.Close()) }()
 
 	require.NoError(t, subscriber.SubscribeInitialize(r.topic))
-	admin := kadm.NewClient(r.client())
+	admin := r.Admin
 	defer func() {
 		_, err := admin.DeleteTopic(t.Context(), r.topic)
 		assert.NoError(t, err)
 	}()
-	r.until("the topic is served", func() bool {
+	rig.Until(t, "the topic is served", func() bool {
 		ends, err := subscriber.PartitionOffset(r.topic)
 		return err == nil && len(ends) == 3
 	})
@@ -210,7 +210,7 @@ func TestSubscribeInitializeAndPartitionOffset(t *testing.T) {
 
 func TestSubscriberKeepsTheMessageAndItsContext(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0, 2)
+	r := newFixture(t, 0, 2)
 	written := time.Now().Add(-time.Minute).Truncate(time.Millisecond)
 	r.write(&kgo.Record{
 		Partition: 1, Key: []byte("key"), Value: []byte("value"), Timestamp: written,
@@ -219,7 +219,7 @@ func TestSubscriberKeepsTheMessageAndItsContext(t *testing.T) {
 	r.Commit(t, r.detector, r.topic, 1, 2)
 	gate := r.gate(headgate.Config{})
 	type key struct{}
-	messages, err := r.subscriber(asSubscriber, gate, r.subscriberConfig(r.detector)).Subscribe(context.WithValue(t.Context(), key{}, "ours"), r.topic)
+	messages, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(context.WithValue(t.Context(), key{}, "ours"), r.topic)
 	require.NoError(t, err)
 	r.untilHeld(gate, newJournal(), 1, 2)
 	r.commit(r.graph, 0, 3)
@@ -237,5 +237,5 @@ func TestSubscriberKeepsTheMessageAndItsContext(t *testing.T) {
 	time.Sleep(50 * time.Millisecond) // The hold's own goroutine ends.
 	require.NoError(t, ctx.Err())
 	msg.Ack()
-	r.until("the ack ends the context", func() bool { return ctx.Err() != nil })
+	rig.Until(t, "the ack ends the context", func() bool { return ctx.Err() != nil })
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -46,8 +47,8 @@ func earlyCounts(gate *headgate.Gate) (waived, stale []uint64) {
 }
 
 func TestWaiveAndEnforce(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 20)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 20)
 		r.commit(r.graph, 3)
 		r.commit(r.aggregates, 10)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Groups: []string{r.graph, r.aggregates}})})
@@ -55,15 +56,15 @@ func TestWaiveAndEnforce(t *testing.T) {
 
 		require.NoError(t, s.gate.Waive(r.graph))
 		s.holds(10)
-		assertNotEarly(t, s.journal, offsetRange(0, 3))
-		assertEarly(t, s.journal, offsetRange(3, 10), watermark.EarlyWaived, r.graph)
+		assertNotEarly(t, s.journal, rig.Offsets(0, 3))
+		assertEarly(t, s.journal, rig.Offsets(3, 10), watermark.EarlyWaived, r.graph)
 		early, _ := s.wentEarly(7)
 		assert.EqualValues(t, 3, early.Behind[0].Committed)
 		assert.EqualValues(t, 8, early.Behind[0].Needed)
 
 		// It is still read and shown.
 		r.commit(r.graph, 5)
-		r.until("the waived group's commit is shown", func() bool { return s.gate.Status().Partitions[0].Dependencies[0].Committed == 5 })
+		rig.Until(t, "the waived group's commit is shown", func() bool { return s.gate.Status().Partitions[0].Dependencies[0].Committed == 5 })
 		partition := s.gate.Status().Partitions[0]
 		assert.True(t, partition.Dependencies[0].Waived)
 		assert.False(t, partition.Dependencies[0].Holding)
@@ -72,25 +73,25 @@ func TestWaiveAndEnforce(t *testing.T) {
 		// Enforcing it reaches the message that is already held.
 		require.NoError(t, s.gate.Enforce(r.graph))
 		r.commit(r.aggregates, 20)
-		r.until("the commit is read", func() bool { return s.gate.Status().Partitions[0].Dependencies[1].Committed == 20 })
+		rig.Until(t, "the commit is read", func() bool { return s.gate.Status().Partitions[0].Dependencies[1].Committed == 20 })
 		s.holds(10)
 		r.commit(r.graph, 20)
 		s.finishes(20)
-		assertNotEarly(t, s.journal, offsetRange(10, 20))
+		assertNotEarly(t, s.journal, rig.Offsets(10, 20))
 
 		waived, stale := earlyCounts(s.gate)
 		assert.Equal(t, []uint64{7, 0}, waived)
 		assert.Equal(t, []uint64{0, 0}, stale)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestWaivedFromTheStart(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 5)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 5)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Waived: []string{r.graph}})})
 		s.finishes(5)
-		assertEarly(t, s.journal, offsetRange(0, 5), watermark.EarlyWaived, r.graph)
-		assert.Len(t, r.logged(watermill.InfoLogLevel, waivedLine), 1)
+		assertEarly(t, s.journal, rig.Offsets(0, 5), watermark.EarlyWaived, r.graph)
+		assert.Len(t, r.log.Lines(watermill.InfoLogLevel, waivedLine), 1)
 
 		// The dependency is rolled in: it catches up, and is then enforced.
 		r.commit(r.graph, 5)
@@ -99,29 +100,29 @@ func TestWaivedFromTheStart(t *testing.T) {
 		s.holds(5)
 		waived, _ := earlyCounts(s.gate)
 		assert.Equal(t, []uint64{5}, waived)
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestWaivedDependencyThatIsPastAMessageDoesNotMarkIt(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 10)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 10)
 		r.commit(r.graph, 1)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Groups: []string{r.graph, r.aggregates}})})
 		s.holds(0)
 		r.commit(r.graph, 6)
-		r.until("the commit is read", func() bool { return s.gate.Status().Partitions[0].Dependencies[0].Watermark == 6 })
+		rig.Until(t, "the commit is read", func() bool { return s.gate.Status().Partitions[0].Dependencies[0].Watermark == 6 })
 
 		require.NoError(t, s.gate.Waive(r.graph))
 		r.commit(r.aggregates, 10)
 		s.finishes(10)
-		assertNotEarly(t, s.journal, offsetRange(0, 6))
-		assertEarly(t, s.journal, offsetRange(6, 10), watermark.EarlyWaived, r.graph)
+		assertNotEarly(t, s.journal, rig.Offsets(0, 6))
+		assertEarly(t, s.journal, rig.Offsets(6, 10), watermark.EarlyWaived, r.graph)
 	})
 }
 
 func TestWaiverIsOneGatesAlone(t *testing.T) {
-	inEitherForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 5)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 5)
 		strict := r.start(gatedService{form: form})
 		lax := r.start(gatedService{form: form, config: r.subscriberConfig(r.Group(t, "lax")), gate: r.gate(headgate.Config{Name: "lax"})})
 		strict.holds(0)
@@ -134,11 +135,11 @@ func TestWaiverIsOneGatesAlone(t *testing.T) {
 }
 
 func TestResendLosesTheMarkOfAnEarlierDelivery(t *testing.T) {
-	inEveryForm(t, func(t *testing.T, form gateForm) {
-		r := newRig(t, 1)
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newFixture(t, 1)
 		handler, nack := failOnce(t, 0)
 		s := gatedService{form: form, gate: r.gate(headgate.Config{Waived: []string{r.graph}}), handler: handler}
-		if !form.subscriber { // Unlike a resend, a second attempt has the same message and context.
+		if form == rig.AsMiddleware { // Unlike a resend, a second attempt has the same message and context.
 			s.outer = append(s.outer, middleware.Retry{MaxRetries: 1}.Middleware)
 		}
 		running := r.start(s)
@@ -150,12 +151,12 @@ func TestResendLosesTheMarkOfAnEarlierDelivery(t *testing.T) {
 		nack()
 		r.untilHandled(running.journal, 0, []int64{0, 0})
 		assertNotEarly(t, running.journal, []int64{0})
-	})
+	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
 func TestEachSwitchIsLogged(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	gate := r.gate(headgate.Config{Name: "aml"})
 	for _, act := range []func(string) error{gate.Enforce, gate.Waive, gate.Waive, gate.Enforce, gate.Enforce} {
 		require.NoError(t, act(r.graph))
@@ -163,7 +164,7 @@ func TestEachSwitchIsLogged(t *testing.T) {
 	}
 
 	for _, text := range []string{waivedLine, enforcedLine} {
-		lines := r.logged(watermill.InfoLogLevel, text)
+		lines := r.log.Lines(watermill.InfoLogLevel, text)
 		require.Len(t, lines, 1)
 		assert.Equal(t, watermill.LogFields{"gate": "aml", "group": r.graph}, lines[0].Fields)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/headgate/headgate/testing/headgatetest"
 )
 
-// The tests that watch the wire or break it are in testing/commits.
+// The tests that watch the wire or break it are in middleware/internal/commit.
 
 func TestWrapNamesEachMistake(t *testing.T) {
 	t.Parallel()

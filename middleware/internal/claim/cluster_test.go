@@ -1,4 +1,4 @@
-package commits_test
+package claim_test
 
 import (
 	"net"
@@ -7,21 +7,24 @@ import (
 	"testing"
 
 	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headgate/headgate/testing/testdata/members"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 // mirrors returns two clusters with the same names. The dependency has committed only on the tracker's.
-func mirrors(t *testing.T) (tracked, other *rig) {
-	tracked, other = newRig(t, 1, kfake.ClusterID("east")), newRig(t, 1, kfake.ClusterID("west"))
-	tracked.produce(10)
-	tracked.commit(dependency, 10)
-	other.produce(10)
+func mirrors(t *testing.T) (tracked, other *members.Cluster) {
+	tracked, other = members.New(t, 1, kfake.ClusterID("east")), members.New(t, 1, kfake.ClusterID("west"))
+	tracked.Produce(10)
+	tracked.Commit(members.Dependency, 10)
+	other.Produce(10)
 	return tracked, other
 }
 
@@ -35,9 +38,9 @@ func TestSubscribeRefusesAnotherClusterThanTheTrackers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tracked, other := mirrors(t)
-			gate, config := tracked.gate(), other.config()
+			gate, config := tracked.Gate(), other.Config()
 			tune(&config)
-			_, err := other.subscriber(gate, config).Subscribe(t.Context(), topic)
+			_, err := other.Subscriber(gate, config).Subscribe(t.Context(), members.Topic)
 			require.ErrorContains(t, err, `"east"`)
 			require.ErrorContains(t, err, `"west"`)
 			assert.Empty(t, gate.Status().OwnHolds)
@@ -61,10 +64,10 @@ func (d *switchingDialer) Dial(network, addr string) (net.Conn, error) {
 func TestASubscriberWhoseAddressesPassToAnotherClusterTakesNothingFromIt(t *testing.T) {
 	t.Parallel()
 	r, other := mirrors(t)
-	other.produce(10)
-	dialer, gate := &switchingDialer{from: r.ListenAddrs(), to: other.ListenAddrs()}, r.gate()
-	r.join(gate, r.prompt(r.config(func(c *sarama.Config) { c.Net.Proxy.Enable, c.Net.Proxy.Dialer = true, dialer }), 0))
-	r.untilCommitted(10)
+	other.Produce(10)
+	dialer, gate := &switchingDialer{from: r.ListenAddrs(), to: other.ListenAddrs()}, r.Gate()
+	r.Join(gate, r.Prompt(r.Config(func(c *sarama.Config) { c.Net.Proxy.Enable, c.Net.Proxy.Dialer = true, dialer }), 0))
+	r.AwaitCommitted(10)
 
 	dialer.switched.Store(true)
 	for _, b := range r.Brokers { // Every connection is made again.
@@ -72,17 +75,17 @@ func TestASubscriberWhoseAddressesPassToAnotherClusterTakesNothingFromIt(t *test
 		b.Revive()
 	}
 	var holds []watermark.OwnHold
-	r.until("the status says why", func() bool { holds = gate.Status().OwnHolds; return len(holds) > 0 })
+	rig.Until(r.T, "the status says why", func() bool { holds = gate.Status().OwnHolds; return len(holds) > 0 })
 	assert.Equal(t, watermark.StateWrongCluster, holds[0].State)
 	assert.Contains(t, holds[0].Detail, `"west"`)
-	assert.Contains(t, r.untilErrorLogged("Not using a broker").Err.Error(), `"east"`)
+	assert.Contains(t, r.Log.Await(watermill.ErrorLogLevel, "Not using a broker").Err.Error(), `"east"`)
 
 	dialer.switched.Store(false)
-	r.produce(1)
-	r.commit(dependency, 11)
-	r.untilHandled(0, 11)
+	r.Produce(1)
+	r.Commit(members.Dependency, 11)
+	r.AwaitHandled(0, 11)
 	assert.Empty(t, gate.Status().OwnHolds)
-	for _, call := range other.Calls(clientID) {
+	for _, call := range other.Calls(members.ClientID) {
 		assert.Contains(t, []kmsg.Key{kmsg.ApiVersions, kmsg.Metadata}, kmsg.Key(call.Request.Key()))
 	}
 }

@@ -13,15 +13,15 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
-// recheckRig is a rig with a recheck topic of one partition, and a publisher for it.
-type recheckRig struct {
-	*rig
+// recheckFixture is a fixture with a recheck topic of one partition, and a publisher for it.
+type recheckFixture struct {
+	*fixture
 
 	copies    string // The topic.
 	rechecker string // The group that reads it.
@@ -29,15 +29,15 @@ type recheckRig struct {
 	publisher *hookedPublisher
 }
 
-func newRecheckRig(t *testing.T, records ...int) *recheckRig {
-	return newRig(t, records...).withRecheck(kafka.DefaultMarshaler{})
+func newRecheckFixture(t *testing.T, records ...int) *recheckFixture {
+	return newFixture(t, records...).withRecheck(kafka.DefaultMarshaler{})
 }
 
-func (r *rig) withRecheck(marshaler kafka.MarshalerUnmarshaler) *recheckRig {
-	return &recheckRig{r, r.Topic(r.t, 1), r.Group(r.t, "rechecker"), marshaler, &hookedPublisher{Publisher: r.newPublisher(marshaler)}}
+func (r *fixture) withRecheck(marshaler kafka.MarshalerUnmarshaler) *recheckFixture {
+	return &recheckFixture{r, r.Topic(r.t, 1), r.Group(r.t, "rechecker"), marshaler, &hookedPublisher{Publisher: r.newPublisher(marshaler)}}
 }
 
-func (r *rig) newPublisher(marshaler kafka.Marshaler) message.Publisher {
+func (r *fixture) newPublisher(marshaler kafka.Marshaler) message.Publisher {
 	config := kafka.DefaultSaramaSyncPublisherConfig()
 	config.Producer.RequiredAcks = sarama.WaitForAll
 	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: r.Brokers(), Marshaler: marshaler, OverwriteSaramaConfig: config}, nil)
@@ -68,7 +68,7 @@ func (p *hookedPublisher) Publish(topic string, msgs ...*message.Message) error 
 }
 
 // hang stops every Publish until the test calls the result. If it never does, they fail when it ends.
-func (r *recheckRig) hang() (resume func()) {
+func (r *recheckFixture) hang() (resume func()) {
 	resumed := make(chan struct{})
 	r.publisher.before(func() error {
 		select {
@@ -80,16 +80,16 @@ func (r *recheckRig) hang() (resume func()) {
 	return func() { close(resumed) }
 }
 
-func (r *recheckRig) gate(config headgate.Config) *headgate.Gate {
+func (r *recheckFixture) gate(config headgate.Config) *headgate.Gate {
 	config.Recheck = &headgate.Recheck{Publisher: r.publisher, Topic: r.copies}
-	return r.rig.gate(config)
+	return r.fixture.gate(config)
 }
 
-func (r *recheckRig) waivedGate() *headgate.Gate {
+func (r *recheckFixture) waivedGate() *headgate.Gate {
 	return r.gate(headgate.Config{Waived: []string{r.graph}})
 }
 
-func (r *recheckRig) at(partition int32, offset int64) watermark.Position {
+func (r *recheckFixture) at(partition int32, offset int64) watermark.Position {
 	return watermark.Position{Topic: r.topic, Partition: partition, Offset: offset}
 }
 
@@ -110,25 +110,20 @@ func messageWith(uuid string, metadata ...message.Metadata) *message.Message {
 }
 
 // writeCopies stands in for the gates of other instances.
-func (r *recheckRig) writeCopies(originals ...watermark.Position) {
+func (r *recheckFixture) writeCopies(originals ...watermark.Position) {
 	for _, at := range originals {
 		require.NoError(r.t, r.publisher.Publisher.Publish(r.copies, messageWith("copy", copyMetadata(at))))
 	}
 }
 
 // published counts the records on the recheck topic.
-func (r *recheckRig) published() int64 {
-	ends, err := kadm.NewClient(r.client()).ListEndOffsets(r.t.Context(), r.copies)
-	require.NoError(r.t, err)
-	require.NoError(r.t, ends.Error())
-	return ends[r.copies][0].Offset
-}
+func (r *recheckFixture) published() int64 { return r.End(r.t, r.copies, 0) }
 
 // rechecker is a router with one handler on the recheck topic.
 type rechecker struct {
-	rig  *recheckRig
-	gate *headgate.Gate
-	stop func()
+	fixture *recheckFixture
+	gate    *headgate.Gate
+	stop    func()
 
 	mu        sync.Mutex
 	originals []watermark.Position
@@ -136,12 +131,12 @@ type rechecker struct {
 }
 
 // recheck starts one, in a group that Watermill would start at the newest offset.
-func (r *recheckRig) recheck(form gateForm, gate *headgate.Gate, group string, handler ...message.NoPublishHandlerFunc) *rechecker {
-	c := &rechecker{rig: r, gate: gate}
+func (r *recheckFixture) recheck(form rig.Form, gate *headgate.Gate, group string, handler ...message.NoPublishHandlerFunc) *rechecker {
+	c := &rechecker{fixture: r, gate: gate}
 	config := r.subscriberConfig(group)
 	config.Unmarshaler, config.OverwriteSaramaConfig.Consumer.Offsets.Initial = r.marshaler, sarama.OffsetNewest
-	router := r.router(form, gate)
-	router.AddConsumerHandler("recheck", r.copies, r.subscriber(asSubscriber, gate, config), func(msg *message.Message) error {
+	router := rig.Router(form, gate)
+	router.AddConsumerHandler("recheck", r.copies, rig.Subscriber(r.t, rig.AsSubscriber, gate, config, nil), func(msg *message.Message) error {
 		original, isCopy := headgate.RecheckFromCtx(msg.Context())
 		assert.True(r.t, isCopy, "a copy is not marked")
 		_, early := headgate.EarlyFromCtx(msg.Context())
@@ -154,7 +149,7 @@ func (r *recheckRig) recheck(form gateForm, gate *headgate.Gate, group string, h
 		}
 		return nil
 	})
-	c.stop = r.run(router)
+	c.stop = rig.Run(r.t, router)
 	return c
 }
 
@@ -166,16 +161,16 @@ func (c *rechecker) handled() []watermark.Position {
 
 // has waits until the handler has had these copies, and fails if it has had others.
 func (c *rechecker) has(originals ...watermark.Position) {
-	c.rig.t.Helper()
-	c.rig.until(fmt.Sprintf("%d copies are handled", len(originals)), func() bool { return len(c.handled()) >= len(originals) })
-	require.Equal(c.rig.t, originals, c.handled())
+	c.fixture.t.Helper()
+	rig.Until(c.fixture.t, fmt.Sprintf("%d copies are handled", len(originals)), func() bool { return len(c.handled()) >= len(originals) })
+	require.Equal(c.fixture.t, originals, c.handled())
 }
 
 // holds waits until the gate has read the commits and holds a copy, after handling those given.
 func (c *rechecker) holds(original watermark.Position, after ...watermark.Position) (blocker watermark.Standing) {
-	c.rig.t.Helper()
-	c.rig.until(fmt.Sprintf("the copy of %v is held", original), func() bool {
-		require.LessOrEqual(c.rig.t, len(c.handled()), len(after), "a copy went early: %v", c.handled())
+	c.fixture.t.Helper()
+	rig.Until(c.fixture.t, fmt.Sprintf("the copy of %v is held", original), func() bool {
+		require.LessOrEqual(c.fixture.t, len(c.handled()), len(after), "a copy went early: %v", c.handled())
 		for _, p := range c.gate.Status().Recheck.Partitions {
 			for _, blocker = range p.Dependencies {
 				if blocker.Holding && original == (watermark.Position{Topic: p.Topic, Partition: p.Partition, Offset: blocker.Held.Offset}) &&
@@ -191,18 +186,18 @@ func (c *rechecker) holds(original watermark.Position, after ...watermark.Positi
 }
 
 // untilNoMembers waits until anyone may commit for a group.
-func (r *rig) untilNoMembers(group string) {
-	admin := kadm.NewClient(r.client())
-	r.until("the group has no members", func() bool {
+func (r *fixture) untilNoMembers(group string) {
+	admin := r.Admin
+	rig.Until(r.t, "the group has no members", func() bool {
 		groups, err := admin.DescribeGroups(r.t.Context(), group)
 		return err == nil && groups[group].State == "Empty"
 	})
 }
 
 // untilOwnHolds waits for the gate to hold so many partitions in a state.
-func (r *rig) untilOwnHolds(gate *headgate.Gate, state watermark.State, n int) (holds []watermark.OwnHold) {
+func (r *fixture) untilOwnHolds(gate *headgate.Gate, state watermark.State, n int) (holds []watermark.OwnHold) {
 	r.t.Helper()
-	r.until(fmt.Sprintf("%d partitions are held as %s", n, state), func() bool {
+	rig.Until(r.t, fmt.Sprintf("%d partitions are held as %s", n, state), func() bool {
 		holds = slices.DeleteFunc(gate.Status().OwnHolds, func(h watermark.OwnHold) bool { return h.State != state })
 		return len(holds) == n
 	})

@@ -1,0 +1,168 @@
+package claim_test
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/members"
+	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/watermark"
+)
+
+// inEitherWriter runs a test with sarama's commits, and with prompt ones.
+func inEitherWriter(t *testing.T, test func(r *members.Cluster, join func(tune ...func(*sarama.Config)) func() watermark.Status)) {
+	t.Parallel()
+	for name, prompt := range map[string]bool{"sarama": false, "prompt": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := members.New(t, 1)
+			test(r, func(tune ...func(*sarama.Config)) func() watermark.Status {
+				gate, config := r.Gate(), r.Config(tune...)
+				if prompt {
+					config = r.Prompt(config, 0)
+				}
+				r.Join(gate, config)
+				return gate.Status
+			})
+		})
+	}
+}
+
+func TestOwnCommitBeyondTheEndSkipsNothing(t *testing.T) {
+	inEitherWriter(t, func(r *members.Cluster, join func(...func(*sarama.Config)) func() watermark.Status) {
+		r.Produce(5)
+		r.Commit(members.Group, 100)
+		r.Commit(members.Dependency, 5)
+		join(members.FromNewest)
+		line := r.Log.Await(watermill.ErrorLogLevel, "The group's commit lies beyond")
+		assert.EqualValues(r.T, 100, line.Fields["committed"])
+		assert.EqualValues(r.T, 5, line.Fields["end"])
+		r.Produce(1)
+		r.Commit(members.Dependency, 6)
+		r.AwaitHandled(0, 6)
+	})
+}
+
+func TestResumingAtTheOldestNeedsNoResetInvalidOffsets(t *testing.T) {
+	inEitherWriter(t, func(r *members.Cluster, join func(...func(*sarama.Config)) func() watermark.Status) {
+		r.Produce(20)
+		r.Commit(members.Group, 2)
+		r.Commit(members.Dependency, 20)
+		require.NoError(r.T, r.DeleteRecords(members.Topic, 0, 10))
+		join(members.FromNewest, func(c *sarama.Config) { c.Consumer.Group.ResetInvalidOffsets = false })
+		r.AwaitHandled(10, 20)
+		assert.EqualValues(r.T, 9, r.Log.Await(watermill.ErrorLogLevel, "Messages were deleted").Fields["last_lost"])
+	})
+}
+
+// To the subscriber, a commit that is accepted and not applied looks like one that was overwritten at once.
+func TestAFirstCommitThatIsOverwrittenIsMadeAgain(t *testing.T) {
+	inEitherWriter(t, func(r *members.Cluster, join func(...func(*sarama.Config)) func() watermark.Status) {
+		r.Produce(5)
+		r.Commit(members.Dependency, 5)
+		r.ControlKey(kmsg.OffsetCommit.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			return members.ReplyTo(request.(*kmsg.OffsetCommitRequest), sarama.ErrNoError), nil, true
+		})
+		join()
+		r.AwaitHandled(0, 5)
+	})
+}
+
+func TestTheWaitForTheFirstCommitShowsInTheStatus(t *testing.T) {
+	inEitherWriter(t, func(r *members.Cluster, join func(...func(*sarama.Config)) func() watermark.Status) {
+		r.Produce(5)
+		r.Commit(members.Dependency, 5)
+		allow := r.RefuseCommits(sarama.ErrGroupAuthorizationFailed)
+		status := join()
+		var holds []watermark.OwnHold
+		rig.Until(r.T, "the status says why", func() bool {
+			holds = status().OwnHolds
+			return len(holds) == 1 && holds[0].Detail != "" && holds[0].Held.Offset == 0
+		})
+		assert.Equal(r.T, watermark.StateAwaitingOwnCommit, holds[0].State)
+		assert.Equal(r.T, members.Topic, holds[0].Topic)
+		assert.Equal(r.T, members.Group, holds[0].Held.ConsumerGroup)
+		assert.Empty(r.T, r.Journal.Of(0))
+
+		allow()
+		r.AwaitHandled(0, 5)
+		assert.Empty(r.T, status().OwnHolds)
+	})
+}
+
+func TestANewGroupWithNoMessageYetHoldsNothing(t *testing.T) {
+	inEitherWriter(t, func(r *members.Cluster, join func(...func(*sarama.Config)) func() watermark.Status) {
+		status := join()
+		rig.Until(r.T, "it has looked for its commit", func() bool { return len(r.Sent(kmsg.OffsetFetch)) >= 2 })
+		rig.Until(r.T, "nothing is held", func() bool { return len(status().OwnHolds) == 0 })
+	})
+}
+
+func TestCloseDoesNotWaitForAFrozenConnectionOfItsOwn(t *testing.T) {
+	t.Parallel()
+	r := members.New(t, 1)
+	require.NoError(t, r.MoveTopicPartition(members.Topic, 0, r.CoordinatorFor(members.Group))) // So sarama needs no new connection once it has its claim.
+	r.Produce(1)
+	var claimed, frozen atomic.Bool
+	faulty.OnReply(r.Cluster, func(call faulty.Call, _ *kmsg.ListOffsetsResponse) error {
+		claimed.CompareAndSwap(false, call.ClientID == members.ClientID)
+		return nil
+	})
+	faulty.OnReply(r.Cluster, func(call faulty.Call, _ *kmsg.ApiVersionsResponse) error {
+		if call.ClientID == members.ClientID && claimed.Load() {
+			frozen.Store(true)
+			<-t.Context().Done()
+		}
+		return nil
+	})
+	stop := r.Join(r.Gate(), r.Config())
+	rig.Until(r.T, "a new connection is frozen", frozen.Load)
+	began := time.Now()
+	stop()
+	assert.Less(t, time.Since(began), 10*time.Second, "sarama's timeout is 30 s")
+}
+
+// On sarama's connection each commit would wait for a fetch at the partition's end: 150 s in all.
+func TestACommitAfterEachAckDoesNotQueueBehindFetches(t *testing.T) {
+	t.Parallel()
+	r := members.New(t, 1)
+	require.NoError(t, r.MoveTopicPartition(members.Topic, 0, r.CoordinatorFor(members.Group)))
+	r.Produce(300)
+	r.Commit(members.Dependency, 300)
+	r.Join(r.Gate(), r.Config(func(c *sarama.Config) {
+		c.Consumer.Offsets.AutoCommit.Enable, c.Consumer.MaxWaitTime = false, 500*time.Millisecond
+	}))
+	r.AwaitHandled(0, 300)
+	r.AwaitCommitted(300)
+	assert.Greater(t, len(r.Sent(kmsg.OffsetCommit)), 300, "each ack still waits for its own commit")
+}
+
+func TestWithNoGroupWhatRetentionTookIsReported(t *testing.T) {
+	t.Parallel()
+	const backlog, oldestLeft = 1000, 990 // More than is read ahead.
+	r := members.New(t, 1)
+	for range backlog / 10 {
+		r.ProduceTo(members.Topic, 10, make([]byte, 1000))
+	}
+	r.Commit(members.Dependency, 5)
+	gate, config := r.Gate(), r.Config(func(c *sarama.Config) { c.Consumer.Fetch.Default = 20_000 })
+	config.ConsumerGroup = ""
+	r.Join(gate, config)
+	r.AwaitHandled(0, 5)
+
+	require.NoError(t, r.DeleteRecords(members.Topic, 0, oldestLeft))
+	r.Commit(members.Dependency, backlog)
+	line := r.Log.Await(watermill.ErrorLogLevel, "Messages were deleted")
+	assert.EqualValues(t, oldestLeft-1, line.Fields["last_lost"])
+	rig.Until(r.T, "what is left is handled", func() bool { return slices.Contains(r.Journal.Of(0), backlog-1) })
+	assert.Equal(t, append(rig.Offsets(0, line.Fields["first_lost"].(int64)), rig.Offsets(oldestLeft, backlog)...), r.Journal.Of(0))
+}

@@ -1,0 +1,51 @@
+package judge_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/middleware/internal/judge"
+	"github.com/headgate/headgate/watermark"
+)
+
+// verdict is a judge that has made up its mind.
+type verdict struct {
+	judge.Judge
+
+	early *watermark.Early
+	err   error
+}
+
+func (v verdict) Wait(context.Context, *judge.Arrival, func() error) (*watermark.Early, error) {
+	return v.early, v.err
+}
+
+func TestAwaitMarksOnlyAMessageThatGoesEarly(t *testing.T) {
+	for _, want := range []error{nil, watermark.ErrHeld} {
+		a := judge.Arrival{Msg: message.NewMessage("", nil)}
+		marked, err := a.Await(t.Context(), verdict{err: want})
+		assert.Equal(t, want, err)
+		_, early := judge.EarlyFromCtx(a.Msg.Context())
+		assert.False(t, marked || early)
+	}
+}
+
+func TestTheMarksOfTwoGatesAddUp(t *testing.T) {
+	const stale, waived = watermark.EarlyStale, watermark.EarlyWaived
+	for _, reasons := range [][3]watermark.EarlyReason{
+		{waived, waived, waived}, {stale, waived, stale}, {waived, stale, stale},
+	} {
+		a := judge.Arrival{Msg: message.NewMessage("", nil)}
+		for i, reason := range reasons[:2] {
+			marked, err := a.Await(t.Context(), verdict{early: &watermark.Early{Reason: reason, Behind: []watermark.Standing{{Needed: int64(i)}}}})
+			require.NoError(t, err)
+			assert.True(t, marked)
+		}
+		early, _ := judge.EarlyFromCtx(a.Msg.Context())
+		assert.Equal(t, watermark.Early{Reason: reasons[2], Behind: []watermark.Standing{{Needed: 1}, {Needed: 0}}}, early)
+	}
+}
