@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/testdata/faulty"
 	"github.com/headgate/headgate/testing/testdata/members"
 	"github.com/headgate/headgate/testing/testdata/rig"
@@ -165,4 +166,55 @@ func TestWithNoGroupWhatRetentionTookIsReported(t *testing.T) {
 	assert.EqualValues(t, oldestLeft-1, line.Fields["last_lost"])
 	rig.Until(r.T, "what is left is handled", func() bool { return slices.Contains(r.Journal.Of(0), backlog-1) })
 	assert.Equal(t, append(rig.Offsets(0, line.Fields["first_lost"].(int64)), rig.Offsets(oldestLeft, backlog)...), r.Journal.Of(0))
+}
+
+// inEitherProtocol runs a test on four partitions, with eager and with cooperative rebalancing, and sarama's timer on.
+func inEitherProtocol(t *testing.T, test func(r *members.Cluster, join func(tune ...func(*sarama.Config)) *headgate.Gate)) {
+	t.Parallel()
+	for name, protocol := range map[string]func(*sarama.Config){"eager": func(*sarama.Config) {}, "cooperative": members.Cooperative} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := members.New(t, 4)
+			test(r, func(tune ...func(*sarama.Config)) *headgate.Gate {
+				gate, config := r.Gate(), r.Config(append(tune, protocol)...)
+				config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond
+				r.Join(gate, config)
+				return gate
+			})
+		})
+	}
+}
+
+func TestSubscriberResumesAtTheOldestRecordLeft(t *testing.T) {
+	inEitherProtocol(t, func(r *members.Cluster, join func(...func(*sarama.Config)) *headgate.Gate) {
+		r.Produce(20)
+		r.CommitEach(r.T, members.Group, members.Topic, 2, 10, 2, 10)
+		for p := range r.Partitions {
+			r.DeleteBelow(r.T, members.Topic, p, 10)
+		}
+		gate := join(members.FromNewest)
+		rig.Until(r.T, "all are held at the oldest", func() bool { return members.HeldAt(gate, 10) == 4 })
+		r.Commit(members.Dependency, 20)
+		r.AwaitCommitted(20)
+		r.AwaitHandled(10, 20)
+	})
+}
+
+// So it is for a group that outlives its topic. Left there, the commit would skip the new records in the end.
+func TestSubscriberLowersItsOwnCommitFromBeyondTheEnd(t *testing.T) {
+	inEitherProtocol(t, func(r *members.Cluster, join func(...func(*sarama.Config)) *headgate.Gate) {
+		r.Produce(20)
+		r.Commit(members.Group, 500)
+		r.Commit(members.Dependency, 0)
+		first := join()
+		rig.Until(r.T, "all are held at the oldest", func() bool { return members.HeldAt(first, 0) == 4 })
+		r.AwaitCommitted(0)
+
+		r.Produce(980)
+		second := join()
+		rig.Until(r.T, "each holds half", func() bool { return members.HeldAt(first, 0) == 2 && members.HeldAt(second, 0) == 2 })
+		r.Commit(members.Dependency, 1000)
+		r.AwaitCommitted(1000)
+		r.AwaitHandled(0, 1000)
+	})
 }
