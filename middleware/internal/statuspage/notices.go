@@ -12,6 +12,7 @@ type notices struct {
 	Gate        string
 	Time        time.Time
 	Retentions  []retentionNotice // One for each topic that has a long hold.
+	Lost        []watermark.Lost
 	Waivers     []watermark.Waiver
 	WaiverTopic *watermark.WaiverTopicStatus
 }
@@ -26,6 +27,11 @@ type retentionNotice struct {
 
 func noticesOf(status watermark.Status) notices {
 	n := notices{Gate: status.Name, Time: status.Time, Waivers: status.Waivers, WaiverTopic: status.WaiverTopic}
+	n.Lost = status.Lost
+	if status.Recheck != nil {
+		n.Lost = slices.Concat(n.Lost, status.Recheck.Lost)
+	}
+	n.Lost = slices.DeleteFunc(slices.Clone(n.Lost), func(l watermark.Lost) bool { return l.Offsets == 0 })
 	for _, p := range status.Partitions {
 		if p.Retention == nil {
 			continue

@@ -18,8 +18,8 @@ func TestPageSaysHowLongTheOldestHeldMessageHas(t *testing.T) {
 		retention      watermark.Retention
 		headline, says string
 	}{
-		{watermark.Retention{Period: 8 * time.Hour, Left: 2 * time.Hour}, well, "of payments in 2h0m0s, on partition 1. Dependency"},
-		{watermark.Retention{Period: 8 * time.Hour, Left: 119 * time.Minute, SizeLimited: true}, notWell, "in 1h59m0s, on partition 1. A size limit may delete it sooner."},
+		{watermark.Retention{Period: 8 * time.Hour, Left: 2 * time.Hour}, well, "of payments in 2h, on partition 1. Dependency"},
+		{watermark.Retention{Period: 8 * time.Hour, Left: 119 * time.Minute, SizeLimited: true}, notWell, "in 1h 59m, on partition 1. A size limit may delete it sooner."},
 		{watermark.Retention{Period: 8 * time.Hour, Left: -time.Minute}, notWell, "of payments at any moment"},
 		{watermark.Retention{SizeLimited: true}, well, "payments has no time limit, but a size limit may delete"},
 		{watermark.Retention{}, well, "retention won't delete the oldest held message of payments"},
@@ -49,7 +49,7 @@ func TestPageShowsTheFleetsWaiversAndWhatEndsThem(t *testing.T) {
 	assert.Contains(t, s.text(t, false), "every waiver from waivers before 2030-05-01 02:10:00 UTC has ended, and later ones work: the record at offset 7 is refused")
 
 	s.Waivers = []watermark.Waiver{{Group: "graph", Author: "on-call", Reason: "INC-204", Since: now.Add(-10 * time.Minute), Until: now.Add(20 * time.Minute)}}
-	assert.Contains(t, s.text(t, false), "Gate aml: graph is waived for the fleet until 2030-05-01 03:30:00 UTC, for another 20m0s. "+
+	assert.Contains(t, s.text(t, false), "Gate aml: graph is waived for the fleet until 2030-05-01 03:30:00 UTC, for another 20m. "+
 		"Since 2030-05-01 03:00:00 UTC, by on-call. Reason: INC-204")
 
 	s.Waivers, s.WaiverTopic.Problem = nil, "it has 2 partitions"
@@ -80,8 +80,18 @@ func TestPageShowsHeldCopiesBelowTheLiveTrouble(t *testing.T) {
 	assert.Equal(t, "All is well", s.headline(t))
 
 	copies.add("graph", watermark.StateStalled, time.Hour)
-	assert.Equal(t, "graph holds copies from 1 partition of payments at gate aml, for 1h0m0s: stalled", s.headline(t))
+	assert.Equal(t, "graph holds copies from 1 partition of payments at gate aml, for 1h: stalled", s.headline(t))
 	live.State, live.Waived, live.Overtaken = watermark.StateStalled, true, true
 	assert.Equal(t, "graph is waived, and messages of payments go early, at gate aml: stalled", s.headline(t))
-	assert.Regexp(t, `1 more to look at .* payments copies to check again.* 2 23 1h0m0s`, s.text(t, false))
+	assert.Regexp(t, `1 more to look at .* payments copies to check again.* 2 23 1h`, s.text(t, false))
+}
+
+func TestPageNeverSaysThatAllIsWellAfterALoss(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{watermark.Status{Name: "aml", Lost: []watermark.Lost{{Topic: "payments", ConsumerGroup: "detector"}}, Recheck: &watermark.Status{}}}
+	s.add("graph", watermark.StateClear, 0)
+	assert.Equal(t, "All is well", s.headline(t))
+	s.Recheck.Lost = []watermark.Lost{{Topic: "copies", ConsumerGroup: "detector", Offsets: 100}}
+	assert.Equal(t, "Nothing is held up now, but see the notices below", s.headline(t))
+	assert.Contains(t, s.text(t, false), "Gate aml: retention has deleted 100 offsets of copies before consumer group detector handled them")
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/headgate/headgate/watermark"
@@ -73,6 +74,16 @@ func (p page) More() (n int) {
 // Noticed reports whether a notice keeps the page from saying that all is well.
 func (p page) Noticed() bool { return slices.ContainsFunc(p.Notices, notices.needALook) }
 
+// Past reports whether a notice tells of messages that went unchecked, which stays true when the trouble is over.
+func (p page) Past() bool {
+	return slices.ContainsFunc(p.Notices, func(n notices) bool { return len(n.Lost) > 0 })
+}
+
+// Chains reports whether any section needs the column for a stage's partition.
+func (p page) Chains() bool {
+	return slices.ContainsFunc(p.Sections, func(s *section) bool { return s.Chain })
+}
+
 // Gating reports whether any gate has a topic.
 func (p page) Gating() bool {
 	return slices.ContainsFunc(p.Sections, func(s *section) bool { return s.Topic != "" })
@@ -87,12 +98,20 @@ func offsetText(offset int64) string {
 
 func clockText(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") }
 
+// ageText gives the two largest units, as in "6d 23h", and leaves out a second one that is zero.
 func ageText(d time.Duration) string {
+	const day = 24 * time.Hour
+	format, large, small := "%dd %dh", day, time.Hour
 	switch {
 	case d <= 0:
 		return "–"
 	case d < time.Minute:
 		return fmt.Sprintf("%.1fs", d.Seconds())
+	case d < time.Hour:
+		format, large, small = "%dm %ds", time.Minute, time.Second
+	case d < day:
+		format, large, small = "%dh %dm", time.Hour, time.Minute
 	}
-	return d.Round(time.Second).String()
+	text, _, _ := strings.Cut(fmt.Sprintf(format, d/large, d%large/small), " 0")
+	return text
 }

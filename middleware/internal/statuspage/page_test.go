@@ -75,10 +75,10 @@ func TestPageKeepsEveryBlockerInSightAmong500Partitions(t *testing.T) {
 	}
 
 	text := s.text(t, false)
-	assert.Regexp(t, `^aggregates holds 499 partitions of payments at gate aml, the longest for 5m0s: stalled 1 more to look at below`, text)
-	assert.Regexp(t, ` 250 23 5m0s .* 0 23 2m0s .* and 495 more: 3–249, 251–376, 378–499 graph beyond_end .* 377 23 1m0s .* ended at 5`, text)
-	assert.Equal(t, 3, strings.Count(text, " 23 2m0s"))
-	assert.Equal(t, 498, strings.Count(s.text(t, true), " 23 2m0s"))
+	assert.Regexp(t, `^aggregates holds 499 partitions of payments at gate aml, the longest for 5m: stalled 1 more to look at below`, text)
+	assert.Regexp(t, ` 250 23 5m .* 0 23 2m .* and 495 more: 3–249, 251–376, 378–499 graph beyond_end .* 377 23 1m .* ended at 5`, text)
+	assert.Equal(t, 3, strings.Count(text, " 23 2m"))
+	assert.Equal(t, 498, strings.Count(s.text(t, true), " 23 2m"))
 }
 
 func TestPageCutsAScatteredListShort(t *testing.T) {
@@ -148,7 +148,7 @@ func TestPageNamesWhoIsWaiting(t *testing.T) {
 	graph := s.add("graph", watermark.StateStalled, time.Minute)
 	graph.Held.ConsumerGroup = "detector"
 	s.Partitions[0].Held = []watermark.HeldMessage{graph.Held, {Offset: 23, Handler: "audit"}, {Offset: 5, ConsumerGroup: "held by another"}}
-	assert.Equal(t, "graph holds 1 partition of payments at gate aml, for 1m0s: stalled Waiting: consumer group detector, handler audit", s.headline(t))
+	assert.Equal(t, "graph holds 1 partition of payments at gate aml, for 1m: stalled Waiting: consumer group detector, handler audit", s.headline(t))
 }
 
 func TestPageShowsTheGatesOwnHolds(t *testing.T) {
@@ -194,9 +194,45 @@ func TestPageHeadlineNamesTheStageAndKeepsNamesText(t *testing.T) {
 	stage := s.add(name, watermark.StateStalled, time.Minute)
 	stage.Stage.Topic, stage.Held.ConsumerGroup, stage.Detail = "edges", name, name
 	stage.Dependency.Then = []watermark.Stage{stage.Stage}
-	assert.Equal(t, strings.ReplaceAll("X, reading edges, holds 1 partition of payments at gate X, for 1m0s: stalled Waiting: consumer group X", "X", escaped), s.headline(t))
+	assert.Equal(t, strings.ReplaceAll("X, reading edges, holds 1 partition of payments at gate X, for 1m: stalled Waiting: consumer group X", "X", escaped), s.headline(t))
 
 	var html strings.Builder
 	require.NoError(t, Write(&html, []watermark.Status{s.Status}, false))
 	assert.NotContains(t, html.String(), "<i>")
+}
+
+func TestDurationsReadAtAGlance(t *testing.T) {
+	t.Parallel()
+	for given, want := range map[string]string{
+		"0s": "–", "1.25s": "1.2s", "1m": "1m", "1m5.9s": "1m 5s", "59m59.9s": "59m 59s", "10h0m30s": "10h", "23h59m": "23h 59m", "167h59m18s": "6d 23h", "2400h": "100d",
+	} {
+		d, err := time.ParseDuration(given)
+		require.NoError(t, err)
+		assert.Equal(t, want, ageText(d))
+	}
+}
+
+func TestOnlyAPageWithAChainHasTheColumnForItsPartition(t *testing.T) {
+	t.Parallel()
+	var s pageStatus
+	graph := s.add("graph", watermark.StateBehind, time.Second)
+	for _, chain := range []bool{false, true} {
+		if chain {
+			graph.Dependency.Origin = "accounts"
+		}
+		var html strings.Builder
+		require.NoError(t, Write(&html, []watermark.Status{s.Status}, false))
+		assert.Equal(t, chain, strings.Contains(html.String(), "Stage's partition"))
+		assert.Equal(t, len(regexp.MustCompile(`<th[ >]`).FindAllString(html.String(), -1)), strings.Count(html.String(), "<td"))
+	}
+}
+
+func TestAMessageThatKeepsComingBackIsTheHeadlineUnderAWaiverToo(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{watermark.Status{Name: "aml", Time: time.Now()}}
+	s.add("graph", watermark.StateClear, 0).Waived = true
+	s.OwnHolds = []watermark.OwnHold{{
+		Topic: "payments", State: watermark.StateRedelivering, Held: watermark.HeldMessage{Offset: 4, Since: s.Time.Add(-6 * time.Second), Handler: "detect"},
+	}}
+	assert.Equal(t, "A message keeps coming back from its handler, on 1 partition of payments at gate aml, for 6.0s: redelivering Waiting: handler detect", s.headline(t))
 }

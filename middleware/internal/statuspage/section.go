@@ -40,6 +40,7 @@ var meanings = map[watermark.State]string{
 	watermark.StateAwaitingOwnCommit: "The subscriber has yet to commit the offset that it starts from.",
 	watermark.StateAwaitingCopy:      "The message would go early, but its copy has not been published.",
 	watermark.StateInvalidCopy:       "A record on the recheck topic names no position to wait for.",
+	watermark.StateRedelivering:      "The handler keeps failing on one message. The gate doesn't hold it, so no waiver helps.",
 }
 
 // situation is what the partitions in a section have in common.
@@ -228,6 +229,9 @@ func (s *section) severity() severity {
 func (s *section) NeedsALook() bool { return s.severity() < heldBriefly }
 
 func (s situation) Meaning() string { return meanings[s.State] }
+
+// Redelivering reports whether it is the handler that keeps the partitions where they are.
+func (s situation) Redelivering() bool { return s.State == watermark.StateRedelivering }
 
 // Lag is negative if it isn't known.
 func (r row) Lag() int64 {
