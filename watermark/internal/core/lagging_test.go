@@ -89,8 +89,8 @@ func TestTheReadingsOfManyWaitingGroupsAreInFlightTogether(t *testing.T) {
 	for i := range groups {
 		g := r.gate(fmt.Sprint("group", i))
 		r.commits[fmt.Sprint("group", i)][0] = 0
-		holds = append(holds, core.NewHold(g.Cover, core.Query{Since: r.now}, time.Time{}))
-		r.Release(g.watch, g.Cover, holds[i], r.tick())
+		h, _ := r.hold(g, 0, 0)
+		holds = append(holds, h)
 	}
 	turn := func() (readings int) {
 		r.now = r.now.Add(roundTrip)

@@ -23,7 +23,7 @@ func newRetained() *retained {
 	return r
 }
 
-func (r *retained) hold(timestamp time.Time) *core.Hold {
+func (r *retained) holdFrom(timestamp time.Time) *core.Hold {
 	h := core.NewHold(r.g.Cover, core.Query{Offset: 20, Since: r.now}, timestamp)
 	r.Release(r.g.watch, r.g.Cover, h, r.tick())
 	return h
@@ -56,12 +56,12 @@ func TestRetentionIsReadOnceAMinuteAndOnlyDuringALongHold(t *testing.T) {
 	r := newRetained()
 	require.Zero(t, r.pass(5*time.Minute))
 	for range 100 {
-		h := r.hold(r.now)
+		h := r.holdFrom(r.now)
 		require.Zero(t, r.pass(4*time.Second))
 		r.giveUp(h)
 	}
 
-	h := r.hold(r.now)
+	h := r.holdFrom(r.now)
 	require.Equal(t, 1, r.pass(5*time.Second))
 	require.Equal(t, 10, r.pass(10*time.Minute+time.Second))
 	r.giveUp(h)
@@ -70,8 +70,8 @@ func TestRetentionIsReadOnceAMinuteAndOnlyDuringALongHold(t *testing.T) {
 
 func TestAMessageWithNoTimestampHasNoExpiry(t *testing.T) {
 	r := newRetained()
-	r.hold(time.Time{})
-	r.hold(time.UnixMilli(-1))
+	r.holdFrom(time.Time{})
+	r.holdFrom(time.UnixMilli(-1))
 	require.Zero(t, r.pass(time.Minute))
 	_, known := r.expiry()
 	require.False(t, known)
@@ -80,8 +80,8 @@ func TestAMessageWithNoTimestampHasNoExpiry(t *testing.T) {
 func TestExpiryFollowsTheOldestMessageAndTheSetting(t *testing.T) {
 	r := newRetained()
 	oldest := r.now.Add(-6*time.Hour + time.Minute)
-	r.hold(r.now)
-	r.hold(oldest)
+	r.holdFrom(r.now)
+	r.holdFrom(oldest)
 	r.pass(59 * time.Second)
 	expiry, _ := r.expiry()
 	require.Equal(t, oldest.Add(8*time.Hour), expiry.At)
@@ -102,12 +102,12 @@ func TestExpiryFollowsTheOldestMessageAndTheSetting(t *testing.T) {
 // The operator may have raised it since, and short holds would never find that out.
 func TestARetentionThatIsNoLongerReadIsForgotten(t *testing.T) {
 	r := newRetained()
-	h := r.hold(r.now)
+	h := r.holdFrom(r.now)
 	r.pass(10 * time.Second)
 	r.giveUp(h)
 	r.pass(time.Minute)
 
-	r.hold(r.now.Add(-7 * time.Hour))
+	r.holdFrom(r.now.Add(-7 * time.Hour))
 	_, known := r.expiry()
 	require.False(t, known)
 	require.Equal(t, 1, r.pass(5*time.Second))

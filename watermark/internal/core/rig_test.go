@@ -67,11 +67,27 @@ func (r *rig) gate(groups ...string) rigGate {
 			r.commits[group] = slices.Repeat([]int64{reading.None}, rigPartitions)
 		}
 	}
+	return r.gateOn(d)
+}
+
+func (r *rig) gateOn(dependencies ...core.Dependency) rigGate {
 	watch := core.NewWatch(0)
-	g := rigGate{r.Cover(watch, rigTopic, []core.Dependency{d}, r.tick()), watch}
+	g := rigGate{r.Cover(watch, rigTopic, dependencies, r.tick()), watch}
 	r.poll()
 	answerAll[*reading.Describe](r)
 	return g
+}
+
+// hold has a message arrive that needs no fresh reading, and reports whether it was released at once.
+func (r *rig) hold(g rigGate, p int32, offset int64) (*core.Hold, bool) {
+	h := core.NewHold(g.Cover, core.Query{Partition: p, Offset: offset, Since: r.now}, time.Time{})
+	return h, r.release(g, h)
+}
+
+func (r *rig) release(g rigGate, h *core.Hold) bool {
+	_, released := r.Release(g.watch, g.Cover, h, r.tick())
+	r.poll()
+	return released
 }
 
 func (r *rig) tick() time.Time {
@@ -98,7 +114,7 @@ func (r *rig) poll() {
 // reply is what Kafka would answer now.
 func (r *rig) reply(request reading.Request) reading.Answer {
 	each := func(partitions reading.Partitions, of func(p int32) reading.Offset) map[string][]reading.Offset {
-		var offsets []reading.Offset
+		offsets := make([]reading.Offset, 0, len(partitions[rigTopic]))
 		for _, p := range partitions[rigTopic] {
 			offsets = append(offsets, of(p))
 		}
@@ -112,7 +128,9 @@ func (r *rig) reply(request reading.Request) reading.Answer {
 	case *reading.Describe:
 		return reading.Described{Describe: q, Infos: map[string]reading.TopicInfo{rigTopic: r.topic}}
 	case *reading.ReadTarget:
-		return reading.TargetRead{ReadTarget: q, Ends: []int64{r.end.Offset, 0, 0}[:r.targetPartitions], Err: r.end.Err}
+		ends := make([]int64, r.targetPartitions)
+		ends[0] = r.end.Offset
+		return reading.TargetRead{ReadTarget: q, Ends: ends, Err: r.end.Err}
 	}
 	probes := request.(*reading.ReadProbes)
 	results := slices.Clone(probes.Probes)
