@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Cursor follows one subscription through one partition. Its first message, and
@@ -63,9 +64,10 @@ func (w *Watch) NewCursorFor(who Waiter, topic string, partition int32) (*Cursor
 		t.replaced[topic] = make(chan struct{})
 	}
 	who.Fields = who.Fields.Copy()
+	cover := w.cover(topic, now)
 	c := &Cursor{
-		holder: holder{w, w.cover(topic, now), who}, partition: partition,
-		replaced: t.replaced[topic], core: core.NewCursor(partition),
+		holder: holder{w, cover, who}, partition: partition,
+		replaced: t.replaced[topic], core: core.NewCursor(cover),
 	}
 	pointer := weak.Make(c)
 	w.cursors[pointer] = true
@@ -87,7 +89,7 @@ func (c *Cursor) Close() {
 	defer w.tracker.unlock()
 	if w.cursors[weak.Make(c)] {
 		delete(w.cursors, weak.Make(c))
-		w.tracker.core.Uncover(w.core, c.holder.cover, now)
+		w.tracker.core.Uncover(c.holder.cover, now)
 	}
 }
 
@@ -112,9 +114,9 @@ func (c *Cursor) Arrive(offset int64) (d Delivery, passed bool) {
 	return d, passed
 }
 
-func (c *Cursor) judge(q *core.Query) bool {
+func (c *Cursor) judge(q *reading.Query) bool {
 	t := c.holder.watch.tracker
 	now := t.lock()
 	defer t.unlock()
-	return t.core.Arrive(c.holder.cover, &c.core, q, t.events.Load(), now)
+	return t.core.Arrive(&c.core, q, t.events.Load(), now)
 }

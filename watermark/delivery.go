@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Delivery is one arrival of a message. A resend is another.
 type Delivery struct {
 	cursor  *Cursor
-	query   core.Query
+	query   reading.Query
 	counted bool // As gone early.
 }
 

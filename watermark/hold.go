@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Hold is a wait that has ended.
@@ -70,12 +71,12 @@ const (
 // await returns once the message may go, or with an error if the wait is cut
 // short. The first result is nil unless it goes early. The second is for OnHoldEnd, or nil.
 // The caller has taken the lock, at now, and await gives it up.
-func (h holder) await(ctx context.Context, q core.Query, timestamp time.Time, closing atClose, now time.Time) (*core.Early, *Hold, error) {
+func (h holder) await(ctx context.Context, q reading.Query, timestamp time.Time, closing atClose, now time.Time) (*core.Early, *Hold, error) {
 	t, hold := h.watch.tracker, core.NewHold(h.cover, q, timestamp)
 	me := waiter{who: h.who}
 	// It is judged and enrolled under one lock, so that no reading falls in between.
 	for ; ; now = t.lock() {
-		early, released := t.core.Release(h.watch.core, h.cover, hold, now)
+		early, released := t.core.Release(hold, now)
 		cause := ctx.Err()
 		if hold.Closed() && (cause != nil || closing == endsAtClose) {
 			cause = errors.Join(cause, ErrClosed)
@@ -124,7 +125,7 @@ func (h holder) end(hold *core.Hold, released bool, cause error, now time.Time) 
 	if released {
 		return ended, nil
 	}
-	t.core.GiveUp(h.watch.core, h.cover, hold, now)
+	t.core.GiveUp(hold, now)
 	what := fmt.Sprintf("topic %q partition %d offset %d", h.cover.Topic, hold.Partition, hold.Offset)
 	if h.cover.Topic == noTopic {
 		what = "catching up"

@@ -13,6 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/ledger"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
@@ -29,8 +30,8 @@ const (
 // holdLog remembers what a watch has logged.
 type holdLog struct {
 	closed    sync.Once
-	long      map[*core.Watched]*episode
-	early     map[*core.Watched]*staleRun
+	long      map[*core.Report]*episode
+	early     map[*core.Report]*staleRun
 	missing   map[string]bool
 	unread    map[reading.Stage]bool // Those that have yet to show whether they ever committed.
 	waivers   []Waiver
@@ -112,18 +113,18 @@ func (w *Watch) report() []line {
 	return slices.Concat(w.missingTopics(covers), w.neverCommitted(now), w.waiverLines(now), w.longHolds(covers, now), w.staleRuns(covers, now), w.retentionLines(covers, now))
 }
 
-func dependencyFields(watched *core.Watched) watermill.LogFields {
-	d := newDependency(watched.Dependency())
+func dependencyFields(r *core.Report) watermill.LogFields {
+	d := newDependency(r.Dependency())
 	return watermill.LogFields{"topic": d.Topic, "dependency": d.String()}
 }
 
 func (w *Watch) missingTopics(covers []*core.Cover) (lines []line) {
 	missing := map[string]bool{}
 	for _, c := range covers {
-		for _, watched := range c.Watched {
-			for _, topic := range watched.MissingTopics() {
+		for _, r := range c.Reports {
+			for _, topic := range r.MissingTopics() {
 				if !missing[topic] && !w.log.missing[topic] {
-					fields := dependencyFields(watched).Add(watermill.LogFields{"topic": topic})
+					fields := dependencyFields(r).Add(watermill.LogFields{"topic": topic})
 					lines = append(lines, func() {
 						w.logger.Error("A dependency's topic does not exist", fmt.Errorf("no topic %q: create it, or correct the name", topic), fields)
 					})
@@ -138,9 +139,9 @@ func (w *Watch) missingTopics(covers []*core.Cover) (lines []line) {
 
 // expectCommits has each stage of a cover looked at once, but for those of a waived dependency.
 func (l *holdLog) expectCommits(c *core.Cover, now time.Time) {
-	for _, watched := range c.Watched {
-		if !watched.Waived(now) {
-			for _, stage := range watched.Dependency().Stages {
+	for _, r := range c.Reports {
+		if !r.Waived(now) {
+			for _, stage := range r.Dependency().Stages {
 				l.unread[stage] = true
 			}
 		}
@@ -164,29 +165,29 @@ func (w *Watch) neverCommitted(now time.Time) (lines []line) {
 }
 
 func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
-	long := map[*core.Watched]*episode{}
+	long := map[*core.Report]*episode{}
 	for _, c := range covers {
-		for i, worst := range c.Worst(now.Add(-longTrouble)) {
-			watched := c.Watched[i]
-			ep := w.log.long[watched]
-			if worst.Hold == nil || ep == nil && worst.State.Ordinary() && now.Sub(worst.Since) < longWait {
+		for _, r := range c.Reports {
+			worst, ordinary := r.Worst(now.Add(-longTrouble))
+			ep := w.log.long[r]
+			if worst == nil || ep == nil && ordinary && now.Sub(worst.Since) < longWait {
 				continue
 			}
 			if ep == nil {
 				ep = &episode{since: worst.Since}
 			}
-			blocker := watched.Judge(worst.Query, now)
-			if long[watched] = ep; ep.due(string(blocker.State), now) {
-				lines = append(lines, w.holdLine(c, watched, watched.Standing(blocker, worst.Partition, worst.Hold, now), now))
+			blocker := r.Holding(worst, now)
+			if long[r] = ep; ep.due(string(blocker.State), now) {
+				lines = append(lines, w.holdLine(c, r, blocker, now))
 			}
 		}
 	}
-	for watched, ep := range w.log.long {
-		if long[watched] == nil {
-			fields := dependencyFields(watched).Add(watermill.LogFields{"held_for": rounded(now.Sub(ep.since)), "outcome": "released"})
-			if watched.Waived(now) {
+	for r, ep := range w.log.long {
+		if long[r] == nil {
+			fields := dependencyFields(r).Add(watermill.LogFields{"held_for": rounded(now.Sub(ep.since)), "outcome": "released"})
+			if r.Waived(now) {
 				fields["outcome"] = "waived"
-			} else if watched.GaveUp() {
+			} else if r.GaveUp() {
 				fields["outcome"] = "given_up"
 			}
 			lines = append(lines, func() { w.logger.Info("Long hold ended", fields) })
@@ -196,10 +197,10 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 	return lines
 }
 
-func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Standing, now time.Time) line {
+func (w *Watch) holdLine(c *core.Cover, r *core.Report, standing core.Standing, now time.Time) line {
 	partitions, holders := map[int32]bool{}, map[string]map[string]bool{}
-	for h := range c.Holds() {
-		if v := watched.Judge(h.Query, now); !watched.Holds(&v, now) {
+	for h := range c.Holds {
+		if !r.Holds(h, now) {
 			continue
 		}
 		partitions[h.Partition] = true
@@ -212,7 +213,7 @@ func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Sta
 	}
 
 	blocker, held := newStanding(standing, Waiter{}, now), now.Sub(standing.Holding.Since)
-	fields := dependencyFields(watched).Add(watermill.LogFields{
+	fields := dependencyFields(r).Add(watermill.LogFields{
 		"group": blocker.Stage.Group, "state": string(blocker.State), "held_for": rounded(held),
 		"needed": blocker.Needed, "committed": blocker.Committed,
 	})
@@ -228,7 +229,7 @@ func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Sta
 	routine := standing.State.Ordinary()
 	if blocker.State == StateNeverCommitted {
 		fields["hint"] = "check the group's name, and that it runs and reads this topic"
-		routine = held < core.StallAfter // It may only be starting.
+		routine = held < ledger.StallAfter // It may only be starting.
 	}
 	return func() {
 		if routine {
@@ -240,21 +241,21 @@ func (w *Watch) holdLine(c *core.Cover, watched *core.Watched, standing core.Sta
 }
 
 func (w *Watch) staleRuns(covers []*core.Cover, now time.Time) (lines []line) {
-	runs := map[*core.Watched]*staleRun{}
+	runs := map[*core.Report]*staleRun{}
 	for _, c := range covers {
-		for _, watched := range c.Watched {
-			run, text := cmp.Or(w.log.early[watched], &staleRun{}), ""
-			switch runs[watched] = run; {
-			case watched.Totals.EarlyStale > run.total:
-				run.total, run.grewAt = watched.Totals.EarlyStale, now
+		for _, r := range c.Reports {
+			run, text := cmp.Or(w.log.early[r], &staleRun{}), ""
+			switch runs[r] = run; {
+			case r.Totals.EarlyStale > run.total:
+				run.total, run.grewAt = r.Totals.EarlyStale, now
 				if run.due("", now) {
 					text = "Releasing stale messages early"
 				}
 			case run.total > run.before && now.Sub(run.grewAt) > firstRepeat:
-				text, runs[watched] = "Early releases ended", &staleRun{before: run.total, total: run.total}
+				text, runs[r] = "Early releases ended", &staleRun{before: run.total, total: run.total}
 			}
 			if text != "" {
-				fields := dependencyFields(watched).Add(watermill.LogFields{"messages": run.total - run.before})
+				fields := dependencyFields(r).Add(watermill.LogFields{"messages": run.total - run.before})
 				lines = append(lines, func() { w.logger.Info(text, fields) })
 			}
 		}

@@ -23,9 +23,9 @@ type Retention struct {
 	SizeLimited bool `json:"size_limited"`
 }
 
-// newRetention returns nil while no message has been held for long enough to ask.
-func newRetention(c *core.Cover, holds []*core.Hold, now time.Time) *Retention {
-	expiry, known := c.Expiry(slices.Values(holds))
+// retention returns nil while no message has been held for long enough to ask.
+func (t *Tracker) retention(c *core.Cover, holds []*core.Hold, now time.Time) *Retention {
+	expiry, known := t.core.Expiry(c, slices.Values(holds))
 	switch {
 	case !known:
 		return nil
@@ -49,10 +49,10 @@ func (w *Watch) retentionLines(covers []*core.Cover, now time.Time) (lines []lin
 	logs := map[*core.Cover]retentionLog{}
 	for _, c := range covers {
 		log, fields := w.log.retention[c], watermill.LogFields{"topic": c.Topic}
-		switch expiry, known := c.Expiry(c.Holds()); {
+		switch expiry, known := w.tracker.core.Expiry(c, c.Holds); {
 		case !known:
-		case expiry.Err != nil && !slices.Contains(log.unknown, expiry.Unknown()):
-			log.unknown, fields["cause"] = append(log.unknown, expiry.Unknown()), expiry.Err.Error()
+		case expiry.Err != nil && !slices.Contains(log.unknown, reading.FaultOf(expiry.Err).State):
+			log.unknown, fields["cause"] = append(log.unknown, reading.FaultOf(expiry.Err).State), expiry.Err.Error()
 			lines = append(lines, func() { w.logger.Info("The time that held messages have left is unknown", fields) })
 		case expiry.Soon(now) && log.due("", now):
 			left := max(expiry.At.Sub(now), 0).Round(time.Second)

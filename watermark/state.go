@@ -104,7 +104,7 @@ func (s Standing) String() string {
 // newStanding puts a standing into public form. The waiter is that of the message that it holds, if any.
 func newStanding(c core.Standing, who Waiter, now time.Time) Standing {
 	s := Standing{
-		Dependency: newDependency(c.Dependency), State: State(c.State), Waived: c.Waived, Overtaken: c.Overtaken, Watermark: c.Watermark,
+		Dependency: newDependency(c.Report.Dependency()), State: State(c.State), Waived: c.Waived, Overtaken: c.Overtaken, Watermark: c.Watermark,
 		Stage: Stage(c.Stage), Partition: c.Partition, Committed: c.Committed, Needed: reading.None, End: c.End,
 	}
 	if c.Holding != nil {

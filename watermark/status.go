@@ -128,11 +128,11 @@ func (w *Watch) Status() Status {
 		for p := range int32(max(c.Partitions(), 1)) {
 			held[c][p] = nil
 		}
-		for h := range c.Holds() {
+		for h := range c.Holds {
 			held[c][h.Partition], who[h] = append(held[c][h.Partition], h), t.waiters[h].who
 			positions[Position{c.Topic, h.Partition, h.Offset}] = true
 		}
-		for _, watched := range c.Watched {
+		for _, watched := range c.Reports {
 			totals := newTotals(watched)
 			status.Totals, groups = append(status.Totals, totals), append(groups, totals.Dependency.Groups()...)
 		}
@@ -151,7 +151,10 @@ func (w *Watch) Status() Status {
 			holds := held[c][p]
 			slices.SortFunc(holds, func(a, b *core.Hold) int { return a.Since.Compare(b.Since) })
 			now := t.lock()
-			standings, retention := c.Standings(p, holds, now), newRetention(c, holds, now)
+			standings, retention := make([]core.Standing, len(c.Reports)), t.retention(c, holds, now)
+			for i, r := range c.Reports {
+				standings[i] = r.Current(p, holds, now)
+			}
 			t.unlock()
 			partition := newPartitionStatus(c.Topic, p, holds, standings, who, now)
 			partition.Retention = retention
@@ -181,7 +184,7 @@ func newHeldMessage(h *core.Hold, who Waiter) HeldMessage {
 	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: who.ConsumerGroup, Handler: who.Handler}
 }
 
-func newTotals(w *core.Watched) Totals {
+func newTotals(w *core.Report) Totals {
 	c := w.Totals
 	totals := Totals{Dependency: newDependency(w.Dependency()), Holds: c.Holds, HeldFor: c.HeldFor, EarlyWaived: c.EarlyWaived, EarlyStale: c.EarlyStale}
 	for i, limit := range core.HoldBuckets {

@@ -13,7 +13,9 @@ import (
 
 	"github.com/headgate/headgate/watermark/internal/cluster"
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/waiver"
 )
 
 var (
@@ -51,7 +53,7 @@ type Tracker struct {
 	withoutID     string // The latest topic for which Kafka gave no ID.
 	saidWithoutID bool
 
-	waivers   *core.WaiverTopic // Nil if there is none.
+	waivers   *waiver.Topic // Nil if there is none.
 	waiverLog waiverLog
 }
 
@@ -73,11 +75,11 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 
 	t := &Tracker{
 		client: client, logger: orNop(logger),
-		core:    core.NewTracker(core.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond, Epoch: time.Now()}),
+		core:    core.NewTracker(pace.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond, Epoch: time.Now()}),
 		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Hold]waiter{}, replaced: map[string]chan struct{}{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
-	t.timer = time.AfterFunc(time.Until(core.Never), func() {
+	t.timer = time.AfterFunc(time.Until(pace.Never), func() {
 		t.lock()
 		t.timerAt = time.Time{}
 		t.unlock()

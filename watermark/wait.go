@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Wait returns nil once every dependency on the position's topic has committed
@@ -43,7 +44,7 @@ func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...D
 		w.covered[position.Topic] = []*core.Cover{w.cover(position.Topic, now)}
 	}
 	h := holder{watch: w.Watch, cover: w.covered[position.Topic][0]}
-	q := core.Query{Partition: position.Partition, Offset: position.Offset, Since: now}
+	q := reading.Query{Partition: position.Partition, Offset: position.Offset, Since: now}
 	if h.cover.Passes(q, now) {
 		t.unlock()
 		return nil
@@ -75,7 +76,7 @@ func (t *Tracker) CatchUp(ctx context.Context, dependencies ...Dependency) error
 	}
 	h := holder{watch: w.Watch, cover: t.core.Cover(w.core, noTopic, specs, now)}
 	defer func() {
-		t.core.Uncover(w.core, h.cover, t.lock())
+		t.core.Uncover(h.cover, t.lock())
 		t.unlock()
 	}()
 	_, _, err = h.await(ctx, t.core.CatchUp(h.cover, now), time.Time{}, endsAtClose, now)

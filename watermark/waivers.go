@@ -8,8 +8,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 
-	"github.com/headgate/headgate/watermark/internal/core"
 	"github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/waiver"
 )
 
 // Waiver sets one group aside, for every gate with one name that reads the waiver topic.
@@ -115,7 +115,7 @@ func (t *Tracker) waiverTopicLines(now time.Time) (lines []line) {
 	t.waiverLog.Voided, t.waiverLog.VoidedAt = status.Voided, status.VoidedAt
 
 	switch problem := t.waivers.Problem(now); {
-	case errors.Is(problem, core.ErrWaiversUnread):
+	case errors.Is(problem, waiver.ErrUnread):
 	case problem == nil && before.Problem != "":
 		t.waiverLog.Problem, t.waiverLog.episode = "", episode{}
 		lines = append(lines, func() { t.logger.Info("The waiver topic is readable again", fields) })

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/cluster"
-	"github.com/headgate/headgate/watermark/internal/core"
 	"github.com/headgate/headgate/watermark/internal/reading"
 	"github.com/headgate/headgate/watermark/internal/waiver"
 )
@@ -29,10 +28,10 @@ type WaiverRecord struct {
 // may be 24 h away. It is cut to 23 h 58 min, since the broker's clock may be behind, and to the millisecond.
 func WaiveFleet(ctx context.Context, config Config, w Waiver) (Waiver, error) {
 	w.Since = time.Now()
-	if length := w.Until.Sub(w.Since); length <= 0 || length > core.LongestWaiver {
-		return Waiver{}, fmt.Errorf("a waiver must end within the next %s, and this one ends at %s", core.LongestWaiver, w.Until.UTC().Format(time.RFC3339))
+	if length := w.Until.Sub(w.Since); length <= 0 || length > waiver.Longest {
+		return Waiver{}, fmt.Errorf("a waiver must end within the next %s, and this one ends at %s", waiver.Longest, w.Until.UTC().Format(time.RFC3339))
 	}
-	if latest := w.Since.Add(core.LongestWaiver - core.ClockSkew); w.Until.After(latest) {
+	if latest := w.Since.Add(waiver.Longest - waiver.ClockSkew); w.Until.After(latest) {
 		w.Until = latest
 	}
 	w.Until = w.Until.UTC().Truncate(time.Millisecond)
@@ -55,7 +54,7 @@ func ReadWaivers(ctx context.Context, config Config) (inForce []Waiver, history 
 	}
 	defer client.Close()
 
-	var standing core.Waivers
+	var standing waiver.Set
 	for next, more := int64(0), true; more; {
 		batch := client.Waivers(ctx, config.WaiverTopic, next)
 		if batch.Err == nil && batch.Start < next {
@@ -95,7 +94,7 @@ func writeWaiver(ctx context.Context, config Config, w Waiver) (Waiver, error) {
 		return Waiver{}, fmt.Errorf("writing to the waiver topic: %w", err)
 	}
 	w.Since = stored.UTC().Truncate(time.Millisecond)
-	if err := core.CheckLimits(reading.Waiver(w), time.Now()); err != nil {
+	if err := waiver.CheckLimits(reading.Waiver(w), time.Now()); err != nil {
 		return Waiver{}, fmt.Errorf("the record was written, but this machine's clock and the broker's differ, so gates may refuse it and end every waiver: %w", err)
 	}
 	return w, nil
@@ -116,7 +115,7 @@ func openWaiverTopic(ctx context.Context, config Config) (*cluster.Client, error
 	}
 	infos, _, err := client.Describe(ctx, []string{config.WaiverTopic})
 	info := infos[config.WaiverTopic]
-	if err = cmp.Or(err, info.Err, core.OnePartition(info.Partitions)); err != nil {
+	if err = cmp.Or(err, info.Err, waiver.OnePartition(info.Partitions)); err != nil {
 		client.Close()
 		return nil, fmt.Errorf("waiver topic %q: %w", config.WaiverTopic, explainWaiverTopic(config.WaiverTopic, err))
 	}

@@ -163,7 +163,7 @@ func (w *Watch) Uncover(topic string) {
 	if len(covers) == 0 {
 		return
 	}
-	w.tracker.core.Uncover(w.core, covers[0], now)
+	w.tracker.core.Uncover(covers[0], now)
 	if w.covered[topic] = covers[1:]; len(covers) == 1 {
 		delete(w.covered, topic)
 	}

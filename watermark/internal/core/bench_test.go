@@ -43,7 +43,7 @@ func BenchmarkCrowd(b *testing.B) {
 				}
 				r.run(time.Second / 4)
 				for _, h := range holds {
-					if !r.release(g, h) {
+					if !r.release(h) {
 						b.Fatalf("%+v is still held", h.Query)
 					}
 				}

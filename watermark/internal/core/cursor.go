@@ -3,6 +3,8 @@ package core
 import (
 	"math"
 	"time"
+
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // verdictLasts is how far ahead a cursor is judged.
@@ -12,7 +14,7 @@ const verdictLasts = 100 * time.Millisecond
 // any whose offset is not above the one before, needs a reading begun after it
 // arrived: the topic may be a new one with the old name.
 type Cursor struct {
-	partition int32
+	cover     *Cover
 	previous  int64
 	notBefore time.Time
 
@@ -23,7 +25,7 @@ type Cursor struct {
 }
 
 // NewCursor returns a cursor that has seen no message.
-func NewCursor(partition int32) Cursor { return Cursor{partition: partition, previous: math.MaxInt64} }
+func NewCursor(c *Cover) Cursor { return Cursor{cover: c, previous: math.MaxInt64} }
 
 // Latest returns the offset of the latest message to arrive, if one has.
 func (c *Cursor) Latest() (int64, bool) { return c.previous, !c.notBefore.IsZero() }
@@ -31,7 +33,7 @@ func (c *Cursor) Latest() (int64, bool) { return c.previous, !c.notBefore.IsZero
 // Pass completes the query for a message that arrives, and reports whether the cursor's
 // last verdict lets it go. If not, call [Tracker.Arrive]. It touches only the cursor, so
 // it may run beside the tracker's methods. events must rise before each Step and Close.
-func (c *Cursor) Pass(q *Query, events uint64) bool {
+func (c *Cursor) Pass(q *reading.Query, events uint64) bool {
 	q.NotBefore = c.notBefore
 	if q.Offset <= c.previous || q.Offset >= c.below || c.events != events || !q.Since.Before(c.until) {
 		return false
@@ -40,20 +42,50 @@ func (c *Cursor) Pass(q *Query, events uint64) bool {
 	return true
 }
 
-// arrive completes the query, and reports whether it needs a fresh reading.
-func (c *Cursor) arrive(q *Query, now time.Time) (fresh bool) {
-	if fresh = q.Offset <= c.previous; fresh {
-		c.notBefore = now
+// Arrive follows a [Cursor.Pass] that was false. It completes the query, and reports whether every dependency is past the message.
+func (t *Tracker) Arrive(c *Cursor, q *reading.Query, events uint64, now time.Time) bool {
+	if q.Since = now; q.Offset <= c.previous {
+		c.notBefore, q.NotBefore = now, now
+		t.demand(c.cover, *q, now)
 	}
-	q.NotBefore, q.Since = c.notBefore, now
-	c.previous, c.below = q.Offset, 0
-	return fresh
+	q.NotBefore, c.previous, c.below = c.notBefore, q.Offset, 0
+	if !c.cover.Passes(*q, now) {
+		return false
+	}
+	c.renew(*q, events, now)
+	return true
 }
 
 // renew follows a message that passed, with a verdict on those after it.
-func (c *Cursor) renew(cover *Cover, q Query, events uint64, now time.Time) {
-	q.Offset = cover.watermark(c.partition, now) - 1
-	if until := now.Add(verdictLasts); q.Offset > c.previous && cover.Passes(q, until) {
+func (c *Cursor) renew(q reading.Query, events uint64, now time.Time) {
+	q.Offset = math.MaxInt64
+	for _, d := range c.cover.dependencies {
+		q.Offset = min(q.Offset, d.watermark(q.Partition, now)-1)
+	}
+	if until := now.Add(verdictLasts); q.Offset > c.previous && c.cover.Passes(q, until) {
 		c.below, c.until, c.events = q.Offset+1, until, events
 	}
+}
+
+// CatchUp returns the query for a caller that waits for all that the cover's topics have now.
+func (t *Tracker) CatchUp(c *Cover, now time.Time) reading.Query {
+	q := reading.Query{Offset: reading.None, NotBefore: now, Since: now}
+	t.demand(c, q, now)
+	return q
+}
+
+// demand asks for the fresh readings that a query needs.
+func (t *Tracker) demand(c *Cover, q reading.Query, now time.Time) {
+	if !c.closed {
+		for _, d := range c.dependencies {
+			d.demand(q, now)
+		}
+		t.expect(c, q, now)
+	}
+}
+
+// expect follows a message that has to wait.
+func (t *Tracker) expect(c *Cover, q reading.Query, now time.Time) {
+	t.metadata.Expect(&c.dependencies[0].held.Topic, q.Partition, now)
+	t.planCover(c, now)
 }

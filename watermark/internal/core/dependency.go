@@ -1,206 +1,154 @@
 package core
 
 import (
+	"errors"
 	"slices"
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/chain"
+	"github.com/headgate/headgate/watermark/internal/ledger"
+	"github.com/headgate/headgate/watermark/internal/pace"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Dependency is the stages that a message on Topic waits for.
 type Dependency struct {
 	Topic  string
-	Stages []Stage
+	Stages []reading.Stage
 	// Origin means that the first stage reads what Topic is made from.
 	Origin bool
-	// CatchUp means that callers wait in place of messages. The nth is offset n of partition 0.
+	// CatchUp means that callers wait in place of messages; see [chain.CatchUp].
 	CatchUp bool
 }
 
-// held returns the topic of the messages that wait. Callers have none, and the first stage's stands in.
-func (d Dependency) held() string {
+// heldTopic is that of the messages that wait. Callers have none, and the first stage's stands in.
+func (d Dependency) heldTopic() string {
 	if d.CatchUp {
 		return d.Stages[0].Topic
 	}
 	return d.Topic
 }
 
-func (d Dependency) equal(e Dependency) bool {
+func (d Dependency) describes(e *dependency) bool {
 	return d.Topic == e.Topic && d.Origin == e.Origin && d.CatchUp == e.CatchUp && slices.Equal(d.Stages, e.Stages)
 }
 
-// dependency judges messages. With a single stage on the held topic it is direct,
-// and that stage's commits are the watermark. Otherwise it is a chain; see chain.go.
+// dependency judges messages. With a single stage on the held topic it is direct, and that
+// stage's commits are the watermark. Otherwise it has a chain, and is the job that serves it.
 type dependency struct {
 	Dependency
-	usage
 
-	held    *topic
-	readers []reader // One for each stage.
-	first   *commits // The first stage's, if they are offsets of the messages that wait.
-	chain   *chain
+	held   *topic
+	topics []*topic // That one and each stage's, once each.
+	stages []*stage
+	first  *stage // The first of them, if its commits are offsets of the messages that wait.
+	chain  *chain.Chain
+	covers []*Cover
 }
 
-// reader is a stage's commits, and the job that reads them.
-type reader struct {
-	*commits
-
-	job *group
-}
-
-func newDependency(spec Dependency, held *topic, readers []reader, limits Limits) *dependency {
-	d := &dependency{Dependency: spec, held: held, readers: readers}
-	var from source
+func (d *dependency) link(limits pace.Limits, now time.Time) {
+	var commits []*ledger.Commits
+	for _, s := range d.stages {
+		commits = append(commits, s.Commits)
+	}
 	switch {
-	case spec.CatchUp:
-		from = &callers{}
-	case spec.Origin:
-		from = &heldEnds{topicEnds: topicEnds{topic: held}}
+	case d.CatchUp:
+		d.chain = chain.CatchUp(commits, limits, now)
+	case d.Origin:
+		d.chain = chain.Origin(&d.held.Topic, commits, limits)
+	case len(commits) > 1:
+		d.first, d.chain = d.stages[0], chain.Then(commits, limits)
 	default:
-		d.first, readers = readers[0].commits, readers[1:]
-		from = &firstCommits{commits: d.first}
+		d.first = d.stages[0]
 	}
-	if len(readers) > 0 {
-		d.chain = newChain(from, readers, spec.CatchUp, limits)
-	}
-	return d
 }
 
-// topics returns the held topic and each stage's, once each.
-func (d *dependency) topics() []*topic {
-	topics := []*topic{d.held}
-	for _, r := range d.readers {
-		if !slices.Contains(topics, r.topic) {
-			topics = append(topics, r.topic)
-		}
-	}
-	return topics
-}
+func (d *dependency) used() bool { return len(d.covers) > 0 }
 
-func (d *dependency) reads(c *commits) bool {
-	return slices.ContainsFunc(d.readers, func(r reader) bool { return r.commits == c })
-}
+var errReplaced = errors.New("the topic was deleted and created again, and this message is from the old one: restart the service")
 
 // judge says whether a message may pass, and if not, why not.
-func (d *dependency) judge(q Query, now time.Time) Verdict {
-	var v Verdict
+func (d *dependency) judge(q reading.Query, now time.Time) (v reading.Verdict) {
 	if d.chain == nil {
-		v = d.first.reached(q.Partition, q.needed(), q.NotBefore, q.Since, now)
+		v = d.first.Reached(q.Partition, q.Needed(), q.NotBefore, q.Since, now)
 	} else {
-		v = d.chain.judge(q, now)
+		v = d.chain.Judge(q, now)
 	}
-	if !d.CatchUp && d.held.predates(q) {
-		v.State, v.Err = TopicReplaced, errReplaced
-	}
-	return v
-}
-
-// idle says how a partition stands with no message held.
-func (d *dependency) idle(p int32, now time.Time) Verdict {
-	v := d.judge(Query{Partition: p, Offset: None, Since: now}, now)
-	if v.State == Clear && d.chain != nil {
-		return d.chain.pending(p, v, now)
+	if d.held.Predates(q) {
+		v.State, v.Err = reading.TopicReplaced, errReplaced
 	}
 	return v
 }
 
 // watermark returns the first offset of a partition that would be held, or None if all would.
-func (d *dependency) watermark(p int32, now time.Time) int64 {
-	var watermark int64
+func (d *dependency) watermark(p int32, now time.Time) (watermark int64) {
 	if d.chain == nil {
-		watermark, _ = d.first.believed(p, now)
+		watermark, _ = d.first.Believed(p, now)
 	} else {
-		watermark = at(d.chain.watermark(), p)
+		watermark = d.chain.Watermark(p)
 	}
-	state := d.judge(Query{Partition: p, Offset: max(watermark-1, None), Since: now}, now).State
-	if state != Clear && state != Rewound {
-		return None
+	state := d.judge(reading.Query{Partition: p, Offset: max(watermark-1, reading.None), Since: now}, now).State
+	if state != reading.Clear && state != reading.Rewound {
+		return reading.None
 	}
 	return watermark
 }
 
-// end returns where a partition of the held topic was last seen to end.
-func (d *dependency) end(p int32) int64 {
-	switch {
-	case d.Origin && !d.CatchUp:
-		return at(d.chain.source.(*heldEnds).offsets, p)
-	case d.held.has(p):
-		return d.held.ends[p].offset
-	}
-	return None
-}
-
 // needs returns the partition of a stage's topic that matters to a message on partition p.
-func (d *dependency) needs(stage int, p int32) int32 {
-	if stage == 0 && d.first != nil {
+func (d *dependency) needs(s *stage, p int32) int32 {
+	if s == d.first {
 		return p
 	}
 	return everyPartition
 }
 
 // demand asks for all that a query needs whose NotBefore is now.
-func (d *dependency) demand(q Query, now time.Time) {
-	for i, r := range d.readers {
-		r.job.demand(r.commits, d.needs(i, q.Partition), now)
+func (d *dependency) demand(q reading.Query, now time.Time) {
+	for _, s := range d.stages {
+		s.demand(d.needs(s, q.Partition), now)
 	}
 	if d.first != nil {
-		d.first.wantCheck(q.Partition, now)
+		d.first.WantCheck(q.Partition, now)
 	}
 	if d.chain != nil {
-		d.chain.demand(q, now)
+		d.chain.Demand(q, now)
 	}
 }
 
 // wait counts the messages that it holds on a partition up or down by one.
 func (d *dependency) wait(p int32, delta int, now time.Time) {
-	for i, r := range d.readers {
-		r.job.wait(r.commits, d.needs(i, p), delta, now)
+	for _, s := range d.stages {
+		s.wait(d.needs(s, p), delta, now)
 	}
 	if d.chain != nil {
-		d.chain.wait(delta)
+		d.chain.Wait(delta)
 	}
 }
 
-// use starts its readings with a delta of 1, and stops them with -1.
-func (d *dependency) use(delta int, now time.Time) {
-	d.usage.use(delta)
-	for _, t := range d.topics() {
-		t.use(delta)
+func (d *dependency) DueAt(now time.Time) time.Time {
+	if d.chain == nil {
+		return pace.Never
 	}
-	for _, r := range d.readers {
-		if !r.used() {
-			r.job.demand(r.commits, everyPartition, now)
-		}
-		r.use(delta)
-	}
-	if d.chain != nil {
-		d.chain.run(d.used(), now)
-	}
+	return d.chain.DueAt(now)
 }
+
+func (d *dependency) Begin(now time.Time) reading.Request { return d.chain.Begin(now) }
 
 // expire follows a time out of use, for what no other dependency has kept up to date.
 func (d *dependency) expire() {
-	for _, t := range d.topics() {
-		if !t.used() {
-			t.expire()
+	for _, on := range d.topics {
+		if !anyUsed(on.dependencies) {
+			on.Expire()
 		}
 	}
-	for _, r := range d.readers {
-		if !r.used() {
-			r.expire()
+	for _, s := range d.stages {
+		if !anyUsed(s.dependencies) {
+			s.Expire()
 		}
 	}
 }
 
 // remembers reports whether it knows something that couldn't be found out again.
 func (d *dependency) remembers() bool {
-	return slices.ContainsFunc(d.readers, func(r reader) bool { return r.hasFinding() }) || d.chain != nil && d.chain.hasProof()
-}
-
-// at returns offsets[p], or None if there is no such partition.
-func at(offsets []int64, p int32) int64 {
-	if p < 0 || int(p) >= len(offsets) {
-		return None
-	}
-	return offsets[p]
+	return slices.ContainsFunc(d.stages, (*stage).HasFinding) || d.chain != nil && d.chain.HasProof()
 }

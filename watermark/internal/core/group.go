@@ -5,32 +5,27 @@ import (
 	"slices"
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/ledger"
+	"github.com/headgate/headgate/watermark/internal/pace"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // everyPartition stands for all of a topic's partitions, where one could be named.
 const everyPartition int32 = -1
 
 // group is the job that reads one consumer group's commits, one reading at a time.
-//
-// A whole reading names every partition, and is taken about once a second. Those
-// in between name only the partitions that messages wait on.
 type group struct {
 	GroupCounts
 
-	commits     []*commits           // One for each topic.
-	asked       map[*commits][]int32 // The partitions of the latest reading. A topic may be forgotten and taken up again before the answer.
+	stages      []*stage // One for each topic.
 	coordinator int32
-	schedule    schedule
+	schedule    pace.Schedule
+	inFlight    *reading.ReadCommits
 
-	awaited      *usage // Counts the tracker's groups that have waiters.
+	awaited      *int // The tracker's count of groups that have waiters.
 	waiters      int
-	wholeWaiters int       // Those that wait on every partition.
-	wantedAt     time.Time // A reading begun after this is needed.
+	wholeWaiters int // Those that wait on every partition.
 	wantWhole    bool
-	prunedAt     time.Time
-	inFlight     bool
-	due          time.Time // Zero if it has to be worked out again.
 }
 
 // GroupCounts counts the readings of a group that were taken, and those that failed in whole or part.
@@ -39,113 +34,121 @@ type GroupCounts struct {
 	Readings, Errors uint64
 }
 
-func (g *group) add(c *commits) { g.commits = append(g.commits, c) }
+// stage is a group on one topic.
+type stage struct {
+	*ledger.Commits
 
-// keep drops the topics that have been forgotten.
-func (g *group) keep(known func(*commits) bool) {
-	g.commits = slices.DeleteFunc(g.commits, func(c *commits) bool { return !known(c) })
-	g.schedule.timer.keep(known)
+	group        *group
+	dependencies []*dependency
+	waiting      pace.Waiting
+	asked        []int32 // The partitions of the latest reading.
 }
 
-func wanted(c *commits) bool { return c.used() && c.topic.readable() }
-
-func (g *group) dueAt(time.Time) time.Time {
-	if g.due.IsZero() {
-		g.due = Never
-		if !g.inFlight && slices.ContainsFunc(g.commits, wanted) {
-			g.due = g.schedule.next(g.waiters, g.awaited.users, !g.schedule.askedAt.After(g.wantedAt))
-		}
-	}
-	return g.due
-}
+func (s *stage) wanted() bool { return s.Topic.Readable() && anyUsed(s.dependencies) }
 
 // demand asks for a reading of a partition that is begun after now.
-func (g *group) demand(c *commits, p int32, now time.Time) {
-	g.wantedAt, g.due = now, time.Time{}
-	if p == everyPartition {
-		g.wantWhole = true
+func (s *stage) demand(p int32, now time.Time) {
+	if s.group.schedule.Demand(now); p == everyPartition {
+		s.group.wantWhole = true
 	} else {
-		c.waiting.add(p, 0)
+		s.waiting.Add(p, 0)
 	}
 }
 
 // wait counts the messages that wait on a partition up or down by one.
-func (g *group) wait(c *commits, p int32, delta int, now time.Time) {
+func (s *stage) wait(p int32, delta int, now time.Time) {
+	g := s.group
 	if g.waiters += delta; g.waiters == max(delta, 0) {
-		g.awaited.use(delta)
-		g.due = time.Time{}
+		*g.awaited += delta
 	}
-	if delta > 0 && g.schedule.prompt.waiting(now) {
-		g.due = time.Time{}
+	if delta > 0 {
+		g.schedule.Waiting(now)
 	}
 	if p == everyPartition {
 		g.wholeWaiters += delta
 		return
 	}
-	c.waiting.add(p, int32(delta))
-	if delta > 0 && g.schedule.missedTick() && c.topic.has(p) && c.partitions[p].readAt.Before(g.schedule.movedAt) {
-		g.demand(c, everyPartition, now)
+	if s.waiting.Add(p, int32(delta)); delta > 0 && s.Topic.Has(p) {
+		if _, readAt := s.Latest(p); g.schedule.Missed(readAt) {
+			s.demand(everyPartition, now)
+		}
 	}
 }
 
-// begin returns the next reading, or nil if none of the group's topics can be read any more.
-func (g *group) begin(now time.Time) Request {
-	whole := g.wantWhole || g.wholeWaiters > 0 || g.schedule.wholeIsDue(now)
-	r := &ReadCommits{Asked: Asked{At: now}, Group: g.Name, Partitions: Partitions{}}
-	g.asked = map[*commits][]int32{}
-	allNamed, prune := true, now.Sub(g.prunedAt) >= g.schedule.idle
-	for _, c := range g.commits {
-		if partitions := c.toRead(whole); wanted(c) {
-			if allNamed = allNamed && len(partitions) == len(c.all); len(partitions) > 0 {
-				r.Partitions[c.Topic], g.asked[c] = partitions, partitions
-			}
+func (g *group) DueAt(time.Time) time.Time {
+	if g.inFlight != nil || !slices.ContainsFunc(g.stages, (*stage).wanted) {
+		return pace.Never
+	}
+	return g.schedule.Next(g.waiters, *g.awaited)
+}
+
+func (g *group) Begin(now time.Time) reading.Request {
+	whole, allNamed := g.wantWhole || g.wholeWaiters > 0 || g.schedule.WholeIsDue(now), true
+	r := &reading.ReadCommits{Asked: reading.Asked{At: now}, Group: g.Name, Partitions: reading.Partitions{}}
+	for _, s := range g.stages {
+		all := s.Topic.Partitions()
+		switch s.asked = s.waiting.Names(len(all), &g.schedule, now); {
+		case !s.wanted():
+			s.asked = nil
+		case whole:
+			s.asked = all
+		case len(s.asked) < len(all):
+			allNamed = false
 		}
-		if prune {
-			g.prunedAt = now
-			c.waiting.prune()
+		if len(s.asked) > 0 {
+			r.Partitions[s.Topic.Name] = s.asked
 		}
 	}
-	g.schedule.begun(allNamed, now)
-	g.wantWhole, g.inFlight, g.due = false, len(r.Partitions) > 0, time.Time{}
-	if !g.inFlight {
+	g.schedule.Begun(allNamed, now)
+	if g.wantWhole = false; len(r.Partitions) == 0 {
 		return nil
 	}
+	g.inFlight = r
 	return r
 }
 
 // discard follows an answer that can't be used.
 func (g *group) discard(now time.Time) {
-	g.inFlight = false
-	g.demand(nil, everyPartition, now)
+	g.inFlight, g.wantWhole = nil, true
+	g.schedule.Demand(now)
 }
 
-func (g *group) record(r CommitsRead, now time.Time) {
-	fault := FaultOf(r.Err)
+func (g *group) record(r reading.CommitsRead, now time.Time) {
+	fault := reading.FaultOf(r.Err)
 	good := fault == nil
-	for _, c := range g.commits {
-		if partitions := g.asked[c]; fault != nil {
-			c.fail(fault)
-		} else if len(partitions) > 0 {
-			g.schedule.saw(c, partitions, r.Offsets[c.Topic])
-			good = c.record(partitions, r.Offsets[c.Topic], r.At, now) && good
+	for _, s := range g.stages {
+		if fault != nil {
+			s.Fail(fault)
+		} else if len(s.asked) > 0 {
+			good = s.record(r.Offsets[s.Topic.Name], r.At, now) && good
 		}
 	}
-	g.schedule.finished(now, fault != nil)
-	g.coordinator, g.inFlight, g.due = r.Coordinator, false, time.Time{}
-	g.Readings++
+	if fault != nil {
+		g.schedule.Failed(now)
+	} else {
+		g.schedule.Finished()
+	}
+	g.coordinator, g.inFlight, g.Readings = r.Coordinator, nil, g.Readings+1
 	if !good {
 		// Only a whole reading shows that all is well again.
 		g.Errors, g.wantWhole = g.Errors+1, true
 	}
 }
 
+func (s *stage) record(offsets []reading.Offset, askedAt, now time.Time) (good bool) {
+	for i, p := range s.asked {
+		before, readAt := s.Latest(p)
+		s.group.schedule.Saw(s.waiting.Partition(p), readAt, offsets[i].Err == nil && max(offsets[i].Offset, reading.None) != before)
+	}
+	return s.Record(s.asked, offsets, askedAt, now)
+}
+
 // brokerGone voids the readings that came from a broker.
 func (g *group) brokerGone(broker int32, now time.Time) {
-	for _, c := range g.commits {
-		c.retract(broker)
-		if g.coordinator == broker {
-			c.fail(&Fault{State: Unreachable, Err: fmt.Errorf("coordinator %d has left the cluster", broker)})
-			g.demand(c, everyPartition, now)
+	for _, s := range g.stages {
+		if s.Retract(broker); g.coordinator == broker {
+			s.Fail(reading.FaultOf(fmt.Errorf("coordinator %d has left the cluster", broker)))
+			s.demand(everyPartition, now)
 		}
 	}
 }

@@ -112,7 +112,7 @@ func (m *model) disturb() {
 		m.arrive(g, p)
 	case n < 99 && len(m.holds) > 0:
 		i := m.rng.IntN(len(m.holds))
-		m.GiveUp(m.holds[i].group.watch, m.holds[i].group.Cover, m.holds[i].Hold, m.tick())
+		m.GiveUp(m.holds[i].Hold, m.tick())
 		m.holds = slices.Delete(m.holds, i, i+1)
 	default:
 		m.now = m.now.Add(time.Duration(m.rng.Int64N(int64(rigMaxAge))))
@@ -174,10 +174,10 @@ func (m *model) deliver(i int) {
 }
 
 func (m *model) arrive(g *modelGroup, p int32) {
-	q := core.Query{Partition: p, Offset: m.rng.Int64N(rigEnd), Since: m.tick()}
+	q := reading.Query{Partition: p, Offset: m.rng.Int64N(rigEnd), Since: m.tick()}
 	if m.rng.IntN(4) == 0 {
-		cursor := core.NewCursor(p)
-		m.Arrive(g.Cover, &cursor, &q, 0, m.now)
+		cursor := core.NewCursor(g.Cover)
+		m.Arrive(&cursor, &q, 0, m.now)
 	}
 	h := core.NewHold(g.Cover, q, time.Time{})
 	m.holds, m.woken[h] = append(m.holds, modelHold{h, g}), true
@@ -193,7 +193,7 @@ func (m *model) wake() {
 			return false
 		}
 		delete(m.woken, h.Hold)
-		early, released := m.Release(h.group.watch, h.group.Cover, h.Hold, m.now)
+		early, released := m.Release(h.Hold, m.now)
 		require.Nil(m, early)
 		if released {
 			require.True(m, may, "released early: %+v", h.Query)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
@@ -45,7 +46,7 @@ type pipelineConsumer struct {
 
 func pipelineTrack(w *pipelineWorld) *pipelineTracker {
 	t := &pipelineTracker{
-		pipelineWorld: w, core: core.NewTracker(core.Limits{MaxAge: pipelineMaxAge, ReadsPerSecond: 100}), watch: core.NewWatch(0),
+		pipelineWorld: w, core: core.NewTracker(pace.Limits{MaxAge: pipelineMaxAge, ReadsPerSecond: 100}), watch: core.NewWatch(0),
 		sizes: map[string]*core.Cover{}, woken: map[*core.Hold]bool{}, readAt: map[string]time.Time{},
 		ends: func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).end) },
 	}
@@ -74,7 +75,7 @@ func (t *pipelineTracker) run(d time.Duration) error {
 		t.next()
 		t.poll()
 		for p := len(t.consumers); p < len(t.held.logs); p++ {
-			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursor(int32(p))})
+			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursor(t.cover)})
 		}
 		for p, consumer := range t.consumers {
 			t.consume(int32(p), consumer)
@@ -108,7 +109,7 @@ func (t *pipelineTracker) poll() {
 			t.readProbes(r)
 		}
 	}
-	if !ready.Next.Equal(t.timerAt) && !ready.Next.Equal(core.Never) {
+	if !ready.Next.Equal(t.timerAt) && !ready.Next.Equal(pace.Never) {
 		t.after(max(ready.Next.Sub(t.now), 0), func() {})
 	}
 	t.timerAt = ready.Next
@@ -223,15 +224,15 @@ func (t *pipelineTracker) consume(p int32, c *pipelineConsumer) {
 			continue
 		}
 		if c.hold == nil {
-			q := core.Query{Partition: p, Offset: c.next}
-			t.core.Arrive(t.cover, &c.cursor, &q, 0, t.tick())
+			q := reading.Query{Partition: p, Offset: c.next}
+			t.core.Arrive(&c.cursor, &q, 0, t.tick())
 			c.hold = core.NewHold(t.cover, q, time.Time{})
 		} else if !t.woken[c.hold] {
 			return
 		}
 		delete(t.woken, c.hold)
 		v := t.judge(c.hold.Query, false)
-		if _, released := t.core.Release(t.watch, t.cover, c.hold, t.now); released != (v.State == reading.Clear) {
+		if _, released := t.core.Release(c.hold, t.now); released != (v.State == reading.Clear) {
 			t.wrong = fmt.Errorf("released is %t on %+v", released, v)
 		} else if !released {
 			return
@@ -259,8 +260,8 @@ func (t *pipelineTracker) neededAt(message *pipelineRecord) time.Time {
 }
 
 // judge checks the core's verdict against the ground truth.
-func (t *pipelineTracker) judge(q core.Query, current bool) reading.Verdict {
-	v := t.cover.Watched[0].Judge(q, t.now)
+func (t *pipelineTracker) judge(q reading.Query, current bool) reading.Verdict {
+	v := t.cover.Reports[0].Judge(q, t.now)
 	switch v.State {
 	case reading.Clear:
 		if !t.mayPass(t.held.logs[q.Partition].records[q.Offset], current) {
@@ -284,8 +285,8 @@ func (t *pipelineTracker) rewound() {
 	t.rewoundAt = t.tick()
 	for p, consumer := range t.consumers {
 		consumer.rechecked = 0
-		cursor := core.NewCursor(int32(p))
-		t.core.Arrive(t.cover, &cursor, &core.Query{Partition: int32(p)}, 0, t.now)
+		cursor := core.NewCursor(t.cover)
+		t.core.Arrive(&cursor, &reading.Query{Partition: int32(p)}, 0, t.now)
 	}
 }
 
@@ -295,7 +296,7 @@ func (t *pipelineTracker) recheck() {
 	}
 	for p, consumer := range t.consumers {
 		for ; consumer.rechecked < consumer.next; consumer.rechecked++ {
-			q := core.Query{Partition: int32(p), Offset: consumer.rechecked, NotBefore: t.rewoundAt, Since: t.now}
+			q := reading.Query{Partition: int32(p), Offset: consumer.rechecked, NotBefore: t.rewoundAt, Since: t.now}
 			if !t.held.logs[p].records[q.Offset].void() && t.judge(q, true).State != reading.Clear {
 				break
 			}
@@ -307,7 +308,7 @@ func (t *pipelineTracker) recheck() {
 func (t *pipelineTracker) holding() []reading.Verdict {
 	var verdicts []reading.Verdict
 	for p, l := range t.held.logs {
-		q := core.Query{Partition: int32(p), Offset: l.end() - 1, Since: t.now}
+		q := reading.Query{Partition: int32(p), Offset: l.end() - 1, Since: t.now}
 		for q.Offset >= 0 && l.records[q.Offset].void() {
 			q.Offset--
 		}

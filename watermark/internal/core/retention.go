@@ -2,9 +2,11 @@ package core
 
 import (
 	"iter"
+	"maps"
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/pace"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -13,90 +15,115 @@ const (
 	retentionEvery = time.Minute
 )
 
-// retention is the job that reads one topic's retention, while a message of it has been held for long.
+// retentions is the job that reads a topic's retention, while a message of it has been held for long.
+type retentions map[string]*retention
+
 type retention struct {
-	topic    string
-	known    Retention
+	known    reading.Retention
 	answered bool
 
-	holds    map[*Hold]struct{} // Those that have a timestamp.
-	due      time.Time          // When to look at them next.
+	covers   map[*Cover]bool // Those that may hold a message of the topic.
+	due      time.Time       // When to look at them next.
 	askedAt  time.Time
 	inFlight bool
 }
 
-func (r *retention) hold(h *Hold) {
-	if h.hasTimestamp() {
-		r.holds[h], r.due = struct{}{}, earliest(r.due, h.HeldAt.Add(retentionAfter))
+func (t *Tracker) followRetention(h *Hold) {
+	if !h.hasTimestamp() {
+		return
 	}
+	r := t.retentions[h.cover.Topic]
+	if r == nil {
+		r = &retention{covers: map[*Cover]bool{}, due: pace.Never}
+		t.retentions[h.cover.Topic] = r
+	}
+	r.covers[h.cover], r.due = true, pace.Earliest(r.due, h.HeldAt.Add(retentionAfter))
+	t.ready.Next = pace.Earliest(t.ready.Next, r.dueAt())
 }
 
-func (r *retention) drop(h *Hold) { delete(r.holds, h) }
-
-func (r *retention) dueAt(time.Time) time.Time {
+func (r *retention) dueAt() time.Time {
 	if r.inFlight {
-		return Never
+		return pace.Never
 	}
 	pause := retentionEvery
-	if !r.answered || r.known.Err != nil && FaultOf(r.known.Err).State == Unreachable {
+	if !r.answered || unreachable(r.known) {
 		pause = retentionAfter
 	}
-	return latest(r.due, r.askedAt.Add(pause))
+	return pace.Latest(r.due, r.askedAt.Add(pause))
 }
 
-func (r *retention) begin(now time.Time) Request {
-	r.due = Never
-	for h := range r.holds {
-		r.due = earliest(r.due, h.HeldAt.Add(retentionAfter))
+func unreachable(r reading.Retention) bool {
+	return r.Err != nil && reading.FaultOf(r.Err).State == reading.Unreachable
+}
+
+func (all retentions) DueAt(time.Time) time.Time {
+	due := pace.Never
+	for _, r := range all {
+		due = pace.Earliest(due, r.dueAt())
 	}
-	if r.due.After(now) {
-		r.known, r.answered = Retention{}, false // It is no longer kept up to date.
-		return nil
+	return due
+}
+
+func (all retentions) Begin(now time.Time) reading.Request {
+	for topic, r := range all {
+		if now.Before(r.dueAt()) {
+			continue
+		}
+		r.due = pace.Never
+		for c := range r.covers {
+			for h := range c.Holds {
+				if h.hasTimestamp() {
+					r.due = pace.Earliest(r.due, h.HeldAt.Add(retentionAfter))
+				}
+			}
+		}
+		maps.DeleteFunc(r.covers, func(c *Cover, _ bool) bool { return !c.Holding() })
+		if !r.due.After(now) {
+			r.askedAt, r.inFlight = now, true
+			return &reading.ReadRetention{Asked: reading.Asked{At: now}, Topic: topic}
+		}
+		// It is no longer kept up to date.
+		if r.known, r.answered = (reading.Retention{}), false; r.due.Equal(pace.Never) {
+			delete(all, topic)
+		}
 	}
-	r.askedAt, r.inFlight = now, true
-	return &ReadRetention{Asked: Asked{At: now}, Topic: r.topic}
+	return nil
 }
 
 // record keeps what it knew while Kafka doesn't answer.
-func (r *retention) record(answer Retention) {
-	if f := FaultOf(answer.Err); f == nil || f.State != Unreachable || !r.answered {
-		r.known = answer
+func (all retentions) record(e reading.RetentionRead) {
+	r := all[e.Topic]
+	if !unreachable(e.Retention) || !r.answered {
+		r.known = e.Retention
 	}
 	r.answered, r.inFlight = true, false
 }
 
 // Expiry says when retention may delete a held message.
 type Expiry struct {
-	Retention
+	reading.Retention
 
 	At time.Time // Zero if time deletes nothing, or with Err set.
-}
-
-// Unknown returns why the retention can't be read, or "" if it can.
-func (e Expiry) Unknown() State {
-	if e.Err == nil {
-		return ""
-	}
-	return FaultOf(e.Err).State
 }
 
 // Soon reports whether less than a quarter of the retention is left.
 func (e Expiry) Soon(now time.Time) bool { return !e.At.IsZero() && e.At.Sub(now) < e.Time/4 }
 
-// expiry is about the oldest of some holds. It reports false while that is not known yet.
-func (r *retention) expiry(holds iter.Seq[*Hold]) (Expiry, bool) {
-	if !r.answered {
+// Expiry is about the oldest of some of a cover's holds. It reports false while that is not known yet.
+func (t *Tracker) Expiry(c *Cover, holds iter.Seq[*Hold]) (Expiry, bool) {
+	r := t.retentions[c.Topic]
+	if r == nil || !r.answered {
 		return Expiry{}, false
 	}
-	oldest := Never
+	oldest := pace.Never
 	for h := range holds {
 		if h.hasTimestamp() {
-			oldest = earliest(oldest, h.timestamp)
+			oldest = pace.Earliest(oldest, h.timestamp)
 		}
 	}
 	e := Expiry{Retention: r.known}
 	if e.Err == nil && e.Time > 0 {
 		e.At = oldest.Add(e.Time)
 	}
-	return e, !oldest.Equal(Never)
+	return e, !oldest.Equal(pace.Never)
 }

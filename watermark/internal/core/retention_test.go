@@ -24,12 +24,12 @@ func newRetained() *retained {
 }
 
 func (r *retained) holdFrom(timestamp time.Time) *core.Hold {
-	h := core.NewHold(r.g.Cover, core.Query{Offset: 20, Since: r.now}, timestamp)
-	r.Release(r.g.watch, r.g.Cover, h, r.tick())
+	h := core.NewHold(r.g.Cover, reading.Query{Offset: 20, Since: r.now}, timestamp)
+	r.Release(h, r.tick())
 	return h
 }
 
-func (r *retained) giveUp(h *core.Hold) { r.GiveUp(r.g.watch, r.g.Cover, h, r.tick()) }
+func (r *retained) giveUp(h *core.Hold) { r.GiveUp(h, r.tick()) }
 
 // pass lets time go by in seconds, and counts the requests for the retention.
 func (r *retained) pass(d time.Duration) (asked int) {
@@ -50,7 +50,7 @@ func (r *retained) pass(d time.Duration) (asked int) {
 	return asked
 }
 
-func (r *retained) expiry() (core.Expiry, bool) { return r.g.Expiry(r.g.Holds()) }
+func (r *retained) expiry() (core.Expiry, bool) { return r.Expiry(r.g.Cover, r.g.Holds) }
 
 func TestRetentionIsReadOnceAMinuteAndOnlyDuringALongHold(t *testing.T) {
 	r := newRetained()

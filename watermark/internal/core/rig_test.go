@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
@@ -52,7 +53,7 @@ type rigGate struct {
 
 func newRig() *rig {
 	return &rig{
-		Tracker: core.NewTracker(core.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
+		Tracker: core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
 		topic: reading.TopicInfo{ID: [16]byte{1}, Partitions: rigPartitions}, commits: map[string][]int64{}, end: reading.Offset{Offset: rigEnd},
 		targetPartitions: rigPartitions,
 	}
@@ -80,12 +81,12 @@ func (r *rig) gateOn(dependencies ...core.Dependency) rigGate {
 
 // hold has a message arrive that needs no fresh reading, and reports whether it was released at once.
 func (r *rig) hold(g rigGate, p int32, offset int64) (*core.Hold, bool) {
-	h := core.NewHold(g.Cover, core.Query{Partition: p, Offset: offset, Since: r.now}, time.Time{})
-	return h, r.release(g, h)
+	h := core.NewHold(g.Cover, reading.Query{Partition: p, Offset: offset, Since: r.now}, time.Time{})
+	return h, r.release(h)
 }
 
-func (r *rig) release(g rigGate, h *core.Hold) bool {
-	_, released := r.Release(g.watch, g.Cover, h, r.tick())
+func (r *rig) release(h *core.Hold) bool {
+	_, released := r.Release(h, r.tick())
 	r.poll()
 	return released
 }
@@ -163,7 +164,7 @@ func answerAll[R reading.Request](r *rig) (answered int) {
 // await lets time pass until a request of one kind is in flight.
 func await[R reading.Request](r *rig) {
 	for r.poll(); !slices.ContainsFunc(r.inFlight, func(s sent) bool { _, ok := s.Request.(R); return ok }); r.poll() {
-		if r.next.Equal(core.Never) {
+		if r.next.Equal(pace.Never) {
 			panic("the request never comes")
 		}
 		r.now = r.next
@@ -201,13 +202,13 @@ func (r *rig) brokerGone(broker int32) {
 }
 
 func (r *rig) verdict(g rigGate, offset int64, since time.Time) reading.Verdict {
-	return g.Watched[0].Judge(core.Query{Offset: offset, Since: since}, r.now)
+	return g.Reports[0].Judge(reading.Query{Offset: offset, Since: since}, r.now)
 }
 
 func (r *rig) state(g rigGate, offset int64) reading.State { return r.verdict(g, offset, r.now).State }
 
 // idle returns how a partition stands with no message held.
-func (r *rig) idle(g rigGate, p int32) core.Standing { return g.Standings(p, nil, r.now)[0] }
+func (r *rig) idle(g rigGate, p int32) core.Standing { return g.Reports[0].Current(p, nil, r.now) }
 
 func count[R reading.Request](requests []reading.Request) (n int) {
 	for _, request := range requests {

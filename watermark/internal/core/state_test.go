@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/ledger"
+	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
@@ -52,7 +54,7 @@ func TestAHoldGoesThroughItsStates(t *testing.T) {
 	d.commit(10)
 	require.Equal(t, reading.Behind, state(20), "an idle Flink job commits 10 s late")
 
-	d.run(core.StallAfter)
+	d.run(ledger.StallAfter)
 	require.Equal(t, reading.Stalled, state(20))
 	require.Equal(t, reading.Behind, d.state(d.g, 20), "a group on a quiet topic had nothing to commit")
 
@@ -237,7 +239,7 @@ func TestAnAnswerOutlivesWhatItWasAskedFor(t *testing.T) {
 	d.Cover(other, "other", []core.Dependency{{Topic: "other", Stages: []reading.Stage{{Topic: "other", Group: "graph"}}}}, d.tick())
 	d.commit(10)
 	await[*reading.ReadCommits](d.rig)
-	d.Uncover(d.g.watch, d.g.Cover, d.tick())
+	d.Uncover(d.g.Cover, d.tick())
 	d.now = d.now.Add(3 * time.Second)
 	d.poll()
 	require.Equal(t, []string{rigTopic}, d.ready.ForgottenTopics)
@@ -252,8 +254,8 @@ func TestAStoppedGroupsPartitionsAreCheckedTogether(t *testing.T) {
 	d := newDirect()
 	for p := range int32(rigPartitions) {
 		d.run(time.Second)
-		cursor := core.NewCursor(p)
-		d.Arrive(d.g.Cover, &cursor, &core.Query{Partition: p}, 0, d.tick()) // Each is checked at a time of its own.
+		cursor := core.NewCursor(d.g.Cover)
+		d.Arrive(&cursor, &reading.Query{Partition: p}, 0, d.tick()) // Each is checked at a time of its own.
 	}
 	d.run(time.Second)
 	require.Equal(t, 12, count[*reading.ReadEnds](d.run(time.Minute)), "one every 5 s")
@@ -264,9 +266,9 @@ func TestWhatIsUnusedIsForgottenButForItsFindings(t *testing.T) {
 		d := newDirect()
 		d.commit(commit)
 		d.run(5 * time.Second)
-		d.Uncover(d.g.watch, d.g.Cover, d.tick())
+		d.Uncover(d.g.Cover, d.tick())
 		require.Empty(t, d.run(time.Minute))
-		require.Equal(t, core.Never, d.next)
+		require.Equal(t, pace.Never, d.next)
 		require.Equal(t, found, len(d.ready.ForgottenTopics) == 0)
 		require.Equal(t, found, len(d.ready.ForgottenGroups) == 0)
 
@@ -325,7 +327,7 @@ func TestAFallVoidsOnlyWhatItCanAffect(t *testing.T) {
 		c.end.Offset, c.commits["first"][1] = 35, 4
 		require.EqualValues(t, 3, c.watermark(3, 30))
 		require.EqualValues(t, 4, c.idle(c.g, 1).Watermark)
-		v := c.g.Watched[0].Judge(core.Query{Partition: 1, Offset: 4, Since: c.now}, c.now)
+		v := c.g.Reports[0].Judge(reading.Query{Partition: 1, Offset: 4, Since: c.now}, c.now)
 		require.Equal(t, reading.Rewound, v.State)
 		require.Equal(t, "first", v.Stage.Group)
 

@@ -1,60 +1,57 @@
+// Package core makes the tracker's decisions: what may pass, and what to read next. It joins
+// ledger, pace, chain and waiver, and like them has no I/O, lock, channel, goroutine or clock.
+//
+// Its caller tells a [Tracker] what has happened, with a time that rises at each
+// call: a message has arrived, or Kafka has answered. Then it calls
+// [Tracker.Ready], sends the requests and wakes the holds that it is given.
+//
+// hold.go decides each release. report.go and retention.go serve the status and the log, and decide none.
 package core
 
 import (
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/ledger"
+	"github.com/headgate/headgate/watermark/internal/pace"
+	"github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/waiver"
 )
-
-// Never is the due time of a job that has nothing to do.
-var Never = time.Unix(1<<40, 0)
-
-// Limits are a tracker's settings.
-type Limits struct {
-	MaxAge         time.Duration // For which a reading is believed.
-	ReadsPerSecond int           // Of one group, at most.
-	// Epoch is any moment of the tracker's own. Groups at the limit take their turns from it, so a fleet's differ.
-	Epoch time.Time
-}
-
-// spacing is the time that n readings take at the highest rate allowed.
-func (l Limits) spacing(n int) time.Duration {
-	return time.Duration(n) * time.Second / time.Duration(l.ReadsPerSecond)
-}
 
 // Tracker holds all that one tracker knows, and passes each event to what it concerns.
 type Tracker struct {
-	limits  Limits
-	topics  index
-	groups  map[string]*group
-	covers  map[*dependency][]*Cover
-	awaited usage // Counts the groups that have waiters.
+	limits pace.Limits
 
-	metadata *metadata
-	endCheck *endCheck
-	waivers  *WaiverTopic
-	jobs     []job // Those, and each group, chain and retention.
-
+	// What is followed; see index.go.
+	topics   map[string]*topic
+	groups   map[string]*group
+	stages   map[reading.Stage]*stage
 	unused   map[*dependency]time.Time // Since when.
 	forgetAt time.Time
-	callers  int64 // Of CatchUp, so far.
+
+	metadata   *ledger.Metadata
+	endCheck   *ledger.EndCheck
+	retentions retentions
+	waivers    *waiver.Topic
+	jobs       []job // Those, and each group and chain.
+	// chains has the chain that each request for a target or for probes came from, while it is in flight.
+	chains map[reading.Request]*dependency
+
+	awaited int // How many groups have waiters.
 	// voidAt is when a broker last left or a topic was last replaced. Answers to what was asked until then are dropped.
 	voidAt time.Time
-
-	askers map[Request]job // Of the requests in flight whose answers go back to one job.
 	ready  Ready
 }
 
 // job is a source of requests.
 type job interface {
-	dueAt(now time.Time) time.Time
-	// begin may find that there is nothing to ask, and return nil.
-	begin(now time.Time) Request
+	DueAt(now time.Time) time.Time
+	// Begin may find that there is nothing to ask, and return nil.
+	Begin(now time.Time) reading.Request
 }
 
 // Ready is what the caller has to do.
 type Ready struct {
-	Requests []Request
+	Requests []reading.Request
 	// Wake has the holds to judge again.
 	Wake []*Hold
 	// Replaced has the topics that were found deleted and created again.
@@ -68,20 +65,20 @@ type Ready struct {
 }
 
 // NewTracker returns a tracker that follows nothing yet.
-func NewTracker(limits Limits) *Tracker {
+func NewTracker(limits pace.Limits) *Tracker {
 	t := &Tracker{
-		limits: limits, topics: index{}, groups: map[string]*group{}, covers: map[*dependency][]*Cover{},
-		metadata: &metadata{topics: map[*topic]*expected{}, hurried: map[*topic]*expected{}},
-		unused:   map[*dependency]time.Time{}, forgetAt: Never, askers: map[Request]job{}, ready: Ready{Next: Never},
+		limits: limits, topics: map[string]*topic{}, groups: map[string]*group{}, stages: map[reading.Stage]*stage{},
+		unused: map[*dependency]time.Time{}, forgetAt: pace.Never, metadata: ledger.NewMetadata(), retentions: retentions{},
+		chains: map[reading.Request]*dependency{}, ready: Ready{Next: pace.Never},
 	}
-	t.endCheck = &endCheck{limits: limits, topics: t.topics}
-	t.jobs = []job{t.metadata, t.endCheck}
+	t.endCheck = ledger.NewEndCheck(limits, func(c *ledger.Commits) bool { return t.stages[c.Stage] != nil && t.stages[c.Stage].wanted() })
+	t.jobs = []job{t.metadata, t.endCheck, &t.retentions}
 	return t
 }
 
 // FollowWaivers starts to read the waiver topic. Call it at most once.
-func (t *Tracker) FollowWaivers(name string, now time.Time) *WaiverTopic {
-	t.waivers = &WaiverTopic{topic: topic{name: name}, maxAge: t.limits.MaxAge, problem: ErrWaiversUnread}
+func (t *Tracker) FollowWaivers(name string, now time.Time) *waiver.Topic {
+	t.waivers = waiver.NewTopic(name, t.limits.MaxAge)
 	t.jobs = append(t.jobs, t.waivers)
 	t.plan(t.waivers, now)
 	return t.waivers
@@ -95,13 +92,12 @@ func (t *Tracker) Ready(now time.Time) Ready {
 		}
 		t.ready.Next = t.forgetAt
 		for _, j := range t.jobs {
-			if !now.Before(j.dueAt(now)) {
-				if r := j.begin(now); r != nil {
-					t.ready.Requests = append(t.ready.Requests, r)
-					t.sent(r, j)
-				}
+			due := j.DueAt(now)
+			if !now.Before(due) {
+				t.begin(j, now)
+				due = j.DueAt(now)
 			}
-			t.plan(j, now)
+			t.ready.Next = pace.Earliest(t.ready.Next, due)
 		}
 	}
 	ready := t.ready
@@ -109,64 +105,30 @@ func (t *Tracker) Ready(now time.Time) Ready {
 	return ready
 }
 
-// Group returns the counts of a group's readings, for all watches together.
-func (t *Tracker) Group(name string) GroupCounts {
-	if g := t.groups[name]; g != nil {
-		return g.GroupCounts
-	}
-	return GroupCounts{Name: name}
-}
-
-// NeverCommitted reports whether a stage's group has no commit on a topic that has records, once that is known.
-func (t *Tracker) NeverCommitted(s Stage, now time.Time) (never, known bool) {
-	if on := t.topics[s.Topic]; on != nil {
-		for _, r := range on.readers {
-			if r.Stage == s {
-				return r.neverCommitted(now)
-			}
+func (t *Tracker) begin(j job, now time.Time) {
+	if r := j.Begin(now); r != nil {
+		t.ready.Requests = append(t.ready.Requests, r)
+		if d, ok := j.(*dependency); ok {
+			t.chains[r] = d
 		}
 	}
-	return false, true
 }
 
 // plan follows anything that may have made a job due sooner.
-func (t *Tracker) plan(j job, now time.Time) { t.ready.Next = earliest(t.ready.Next, j.dueAt(now)) }
-
-func (t *Tracker) planCover(c *Cover, now time.Time) {
-	t.plan(t.metadata, now)
-	for _, w := range c.Watched {
-		t.planDependency(w.dependency, now)
-	}
+func (t *Tracker) plan(j job, now time.Time) {
+	t.ready.Next = pace.Earliest(t.ready.Next, j.DueAt(now))
 }
 
 func (t *Tracker) planDependency(d *dependency, now time.Time) {
-	for _, r := range d.readers {
-		t.plan(r.job, now)
+	for _, s := range d.stages {
+		t.plan(s.group, now)
 	}
-	if d.chain != nil {
-		t.plan(d.chain, now)
-	}
+	t.plan(d, now)
 }
 
-// refresh follows any news of a dependency.
-func (t *Tracker) refresh(d *dependency, now time.Time) {
-	if d.chain != nil && d.used() {
-		d.chain.advance(now)
-	}
-	for _, c := range t.covers[d] {
-		t.ready.Wake = c.refresh(t.ready.Wake, d, c.Holds(), now)
-		t.planCover(c, now)
-	}
-}
-
-// refreshOn follows news of some partitions of a stage's topic.
-func (t *Tracker) refreshOn(d *dependency, partitions []int32, now time.Time) {
-	if d.chain != nil {
-		t.refresh(d, now)
-	} else if len(partitions) > 0 {
-		for _, c := range t.covers[d] {
-			t.ready.Wake = c.refresh(t.ready.Wake, d, c.holdsOn(partitions), now)
-			t.planCover(c, now)
-		}
+func (t *Tracker) planCover(c *Cover, now time.Time) {
+	t.plan(t.metadata, now)
+	for _, d := range c.dependencies {
+		t.planDependency(d, now)
 	}
 }

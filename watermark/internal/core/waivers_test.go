@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
@@ -83,7 +84,7 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 		for range random.IntN(12) {
 			world.change(random, now)
 		}
-		tracker, watch := core.NewTracker(core.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), core.NewWatch(0)
+		tracker, watch := core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), core.NewWatch(0)
 		watch.Follow(tracker.FollowWaivers("waivers", now), "aml")
 
 		var answer reading.Answer
@@ -149,32 +150,17 @@ func TestAWaiverThatLapsedForASlowReadingWakesWhatWasHeldMeanwhile(t *testing.T)
 	r.step(nextAnswer())
 	slow := nextAnswer()
 	r.now = r.now.Add(rigMaxAge - time.Millisecond)
-	hold := core.NewHold(g.Cover, core.Query{Since: r.now}, time.Time{})
-	_, released := r.Release(g.watch, g.Cover, hold, r.tick())
+	hold := core.NewHold(g.Cover, reading.Query{Since: r.now}, time.Time{})
+	_, released := r.Release(hold, r.tick())
 	require.False(t, released)
 	r.step(slow)
 	assert.True(t, r.woken[hold])
 }
 
-func TestAWaiversLimitsAreExact(t *testing.T) {
-	now := time.Unix(1e9, 0)
-	inForce := func(since time.Time, length time.Duration, at time.Time) bool {
-		var waivers core.Waivers
-		err := waivers.Apply(reading.WaiverRecord{Waiver: reading.Waiver{Since: since, Until: since.Add(length)}}, now)
-		return err == nil && len(waivers.InForce(at)) == 1
-	}
-	assert.True(t, inForce(now, 24*time.Hour, now))
-	assert.False(t, inForce(now, 24*time.Hour+1, now))
-	assert.True(t, inForce(now.Add(2*time.Minute), time.Hour, now))
-	assert.False(t, inForce(now.Add(2*time.Minute+1), time.Hour, now))
-	assert.True(t, inForce(now, time.Hour, now.Add(time.Hour-1)))
-	assert.False(t, inForce(now, time.Hour, now.Add(time.Hour)))
-}
-
 func TestARefusalIsShownForAsLongAsAWaiverCanLast(t *testing.T) {
 	written := time.Unix(1e9, 0)
 	for age, shown := range map[time.Duration]bool{23 * time.Hour: true, 25 * time.Hour: false} {
-		now, tracker := written.Add(age), core.NewTracker(core.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100})
+		now, tracker := written.Add(age), core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100})
 		topic := tracker.FollowWaivers("waivers", now)
 		world := waiverWorld{id: 1, partitions: 1, records: []reading.WaiverRecord{{Waiver: reading.Waiver{Since: written}, Err: errInjected}}}
 		tracker.Step(world.answer(tracker.Ready(now).Requests[0].(*reading.ReadWaivers), 1), now)

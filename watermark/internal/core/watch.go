@@ -1,52 +1,167 @@
 package core
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/waiver"
 )
 
-// Watch is a gate's rules, and the topics that it covers.
+// Watch is what a gate allows besides the readings, and the topics that it covers.
 type Watch struct {
-	rules  rules
+	staleAfter time.Duration
+	waived     map[string]bool // By this process.
+	fleet      *waiver.Topic   // Nil if the fleet's waivers don't apply.
+	gate       string          // The name by which they address the watch.
+
 	covers map[string]*Cover
 	closed bool
 }
 
 // NewWatch returns a watch that covers nothing yet. With staleAfter above zero, a message goes at that age.
 func NewWatch(staleAfter time.Duration) *Watch {
-	return &Watch{rules: rules{staleAfter: staleAfter, waived: map[string]bool{}}, covers: map[string]*Cover{}}
+	return &Watch{staleAfter: staleAfter, waived: map[string]bool{}, covers: map[string]*Cover{}}
 }
 
 // Follow has the fleet's waivers for a gate apply to the watch. The topic may be nil.
-func (w *Watch) Follow(topic *WaiverTopic, gate string) { w.rules.fleet, w.rules.gate = topic, gate }
+func (w *Watch) Follow(topic *waiver.Topic, gate string) { w.fleet, w.gate = topic, gate }
 
 // Waivers returns the fleet's waivers that are in force for the watch's gate.
-func (w *Watch) Waivers(now time.Time) []Waiver {
-	return slices.DeleteFunc(w.rules.fleet.all(now), func(waiver Waiver) bool { return w.closed || waiver.Gate != w.rules.gate })
+func (w *Watch) Waivers(now time.Time) []reading.Waiver {
+	return slices.DeleteFunc(w.fleet.InForce(now), func(waiver reading.Waiver) bool { return w.closed || waiver.Gate != w.gate })
+}
+
+// Waived reports whether a group is waived.
+func (w *Watch) Waived(group string, now time.Time) bool {
+	return w.fleet.Waives(w.gate, group, now) || w.waived[group]
 }
 
 // Covers returns the watch's covers, in the order of their topics.
 func (w *Watch) Covers() []*Cover {
-	var covers []*Cover
-	for _, topic := range slices.Sorted(maps.Keys(w.covers)) {
-		covers = append(covers, w.covers[topic])
-	}
-	return covers
+	return slices.SortedFunc(maps.Values(w.covers), func(a, b *Cover) int { return cmp.Compare(a.Topic, b.Topic) })
 }
 
 // Closed reports whether the watch or its tracker is closed.
 func (w *Watch) Closed() bool { return w.closed }
 
-// Waived reports whether a group is waived.
-func (w *Watch) Waived(group string, now time.Time) bool { return w.rules.isWaived(group, now) }
-
-func (w *Watch) close()       { w.closed = true }
-func (w *Watch) add(c *Cover) { w.covers[c.Topic] = c }
-func (w *Watch) drop(c *Cover) {
-	if w.covers[c.Topic] == c {
-		delete(w.covers, c.Topic)
+// Waive stops or starts a group's holding of the watch's messages, and reports whether that is a change.
+func (t *Tracker) Waive(w *Watch, group string, waived bool, now time.Time) (switched bool) {
+	switched, w.waived[group] = w.waived[group] != waived, waived
+	for _, c := range w.Covers() {
+		t.rejudge(c, now)
 	}
+	return switched
+}
+
+// Close stops a watch's readings. From then on it holds every message, waived or not.
+func (t *Tracker) Close(w *Watch, now time.Time) {
+	w.closed = true
+	for _, c := range w.Covers() {
+		t.closeCover(c, now)
+	}
+}
+
+// Cover is a watch's dependencies on one topic, and the messages that they hold.
+// It lasts for as long as something has it covered or is held.
+type Cover struct {
+	Topic   string
+	Reports []*Report // One for each dependency.
+
+	watch        *Watch
+	dependencies []*dependency     // In the order of the config. Never empty.
+	holds        map[int32][]*Hold // By partition.
+	users        int
+	closed       bool
+}
+
+// Cover has a watch cover a topic until a matching Uncover. If it does so already, the dependencies are those that it has.
+func (t *Tracker) Cover(w *Watch, topic string, dependencies []Dependency, now time.Time) *Cover {
+	c := w.covers[topic]
+	if c == nil {
+		c = &Cover{Topic: topic, watch: w, holds: map[int32][]*Hold{}}
+		for _, spec := range dependencies {
+			if d := t.dependency(spec, now); !slices.Contains(d.covers, c) {
+				c.dependencies, c.Reports = append(c.dependencies, d), append(c.Reports, newReport(c, d))
+				t.attach(c, d, now)
+			}
+		}
+		if w.covers[topic] = c; w.closed {
+			t.closeCover(c, now)
+		}
+	}
+	c.users++
+	return c
+}
+
+// Uncover undoes one Cover.
+func (t *Tracker) Uncover(c *Cover, now time.Time) {
+	c.users--
+	t.endIfUnused(c, now)
+}
+
+func (t *Tracker) endIfUnused(c *Cover, now time.Time) {
+	if c.users == 0 && !c.Holding() {
+		if t.closeCover(c, now); c.watch.covers[c.Topic] == c {
+			delete(c.watch.covers, c.Topic)
+		}
+	}
+}
+
+func (t *Tracker) closeCover(c *Cover, now time.Time) {
+	if !c.closed {
+		c.closed = true
+		for _, d := range c.dependencies {
+			t.detach(c, d, now)
+		}
+		t.rejudge(c, now)
+	}
+}
+
+// Closed reports whether the cover has ended, or its watch or tracker is closed.
+func (c *Cover) Closed() bool { return c.closed }
+
+// Holding reports whether it holds any message.
+func (c *Cover) Holding() bool { return len(c.holds) > 0 }
+
+// Holds yields the messages that are held now.
+func (c *Cover) Holds(yield func(*Hold) bool) {
+	for _, holds := range c.holds {
+		for _, h := range holds {
+			if !yield(h) {
+				return
+			}
+		}
+	}
+}
+
+// Passes reports whether every dependency is past a message.
+func (c *Cover) Passes(q reading.Query, now time.Time) bool {
+	for _, d := range c.dependencies {
+		if c.closed || d.judge(q, now).State != reading.Clear {
+			return false
+		}
+	}
+	return true
+}
+
+// judge says whether one dependency is past a message, waived or not.
+func (c *Cover) judge(d *dependency, q reading.Query, now time.Time) reading.Verdict {
+	v := d.judge(q, now)
+	if c.closed {
+		v.State, v.Err = reading.Closed, nil
+	}
+	return v
+}
+
+// waives reports whether any of a dependency's groups is waived.
+func (c *Cover) waives(d *dependency, now time.Time) bool {
+	return !c.closed && slices.ContainsFunc(d.Stages, func(s reading.Stage) bool { return c.watch.Waived(s.Group, now) })
+}
+
+// holdsIn reports whether a dependency holds a message in that state. No waiver lifts a final one.
+func (c *Cover) holdsIn(d *dependency, state reading.State, now time.Time) bool {
+	return state != reading.Clear && (state.Final() || !c.waives(d, now))
 }

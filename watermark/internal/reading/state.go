@@ -4,6 +4,7 @@ package reading
 
 import (
 	"errors"
+	"math"
 	"time"
 )
 
@@ -45,6 +46,17 @@ const None int64 = -1
 
 // Stage is a group on a topic.
 type Stage struct{ Topic, Group string }
+
+// Query is a message to be judged.
+type Query struct {
+	Partition int32
+	Offset    int64     // None if there is no message, as when the status asks how a partition stands.
+	NotBefore time.Time // Only readings begun after this count.
+	Since     time.Time // When the message arrived.
+}
+
+// Needed returns the commit that lets the message go. The greatest there is lies beyond every end.
+func (q Query) Needed() int64 { return min(q.Offset, math.MaxInt64-1) + 1 }
 
 // Verdict says whether a dependency is past a message. Stage and Partition say where the state was
 // found, which on a chain need not be on the message's own topic.

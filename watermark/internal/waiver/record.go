@@ -1,5 +1,7 @@
-// Package waiver reads and writes the records of the waiver topic. They are stored
-// data: every later release must read version 1 as it is. docs/waivers.md has the format.
+// Package waiver has the records of the waiver topic, and decides which of the fleet's waivers
+// stand. It imports reading, pace for its times, and ledger to know a topic from its successor.
+//
+// The records are stored data: every later release must read version 1 as it is. The manual has the format.
 package waiver
 
 import (

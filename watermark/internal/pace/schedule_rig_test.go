@@ -1,12 +1,10 @@
-package core
+package pace
 
 import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	. "github.com/headgate/headgate/watermark/internal/reading"
 )
 
 const (
@@ -105,15 +103,15 @@ func (c scheduleCase) traffic(random *rand.Rand) [][]scheduleMessage {
 	return log
 }
 
-// run plays the case through a real group, which oversleeps by up to a millisecond as Go's timers do.
+// run plays the case as a group does, which oversleeps by up to a millisecond as Go's timers do.
 func (c scheduleCase) run(seed uint64) scheduleResult {
 	random := rand.New(rand.NewPCG(seed, 0))
 	log := c.traffic(random)
 	zero := time.Unix(1e9, 0)
-	g := &group{awaited: &usage{}, schedule: newSchedule(Limits{MaxAge: 5 * time.Second, ReadsPerSecond: cmp.Or(c.limit, 100)}, zero)}
-	on := &commits{Stage: Stage{Topic: "t", Group: "g"}, topic: &topic{}, usage: usage{1}}
-	on.follow(on.topic.describe(TopicInfo{Partitions: len(log)}, zero, zero))
-	g.add(on)
+	s := NewSchedule(Limits{MaxAge: 5 * time.Second, ReadsPerSecond: cmp.Or(c.limit, 100)}, zero)
+	var on Waiting
+	var waiters int
+	wantWhole, readAt := true, make([]time.Time, len(log))
 
 	result := scheduleResult{seconds: (c.length - c.warmUp).Seconds()}
 	commits := map[time.Duration]bool{}
@@ -127,10 +125,15 @@ func (c scheduleCase) run(seed uint64) scheduleResult {
 				arrival = min(arrival, log[p][head].produced)
 			default:
 				waiting[p] = true
-				g.wait(on, int32(p), +1, zero.Add(now))
+				waiters++
+				s.Waiting(zero.Add(now))
+				if on.Add(int32(p), +1); s.Missed(readAt[p]) {
+					s.Demand(zero.Add(now))
+					wantWhole = true
+				}
 			}
 		}
-		if due := g.dueAt(zero.Add(now)).Sub(zero); due > now {
+		if due := s.Next(waiters, 1).Sub(zero); due > now {
 			if now = min(due+evenly(0, milli)(random), arrival); now < due {
 				continue
 			}
@@ -139,9 +142,18 @@ func (c scheduleCase) run(seed uint64) scheduleResult {
 		if now >= c.warmUp {
 			result.readings = append(result.readings, now)
 		}
-		reading := CommitsRead{ReadCommits: g.begin(zero.Add(now + 1)).(*ReadCommits), Offsets: map[string][]Offset{}}
+		askedAt := zero.Add(now + 1)
+		named := on.Names(len(log), &s, askedAt)
+		if wantWhole || s.WholeIsDue(askedAt) {
+			named, wantWhole = nil, false
+			for p := range int32(len(log)) {
+				named = append(named, p)
+			}
+		}
+		s.Begun(len(named) == len(log), askedAt)
 		var released []int32
-		for _, p := range reading.Partitions["t"] {
+		for _, p := range named {
+			before := heads[p]
 			for ; heads[p] < len(log[p]) && log[p][heads[p]].committed <= now+roundTrip/2; heads[p]++ {
 				if committed := log[p][heads[p]].committed; committed >= c.warmUp {
 					commits[committed] = true
@@ -151,12 +163,14 @@ func (c scheduleCase) run(seed uint64) scheduleResult {
 					waiting[p], released = false, append(released, p)
 				}
 			}
-			reading.Offsets["t"] = append(reading.Offsets["t"], Offset{Offset: int64(heads[p])})
+			s.Saw(on.Partition(p), readAt[p], heads[p] != before)
+			readAt[p] = askedAt
 		}
 		now += roundTrip
-		g.record(reading, zero.Add(now))
+		s.Finished()
 		for _, p := range released {
-			g.wait(on, p, -1, zero.Add(now))
+			on.Add(p, -1)
+			waiters--
 		}
 	}
 	slices.Sort(result.delays)

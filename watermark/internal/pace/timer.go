@@ -1,8 +1,7 @@
-package core
+package pace
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -40,9 +39,8 @@ type timer struct {
 	lostAt  time.Time // When a commit last came where none was expected.
 	fits    bool      // The latest commit came as the period says.
 	stalest time.Time // The oldest last commit of a partition that is still active.
-
-	// ticks has, for each partition, when a commit was last placed closely.
-	ticks map[*commits][]time.Time
+	// shortestGap is the least time between the latest few commits, or zero if they follow a timer or are too few.
+	shortestGap time.Duration
 
 	// Of the reading being recorded.
 	gap         time.Duration
@@ -59,24 +57,11 @@ func (s span) sharp(previous time.Time) bool {
 	return s.width() <= 2*guard+s.to.Sub(previous)/50
 }
 
-// shortestGap returns the least time between the latest few commits, or zero if they follow a timer or are too few.
-func (t *timer) shortestGap() time.Duration {
-	const few = 7
-	if t.trust > 2 || len(t.commits) < few {
-		return 0
-	}
-	recent, shortest := t.commits[len(t.commits)-few:], time.Duration(math.MaxInt64)
-	for i, c := range recent[1:] {
-		shortest = min(shortest, c.to.Sub(recent[i].to))
-	}
-	return shortest
-}
-
-// next returns when to follow a reading begun at askedAt, if the timer is known.
-func (t *timer) next(askedAt time.Time) (due time.Time, known bool) {
+// next returns when to follow a reading begun at askedAt, or zero if the timer isn't known.
+func (t *timer) next(askedAt time.Time) time.Time {
 	// After a surprise, it takes a whole period of polling to see every member again.
 	if !t.fits || askedAt.Sub(t.lostAt) < t.period || askedAt.Sub(t.commits[0].from) < t.period {
-		return due, false
+		return time.Time{}
 	}
 	// The readings between ticks notice a new member. After a tick's first commit,
 	// the readings linger for other members', unless the rate limit can't afford it.
@@ -91,34 +76,26 @@ func (t *timer) next(askedAt time.Time) (due time.Time, known bool) {
 	ripeAt := t.stalest.Add(t.period - slack(t.period))
 	seenAt := t.commits[len(t.commits)-1].to
 
-	due = askedAt.Add(between)
+	due, known := askedAt.Add(between), false
 	for _, c := range t.commits {
-		start := latest(c.middle(), c.to.Add(-2*step)).Add(-lead)
+		start := Latest(c.middle(), c.to.Add(-2*step)).Add(-lead)
 		for n := time.Duration(1); n <= echoes; n++ {
 			from, to := start.Add(n*t.period), c.to.Add(n*t.period)
 			switch late := askedAt.Sub(to); {
 			case to.Before(ripeAt), late > t.period/2, late > linger && from.Sub(seenAt) < slack(t.period):
 				continue
 			case from.Sub(askedAt) > 2*guard:
-				due = earliest(due, from.Add(-guard))
+				due = Earliest(due, from.Add(-guard))
 			default:
-				due = earliest(due, latest(from, askedAt.Add(max(step, late))))
+				due = Earliest(due, Latest(from, askedAt.Add(max(step, late))))
 			}
 			known = true
 		}
 	}
-	return due, known
-}
-
-func (t *timer) ticksOf(c *commits) []time.Time {
-	if missing := len(c.partitions) - len(t.ticks[c]); missing > 0 {
-		t.ticks[c] = append(t.ticks[c], make([]time.Time, missing)...)
+	if !known {
+		return time.Time{}
 	}
-	return t.ticks[c]
-}
-
-func (t *timer) keep(known func(*commits) bool) {
-	maps.DeleteFunc(t.ticks, func(c *commits, _ []time.Time) bool { return !known(c) })
+	return due
 }
 
 // moved takes a partition's commit, which lay within seen, and returns its new tick.
@@ -134,14 +111,14 @@ func (t *timer) moved(tickAt time.Time, seen span, previous time.Time) time.Time
 	return middle
 }
 
-// active takes the tick of a partition that has had one of late.
-func (t *timer) active(tickAt time.Time) {
-	if t.nextStalest.IsZero() || tickAt.Before(t.nextStalest) {
+// saw takes each partition's tick. One that has had none of late is no longer active.
+func (t *timer) saw(tickAt, askedAt time.Time) {
+	if tickAt.After(askedAt.Add(-echoes*t.period)) && (t.nextStalest.IsZero() || tickAt.Before(t.nextStalest)) {
 		t.nextStalest = tickAt
 	}
 }
 
-// finished follows moved and active, once for each reading.
+// finished follows moved and saw, once for each reading.
 func (t *timer) finished(moved bool, seen span, previous time.Time) {
 	switch {
 	case !moved:
@@ -154,6 +131,15 @@ func (t *timer) finished(moved bool, seen span, previous time.Time) {
 		t.lostAt, t.fits = seen.to, false
 	}
 	t.stalest, t.nextStalest, t.gap = t.nextStalest, time.Time{}, 0
+
+	const few = 7
+	if t.shortestGap = 0; t.trust <= 2 && len(t.commits) >= few {
+		recent := t.commits[len(t.commits)-few:]
+		t.shortestGap = math.MaxInt64
+		for i, c := range recent[1:] {
+			t.shortestGap = min(t.shortestGap, c.to.Sub(recent[i].to))
+		}
+	}
 }
 
 // learn takes the time between two commits of one partition, and reports whether it

@@ -1,11 +1,12 @@
-package core
+package chain
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/ledger"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // source is where a chain's candidates come from.
@@ -13,32 +14,30 @@ type source interface {
 	// candidate returns the latest, which is lower than the one before after a fall.
 	candidate(now time.Time) []int64
 	// judge is Clear if the source has nothing against the message. next is how the stage after it stands.
-	judge(q Query, next Verdict, now time.Time) Verdict
-	// awaited changes judge's Clear for a message that no candidate lies above yet.
-	awaited(v Verdict) Verdict
+	judge(q reading.Query, next reading.Verdict, now time.Time) reading.Verdict
 	// demand takes a query that needs fresh readings, and reports whether that concerns the source.
-	demand(q Query) bool
+	demand(q reading.Query) bool
 	reset()
 }
 
 // firstCommits is the source for Then: what the first stage has committed on the held topic.
 type firstCommits struct {
-	commits *commits
+	commits *ledger.Commits
 	latest  []int64
 }
 
 func (s *firstCommits) candidate(now time.Time) []int64 {
 	var next []int64
-	for _, p := range s.commits.all {
-		offset, ok := s.commits.believed(p, now)
+	for _, p := range s.commits.Topic.Partitions() {
+		offset, ok := s.commits.Believed(p, now)
 		if !ok {
-			offset = min(at(s.latest, p), s.commits.ceiling(p))
+			offset = min(at(s.latest, p), s.commits.Ceiling(p))
 		}
 		if offset == at(s.latest, p) {
 			continue
 		}
 		if next == nil {
-			next = slices.Repeat([]int64{None}, len(s.commits.all))
+			next = slices.Repeat([]int64{reading.None}, len(s.commits.Topic.Partitions()))
 			copy(next, s.latest)
 		}
 		next[p] = offset
@@ -49,17 +48,12 @@ func (s *firstCommits) candidate(now time.Time) []int64 {
 	return s.latest
 }
 
-func (s *firstCommits) judge(q Query, _ Verdict, now time.Time) Verdict {
-	return s.commits.reached(q.Partition, q.needed(), q.NotBefore, q.Since, now)
+func (s *firstCommits) judge(q reading.Query, _ reading.Verdict, now time.Time) reading.Verdict {
+	return s.commits.Reached(q.Partition, q.Needed(), q.NotBefore, q.Since, now)
 }
 
-func (s *firstCommits) awaited(v Verdict) Verdict {
-	v.State = Unread
-	return v
-}
-
-func (s *firstCommits) demand(Query) bool { return false }
-func (s *firstCommits) reset()            { s.latest = nil }
+func (s *firstCommits) demand(reading.Query) bool { return false }
+func (s *firstCommits) reset()                    { s.latest = nil }
 
 // heldEnds is the source for Origin: how far the held topic goes. A message that
 // exists was made from records that exist, so a target taken afterwards covers them.
@@ -71,61 +65,43 @@ type heldEnds struct {
 
 func (s *heldEnds) candidate(time.Time) []int64 { return s.offsets }
 
-func (s *heldEnds) judge(q Query, v Verdict, _ time.Time) Verdict {
+func (s *heldEnds) judge(q reading.Query, v reading.Verdict, _ time.Time) reading.Verdict {
 	switch {
-	case v.State != Clear, v.Fail(s.topic.fault):
+	case v.State != reading.Clear, v.Fail(s.topic.Fault()):
 	case !s.readAt.After(q.NotBefore):
-		v.State = Unread
+		v.State = reading.Unread
 		v.Fail(s.fault)
-	case !s.topic.has(q.Partition):
-		v.Fail(s.topic.lacks(q.Partition))
+	case !s.topic.Has(q.Partition):
+		v.Fail(s.topic.Lacks(q.Partition))
 	}
 	return v
 }
 
-func (s *heldEnds) awaited(v Verdict) Verdict { return s.topicEnds.awaited(v, s.offsets != nil) }
-func (s *heldEnds) reset()                    { s.forget() }
+func (s *heldEnds) reset() { s.forget() }
 
-func (s *heldEnds) demand(q Query) bool {
+func (s *heldEnds) demand(q reading.Query) bool {
 	s.wantedAt = q.NotBefore
 	return true
 }
 
-// callers is the source for catching up: how many have called so far.
-type callers struct{ count []int64 }
-
-func (s *callers) candidate(time.Time) []int64                      { return s.count }
-func (s *callers) judge(_ Query, next Verdict, _ time.Time) Verdict { return next }
-func (s *callers) reset()                                           { s.count = nil }
-
-func (s *callers) demand(q Query) bool {
-	s.count = []int64{q.needed()}
-	return true
-}
-
-func (s *callers) awaited(v Verdict) Verdict {
-	v.State = Unread
-	return v
-}
-
 // topicEnds is the high watermarks of all of a topic's partitions, as a chain last read them.
 type topicEnds struct {
-	topic   *topic
+	topic   *ledger.Topic
 	offsets []int64
 	readAt  time.Time // When the request for them was begun.
 	askedAt time.Time // The same for the latest request, answered or not.
-	fault   *Fault
+	fault   *reading.Fault
 }
 
 func (e *topicEnds) ask(now time.Time) { e.askedAt = now }
 func (e *topicEnds) forget()           { e.offsets = nil }
 
 // record takes an answer, and reports whether it can be used, and whether an end has fallen.
-func (e *topicEnds) record(r TargetRead) (ok, fell bool) {
-	if e.fault = FaultOf(r.Err); e.fault == nil && len(r.Ends) < len(e.topic.ends) {
+func (e *topicEnds) record(r reading.TargetRead) (ok, fell bool) {
+	if e.fault = reading.FaultOf(r.Err); e.fault == nil && len(r.Ends) < len(e.topic.Partitions()) {
 		// A broker may be slow to learn of a partition. With no topic IDs, that looks like a new and smaller topic.
-		e.fault = FaultOf(fmt.Errorf("a broker lists %d partitions of topic %q, which had %d: if it was created again, restart the service",
-			len(r.Ends), e.topic.name, len(e.topic.ends)))
+		e.fault = reading.FaultOf(fmt.Errorf("a broker lists %d partitions of topic %q, which had %d: if it was created again, restart the service",
+			len(r.Ends), e.topic.Name, len(e.topic.Partitions())))
 	}
 	if e.fault != nil {
 		return false, false
@@ -136,10 +112,10 @@ func (e *topicEnds) record(r TargetRead) (ok, fell bool) {
 }
 
 // awaited makes v say that the ends are about to be read, or why they can't be.
-func (e *topicEnds) awaited(v Verdict, underWay bool) Verdict {
-	v.State = Unread
+func (e *topicEnds) awaited(v reading.Verdict, underWay bool) reading.Verdict {
+	v.State = reading.Unread
 	if !v.Fail(e.fault) && underWay {
-		v.State = Behind
+		v.State = reading.Behind
 	}
 	return v
 }
@@ -152,4 +128,12 @@ func covers(a, b []int64) bool {
 		}
 	}
 	return true
+}
+
+// at returns offsets[p], or None if there is no such partition.
+func at(offsets []int64, p int32) int64 {
+	if p < 0 || int(p) >= len(offsets) {
+		return reading.None
+	}
+	return offsets[p]
 }

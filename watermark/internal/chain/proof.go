@@ -1,11 +1,12 @@
-package core
+package chain
 
 import (
 	"errors"
 	"slices"
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/pace"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // A group never commits past what it is never given: a transaction marker, an
@@ -16,8 +17,8 @@ import (
 // after retention it can't be made again.
 type proof struct {
 	from, to int64
-	stop     Stop
-	fault    *Fault
+	stop     reading.Stop
+	fault    *reading.Fault
 	seenAt   time.Time // When the answer came.
 }
 
@@ -31,12 +32,12 @@ const (
 // hasProof reports whether a proof is worth keeping while the topic isn't followed,
 // which takes an ID by which to know the topic again.
 func (s *stage) hasProof() bool {
-	return s.topic.hasID() && slices.ContainsFunc(s.proofs, func(p proof) bool { return p.to > p.from })
+	return s.Topic.HasID() && slices.ContainsFunc(s.proofs, func(p proof) bool { return p.to > p.from })
 }
 
 // proof returns the partition's proof, if the group's commit lies within it.
 func (s *stage) proof(p int32, now time.Time) (*proof, bool) {
-	committed, ok := s.believed(p, now)
+	committed, ok := s.Believed(p, now)
 	if !ok || int(p) >= len(s.proofs) {
 		return nil, false
 	}
@@ -49,7 +50,7 @@ func (s *stage) position(p int32, now time.Time) int64 {
 	if proof, ok := s.proof(p, now); ok {
 		return proof.to
 	}
-	committed, _ := s.believed(p, now)
+	committed, _ := s.Believed(p, now)
 	return max(committed, 0)
 }
 
@@ -65,10 +66,10 @@ func (s *stage) goal() []int64 {
 // whether one of them is known to stay so until the group commits again.
 func (s *stage) shortOf(goal []int64, now time.Time) (short []int32, stuck bool) {
 	for p := range int32(len(goal)) {
-		if _, ok := s.believed(p, now); ok && s.position(p, now) < goal[p] {
+		if _, ok := s.Believed(p, now); ok && s.position(p, now) < goal[p] {
 			short = append(short, p)
 			proof, ok := s.proof(p, now)
-			stuck = stuck || ok && (proof.stop == AtRecord || proof.stop == AtDeleted || proof.fault != nil)
+			stuck = stuck || ok && (proof.stop == reading.AtRecord || proof.stop == reading.AtDeleted || proof.fault != nil)
 		}
 	}
 	return short, stuck
@@ -78,12 +79,12 @@ func (s *stage) probeDue(quick time.Duration, now time.Time) time.Time {
 	short, stuck := s.shortOf(s.goal(), now)
 	switch {
 	case len(short) == 0:
-		return Never
+		return pace.Never
 	case stuck:
 		return s.probedAt.Add(max(quick, time.Second))
 	}
 	for _, p := range short {
-		if proof, ok := s.proof(p, now); !ok || proof.stop != AtOpen {
+		if proof, ok := s.proof(p, now); !ok || proof.stop != reading.AtOpen {
 			return s.probedAt.Add(quick)
 		}
 	}
@@ -91,7 +92,7 @@ func (s *stage) probeDue(quick time.Duration, now time.Time) time.Time {
 }
 
 // probes starts a request.
-func (s *stage) probes(now time.Time) []Probe {
+func (s *stage) probes(now time.Time) []reading.Probe {
 	ends := s.ends.offsets
 	s.probedAt, s.proofs = now, append(s.proofs, make([]proof, max(len(ends)-len(s.proofs), 0))...)
 	short, stuck := s.shortOf(s.goal(), now)
@@ -100,7 +101,7 @@ func (s *stage) probes(now time.Time) []Probe {
 		short, _ = s.shortOf(ends, now)
 	}
 	slices.SortStableFunc(short, func(p, q int32) int { return s.proofs[p].seenAt.Compare(s.proofs[q].seenAt) })
-	var probes []Probe
+	var probes []reading.Probe
 	deep := 0
 	for _, p := range short {
 		from := s.position(p, now)
@@ -109,27 +110,27 @@ func (s *stage) probes(now time.Time) []Probe {
 				continue
 			}
 		}
-		probes = append(probes, Probe{Partition: p, From: from})
+		probes = append(probes, reading.Probe{Partition: p, From: from})
 	}
 	return probes
 }
 
-func (s *stage) recordProbes(results []Probe, now time.Time) {
+func (s *stage) recordProbes(results []reading.Probe, now time.Time) {
 	for _, probe := range results {
 		s.proofs[probe.Partition].extend(probe, now)
 	}
 }
 
-func (p *proof) extend(probe Probe, now time.Time) {
+func (p *proof) extend(probe reading.Probe, now time.Time) {
 	if p.to != probe.From {
 		*p = proof{from: probe.From, to: probe.From}
 	}
-	wasDeleted := p.stop == AtDeleted
+	wasDeleted := p.stop == reading.AtDeleted
 	p.to = max(p.to, probe.To) // A long tail may take several probes that each run out of time.
-	if p.fault = FaultOf(probe.Err); p.fault == nil {
+	if p.fault = reading.FaultOf(probe.Err); p.fault == nil {
 		p.stop = probe.Stop
 	}
-	if !wasDeleted || p.stop != AtDeleted {
+	if !wasDeleted || p.stop != reading.AtDeleted {
 		p.seenAt = now
 	}
 }
@@ -137,23 +138,23 @@ func (p *proof) extend(probe Probe, now time.Time) {
 var errDeletedUnread = errors.New("the log starts beyond the commit, and what was deleted is not known to have been only markers or aborted records")
 
 // short says why the group has not passed a pending target.
-func (s *stage) short(goal *target, since, now time.Time) Verdict {
+func (s *stage) short(goal *target, since, now time.Time) reading.Verdict {
 	p := s.pending()[0].short // Probes serve the oldest target, and what holds that holds them all.
-	v := s.reached(p, goal.ends[p], time.Time{}, since, now)
+	v := s.Reached(p, goal.ends[p], time.Time{}, since, now)
 	proof, ok := s.proof(p, now)
 	switch {
-	case v.State == Clear:
-		v.State = Unread
-	case !ok || !slices.Contains([]State{Behind, Stalled, NeverCommitted, Rewound}, v.State):
+	case v.State == reading.Clear:
+		v.State = reading.Unread
+	case !ok || !slices.Contains([]reading.State{reading.Behind, reading.Stalled, reading.NeverCommitted, reading.Rewound}, v.State):
 	// Kafka Streams deletes what it has committed, so only a commit that was
 	// read after the log start shows that records went unread.
-	case proof.stop == AtDeleted && v.ReadAt.After(proof.seenAt):
-		v.State, v.Err = DeletedUnread, errDeletedUnread
-	case proof.fault != nil && proof.fault.State == Behind:
+	case proof.stop == reading.AtDeleted && v.ReadAt.After(proof.seenAt):
+		v.State, v.Err = reading.DeletedUnread, errDeletedUnread
+	case proof.fault != nil && proof.fault.State == reading.Behind:
 		v.Err = proof.fault.Err // The probe was only put off, so the group's own state stands.
-	case v.State == Rewound, v.Fail(proof.fault):
-	case proof.stop == AtOpen:
-		v.State = OpenTransaction
+	case v.State == reading.Rewound, v.Fail(proof.fault):
+	case proof.stop == reading.AtOpen:
+		v.State = reading.OpenTransaction
 	}
 	return v
 }

@@ -1,10 +1,10 @@
-package core
+package chain
 
 import (
 	"slices"
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/ledger"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 
 // stage is a group in a chain, with the targets that it has to pass.
 type stage struct {
-	reader
+	*ledger.Commits
 
 	input []int64 // The latest candidate to arrive. No target's lies above it.
 	asked []int64 // The input when the ends in flight were asked for.
@@ -35,9 +35,6 @@ type target struct {
 	takenAt         time.Time
 	short           int32 // The group has passed ends on all partitions below this one.
 }
-
-// good is Clear if the group's readings have no error and are new enough.
-func (s *stage) good(notBefore, now time.Time) Verdict { return s.reading(s.broken, notBefore, now) }
 
 func (s *stage) pending() []target { return s.targets[s.passed:] }
 
@@ -70,8 +67,8 @@ func (s *stage) follow(input []int64, now time.Time) {
 		s.lower(0, input)
 	}
 	s.input = input
-	if s.falls != s.commits.falls {
-		s.falls, s.passed = s.commits.falls, 0
+	if s.falls != s.Falls() {
+		s.falls, s.passed = s.Falls(), 0
 		for i := range s.targets {
 			s.targets[i].short = 0
 		}
@@ -129,13 +126,6 @@ func (s *stage) reset() { s.input, s.asked, s.targets, s.passed = nil, nil, nil,
 func (s *stage) forgetEnds() {
 	s.ends.forget()
 	s.proofs = nil
-}
-
-// endsFell drops the proofs and doubts the commits, which may lie above the new ends.
-func (s *stage) endsFell(now time.Time) {
-	s.proofs = nil
-	s.doubt()
-	s.job.demand(s.commits, everyPartition, now)
 }
 
 func (s *stage) beginTarget() { s.asked = s.input }

@@ -1,10 +1,10 @@
-package core
+package ledger
 
 import (
 	"slices"
 	"time"
 
-	. "github.com/headgate/headgate/watermark/internal/reading"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Kafka accepts any commit, even one beyond the partition's end, which would
@@ -13,7 +13,8 @@ import (
 // see, is part of a demanded reading or leaps absurdly far is checked first.
 const (
 	checkEvery = 750 * time.Millisecond
-	checkRetry = 250 * time.Millisecond
+	// Retry is the pause before an end is read again that was low, or could not be read.
+	Retry      = 250 * time.Millisecond
 	checkIdle  = 5 * time.Second // Keeps the end current for the status, when no commit calls for it.
 	absurdLeap = 1 << 20         // Offsets past the last end that was seen.
 
@@ -70,8 +71,8 @@ const (
 )
 
 // owed says whether a partition's commit needs a check. One that was read after stale, and last checked before, does.
-func (c *commits) owed(p int32, stale time.Time) urgency {
-	commit, end := &c.partitions[p], &c.topic.ends[p]
+func (c *Commits) owed(p int32, stale time.Time) urgency {
+	commit, end := &c.partitions[p], &c.Topic.ends[p]
 	if !end.askedAt.IsZero() || commit.readAt.IsZero() {
 		return notOwed
 	}
@@ -92,15 +93,15 @@ func (c *commits) owed(p int32, stale time.Time) urgency {
 	return routine
 }
 
-// wantCheck has the partition's next reading checked before it is used.
-func (c *commits) wantCheck(p int32, now time.Time) {
-	if c.topic.has(p) {
+// WantCheck has the partition's next reading checked before it is used.
+func (c *Commits) WantCheck(p int32, now time.Time) {
+	if c.Topic.Has(p) {
 		c.partitions[p].wantedAt = now
 	}
 }
 
 // claim notes the commits that the ends now being asked for will check.
-func (c *commits) claim(partitions []int32) {
+func (c *Commits) claim(partitions []int32) {
 	for _, p := range partitions {
 		commit := &c.partitions[p]
 		commit.claim = claim{commit.offset, commit.readAt}
@@ -108,9 +109,9 @@ func (c *commits) claim(partitions []int32) {
 }
 
 // checkClaims follows an answer with the partitions' ends.
-func (c *commits) checkClaims(partitions []int32, leader int32, askedAt time.Time) {
+func (c *Commits) checkClaims(partitions []int32, leader int32, askedAt time.Time) {
 	for _, p := range partitions {
-		commit, end := &c.partitions[p], &c.topic.ends[p]
+		commit, end := &c.partitions[p], &c.Topic.ends[p]
 		if end.fault == nil && !commit.claim.readAt.IsZero() && !commit.checkAgainst(end.offset, leader, askedAt) {
 			c.falls++
 		}
@@ -125,26 +126,26 @@ func (c *commit) checkAgainst(end int64, leader int32, askedAt time.Time) bool {
 		if c.low.at.IsZero() {
 			c.low = lowEnd{end, leader, askedAt}
 		}
-		c.beyondEnd = c.beyondEnd || c.claim.offset == c.offset && askedAt.Sub(c.low.at) >= checkRetry
+		c.beyondEnd = c.beyondEnd || c.claim.offset == c.offset && askedAt.Sub(c.low.at) >= Retry
 	case !c.beyondEnd || leader != c.low.leader && askedAt.Sub(c.low.at) <= retractFor:
 		c.checkedAt, c.aboveAt = c.claim.readAt, askedAt
 		c.moved(c.offset, end)
 	}
 	if c.fellFrom > end {
-		c.fellFrom = None // That commit was never real.
+		c.fellFrom = reading.None // That commit was never real.
 	}
 	return c.claim.offset <= end
 }
 
-// doubt has every commit checked again before it is used.
-func (c *commits) doubt() {
+// Doubt has every commit checked again before it is used.
+func (c *Commits) Doubt() {
 	for p := range c.partitions {
 		c.partitions[p].checkedAt = time.Time{}
 	}
 }
 
-// retract takes back the findings that rest on a broker's word.
-func (c *commits) retract(broker int32) {
+// Retract takes back the findings that rest on a broker's word.
+func (c *Commits) Retract(broker int32) {
 	for p := range c.partitions {
 		if commit := &c.partitions[p]; commit.beyondEnd && commit.low.leader == broker {
 			commit.low, commit.beyondEnd = lowEnd{}, false
@@ -152,6 +153,7 @@ func (c *commits) retract(broker int32) {
 	}
 }
 
-func (c *commits) hasFinding() bool {
+// HasFinding reports whether the commits have shown something that couldn't be found out again.
+func (c *Commits) HasFinding() bool {
 	return slices.ContainsFunc(c.partitions, func(c commit) bool { return c.beyondEnd })
 }

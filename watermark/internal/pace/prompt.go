@@ -1,4 +1,4 @@
-package core
+package pace
 
 import "time"
 
@@ -17,14 +17,10 @@ type prompt struct {
 	last  time.Time     // The latest wait to begin.
 }
 
-// waiting notes a new wait, and reports whether that may bring a reading forward.
-func (p *prompt) waiting(now time.Time) bool {
-	p.last = now
-	if !p.first.IsZero() {
-		return false
+func (p *prompt) waiting(now time.Time) {
+	if p.last = now; p.first.IsZero() {
+		p.first = now
 	}
-	p.first = now
-	return p.lag < pollEvery
 }
 
 // next returns when to follow a reading begun at askedAt, if commits have been prompt.
@@ -36,7 +32,7 @@ func (p *prompt) next(askedAt time.Time, poll time.Duration) (due time.Time, kno
 	if due = since.Add(p.lag); !due.After(askedAt) {
 		due = askedAt.Add(min(askedAt.Sub(since)/2, poll))
 	}
-	if ready := latest(since, askedAt); due.Sub(ready) < shortestPause {
+	if ready := Latest(since, askedAt); due.Sub(ready) < shortestPause {
 		due = ready
 	}
 	return due, p.lag < pollEvery

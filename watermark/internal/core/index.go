@@ -1,0 +1,150 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/watermark/internal/ledger"
+	"github.com/headgate/headgate/watermark/internal/pace"
+	"github.com/headgate/headgate/watermark/internal/reading"
+)
+
+// forgetAfter is how long a dependency is kept, unread, after its last use. A rebalance or a next caller finds it still there.
+const forgetAfter = time.Second
+
+// A topic, a group and a stage are kept for as long as a dependency has them, and are
+// read for as long as one of those is in use: that is, has a cover.
+
+// topic is a topic and the dependencies that hold it, or have it in a stage.
+type topic struct {
+	ledger.Topic
+
+	dependencies []*dependency
+}
+
+func anyUsed(dependencies []*dependency) bool {
+	return slices.ContainsFunc(dependencies, (*dependency).used)
+}
+
+func without[E comparable](all []E, gone E) []E {
+	return slices.DeleteFunc(all, func(e E) bool { return e == gone })
+}
+
+func (t *Tracker) topic(name string) *topic {
+	if t.topics[name] == nil {
+		t.topics[name] = &topic{Topic: ledger.Topic{Name: name}}
+	}
+	return t.topics[name]
+}
+
+func (t *Tracker) stage(name reading.Stage, now time.Time) *stage {
+	if t.stages[name] == nil {
+		g := t.groups[name.Group]
+		if g == nil {
+			g = &group{GroupCounts: GroupCounts{Name: name.Group}, coordinator: -1, awaited: &t.awaited, schedule: pace.NewSchedule(t.limits, now)}
+			t.groups[name.Group], t.jobs = g, append(t.jobs, g)
+		}
+		t.stages[name] = &stage{Commits: t.topic(name.Topic).Follow(name.Group, t.limits.MaxAge), group: g}
+		g.stages = append(g.stages, t.stages[name])
+	}
+	return t.stages[name]
+}
+
+// dependency finds or adds one.
+func (t *Tracker) dependency(spec Dependency, now time.Time) *dependency {
+	if first := t.stages[spec.Stages[0]]; first != nil {
+		if i := slices.IndexFunc(first.dependencies, spec.describes); i >= 0 {
+			return first.dependencies[i]
+		}
+	}
+	d := &dependency{Dependency: spec, held: t.topic(spec.heldTopic())}
+	d.addTopic(d.held)
+	for _, name := range spec.Stages {
+		s := t.stage(name, now)
+		d.stages, s.dependencies = append(d.stages, s), append(s.dependencies, d)
+		d.addTopic(t.topics[name.Topic])
+	}
+	if d.link(t.limits, now); d.chain != nil {
+		t.jobs = append(t.jobs, d)
+	}
+	return d
+}
+
+func (d *dependency) addTopic(on *topic) {
+	if n := len(on.dependencies); n == 0 || on.dependencies[n-1] != d {
+		d.topics, on.dependencies = append(d.topics, on), append(on.dependencies, d)
+	}
+}
+
+// attach has a dependency read for a cover.
+func (t *Tracker) attach(c *Cover, d *dependency, now time.Time) {
+	for _, s := range d.stages {
+		if !anyUsed(s.dependencies) {
+			s.demand(everyPartition, now)
+		}
+	}
+	if d.covers = append(d.covers, c); len(d.covers) == 1 {
+		delete(t.unused, d)
+		t.switched(d, now)
+	}
+}
+
+func (t *Tracker) detach(c *Cover, d *dependency, now time.Time) {
+	if d.covers = without(d.covers, c); !d.used() {
+		t.unused[d], t.forgetAt = now, pace.Earliest(t.forgetAt, now.Add(2*forgetAfter))
+		t.ready.Next = pace.Earliest(t.ready.Next, t.forgetAt)
+		t.switched(d, now)
+	}
+}
+
+// switched follows a dependency's coming into use, or going out of it.
+func (t *Tracker) switched(d *dependency, now time.Time) {
+	for _, on := range d.topics {
+		t.metadata.Follow(&on.Topic, anyUsed(on.dependencies), now)
+	}
+	if d.chain != nil {
+		d.chain.Run(d.used(), now)
+	}
+	t.plan(t.metadata, now)
+	t.planDependency(d, now)
+}
+
+// forget drops the dependencies that have been unused for a while, and all that only they needed.
+// One that knows what couldn't be found out again stays, with nothing else that it knew.
+func (t *Tracker) forget(now time.Time) {
+	ended := map[job]bool{}
+	for d, since := range t.unused {
+		if now.Sub(since) < forgetAfter {
+			continue
+		}
+		delete(t.unused, d)
+		if d.expire(); !d.remembers() {
+			t.drop(d, ended)
+		}
+	}
+	t.jobs = slices.DeleteFunc(t.jobs, func(j job) bool { return ended[j] })
+	if t.forgetAt = pace.Never; len(t.unused) > 0 {
+		t.forgetAt = now.Add(forgetAfter)
+	}
+}
+
+func (t *Tracker) drop(d *dependency, ended map[job]bool) {
+	ended[d] = true
+	for _, s := range d.stages {
+		if s.dependencies = without(s.dependencies, d); len(s.dependencies) > 0 {
+			continue
+		}
+		delete(t.stages, s.Stage)
+		s.Topic.Forget(s.Commits)
+		if s.group.stages = without(s.group.stages, s); len(s.group.stages) == 0 {
+			delete(t.groups, s.group.Name)
+			ended[s.group], t.ready.ForgottenGroups = true, append(t.ready.ForgottenGroups, s.group.Name)
+		}
+	}
+	for _, on := range d.topics {
+		if on.dependencies = without(on.dependencies, d); len(on.dependencies) == 0 {
+			delete(t.topics, on.Name)
+			t.ready.ForgottenTopics = append(t.ready.ForgottenTopics, on.Name)
+		}
+	}
+}

@@ -1,0 +1,216 @@
+package core
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/watermark/internal/pace"
+	"github.com/headgate/headgate/watermark/internal/reading"
+)
+
+// Report is what the status and the log say of one dependency of a cover.
+type Report struct {
+	Totals Totals
+
+	cover      *Cover
+	dependency *dependency
+	gaveUp     bool // On the latest message that the cover held.
+	// overtaken has, for a partition, the latest message that passed this dependency
+	// early and that it isn't past yet. Its Since is when the dependency fell behind.
+	overtaken map[int32]reading.Query
+}
+
+func newReport(c *Cover, d *dependency) *Report {
+	return &Report{cover: c, dependency: d, overtaken: map[int32]reading.Query{}}
+}
+
+// HoldBuckets are the upper bounds by which holds are counted.
+var HoldBuckets = [...]time.Duration{
+	5 * time.Millisecond, 25 * time.Millisecond, 100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 2500 * time.Millisecond, 5 * time.Second, 15 * time.Second, time.Minute, 5 * time.Minute, 30 * time.Minute,
+}
+
+// Totals counts the holds whose last blocker a dependency was, and the messages that passed it early.
+type Totals struct {
+	Holds                   uint64
+	HeldFor                 time.Duration
+	UpTo                    [len(HoldBuckets)]uint64
+	EarlyWaived, EarlyStale uint64
+}
+
+// Standing is where a dependency stands on a partition of the held topic.
+type Standing struct {
+	reading.Verdict
+
+	Report    *Report
+	Watermark int64
+	Waived    bool
+	Overtaken bool
+	Holding   *Hold
+}
+
+// Dependency returns what the report is about.
+func (r *Report) Dependency() Dependency { return r.dependency.Dependency }
+
+// Waived reports whether any of its groups is.
+func (r *Report) Waived(now time.Time) bool { return r.cover.waives(r.dependency, now) }
+
+// GaveUp reports whether the latest hold was cut short, or will be.
+func (r *Report) GaveUp() bool { return r.gaveUp || r.cover.closed && r.cover.Holding() }
+
+// MissingTopics returns the dependency's topics that Kafka says don't exist.
+func (r *Report) MissingTopics() (names []string) {
+	for _, on := range r.dependency.topics {
+		if on.Missing() {
+			names = append(names, on.Name)
+		}
+	}
+	return names
+}
+
+// Judge says whether the dependency is past a message, whether or not it is waived.
+func (r *Report) Judge(q reading.Query, now time.Time) reading.Verdict {
+	return r.cover.judge(r.dependency, q, now)
+}
+
+// Holds reports whether the dependency holds a message now.
+func (r *Report) Holds(h *Hold, now time.Time) bool {
+	return r.cover.holdsIn(r.dependency, r.Judge(h.Query, now).State, now)
+}
+
+// Holding returns how the dependency stands for a message that it holds.
+func (r *Report) Holding(h *Hold, now time.Time) Standing {
+	return r.standing(r.Judge(h.Query, now), h.Partition, h, now)
+}
+
+// Blocker returns the last dependency to hold the message, as it stood then.
+func (h *Hold) Blocker(now time.Time) Standing {
+	return h.cover.Reports[h.blocker].standing(h.verdict, h.Partition, h, now)
+}
+
+func (r *Report) standing(v reading.Verdict, p int32, holding *Hold, now time.Time) Standing {
+	_, overtaken := r.overtaken[p]
+	return Standing{Verdict: v, Report: r, Watermark: r.watermark(p, now), Waived: r.Waived(now), Overtaken: overtaken, Holding: holding}
+}
+
+func (r *Report) watermark(p int32, now time.Time) int64 {
+	if r.cover.closed {
+		return reading.None
+	}
+	return r.dependency.watermark(p, now)
+}
+
+// Current is how the dependency stands on a partition, for the first of these that it isn't past:
+// one of the holds, the longest held first; the latest message that went early; or no message at all.
+func (r *Report) Current(p int32, holds []*Hold, now time.Time) Standing {
+	early, overtaken := r.overtaken[p]
+	for _, h := range holds {
+		q := h.Query
+		if overtaken {
+			q.Since = pace.Earliest(q.Since, early.Since) // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
+		}
+		if v := r.Judge(q, now); r.cover.holdsIn(r.dependency, v.State, now) {
+			return r.standing(v, p, h, now)
+		}
+	}
+	if overtaken {
+		return r.standing(r.Judge(early, now), p, nil, now)
+	}
+	v := r.Judge(reading.Query{Partition: p, Offset: reading.None, Since: now}, now)
+	if v.State == reading.Clear && r.dependency.chain != nil {
+		v = r.dependency.chain.Pending(p, v, now)
+	}
+	return r.standing(v, p, nil, now)
+}
+
+// Worst returns the longest held of the messages that the dependency holds in its worst
+// state, or nil, and whether that is an ordinary one. Only those count that arrived before the given time.
+func (r *Report) Worst(before time.Time) (worst *Hold, ordinary bool) {
+	i := slices.Index(r.cover.Reports, r)
+	for h := range r.cover.Holds {
+		switch state := h.heldIn[i]; {
+		case state == "" || !h.Since.Before(before):
+		case worst == nil, ordinary && !state.Ordinary(), ordinary == state.Ordinary() && h.Since.Before(worst.Since):
+			worst, ordinary = h, state.Ordinary()
+		}
+	}
+	return worst, ordinary
+}
+
+// refresh follows any news of the dependency.
+func (r *Report) refresh(now time.Time) {
+	maps.DeleteFunc(r.overtaken, func(_ int32, q reading.Query) bool {
+		state := r.dependency.judge(q, now).State
+		return state == reading.Clear || state == reading.TopicReplaced
+	})
+}
+
+// Gone notes that the message has gone. The first time, it counts for the first dependency behind it.
+func (e *Early) Gone(first bool) {
+	for i, s := range e.Behind {
+		q := e.query
+		if before, ok := s.Report.overtaken[q.Partition]; ok {
+			q.Since = before.Since
+		}
+		s.Report.overtaken[q.Partition], e.Behind[i].Overtaken = q, true
+	}
+	switch totals := &e.Behind[0].Report.Totals; {
+	case first && e.Stale:
+		totals.EarlyStale++
+	case first:
+		totals.EarlyWaived++
+	}
+}
+
+func (c *Cover) reportEnd(h *Hold, released bool, now time.Time) {
+	for _, r := range c.Reports {
+		r.gaveUp = !released
+	}
+	totals, heldFor := &c.Reports[h.blocker].Totals, now.Sub(h.HeldAt)
+	totals.Holds, totals.HeldFor = totals.Holds+1, totals.HeldFor+heldFor
+	for i, limit := range HoldBuckets {
+		if heldFor <= limit {
+			totals.UpTo[i]++
+		}
+	}
+}
+
+// Partitions returns how many partitions the topic is known to have.
+func (c *Cover) Partitions() int { return len(c.dependencies[0].held.Partitions()) }
+
+// Backlog splits a partition's records, from an offset on, into those that may pass now and those that would be held.
+func (c *Cover) Backlog(p int32, from int64, now time.Time) (releasable, held int64) {
+	end, watermark := reading.None, int64(math.MaxInt64)
+	for _, r := range c.Reports {
+		if d := r.dependency; d.Origin {
+			end = max(end, d.chain.HeldEnd(p))
+		} else {
+			end = max(end, d.held.End(p))
+		}
+		if !r.Waived(now) {
+			watermark = min(watermark, r.watermark(p, now))
+		}
+	}
+	if watermark == math.MaxInt64 {
+		watermark = end
+	}
+	return max(watermark-from, 0), max(end-max(watermark, from), 0)
+}
+
+// Group returns the counts of a group's readings, for all watches together.
+func (t *Tracker) Group(name string) GroupCounts {
+	if g := t.groups[name]; g != nil {
+		return g.GroupCounts
+	}
+	return GroupCounts{Name: name}
+}
+
+// NeverCommitted reports whether a stage's group has no commit on a topic that has records, once that is known.
+func (t *Tracker) NeverCommitted(name reading.Stage, now time.Time) (never, known bool) {
+	if s := t.stages[name]; s != nil {
+		return s.NeverCommitted(now)
+	}
+	return false, true
+}

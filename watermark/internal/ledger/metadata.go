@@ -1,0 +1,117 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/watermark/internal/pace"
+	"github.com/headgate/headgate/watermark/internal/reading"
+)
+
+const (
+	// Each broker is asked in turn, so of two answers in a row at least one shows
+	// that a broker has been fenced. Two must fit well within two seconds.
+	describeEvery = 750 * time.Millisecond
+	// Brokers learn of a new topic or partition one by one, so a message from one
+	// that we don't know has its topic described more often for a moment.
+	describeHurried = 50 * time.Millisecond
+	hurryFor        = time.Second
+)
+
+// Metadata is the job that asks which brokers, topics and partitions there are.
+type Metadata struct {
+	topics   map[*Topic]*expected // Those in use.
+	hurried  map[*Topic]*expected // Those among them that are new, or lack a partition.
+	newTopic bool
+
+	askedAt, wholeAt time.Time
+	inFlight         *reading.Describe
+}
+
+// expected is how many partitions the messages so far show a topic to have, and since when.
+type expected struct {
+	partitions int
+	since      time.Time
+}
+
+// NewMetadata returns the job, with no topic to describe.
+func NewMetadata() *Metadata {
+	return &Metadata{topics: map[*Topic]*expected{}, hurried: map[*Topic]*expected{}}
+}
+
+// Follow starts or stops describing a topic.
+func (m *Metadata) Follow(t *Topic, used bool, now time.Time) {
+	switch {
+	case !used:
+		delete(m.topics, t)
+		delete(m.hurried, t)
+	case m.topics[t] == nil:
+		if len(m.topics) == 0 {
+			m.wholeAt = pace.Latest(t.describedAt, now.Add(-describeEvery/2))
+		}
+		m.topics[t] = &expected{}
+		if now.Sub(t.describedAt) > describeEvery {
+			m.hurried[t], m.newTopic = m.topics[t], true
+		}
+	}
+}
+
+// Expect notes a message from a partition. One that doesn't exist may be asked
+// for forever, so only the first time hurries the job.
+func (m *Metadata) Expect(t *Topic, p int32, now time.Time) {
+	if t.Has(p) {
+		return
+	}
+	if e := m.topics[t]; e != nil && int(p) >= e.partitions {
+		*e = expected{int(p) + 1, now}
+		m.hurried[t] = e
+	}
+}
+
+// DueAt returns when to call Begin.
+func (m *Metadata) DueAt(time.Time) time.Time {
+	switch {
+	case m.inFlight != nil || len(m.topics) == 0:
+		return pace.Never
+	case m.newTopic:
+		return m.askedAt
+	case len(m.hurried) > 0:
+		return m.askedAt.Add(describeHurried)
+	}
+	return m.wholeAt.Add(describeEvery)
+}
+
+// Begin returns the next request.
+func (m *Metadata) Begin(now time.Time) reading.Request {
+	topics := m.hurried
+	if len(topics) == 0 || now.Sub(m.wholeAt) >= describeEvery {
+		topics, m.wholeAt = m.topics, now
+	}
+	m.askedAt, m.newTopic, m.inFlight = now, false, &reading.Describe{Asked: reading.Asked{At: now}}
+	for t := range topics {
+		m.inFlight.Topics = append(m.inFlight.Topics, t.Name)
+	}
+	slices.Sort(m.inFlight.Topics)
+	return m.inFlight
+}
+
+// Answered follows each answer, once the topics have it.
+func (m *Metadata) Answered(r *reading.Describe) {
+	if r == m.inFlight {
+		m.inFlight = nil
+	}
+	maps.DeleteFunc(m.hurried, func(t *Topic, e *expected) bool {
+		return !t.describedAt.IsZero() && (len(t.ends) >= e.partitions || r.At.Sub(e.since) > hurryFor)
+	})
+}
+
+// Describe gives a topic a broker's word. It also reports whether a message has come from a partition that the topic lacks.
+func (m *Metadata) Describe(t *Topic, info reading.TopicInfo, askedAt, now time.Time) (news News, lacking bool) {
+	news = t.Describe(info, askedAt, now)
+	e := m.topics[t]
+	if e != nil && news == Replaced {
+		*e = expected{}
+	}
+	return news, e != nil && e.partitions > len(t.ends)
+}
