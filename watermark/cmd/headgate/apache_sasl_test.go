@@ -4,12 +4,15 @@ package main
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 const (
@@ -29,17 +32,24 @@ func javaLogin(mechanism, module string) string {
 
 func testSASL(t *testing.T, dir workdir) {
 	const scramModule = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-	b := startBroker(t, dir, "SASL_SSL", map[string]string{
+	server := startTokenServer(t, httptest.NewServer)
+	const oauth = "listener.name.secure.oauthbearer.sasl."
+	b := startBroker(t, dir, apache.Config{SecureProtocol: "SASL_SSL", JVMFlags: []string{"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=" + server.URL + "/keys"}, Properties: map[string]string{
+		oauth + "jaas.config":                                 "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=broker;",
+		oauth + "server.callback.handler.class":               "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler",
+		oauth + "oauthbearer.jwks.endpoint.url":               server.URL + "/keys",
+		oauth + "oauthbearer.expected.audience":               "kafka",
+		oauth + "oauthbearer.expected.issuer":                 "test",
 		"ssl.keystore.location":                               dir.path("broker.both"),
-		"sasl.enabled.mechanisms":                             "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+		"sasl.enabled.mechanisms":                             "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
 		"listener.name.secure.plain.sasl.jaas.config":         fmt.Sprintf("org.apache.kafka.common.security.plain.PlainLoginModule required user_ops=%q user_reader=%[1]q user_writer=%[1]q;", password),
 		"listener.name.secure.scram-sha-256.sasl.jaas.config": scramModule,
 		"listener.name.secure.scram-sha-512.sasl.jaas.config": scramModule,
 		"authorizer.class.name":                               "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"super.users":                                         "User:ANONYMOUS;User:ops",
-	})
+	}})
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
-		altered, err := b.admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "ops", Mechanism: mechanism, Iterations: 4096, Password: password}})
+		altered, err := b.Admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "ops", Mechanism: mechanism, Iterations: 4096, Password: password}})
 		require.NoError(t, err)
 		require.NoError(t, altered.Error())
 	}
@@ -48,14 +58,17 @@ func testSASL(t *testing.T, dir workdir) {
 	b.accepts(t, map[string]string{
 		"kcat with PLAIN":         kcatLogin("PLAIN", "ops", password),
 		"kcat with SCRAM-SHA-256": kcatLogin("SCRAM-SHA-256", "ops", password),
+		"kcat with OAuth":         server.kcat("kafka") + saslSSL + "ssl.ca.location=ca.pem",
+		"Java with OAuth":         server.java("kafka", "") + saslSSL + "ssl.truststore.location=ca.jks",
 		"Java with PLAIN":         javaLogin("PLAIN", "plain.PlainLoginModule"),
 		"Java with SCRAM-SHA-512": javaLogin("SCRAM-SHA-512", "scram.ScramLoginModule"),
 	})
 	b.refuses(t, map[string][2]string{
-		"a wrong PLAIN password": {kcatLogin("PLAIN", "ops", "hunter22"), "Invalid username or password"},
-		"a wrong SCRAM password": {kcatLogin("SCRAM-SHA-512", "ops", "hunter22"), "invalid credentials"},
-		"the system's CAs":       {kcatLogin("PLAIN", "ops", password) + "ssl.ca.location=", "unknown authority"},
-		"no SASL":                {"security.protocol=SSL\nssl.ca.location=ca.pem", "over SSL: .*security.protocol"},
+		"a wrong PLAIN password":       {kcatLogin("PLAIN", "ops", "hunter22"), "Invalid username or password"},
+		"a wrong SCRAM password":       {kcatLogin("SCRAM-SHA-512", "ops", "hunter22"), "invalid credentials"},
+		"the system's CAs":             {kcatLogin("PLAIN", "ops", password) + "ssl.ca.location=", "unknown authority"},
+		"a token for another audience": {server.kcat("mail") + saslSSL + "ssl.ca.location=ca.pem", "over SASL_SSL: .*(invalid_token|invalid credentials)"},
+		"no SASL":                      {"security.protocol=SSL\nssl.ca.location=ca.pem", "over SSL: .*security.protocol"},
 	})
 	t.Run("rights", func(t *testing.T) { testRights(t, b) })
 	t.Run("rights to waive", func(t *testing.T) { testWaiverRights(t, b) })
@@ -82,7 +95,7 @@ func testRights(t *testing.T, b broker) {
 }
 
 func (b broker) grant(t *testing.T, user string, operation kadm.ACLOperation, on *kadm.ACLBuilder) {
-	results, err := b.admin.CreateACLs(t.Context(), on.Allow("User:"+user).AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral))
+	results, err := b.Admin.CreateACLs(t.Context(), on.Allow("User:"+user).AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral))
 	require.NoError(t, err)
 	for _, result := range results {
 		require.NoError(t, result.Err)
@@ -92,9 +105,9 @@ func (b broker) grant(t *testing.T, user string, operation kadm.ACLOperation, on
 // soon repeats a command, since a broker applies a new user or right a moment after it is acknowledged.
 func (b broker) soon(t *testing.T, properties, line string, wantCode int, want string) {
 	t.Helper()
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
+	rig.Eventually(t, func(c *assert.CollectT) {
 		code, output := b.run(t, properties, line)
 		assert.Equal(c, wantCode, code)
 		assert.Contains(c, output, want)
-	}, 20*time.Second, 100*time.Millisecond, line)
+	}, line)
 }

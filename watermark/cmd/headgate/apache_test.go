@@ -3,21 +3,17 @@
 package main
 
 import (
-	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/headgate/headgate/testing/headgatetest"
 	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 // Each password, right or wrong, has this in it.
@@ -40,7 +36,25 @@ openssl rsa -traditional -aes256 -in ops.key -passout pass:hunter2 -out traditio
 openssl pkcs12 -export -in ops.both -passout pass:hunter2 -out ops.p12
 keytool -importcert -noprompt -file ca.pem -storetype JKS -keystore ca.jks -storepass hunter2
 mkdir certs && cp ca.pem stranger.pem certs && openssl rehash certs
+openssl pkcs12 -export -legacy -in ops.both -certfile ca.pem -passout pass:hunter2 -out legacy.p12
+openssl pkcs12 -export -nokeys -in ca.pem -passout pass:hunter2 -out unmarked.p12
+# With no type, keytool writes PKCS12.
+keytool -importcert -noprompt -file ca.pem -keystore pkcs12.jks -storepass hunter2
+keytool -importcert -noprompt -file ca.pem -keystore open.p12 -storepass hunter2 \
+  -J-Dkeystore.pkcs12.certProtectionAlgorithm=NONE -J-Dkeystore.pkcs12.macAlgorithm=NONE
+keytool -importcert -noprompt -file ca.pem -storetype JCEKS -keystore ca.jceks -storepass hunter2
+copy='keytool -importkeystore -noprompt -srcalias 1 -srcstorepass hunter2'
+# The CA comes before the key in these.
+cp ca.jks both.jks && $copy -srckeystore ops.p12 -destkeystore both.jks -deststorepass hunter2 -destkeypass hunter2-key
+cp pkcs12.jks both.p12 && $copy -srckeystore ops.p12 -destkeystore both.p12 -deststorepass hunter2
+openssl pkcs12 -export -in stranger.pem -inkey stranger.key -passout pass:hunter2 -out stranger.p12
+$copy -srckeystore ops.p12 -destkeystore two.jks -deststoretype JKS -deststorepass hunter2-é -destkeypass hunter2-é -destalias z
+$copy -srckeystore stranger.p12 -destkeystore two.jks -deststorepass hunter2-é -destkeypass hunter2-é -destalias a
+cp ops.p12 two.p12 && $copy -srckeystore stranger.p12 -destkeystore two.p12 -deststorepass hunter2 -destalias a
 # As the command advises.
+openssl pkcs12 -nokeys -in unmarked.p12 -passin pass:hunter2 -out from-unmarked.pem
+$copy -srckeystore two.p12 -destkeystore one.p12 -deststorepass hunter2
+# As other tools write PEM.
 keytool -list -rfc -keystore ca.jks -storepass hunter2 > from-jks.pem
 openssl pkcs12 -in ops.p12 -passin pass:hunter2 -nodes -out from-p12.pem
 `
@@ -54,7 +68,7 @@ type workdir string
 func TestApache(t *testing.T) {
 	dir := workdir(t.TempDir())
 	keys := exec.CommandContext(t.Context(), "sh", "-ec", makeKeys)
-	keys.Dir = string(dir)
+	keys.Dir, keys.Env = string(dir), append(os.Environ(), "LC_ALL=C.UTF-8")
 	text, err := keys.CombinedOutput()
 	require.NoError(t, err, "%s", text)
 	t.Run("SASL", func(t *testing.T) { t.Parallel(); testSASL(t, dir) })
@@ -72,29 +86,19 @@ func (d workdir) inline(t *testing.T, name, lineEnd string) string {
 
 // broker has the topics payments and edges, on which the group graph has caught up.
 type broker struct {
+	*rig.Kafka
 	dir    workdir
 	secure string
-	admin  *kadm.Client
 }
 
-func startBroker(t *testing.T, dir workdir, protocol string, properties map[string]string) broker {
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
-	defer cancel()
-	properties["ssl.keystore.type"] = "PEM"
-	cluster, err := apache.Start(ctx, apache.Config{SecureProtocol: protocol, Properties: properties})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
-
-	kit, err := headgatetest.Connect(cluster.Addrs()...)
-	require.NoError(t, err)
-	t.Cleanup(kit.Close)
+func startBroker(t *testing.T, dir workdir, config apache.Config) broker {
+	config.Properties["ssl.keystore.type"] = "PEM"
+	cluster := rig.StartApache(t, config)
+	k := rig.Connect(t, cluster.Addrs()...)
 	for _, topic := range []string{"payments", "edges"} {
-		kit.CommitPast(t, "graph", kit.Message(t, kit.NamedTopic(t, topic, 1), 0, nil))
+		k.CommitPast(t, "graph", k.Message(t, k.NamedTopic(t, topic, 1), 0, nil))
 	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...))
-	require.NoError(t, err)
-	t.Cleanup(client.Close)
-	return broker{dir, cluster.Brokers[0].SecureAddr, kadm.NewClient(client)}
+	return broker{k, dir, cluster.Brokers[0].SecureAddr}
 }
 
 // run runs a command line with the properties, and returns the exit code and all output.

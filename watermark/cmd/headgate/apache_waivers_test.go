@@ -23,7 +23,7 @@ func testWaiverRights(t *testing.T, b broker) {
 	)
 	ops, reader, writer := kcatLogin("PLAIN", "ops", password), kcatLogin("PLAIN", "reader", password), kcatLogin("PLAIN", "writer", password)
 	b.soon(t, ops, waive, 2, "--create --topic waivers")
-	_, err := b.admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"retention.ms": new("-1"), "message.timestamp.type": new("LogAppendTime")}, "waivers")
+	_, err := b.Admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"retention.ms": new("-1"), "message.timestamp.type": new("LogAppendTime")}, "waivers")
 	require.NoError(t, err, "the command must not have created it")
 
 	b.soon(t, reader, list, 2, `needs Describe on topic "waivers"`)
@@ -48,7 +48,7 @@ func testWaiverRights(t *testing.T, b broker) {
 	require.Len(t, report.History, 2, "only the writer's records")
 	assert.WithinDuration(t, time.Now(), report.History[0].Since, time.Minute)
 
-	_, err = b.admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"cleanup.policy": new("compact")}, "compacted")
+	_, err = b.Admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"cleanup.policy": new("compact")}, "compacted")
 	require.NoError(t, err)
 	b.soon(t, ops, waive+" --waiver-topic compacted", 2, "cleanup.policy must not be compact")
 }

@@ -11,12 +11,12 @@ import (
 )
 
 func TestCheckPassesEveryKindOfDependency(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 5, 5, 0, 3)
 	r.topic("edges", 2)
 	r.topic("enriched", 1, 1)
 	r.topic("refunds", 0)
-	r.empty("payments", 3, 3)
+	r.deleteBelow("payments", 3, 3)
 	r.commit("payments", "extractor", 5, 1)
 	r.commit("edges", "graph", 0)
 
@@ -32,7 +32,7 @@ func TestCheckPassesEveryKindOfDependency(t *testing.T) {
 }
 
 func TestCheckNamesEachMistake(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 5, 5)
 	r.topic("refunds", 0)
 	r.commit("payments", "graph", 5, 5)
@@ -56,7 +56,7 @@ func TestCheckNamesEachMistake(t *testing.T) {
 }
 
 func TestCheckAsJSON(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 5, 0)
 	r.commit("payments", "graph", 5)
 	assertJSON(t, `{"ok": false, "checks": [
@@ -67,7 +67,7 @@ func TestCheckAsJSON(t *testing.T) {
 }
 
 func TestCheckSaysWhenItMayNotListGroups(t *testing.T) {
-	r, brokers := newEmbeddedRig(t)
+	r, brokers := newFaultyFixture(t)
 	r.topic("payments", 5)
 	brokers.ControlKey(int16(kmsg.ListGroups), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		brokers.KeepControl()
@@ -79,7 +79,7 @@ func TestCheckSaysWhenItMayNotListGroups(t *testing.T) {
 }
 
 func TestCheckShortensLongLists(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 1)
 	line := "check payments%:grpah%"
 	for i := range 20 {
@@ -93,7 +93,7 @@ func TestCheckShortensLongLists(t *testing.T) {
 }
 
 func TestANameWithControlCharactersStaysText(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 1)
 	r.commit("payments", "a\x1b[2J\r\n\t\u009b\u202eb", 1)
 	r.commit("payments", "c\u202ed", 0)

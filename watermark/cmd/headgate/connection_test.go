@@ -1,6 +1,9 @@
 package main
 
 import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"net"
 	"strings"
 	"sync"
@@ -11,6 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
 
@@ -29,21 +35,24 @@ func TestBadUsageAndConfigNameTheCause(t *testing.T) {
 	t.Parallel()
 	jks := writeFile(t, "security.protocol=SSL\nssl.truststore.location="+writeFile(t, "\xfe\xed\xfe\xed"))
 	for line, cause := range map[string]string{
-		"":                                   "no command given",
-		"stauts a:b":                         `unknown command "stauts"`,
-		"check":                              "the text has none",
-		"check graph":                        "column 6: expected a colon",
-		"check a:b --group c":                "unknown flag: --group; see 'headgate check --help'",
-		"check a:b -Xsasl.password=hunter2":  "unknown flag: -X;",
-		"check a:b --password=hunter2":       "unknown flag: --password;",
-		"status a:b --group=":                "--group: a group is empty",
-		"wait a:b --timeout 5":               "missing unit",
-		"wait a:b --timeout 0s":              "--timeout must be above zero",
-		"check a:b":                          "no brokers: give --bootstrap-server",
-		"check a:b -b 127.0.0.1:port":        `broker "127.0.0.1:port" is not host:port`,
-		"check a:b -b me:hunter2@127.0.0.1":  "put the login in --command-config",
-		"check a:b --command-config missing": "--command-config missing: no such file",
-		"check a:b --command-config " + jks:  "keytool",
+		"":                                  "no command given",
+		"stauts a:b":                        `unknown command "stauts"`,
+		"check":                             "the text has none",
+		"check graph":                       "column 6: expected a colon",
+		"check a:b --group c":               "unknown flag: --group; see 'headgate check --help'",
+		"check a:b -Xsasl.password=hunter2": "unknown flag: -X;",
+		"check a:b --password=hunter2":      "unknown flag: --password;",
+		"status a:b --group=":               "--group: a group is empty",
+		"wait a:b --timeout 5":              "missing unit",
+		"wait a:b --timeout 0s":             "--timeout must be above zero",
+		"check a:b --request-timeout 1ms":   "--request-timeout must be from 100ms to 1h",
+		"check a:b --command-config " + writeFile(t, "request.timeout.ms=1"):                "request.timeout.ms is below 100",
+		"check a:b --command-config " + writeFile(t, "bootstrap.servers=${file:a:hunter2}"): "bootstrap.servers has a ${file:...} placeholder",
+		"check a:b":                                          "no brokers: give --bootstrap-server",
+		"check a:b -b 127.0.0.1:port":                        `broker "127.0.0.1:port" is not host:port`,
+		"check a:b -b me:hunter2@127.0.0.1":                  "put the login in --command-config",
+		"check a:b --command-config missing":                 "--command-config missing: no such file",
+		"check a:b --command-config " + jks:                  "a damaged JKS store",
 		"check a:b --command-config " + writeFile(t, "\x00"): "it isn't text",
 	} {
 		message := start(t, strings.Fields(line)...).fails()
@@ -53,7 +62,7 @@ func TestBadUsageAndConfigNameTheCause(t *testing.T) {
 }
 
 func TestTheFlagsBrokersComeBeforeTheFiles(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 1)
 	file := writeFile(t, "group.id=mine\nbootstrap.servers="+strings.Join(r.Brokers(), ", "))
 	assert.Contains(t, start(t, "status", "payments"+r.suffix+":graph", "--command-config", file).exits(0), "1 partition")
@@ -94,7 +103,7 @@ func TestABrokerThatNeverAnswers(t *testing.T) {
 }
 
 func TestBrokersThatAdvertiseAWrongAddress(t *testing.T) {
-	r, brokers := newEmbeddedRig(t)
+	r, brokers := newFaultyFixture(t)
 	wrong := silentAddress(t)
 	require.NoError(t, wrong.Close())
 	brokers.ControlKey(int16(kmsg.Metadata), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -119,7 +128,7 @@ func TestBrokersThatAdvertiseAWrongAddress(t *testing.T) {
 }
 
 func TestItChangesNothing(t *testing.T) {
-	r, brokers := newEmbeddedRig(t)
+	r, brokers := newFaultyFixture(t)
 	r.topic("payments", 3)
 	r.topic("edges", 3)
 	r.commit("payments", "extractor", 3)
@@ -137,7 +146,7 @@ func TestItChangesNothing(t *testing.T) {
 	r.run(0, "status --group detector%"+dependencies)
 	r.run(1, "wait --timeout 1s"+dependencies)
 
-	topics, err := r.admin().ListTopics(t.Context())
+	topics, err := r.Admin.ListTopics(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "edges payments", r.short(strings.Join(topics.Names(), " ")))
 	mu.Lock()
@@ -146,4 +155,56 @@ func TestItChangesNothing(t *testing.T) {
 	assert.Subset(t, []kmsg.Key{
 		kmsg.ApiVersions, kmsg.Metadata, kmsg.FindCoordinator, kmsg.OffsetFetch, kmsg.ListOffsets, kmsg.ListGroups, kmsg.Fetch, kmsg.DescribeConfigs,
 	}, sent)
+}
+
+func TestVariablesStandInForFlags(t *testing.T) {
+	r, brokers := newFaultyFixture(t)
+	r.topic("waivers", 0)
+	env := []string{
+		"HEADGATE_BOOTSTRAP_SERVER=" + strings.Join(r.Brokers(), ","), "HEADGATE_WAIVER_TOPIC=waivers" + r.suffix,
+		"HEADGATE_COMMAND_CONFIG=" + writeFile(t, "bootstrap.servers=not:used\nclient.id=oncall"),
+	}
+	assert.Contains(t, startWith(t, env, "waivers").exits(0), "No waiver")
+	assert.NotEmpty(t, brokers.Calls("oncall-headgate"))
+	assert.Empty(t, brokers.Calls("command-headgate"))
+
+	for flag, cause := range map[string]string{
+		"--waiver-topic=other": `topic "other"`, "--command-config=other": "other: no such file", "--bootstrap-server=a:b": `broker "a:b"`,
+	} {
+		assert.Contains(t, startWith(t, env, "waivers", flag).fails(), cause, "the flag comes first")
+	}
+}
+
+func TestTheTimeoutComesFromTheFlagAndThenFromTheFile(t *testing.T) {
+	t.Parallel()
+	args := []string{"check", "payments:graph", "-b", silentAddress(t).Addr().String(), "--command-config", writeFile(t, "request.timeout.ms=150")}
+	assert.Regexp(t, `no answer within (150|300)ms`, start(t, args...).fails())
+	assert.Regexp(t, `no answer within (110|220)ms`, start(t, append(args, "--request-timeout", "110ms")...).fails())
+}
+
+func TestALongerTimeoutReachesASlowCluster(t *testing.T) {
+	r, brokers := newFaultyFixture(t)
+	r.topic("payments", 1)
+	r.commit("payments", "graph", 1)
+	faulty.OnReply(brokers, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
+		time.Sleep(kafka.DefaultRequestTimeout + 200*time.Millisecond)
+		return nil
+	})
+	r.run(0, "check payments%:graph% --request-timeout 20s")
+}
+
+func TestACertificateWithOnlyACommonName(t *testing.T) {
+	t.Parallel()
+	certificate := rig.SelfSigned(t)
+	template := certificate.Leaf
+	template.IPAddresses, template.RawSubject, template.Subject.CommonName = nil, nil, "localhost"
+	der, err := x509.CreateCertificate(rand.Reader, template, template, template.PublicKey, certificate.PrivateKey)
+	require.NoError(t, err)
+	brokers := faulty.Start(t, &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: certificate.PrivateKey}}})
+	status := func(more string) *process {
+		return start(t, "status", "payments:graph", "-b", strings.Replace(brokers.ListenAddrs()[0], "127.0.0.1", "localhost", 1),
+			"--command-config", writeFile(t, "security.protocol=SSL\nssl.ca.location="+writeCertificate(t, der)+more))
+	}
+	assert.Regexp(t, "only in its Common Name.*subjectAltName, or set ssl.endpoint.identification.algorithm", status("").fails())
+	assert.Contains(t, status("\nssl.endpoint.identification.algorithm=").exits(0), "topic_missing")
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -37,6 +38,7 @@ type options struct {
 }
 
 func newRootCommand() *cobra.Command {
+	var o options
 	root := &cobra.Command{
 		Use:   "headgate",
 		Short: "Check, show, wait for and waive the consumer groups that a service depends on",
@@ -48,6 +50,9 @@ DEPENDENCIES are separated by commas:
   payments:extractor then edges:graph   and then the group that reads its output
   enriched from payments:graph          a group on the topic that ours is made from
 
+HEADGATE_BOOTSTRAP_SERVER, HEADGATE_COMMAND_CONFIG and HEADGATE_WAIVER_TOPIC
+stand in for their flags.
+
 Bad usage, a bad config and an unreachable cluster exit with 2.`,
 		Example: `  headgate check -b localhost:9092 payments:graph, payments:aggregates
   headgate status -b localhost:9092 payments:graph --group detector
@@ -58,6 +63,12 @@ Bad usage, a bad config and an unreachable cluster exit with 2.`,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		Args:              cobra.ArbitraryArgs,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			if timeout := o.connection.RequestTimeout; command.Flags().Changed("request-timeout") && (timeout < kafka.LeastRequestTimeout || timeout > time.Hour) {
+				return usageError(command, fmt.Errorf("--request-timeout must be from %s to 1h", kafka.LeastRequestTimeout))
+			}
+			return takeEnvironment(command.Flags())
+		},
 		RunE: func(root *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return usageError(root, fmt.Errorf("unknown command %q", args[0]))
@@ -74,13 +85,28 @@ Bad usage, a bad config and an unreachable cluster exit with 2.`,
 		return usageError(command, err)
 	})
 
-	var o options
 	flags := root.PersistentFlags()
 	flags.StringArrayVarP(&o.connection.BootstrapServers, "bootstrap-server", "b", nil, "brokers, as a `LIST` of host:port (default: the config's bootstrap.servers)")
 	flags.StringVar(&o.connection.CommandConfig, "command-config", "", "properties `FILE` for kcat, librdkafka or the Java tools")
+	flags.DurationVar(&o.connection.RequestTimeout, "request-timeout", 0,
+		"give up a request after this `DURATION`, and a step after twice that (default: the config's request.timeout.ms, or 4s)")
 	flags.BoolVar(&o.json, "json", false, "print one JSON object, for scripts")
 	root.AddCommand(newCheckCommand(&o), newStatusCommand(&o), newWaitCommand(&o), newWaiveCommand(&o), newEnforceCommand(&o), newWaiversCommand(&o))
 	return root
+}
+
+// takeEnvironment sets each flag that a variable stands in for, unless it was given.
+func takeEnvironment(flags *pflag.FlagSet) error {
+	for name, variable := range map[string]string{
+		"bootstrap-server": "HEADGATE_BOOTSTRAP_SERVER", "command-config": "HEADGATE_COMMAND_CONFIG", waiverTopicFlag: "HEADGATE_WAIVER_TOPIC",
+	} {
+		if value := strings.TrimSpace(os.Getenv(variable)); value != "" && flags.Lookup(name) != nil && !flags.Changed(name) {
+			if err := flags.Set(name, value); err != nil {
+				return fmt.Errorf("%s: %w", variable, err)
+			}
+		}
+	}
+	return nil
 }
 
 func usageError(command *cobra.Command, err error) error {

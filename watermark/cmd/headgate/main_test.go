@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,13 +14,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/goleak"
 
-	"github.com/headgate/headgate/testing/headgatetest"
-	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
+	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 // asCommand makes the test binary the command, so that each test runs a process as a user does.
@@ -32,8 +27,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	_ = flag.Set("test.parallel", "8") // Most of the time goes in waiting.
-	goleak.VerifyTestMain(m)
+	rig.Main(m, 8)
 }
 
 // process is a run of the command.
@@ -64,13 +58,18 @@ func newProcess(t *testing.T, args ...string) *process {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	p := &process{Cmd: exec.CommandContext(ctx, os.Args[0], args...), t: t}
-	p.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	// Nothing of this machine's environment reaches the command, so no test can use a developer's cluster or cloud.
+	p.Env = []string{asCommand + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1", "AWS_EC2_METADATA_DISABLED=true", "HOME=" + t.TempDir()}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	return p
 }
 
-func start(t *testing.T, args ...string) *process {
+func start(t *testing.T, args ...string) *process { return startWith(t, nil, args...) }
+
+// startWith takes environment variables, as NAME=value.
+func startWith(t *testing.T, env []string, args ...string) *process {
 	p := newProcess(t, args...)
+	p.Env = append(p.Env, env...)
 	require.NoError(t, p.Start())
 	return p
 }
@@ -90,78 +89,53 @@ func (p *process) fails() string {
 	return p.stderr.String()
 }
 
-// rig is a cluster whose topics and groups have unique names, which a test knows by short ones.
-type rig struct {
-	*headgatetest.Cluster
+// fixture is a cluster whose topics and groups have unique names, which a test knows by short ones.
+type fixture struct {
+	*rig.Kafka
 	t      *testing.T
 	suffix string
 }
 
-func newRig(t *testing.T) *rig {
+func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	cluster := headgatetest.New(t)
-	return &rig{cluster, t, cluster.Group(t, "")}
+	k := rig.New(t)
+	return &fixture{k, t, k.Group(t, "")}
 }
 
-// newEmbeddedRig is for a test that changes how the brokers behave.
-func newEmbeddedRig(t *testing.T) (*rig, *kfake.Cluster) {
+// newFaultyFixture is for a test that changes how the brokers behave.
+func newFaultyFixture(t *testing.T) (*fixture, *faulty.Cluster) {
 	t.Parallel()
-	brokers, err := kfake.NewCluster(kfake.AllowAutoTopicCreation())
-	require.NoError(t, err)
-	t.Cleanup(brokers.Close)
-	cluster, err := headgatetest.Connect(brokers.ListenAddrs()...)
-	require.NoError(t, err)
-	t.Cleanup(cluster.Close)
-	return &rig{cluster, t, cluster.Group(t, "")}, brokers
+	k := rig.NewFaulty(t)
+	return &fixture{k, t, k.Group(t, "")}, k.Faulty
 }
 
 // topic creates a topic whose partitions have these ends.
-func (r *rig) topic(name string, ends ...int) {
-	r.NamedTopic(r.t, name+r.suffix, len(ends))
-	for p, end := range ends {
-		if end > 0 {
-			r.Produce(r.t, name+r.suffix, int32(p), end)
-		}
-	}
+func (r *fixture) topic(name string, ends ...int) {
+	r.ProduceEach(r.t, r.NamedTopic(r.t, name+r.suffix, len(ends)), ends...)
 }
 
 // commit sets a group's offset on each partition for which that isn't -1.
-func (r *rig) commit(topic, group string, offsets ...int64) {
-	for p, offset := range offsets {
-		if offset != lag.Unknown {
-			r.Commit(r.t, group+r.suffix, topic+r.suffix, int32(p), offset)
-		}
-	}
+func (r *fixture) commit(topic, group string, offsets ...int64) {
+	r.CommitEach(r.t, group+r.suffix, topic+r.suffix, offsets...)
 }
 
-func (r *rig) admin() *kadm.Client {
-	client, err := kgo.NewClient(kgo.SeedBrokers(r.Brokers()...))
-	require.NoError(r.t, err)
-	r.t.Cleanup(client.Close)
-	return kadm.NewClient(client)
-}
-
-// empty deletes a partition's records, as retention does.
-func (r *rig) empty(topic string, partition int32, end int64) {
-	var offsets kadm.Offsets
-	offsets.AddOffset(topic+r.suffix, partition, end, -1)
-	responses, err := r.admin().DeleteRecords(r.t.Context(), offsets)
-	require.NoError(r.t, err)
-	require.NoError(r.t, responses.Error())
+// deleteBelow deletes a partition's records, as retention does.
+func (r *fixture) deleteBelow(topic string, partition int32, offset int64) {
+	r.DeleteBelow(r.t, topic+r.suffix, partition, offset)
 }
 
 // args splits a command line, in which % ends each name, and adds the brokers.
-func (r *rig) args(line string) []string {
+func (r *fixture) args(line string) []string {
 	return append(strings.Fields(strings.ReplaceAll(line, "%", r.suffix)), "--bootstrap-server", strings.Join(r.Brokers(), ","))
 }
 
 // run returns the output of a command line that exits with the code.
-func (r *rig) run(code int, line string) string {
+func (r *fixture) run(code int, line string) string {
 	r.t.Helper()
 	return r.short(start(r.t, r.args(line)...).exits(code))
 }
 
-func (r *rig) short(text string) string { return strings.ReplaceAll(text, r.suffix, "") }
+func (r *fixture) short(text string) string { return strings.ReplaceAll(text, r.suffix, "") }
 
 // assertText compares the words of each line.
 func assertText(t *testing.T, want, got string) {

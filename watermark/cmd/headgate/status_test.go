@@ -15,7 +15,7 @@ import (
 )
 
 func TestStatusNamesTheLaggardAndSplitsTheGroupsLag(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 100, 50, 20, 0)
 	r.commit("payments", "graph", 40, 50, 20)
 	r.commit("payments", "aggregates", 90, 45, 20)
@@ -34,14 +34,14 @@ func TestStatusNamesTheLaggardAndSplitsTheGroupsLag(t *testing.T) {
 }
 
 func TestAnEmptyPartitionHasNoLaggard(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 5, 0)
 	r.commit("payments", "graph", 5)
 	assert.Contains(t, r.run(0, "status payments%:graph%"), "payments: 2 partitions, lag 0, no laggard\n")
 }
 
 func TestStatusOfCommitsThatReleaseNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 10, 10, 10)
 	r.commit("payments", "graph", lag.Unknown, 99, 10)
 	r.commit("payments", "detector", 2, 4)
@@ -59,7 +59,7 @@ func TestStatusOfCommitsThatReleaseNothing(t *testing.T) {
 }
 
 func TestStatusOfAChain(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 10)
 	r.topic("edges", 30, 30)
 	r.commit("payments", "extractor", 8)
@@ -84,16 +84,10 @@ func TestStatusOfAChain(t *testing.T) {
 }
 
 func TestAFinalMarkerAndAnEmptyPartitionDelayNeitherAChainNorAWait(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 10)
 	r.topic("edges", 0, 0)
-	producer, err := kgo.NewClient(kgo.SeedBrokers(r.Brokers()...), kgo.TransactionalID(r.suffix),
-		kgo.DefaultProduceTopic("edges"+r.suffix), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	require.NoError(t, err)
-	defer producer.Close()
-	require.NoError(t, producer.BeginTransaction())
-	require.NoError(t, producer.ProduceSync(t.Context(), kgo.StringRecord("edge")).FirstErr())
-	require.NoError(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	r.Begin(t).Write("edges"+r.suffix, 0, 1, nil).End(kgo.TryCommit)
 	r.commit("payments", "extractor", 10)
 	r.commit("edges", "graph", 1)
 
@@ -102,7 +96,7 @@ func TestAFinalMarkerAndAnEmptyPartitionDelayNeitherAChainNorAWait(t *testing.T)
 }
 
 func TestStatusOfAnOrigin(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 10)
 	r.topic("enriched", 7, 0)
 	r.commit("payments", "graph", 4)
@@ -115,7 +109,7 @@ func TestStatusOfAnOrigin(t *testing.T) {
 }
 
 func TestStatusAsJSON(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 10)
 	r.commit("payments", "graph", 7)
 	r.commit("payments", "detector", 5)
@@ -130,7 +124,7 @@ func TestStatusAsJSON(t *testing.T) {
 }
 
 func TestTenThousandPartitionsFitAScreen(t *testing.T) {
-	r, _ := newEmbeddedRig(t)
+	r, _ := newFaultyFixture(t)
 	const partitions = 10_000
 	ends, commits := make([]int, partitions), kadm.Offsets{}
 	ends[9876] = 50
@@ -138,7 +132,7 @@ func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 	for p := range int32(partitions) {
 		commits.AddOffset("payments"+r.suffix, p, 0, -1)
 	}
-	require.NoError(t, r.admin().CommitAllOffsets(t.Context(), "graph"+r.suffix, commits))
+	require.NoError(t, r.Admin.CommitAllOffsets(t.Context(), "graph"+r.suffix, commits))
 
 	summary := r.run(0, "status payments%:graph%")
 	assert.Regexp(t, `^payments: 10000 partitions, lag 50, laggard graph \(behind on 1\)\n\nPARTITION.*\n9876 `, summary)

@@ -12,16 +12,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 )
 
-func (r *rig) awaitText(text *liveText, want string) {
+func (r *fixture) awaitText(text *liveText, want string) {
 	r.t.Helper()
-	require.EventuallyWithT(r.t, func(c *assert.CollectT) { assert.Contains(c, r.short(text.String()), want) }, 30*time.Second, 20*time.Millisecond)
+	rig.Eventually(r.t, func(c *assert.CollectT) { assert.Contains(c, r.short(text.String()), want) })
 }
 
 func TestWaitEndsAtWhatWasThereAtItsStart(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 10, 10, 0)
 	r.commit("payments", "graph", 4, 10)
 	p := start(t, r.args("wait payments%:graph%")...)
@@ -38,7 +39,7 @@ func TestWaitEndsAtWhatWasThereAtItsStart(t *testing.T) {
 }
 
 func TestWaitNamesTheBlockerAtTheTimeout(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 10)
 	r.topic("edges", 5, 5)
 	r.commit("payments", "extractor", 10)
@@ -57,16 +58,16 @@ func TestWaitNamesTheBlockerAtTheTimeout(t *testing.T) {
 }
 
 func TestAnOutageOnlyDelaysAWait(t *testing.T) {
-	r, brokers := newEmbeddedRig(t)
+	r, brokers := newFaultyFixture(t)
 	r.topic("payments", 1)
-	p := start(t, r.args("wait payments%:graph% --timeout "+(kafka.Patience+time.Second).String())...)
+	p := start(t, r.args("wait payments%:graph% --timeout "+(2*kafka.DefaultRequestTimeout+time.Second).String())...)
 	r.awaitText(&p.stderr, "never_committed")
 	brokers.Close()
 	assert.Regexp(t, `^Timed out: .*\(unreachable`, p.exits(1))
 }
 
 func TestWaitDrawsABarOnATerminal(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 100)
 	r.commit("payments", "graph", 0)
 	screen, terminal, err := pty.Open()
@@ -97,7 +98,7 @@ func TestWaitDrawsABarOnATerminal(t *testing.T) {
 }
 
 func TestCtrlCEndsItAtOnce(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("payments", 1)
 	// A child inherits an ignored signal, as in a background job, but not a caught one.
 	caught := make(chan os.Signal, 1)

@@ -18,20 +18,21 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/waivers"
 )
 
+const waiverTopicFlag = "waiver-topic"
+
 // waiverTask is a subcommand's work on the waiver topic.
 type waiverTask func(ctx context.Context, c *kafka.Connection, topic string) (output.Report, error)
 
 // onWaiverTopic gives a subcommand the --waiver-topic flag, and has it do the task once it has that and the required flags.
 func (o *options) onWaiverTopic(command *cobra.Command, required []string, do waiverTask) {
-	const topicFlag = "waiver-topic"
-	topic := command.Flags().String(topicFlag, "", "the `TOPIC` that the gates' trackers have as WaiverTopic")
+	topic := command.Flags().String(waiverTopicFlag, "", "the `TOPIC` that the gates' trackers have as WaiverTopic")
 	command.DisableFlagsInUseLine = true
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			return usageError(command, fmt.Errorf("unexpected argument %q: it takes only flags, and a value with spaces needs quotes", args[0]))
 		}
 		var missing []string
-		for _, name := range append([]string{topicFlag}, required...) {
+		for _, name := range append([]string{waiverTopicFlag}, required...) {
 			if flag := command.Flag(name); !flag.Changed || strings.TrimSpace(flag.Value.String()) == "" {
 				missing = append(missing, "--"+name)
 			}

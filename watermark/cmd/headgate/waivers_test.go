@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
@@ -27,15 +28,13 @@ func timeless(text string) string {
 }
 
 func TestAGateFollowsWaiveAndEnforce(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("waivers", 0)
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: r.Brokers(), WaiverTopic: "waivers" + r.suffix}, nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = tracker.Close() })
+	tracker := rig.Tracker(t, watermark.Config{Brokers: r.Brokers(), WaiverTopic: "waivers" + r.suffix}, nil)
 	watch, err := tracker.NewWatch(watermark.WatchConfig{Name: "aml", Groups: []string{"graph"}}, nil)
 	require.NoError(t, err)
 	becomes := func(waived bool) {
-		require.Eventually(t, func() bool { return watch.Status().Groups[0].Waived == waived }, 20*time.Second, 10*time.Millisecond)
+		rig.Until(t, "the gate follows", func() bool { return watch.Status().Groups[0].Waived == waived })
 	}
 
 	began := time.Now().Truncate(time.Second)
@@ -56,7 +55,7 @@ func TestAGateFollowsWaiveAndEnforce(t *testing.T) {
 }
 
 func TestWaiversAsJSON(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("waivers", 0)
 	const fields = `"gate":"aml", "group":"graph", "author":"ana", "reason":"INC-204", "since":"T", "until":"T"`
 	for _, step := range [][2]string{
@@ -72,13 +71,10 @@ func TestWaiversAsJSON(t *testing.T) {
 }
 
 func TestTheHistoryShowsWhatWasRefusedAndAReasonStaysText(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("waivers", 0)
 	r.run(0, waiveGraph+" --author ana")
-	client, err := kgo.NewClient(kgo.SeedBrokers(r.Brokers()...))
-	require.NoError(t, err)
-	t.Cleanup(client.Close)
-	require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "waivers" + r.suffix, Value: []byte(`{"version":2}`)}).FirstErr())
+	r.Write(t, &kgo.Record{Topic: "waivers" + r.suffix, Value: []byte(`{"version":2}`)})
 	const refusal = "The record at offset 1 was refused, and ended every waiver before it: its version is 2, and this release reads version 1"
 	assertText(t, "No waiver is in force.\n"+refusal, r.run(0, listWaivers))
 
@@ -107,7 +103,7 @@ func TestTheHistoryShowsWhatWasRefusedAndAReasonStaysText(t *testing.T) {
 }
 
 func TestABadWaiverOrTopicNamesTheCauseAndWritesNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("waivers", 0)
 	r.topic("wide", 0, 0)
 	causes := map[string]string{

@@ -7,9 +7,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/IBM/sarama"
 	"github.com/magiconair/properties"
@@ -17,21 +21,28 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// maxFileBytes bounds a properties file, with its placeholders filled in.
+const maxFileBytes = 1 << 20
+
 // File is a client's properties. The zero value connects in plain text, with no login.
-type File struct{ values map[string]string }
+type File struct {
+	values map[string]string
+	// unfilled has, by key, why a placeholder is still in its value. That matters only once the key is needed.
+	unfilled map[string]error
+}
 
 // librdkafkaKeys are those that mean nothing to the Java tools, and whose values may have a backslash.
 var librdkafkaKeys = []string{
 	"sasl.username", "sasl.password", "ssl.ca.location", "ssl.certificate.location", "ssl.key.location",
-	"ssl.ca.pem", "ssl.certificate.pem", "ssl.key.pem",
+	"ssl.ca.pem", "ssl.certificate.pem", "ssl.key.pem", "sasl.oauthbearer.client.id", "sasl.oauthbearer.client.secret",
 }
 
 // Load reads a file. A backslash is an escape in a file for Java, and a
 // character like any other in one for librdkafka, as in a password.
 func Load(path string) (File, error) {
-	raw, err := os.ReadFile(path)
+	raw, err := readFile(path, maxFileBytes)
 	if err != nil {
-		return File{}, errors.Unwrap(err) // Without the path, which the caller has.
+		return File{}, err
 	}
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil || bytes.ContainsRune(decoded, 0) {
@@ -40,11 +51,31 @@ func Load(path string) (File, error) {
 	// The library would end a continued line at the second half of a Windows line end.
 	text := strings.ReplaceAll(string(decoded), "\r\n", "\n")
 
-	literal, err := parse(strings.ReplaceAll(text, `\`, `\\`))
-	if err == nil && literal.first(librdkafkaKeys...) != "" && !literal.has("sasl.jaas.config") {
-		return literal, nil
+	f, err := parse(strings.ReplaceAll(text, `\`, `\\`))
+	if err != nil || f.first(librdkafkaKeys...) == "" || f.has("sasl.jaas.config") {
+		f, err = parse(text)
 	}
-	return parse(text)
+	if err != nil {
+		return File{}, err
+	}
+	return f.withEnvironment()
+}
+
+// readFile reads no more than the limit, a whole number of megabytes. Its errors leave out the path, which the caller has.
+func readFile(path string, limit int) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer func() { _ = file.Close() }()
+	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	if len(content) > limit {
+		return nil, fmt.Errorf("it is larger than the limit of %d MB: check that it is the right file", limit>>20)
+	}
+	return content, nil
 }
 
 func parse(text string) (File, error) {
@@ -54,16 +85,37 @@ func parse(text string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return File{loaded.Map()}, nil
+	return File{values: loaded.Map()}, nil
 }
 
 // BootstrapServers returns the file's list of brokers, which may be empty.
-func (f File) BootstrapServers() string {
-	return cmp.Or(f.get("bootstrap.servers"), f.get("metadata.broker.list"))
+func (f File) BootstrapServers() (string, error) {
+	key := f.first("bootstrap.servers", "metadata.broker.list")
+	return f.get(key), f.unfilled[key]
 }
 
-// Apply sets the config's TLS and SASL.
-func (f File) Apply(config *sarama.Config) error {
+// RequestTimeout returns the file's request.timeout.ms, or zero if it has none.
+func (f File) RequestTimeout() (time.Duration, error) {
+	const key = "request.timeout.ms"
+	if f.get(key) == "" || f.unfilled[key] != nil {
+		return 0, f.unfilled[key]
+	}
+	millis, err := strconv.ParseInt(f.get(key), 10, 32)
+	if err != nil || millis <= 0 {
+		return 0, fmt.Errorf("%s is %s: give a whole number of milliseconds, such as 30000", key, shown(f.get(key)))
+	}
+	return time.Duration(millis) * time.Millisecond, nil
+}
+
+// Apply sets the config's client ID, TLS and SASL. It asks no server: a login
+// with a token gets that when the config's TokenProvider is first called.
+//
+// An AWS region is taken from the brokers' names. The timeout is for each request for a token.
+func (f File) Apply(config *sarama.Config, brokers []string, timeout time.Duration) error {
+	if err := f.filled("client.id", "security.protocol"); err != nil {
+		return err
+	}
+	config.ClientID = cmp.Or(f.get("client.id"), config.ClientID)
 	protocol := strings.ToUpper(cmp.Or(f.get("security.protocol"), "PLAINTEXT"))
 	if !slices.Contains([]string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}, protocol) {
 		return fmt.Errorf("security.protocol is %s: use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL", shown(f.get("security.protocol")))
@@ -76,7 +128,7 @@ func (f File) Apply(config *sarama.Config) error {
 		config.Net.TLS.Enable, config.Net.TLS.Config = true, tlsConfig
 	}
 	if strings.HasPrefix(protocol, "SASL") {
-		return f.applySASL(config)
+		return f.applySASL(config, brokers, timeout)
 	}
 	return nil
 }
@@ -98,11 +150,15 @@ func (f File) first(keys ...string) string {
 	return ""
 }
 
-// shown quotes a value that is no secret. A lost line end could have joined one
-// that is to it, so it stops at the next equals sign.
+// shown quotes the start of a value that is no secret. A lost line end could have
+// joined one that is to it, so it stops at the next equals sign.
 func shown(value string) string {
+	const most = 200
 	if before, _, joined := strings.Cut(value, "="); joined {
 		value = before + "=..."
 	}
-	return fmt.Sprintf("%q", value)
+	if utf8.RuneCountInString(value) > most {
+		value = fmt.Sprintf("%.*s...", most, value)
+	}
+	return strconv.Quote(value)
 }

@@ -4,16 +4,26 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/xdg-go/scram"
+	"golang.org/x/oauth2"
 )
 
-const otherLogin = "ask for a PLAIN or SCRAM user, or a client certificate, that has the Describe right on the topics and groups"
+const mechanisms = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM"
 
-func (f File) applySASL(config *sarama.Config) error {
+const otherLogin = "ask for a login with " + mechanisms + ", or for a client certificate"
+
+func (f File) applySASL(config *sarama.Config, brokers []string, timeout time.Duration) error {
+	if err := f.filled("sasl."); err != nil {
+		return err
+	}
+	options, err := jaasOptions(f.get("sasl.jaas.config"))
+	if err != nil {
+		return err
+	}
 	sasl := &config.Net.SASL
 	key := f.first("sasl.mechanism", "sasl.mechanisms")
 	sasl.Enable, sasl.Mechanism = true, sarama.SASLMechanism(strings.ToUpper(f.get(key)))
@@ -23,46 +33,51 @@ func (f File) applySASL(config *sarama.Config) error {
 		sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &scramClient{hash: scram.SHA256} }
 	case sarama.SASLTypeSCRAMSHA512:
 		sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &scramClient{hash: scram.SHA512} }
+	case sarama.SASLTypeOAuth, iamMechanism:
+		if sasl.Mechanism == iamMechanism || f.namesIAMHandler() {
+			sasl.TokenProvider, err = iamTokens(options, brokers, timeout)
+		} else {
+			sasl.TokenProvider, err = f.oauthTokens(options, timeout)
+		}
+		sasl.Mechanism = sarama.SASLTypeOAuth // MSK takes an IAM login this way too.
+		return err
 	case "":
-		return errors.New("sasl.mechanism is not set, which means GSSAPI, and that is not supported: set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
+		return errors.New("sasl.mechanism is not set, which means GSSAPI, and that is not supported: set it to " + mechanisms)
 	default:
-		return fmt.Errorf("%s %s is not supported, only PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512: %s", key, shown(f.get(key)), otherLogin)
+		return fmt.Errorf("%s %s is not supported: %s", key, shown(f.get(key)), otherLogin)
 	}
 
-	options, err := jaasOptions(f.get("sasl.jaas.config"))
-	if err != nil {
-		return err
-	}
 	sasl.User, sasl.Password = cmp.Or(options["username"], f.get("sasl.username")), cmp.Or(options["password"], f.get("sasl.password"))
 	switch {
 	case strings.EqualFold(options["tokenauth"], "true"):
 		return errors.New("sasl.jaas.config has a delegation token, which is not supported: " + otherLogin)
 	case sasl.User == "" || sasl.Password == "":
 		return errors.New("the login is incomplete: set sasl.username and sasl.password, or username and password in sasl.jaas.config")
-	case f.has("config.providers") && strings.Contains(sasl.User+sasl.Password, "${"):
-		return errors.New("the login comes from config.providers, which are not supported: write it in the file")
 	}
 	return nil
 }
 
-const jaasOption = `([\w.$-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+))`
+// tokens gives every connection the same token, until that is about to expire.
+type tokens struct {
+	source     oauth2.TokenSource
+	extensions map[string]string
+}
 
-var (
-	jaasOptionPattern = regexp.MustCompile(jaasOption)
-	jaasEntryPattern  = regexp.MustCompile(`^[\w.$]+\s+(?i:required|requisite|sufficient|optional)(?:\s*` + jaasOption + `)*\s*;?$`)
-	jaasEscapes       = strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t", `\`, "")
-)
+// newToken gets a token that has an expiry.
+type newToken func() (*oauth2.Token, error)
 
-// jaasOptions returns the options of a JAAS login module, or none if the entry is empty.
-func jaasOptions(entry string) (map[string]string, error) {
-	if entry != "" && !jaasEntryPattern.MatchString(entry) {
-		return nil, errors.New(`sasl.jaas.config can't be read: expected MODULE required username="..." password="...";`)
+func (n newToken) Token() (*oauth2.Token, error) { return n() }
+
+func newTokens(source newToken, extensions map[string]string) tokens {
+	return tokens{oauth2.ReuseTokenSource(nil, source), extensions}
+}
+
+func (t tokens) Token() (*sarama.AccessToken, error) {
+	token, err := t.source.Token()
+	if err != nil {
+		return nil, err
 	}
-	options := map[string]string{}
-	for _, match := range jaasOptionPattern.FindAllStringSubmatch(entry, -1) {
-		options[match[1]] = jaasEscapes.Replace(cmp.Or(match[2:]...))
-	}
-	return options, nil
+	return &sarama.AccessToken{Token: token.AccessToken, Extensions: t.extensions}, nil
 }
 
 type scramClient struct {

@@ -3,16 +3,15 @@ package clientconfig
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
-	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/youmark/pkcs8"
 )
 
 func (f File) tlsConfig() (*tls.Config, error) {
-	roots, err := f.roots()
+	if err := f.filled("ssl.", "enable.ssl."); err != nil {
+		return nil, err
+	}
+	roots, err := f.roots("ssl.ca.pem", "ssl.ca.location", "ssl.truststore.certificates", trustStore)
 	if err != nil {
 		return nil, err
 	}
@@ -45,15 +44,20 @@ func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
 	return nil
 }
 
-// roots returns nil for the system's.
-func (f File) roots() (*x509.CertPool, error) {
-	key := f.first("ssl.ca.pem", "ssl.ca.location", "ssl.truststore.certificates", "ssl.truststore.location")
+// roots reads the first of the keys that is set. It returns nil for the system's.
+func (f File) roots(keys ...string) (*x509.CertPool, error) {
+	key := f.first(keys...)
 	if key == "" || f.get(key) == "probe" {
 		return nil, nil
 	}
-	text, err := f.pem(key)
+	text, err := f.content(key)
 	if err != nil {
 		return nil, err
+	}
+	if key == trustStore && !isPEM(text) {
+		if text, err = f.openTrustStore(text); err != nil {
+			return nil, fmt.Errorf("%s %s: %w", key, shown(f.get(key)), err)
+		}
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(text) {
@@ -63,8 +67,8 @@ func (f File) roots() (*x509.CertPool, error) {
 }
 
 func (f File) clientCertificates() ([]tls.Certificate, error) {
-	chainKey := f.first("ssl.certificate.pem", "ssl.certificate.location", "ssl.keystore.certificate.chain", "ssl.keystore.location")
-	privateKey := f.first("ssl.key.pem", "ssl.key.location", "ssl.keystore.key", "ssl.keystore.location")
+	chainKey := f.first("ssl.certificate.pem", "ssl.certificate.location", "ssl.keystore.certificate.chain", keyStore)
+	privateKey := f.first("ssl.key.pem", "ssl.key.location", "ssl.keystore.key", keyStore)
 	switch {
 	case chainKey == "" && privateKey == "":
 		return nil, nil
@@ -73,15 +77,22 @@ func (f File) clientCertificates() ([]tls.Certificate, error) {
 	case privateKey == "":
 		return nil, fmt.Errorf("%s has no key beside it: set ssl.key.location or ssl.keystore.key", chainKey)
 	}
-	chain, err := f.pem(chainKey)
+	chain, err := f.content(chainKey)
 	if err != nil {
 		return nil, err
 	}
-	private, err := f.pem(privateKey)
+	if chainKey == keyStore && !isPEM(chain) {
+		certificates, err := f.openKeyStore(chain)
+		if err != nil {
+			return nil, fmt.Errorf("%s %s: %w", keyStore, shown(f.get(keyStore)), err)
+		}
+		return certificates, nil
+	}
+	private, err := f.content(privateKey)
 	if err != nil {
 		return nil, err
 	}
-	if private, err = decrypt(private, f.get("ssl.key.password")); err != nil {
+	if private, err = decrypt(private, f.get(keyPassword)); err != nil {
 		return nil, fmt.Errorf("%s: %w", privateKey, err)
 	}
 	certificate, err := tls.X509KeyPair(chain, private)
@@ -89,37 +100,4 @@ func (f File) clientCertificates() ([]tls.Certificate, error) {
 		return nil, fmt.Errorf("the certificate in %s and the key in %s: %w", chainKey, privateKey, err)
 	}
 	return []tls.Certificate{certificate}, nil
-}
-
-// decrypt returns the first encrypted key in the PEM text, decrypted, or the text itself if it has none.
-func decrypt(text []byte, password string) ([]byte, error) {
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		open := decryptPKCS8
-		if block.Headers["DEK-Info"] != "" {
-			open = decryptTraditional
-		} else if block.Type != "ENCRYPTED PRIVATE KEY" {
-			continue
-		}
-		if password == "" {
-			return nil, errors.New("the key is encrypted: set ssl.key.password")
-		}
-		der, err := open(block, []byte(password))
-		if err != nil {
-			return nil, fmt.Errorf("ssl.key.password doesn't open the key (%w): correct it, or decrypt the key with `openssl pkey`", err)
-		}
-		return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), nil
-	}
-	return text, nil
-}
-
-func decryptPKCS8(block *pem.Block, password []byte) ([]byte, error) {
-	key, err := pkcs8.ParsePKCS8PrivateKey(block.Bytes, password)
-	if err != nil {
-		return nil, err
-	}
-	return x509.MarshalPKCS8PrivateKey(key)
-}
-
-func decryptTraditional(block *pem.Block, password []byte) ([]byte, error) {
-	return x509.DecryptPEMBlock(block, password) //nolint:staticcheck // OpenSSL 1 wrote such keys, and librdkafka reads them.
 }

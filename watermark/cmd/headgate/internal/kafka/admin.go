@@ -16,7 +16,7 @@ const groupsAtOnce = 16
 
 // withClient runs a question that the tracker can't answer, on a client of its own.
 func withClient[T any](c *Connection, ask func(sarama.Client) (T, error)) (T, error) {
-	return patiently(func() (T, error) {
+	return patiently(c.Patience(), func() (T, error) {
 		client, err := sarama.NewClient(c.brokers, c.config)
 		if err != nil {
 			var none T

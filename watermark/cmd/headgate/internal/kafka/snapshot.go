@@ -60,7 +60,7 @@ func (c *Connection) Read(dependencies []watermark.Dependency) (*watermark.Watch
 	if err != nil {
 		return nil, nil, err
 	}
-	s := AwaitSnapshot(watch, Patience, func(s watermark.Standing) bool {
+	s := AwaitSnapshot(watch, c.Patience(), func(s watermark.Standing) bool {
 		return !stages.IsChain(s.Dependency) && (unanswered(s.State) || WasRead(s.State) && s.End == lag.Unknown)
 	})
 	return watch, s, s.Silence()

@@ -71,7 +71,7 @@ func Run(c *kafka.Connection, dependencies []watermark.Dependency, timeout time.
 			s := kafka.TakeSnapshot(watch)
 			if answered = answered || s.Silence() == nil; answered {
 				d.show(meter.measure(s))
-			} else if time.Since(began) > kafka.Patience {
+			} else if time.Since(began) > c.Patience() {
 				return nil, s.Silence()
 			}
 		}
