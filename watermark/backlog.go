@@ -32,12 +32,12 @@ func backlogs(cursors []weak.Pointer[Cursor], held map[Position]bool) (all []Bac
 		if !started {
 			continue
 		}
-		b := Backlog{Topic: c.holder.cover.Topic, Partition: c.partition, ConsumerGroup: c.holder.who.ConsumerGroup, Handler: c.holder.who.Handler}
+		b := Backlog{Topic: c.core.Cover.Topic, Partition: c.core.Partition, ConsumerGroup: c.core.Waiter.ConsumerGroup, Handler: c.core.Waiter.Handler}
 		if !held[Position{b.Topic, b.Partition, from}] {
 			from++
 		}
-		t := c.holder.watch.tracker
-		b.Releasable, b.Held = c.holder.cover.Backlog(c.partition, from, t.lock())
+		t := c.watch.tracker
+		b.Releasable, b.Held = c.core.Cover.Backlog(c.core.Partition, from, t.lock())
 		t.unlock()
 		all = append(all, b)
 	}

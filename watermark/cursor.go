@@ -16,12 +16,11 @@ import (
 // any whose offset is not above the one before, waits for a reading begun after
 // it arrived: the topic may be a new one with the old name.
 type Cursor struct {
-	holder    holder
-	partition int32
-	replaced  <-chan struct{}
+	watch    *Watch
+	replaced <-chan struct{}
 
 	mu   sync.Mutex // Taken before the tracker's.
-	core core.Cursor
+	core *core.Cursor
 }
 
 // Waiter says who a cursor's messages are held for.
@@ -30,17 +29,6 @@ type Waiter struct {
 	ConsumerGroup, Handler string
 	// Fields show in the log alone, and may be nil.
 	Fields watermill.LogFields
-}
-
-func (w Waiter) logFields() watermill.LogFields {
-	fields := w.Fields.Copy()
-	if w.ConsumerGroup != "" {
-		fields["consumer_group"] = w.ConsumerGroup
-	}
-	if w.Handler != "" {
-		fields["handler"] = w.Handler
-	}
-	return fields
 }
 
 // NewCursor is [Watch.NewCursorFor] with log fields, of which consumer_group and handler name the waiter.
@@ -63,12 +51,8 @@ func (w *Watch) NewCursorFor(who Waiter, topic string, partition int32) (*Cursor
 	if t.replaced[topic] == nil {
 		t.replaced[topic] = make(chan struct{})
 	}
-	who.Fields = who.Fields.Copy()
-	cover := w.cover(topic, now)
-	c := &Cursor{
-		holder: holder{w, cover, who}, partition: partition,
-		replaced: t.replaced[topic], core: core.NewCursor(cover),
-	}
+	waiter := core.Waiter{ConsumerGroup: who.ConsumerGroup, Handler: who.Handler, Fields: who.Fields.Copy()}
+	c := &Cursor{watch: w, replaced: t.replaced[topic], core: core.NewCursor(w.cover(topic, now), partition, waiter)}
 	pointer := weak.Make(c)
 	w.cursors[pointer] = true
 	runtime.AddCleanup(c, w.dropCursor, pointer)
@@ -84,12 +68,12 @@ func (w *Watch) dropCursor(pointer weak.Pointer[Cursor]) {
 
 // Close follows the cursor's last message. A second call does nothing.
 func (c *Cursor) Close() {
-	w := c.holder.watch
+	w := c.watch
 	now := w.tracker.lock()
 	defer w.tracker.unlock()
 	if w.cursors[weak.Make(c)] {
 		delete(w.cursors, weak.Make(c))
-		w.tracker.core.Uncover(c.holder.cover, now)
+		w.tracker.core.Uncover(c.core.Cover, now)
 	}
 }
 
@@ -103,20 +87,20 @@ func (c *Cursor) Replaced() <-chan struct{} { return c.replaced }
 func (c *Cursor) Arrive(offset int64) (d Delivery, passed bool) {
 	// A router starts each handler on a new, small stack. Growing it costs more
 	// than all the rest, so the frames on this path are kept small.
-	d.cursor, d.query.Partition, d.query.Offset = c, c.partition, offset
-	if c.partition < 0 || offset < 0 {
+	d.cursor, d.query.Partition, d.query.Offset = c, c.core.Partition, offset
+	if c.core.Partition < 0 || offset < 0 {
 		return d, false
 	}
 	c.mu.Lock()
 	d.query.Since = time.Now()
-	passed = c.core.Pass(&d.query, c.holder.watch.tracker.events.Load()) || c.judge(&d.query)
+	passed = c.core.Pass(&d.query, c.watch.tracker.events.Load()) || c.judge(&d.query)
 	c.mu.Unlock()
 	return d, passed
 }
 
 func (c *Cursor) judge(q *reading.Query) bool {
-	t := c.holder.watch.tracker
+	t := c.watch.tracker
 	now := t.lock()
 	defer t.unlock()
-	return t.core.Arrive(&c.core, q, t.events.Load(), now)
+	return t.core.Arrive(c.core, q, t.events.Load(), now)
 }

@@ -28,16 +28,16 @@ func (d *Delivery) Wait(ctx context.Context, timestamp time.Time) (*Early, error
 // WaitFunc is as Wait, but if the message is about to go early it first calls beforeEarly,
 // once. If that fails, the message is not released, and the error also matches that one.
 func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarly func() error) (*Early, error) {
-	h := d.cursor.holder
+	w, c := d.cursor.watch, d.cursor.core
 	if d.query.Partition < 0 || d.query.Offset < 0 {
-		return nil, errNegative(Position{h.cover.Topic, d.query.Partition, d.query.Offset})
+		return nil, errNegative(Position{c.Cover.Topic, d.query.Partition, d.query.Offset})
 	}
 	// A callback takes time, in which the watermark may fall or a waiver end. So after each the message is judged again.
 	for {
-		early, ended, err := h.await(ctx, d.query, timestamp, holdsAtClose, h.watch.tracker.lock())
+		early, ended, err := w.await(ctx, core.NewHold(c, d.query, timestamp), holdsAtClose, w.tracker.lock())
 		switch {
-		case ended != nil && h.watch.config.OnHoldEnd != nil:
-			if h.watch.config.OnHoldEnd(ctx, *ended); err != nil {
+		case ended != nil && w.config.OnHoldEnd != nil:
+			if w.config.OnHoldEnd(ctx, *ended); err != nil {
 				return nil, err
 			}
 		case early != nil && beforeEarly != nil:
@@ -56,7 +56,7 @@ func (d *Delivery) early(c *core.Early) *Early {
 	if c == nil {
 		return nil
 	}
-	t := d.cursor.holder.watch.tracker
+	t := d.cursor.watch.tracker
 	now := t.lock()
 	c.Gone(!d.counted)
 	d.counted = true
@@ -67,7 +67,7 @@ func (d *Delivery) early(c *core.Early) *Early {
 		early.Reason = EarlyStale
 	}
 	for _, s := range c.Behind {
-		early.Behind = append(early.Behind, newStanding(s, Waiter{}, now))
+		early.Behind = append(early.Behind, newStanding(s, now))
 	}
 	return early
 }

@@ -44,6 +44,12 @@ func TestWhatHasEndedKeepsNoMemory(t *testing.T) {
 				cursor.Close()
 			}
 		},
+		"unclosed": func(string) {
+			for range 10 {
+				_, err := lasting.NewCursor(topic, 0, nil)
+				assert.NoError(t, err)
+			}
+		},
 		"cover": func(topic string) {
 			assert.NoError(t, lasting.Cover(topic))
 			lasting.Uncover(topic)

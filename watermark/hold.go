@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
-	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Hold is a wait that has ended.
@@ -40,26 +39,6 @@ type Early struct {
 	Behind []Standing
 }
 
-// holder is who holds a message, and for which dependencies.
-type holder struct {
-	watch *Watch
-	cover *core.Cover
-	who   Waiter
-}
-
-// waiter is a goroutine that waits with a held message.
-type waiter struct {
-	woken chan struct{}
-	who   Waiter
-}
-
-func (w waiter) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
-	}
-}
-
 // atClose says what becomes of a wait when its watch or tracker is closed.
 type atClose bool
 
@@ -71,9 +50,9 @@ const (
 // await returns once the message may go, or with an error if the wait is cut
 // short. The first result is nil unless it goes early. The second is for OnHoldEnd, or nil.
 // The caller has taken the lock, at now, and await gives it up.
-func (h holder) await(ctx context.Context, q reading.Query, timestamp time.Time, closing atClose, now time.Time) (*core.Early, *Hold, error) {
-	t, hold := h.watch.tracker, core.NewHold(h.cover, q, timestamp)
-	me := waiter{who: h.who}
+func (w *Watch) await(ctx context.Context, hold *core.Hold, closing atClose, now time.Time) (*core.Early, *Hold, error) {
+	t := w.tracker
+	var woken chan struct{}
 	// It is judged and enrolled under one lock, so that no reading falls in between.
 	for ; ; now = t.lock() {
 		early, released := t.core.Release(hold, now)
@@ -82,52 +61,53 @@ func (h holder) await(ctx context.Context, q reading.Query, timestamp time.Time,
 			cause = errors.Join(cause, ErrClosed)
 		}
 		if released || cause != nil {
-			ended, err := h.end(hold, released, cause, now)
+			ended, err := w.endHold(hold, released, cause, now)
 			t.unlock()
 			return early, ended, err
 		}
-		if me.woken == nil {
-			me.woken = make(chan struct{}, 1)
-			t.waiters[hold] = me
+		if woken == nil {
+			woken = make(chan struct{}, 1)
+			t.waiters[hold] = woken
 		}
-		closed, staleAt := h.watch.core.Closed(), hold.StaleAt
+		closed, staleAt := w.core.Closed(), hold.StaleAt
 		t.unlock()
 
 		if closed {
-			h.watch.log.closed.Do(func() { h.watch.logger.Error("Holding every message", ErrClosed, h.who.logFields()) })
+			w.log.closed.Do(func() { w.logger.Error("Holding every message", ErrClosed, waiterFields(hold)) })
 		}
 		var stale <-chan time.Time
 		if !staleAt.IsZero() {
 			stale = time.After(staleAt.Sub(now))
 		}
 		select {
-		case <-me.woken:
+		case <-woken:
 		case <-stale:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// end clears a hold away. The caller holds the lock.
-func (h holder) end(hold *core.Hold, released bool, cause error, now time.Time) (*Hold, error) {
+// endHold clears a hold away. The caller holds the lock.
+func (w *Watch) endHold(hold *core.Hold, released bool, cause error, now time.Time) (*Hold, error) {
 	if hold.HeldAt.IsZero() {
 		return nil, nil
 	}
-	t := h.watch.tracker
+	t := w.tracker
 	delete(t.waiters, hold)
-	if released && h.watch.config.OnHoldEnd == nil {
+	if released && w.config.OnHoldEnd == nil {
 		return nil, nil
 	}
+	topic := hold.Cursor.Cover.Topic
 	ended := &Hold{
-		Position: Position{h.cover.Topic, hold.Partition, hold.Offset}, Since: hold.HeldAt, Duration: now.Sub(hold.HeldAt),
-		Blocker: newStanding(hold.Blocker(now), h.who, now), Released: released,
+		Position: Position{topic, hold.Partition, hold.Offset}, Since: hold.HeldAt, Duration: now.Sub(hold.HeldAt),
+		Blocker: newStanding(hold.Blocker(now), now), Released: released,
 	}
 	if released {
 		return ended, nil
 	}
 	t.core.GiveUp(hold, now)
-	what := fmt.Sprintf("topic %q partition %d offset %d", h.cover.Topic, hold.Partition, hold.Offset)
-	if h.cover.Topic == noTopic {
+	what := fmt.Sprintf("topic %q partition %d offset %d", topic, hold.Partition, hold.Offset)
+	if topic == noTopic {
 		what = "catching up"
 	}
 	return ended, fmt.Errorf("%w: %s was held for %s by %s: %w", ErrHeld, what, now.Sub(hold.Since).Round(time.Millisecond), ended.Blocker, cause)

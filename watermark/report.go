@@ -113,6 +113,18 @@ func (w *Watch) report() []line {
 	return slices.Concat(w.missingTopics(covers), w.neverCommitted(now), w.waiverLines(now), w.longHolds(covers, now), w.staleRuns(covers, now), w.retentionLines(covers, now))
 }
 
+func waiterFields(h *core.Hold) watermill.LogFields {
+	who := h.Cursor.Waiter
+	fields := watermill.LogFields(who.Fields).Copy()
+	if who.ConsumerGroup != "" {
+		fields["consumer_group"] = who.ConsumerGroup
+	}
+	if who.Handler != "" {
+		fields["handler"] = who.Handler
+	}
+	return fields
+}
+
 func dependencyFields(r *core.Report) watermill.LogFields {
 	d := newDependency(r.Dependency())
 	return watermill.LogFields{"topic": d.Topic, "dependency": d.String()}
@@ -204,7 +216,7 @@ func (w *Watch) holdLine(c *core.Cover, r *core.Report, standing core.Standing, 
 			continue
 		}
 		partitions[h.Partition] = true
-		for key, value := range w.tracker.waiters[h].who.logFields() {
+		for key, value := range waiterFields(h) {
 			if holders[key] == nil {
 				holders[key] = map[string]bool{}
 			}
@@ -212,7 +224,7 @@ func (w *Watch) holdLine(c *core.Cover, r *core.Report, standing core.Standing, 
 		}
 	}
 
-	blocker, held := newStanding(standing, Waiter{}, now), now.Sub(standing.Holding.Since)
+	blocker, held := newStanding(standing, now), now.Sub(standing.Holding.Since)
 	fields := dependencyFields(r).Add(watermill.LogFields{
 		"group": blocker.Stage.Group, "state": string(blocker.State), "held_for": rounded(held),
 		"needed": blocker.Needed, "committed": blocker.Committed,

@@ -101,14 +101,14 @@ func (s Standing) String() string {
 	return line + ")"
 }
 
-// newStanding puts a standing into public form. The waiter is that of the message that it holds, if any.
-func newStanding(c core.Standing, who Waiter, now time.Time) Standing {
+// newStanding puts a standing into public form.
+func newStanding(c core.Standing, now time.Time) Standing {
 	s := Standing{
 		Dependency: newDependency(c.Report.Dependency()), State: State(c.State), Waived: c.Waived, Overtaken: c.Overtaken, Watermark: c.Watermark,
 		Stage: Stage(c.Stage), Partition: c.Partition, Committed: c.Committed, Needed: reading.None, End: c.End,
 	}
 	if c.Holding != nil {
-		s.Holding, s.Held = true, newHeldMessage(c.Holding, who)
+		s.Holding, s.Held = true, newHeldMessage(c.Holding)
 	}
 	if c.Needed > 0 {
 		s.Needed = c.Needed

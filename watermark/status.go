@@ -114,7 +114,7 @@ func (w *Watch) Status() Status {
 	t := w.tracker
 	status := Status{Name: w.config.Name, ClusterID: t.ClusterID(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
 	held := map[*core.Cover]map[int32][]*core.Hold{}
-	who, positions := map[*core.Hold]Waiter{}, map[Position]bool{}
+	positions := map[Position]bool{}
 
 	status.Time = t.lock()
 	covers, groups, cursors := w.core.Covers(), slices.Clone(w.config.Groups), slices.Collect(maps.Keys(w.cursors))
@@ -129,7 +129,7 @@ func (w *Watch) Status() Status {
 			held[c][p] = nil
 		}
 		for h := range c.Holds {
-			held[c][h.Partition], who[h] = append(held[c][h.Partition], h), t.waiters[h].who
+			held[c][h.Partition] = append(held[c][h.Partition], h)
 			positions[Position{c.Topic, h.Partition, h.Offset}] = true
 		}
 		for _, watched := range c.Reports {
@@ -156,7 +156,7 @@ func (w *Watch) Status() Status {
 				standings[i] = r.Current(p, holds, now)
 			}
 			t.unlock()
-			partition := newPartitionStatus(c.Topic, p, holds, standings, who, now)
+			partition := newPartitionStatus(c.Topic, p, holds, standings, now)
 			partition.Retention = retention
 			status.Partitions = append(status.Partitions, partition)
 		}
@@ -165,22 +165,23 @@ func (w *Watch) Status() Status {
 	return status
 }
 
-func newPartitionStatus(topic string, p int32, holds []*core.Hold, standings []core.Standing, who map[*core.Hold]Waiter, now time.Time) PartitionStatus {
+func newPartitionStatus(topic string, p int32, holds []*core.Hold, standings []core.Standing, now time.Time) PartitionStatus {
 	status := PartitionStatus{Topic: topic, Partition: p, Watermark: reading.None, Held: []HeldMessage{}}
 	for _, h := range holds {
-		status.Held = append(status.Held, newHeldMessage(h, who[h]))
+		status.Held = append(status.Held, newHeldMessage(h))
 	}
 	enforced := false
 	for _, s := range standings {
 		if !s.Waived && (!enforced || s.Watermark < status.Watermark) {
 			status.Watermark, enforced = s.Watermark, true
 		}
-		status.Dependencies = append(status.Dependencies, newStanding(s, who[s.Holding], now))
+		status.Dependencies = append(status.Dependencies, newStanding(s, now))
 	}
 	return status
 }
 
-func newHeldMessage(h *core.Hold, who Waiter) HeldMessage {
+func newHeldMessage(h *core.Hold) HeldMessage {
+	who := h.Cursor.Waiter
 	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: who.ConsumerGroup, Handler: who.Handler}
 }
 

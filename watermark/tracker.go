@@ -47,7 +47,7 @@ type Tracker struct {
 	timerAt  time.Time
 	watches  map[*Watch]bool
 	shared   sharedWatches
-	waiters  map[*core.Hold]waiter
+	waiters  map[*core.Hold]chan struct{}
 	replaced map[string]chan struct{} // By topic.
 
 	withoutID     string // The latest topic for which Kafka gave no ID.
@@ -76,7 +76,7 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 	t := &Tracker{
 		client: client, logger: orNop(logger),
 		core:    core.NewTracker(pace.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond, Epoch: time.Now()}),
-		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Hold]waiter{}, replaced: map[string]chan struct{}{},
+		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Hold]chan struct{}{}, replaced: map[string]chan struct{}{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.timer = time.AfterFunc(time.Until(pace.Never), func() {
@@ -155,7 +155,10 @@ func (t *Tracker) unlock() {
 	now := t.tick()
 	ready := t.core.Ready(now)
 	for _, h := range ready.Wake {
-		t.waiters[h].wake()
+		select {
+		case t.waiters[h] <- struct{}{}:
+		default:
+		}
 	}
 	if t.ctx.Err() != nil {
 		return

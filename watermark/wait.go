@@ -43,14 +43,13 @@ func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...D
 	if len(w.covered) == 0 {
 		w.covered[position.Topic] = []*core.Cover{w.cover(position.Topic, now)}
 	}
-	h := holder{watch: w.Watch, cover: w.covered[position.Topic][0]}
+	cover := w.covered[position.Topic][0]
 	q := reading.Query{Partition: position.Partition, Offset: position.Offset, Since: now}
-	if h.cover.Passes(q, now) {
+	if cover.Passes(q, now) {
 		t.unlock()
 		return nil
 	}
-	_, _, err = h.await(ctx, q, time.Time{}, endsAtClose, now)
-	return err
+	return w.wait(ctx, cover, q, now)
 }
 
 // CatchUp returns nil once the dependencies are past all that their topics held
@@ -74,13 +73,12 @@ func (t *Tracker) CatchUp(ctx context.Context, dependencies ...Dependency) error
 		specs[i] = d.spec()
 		specs[i].CatchUp = true
 	}
-	h := holder{watch: w.Watch, cover: t.core.Cover(w.core, noTopic, specs, now)}
+	cover := t.core.Cover(w.core, noTopic, specs, now)
 	defer func() {
-		t.core.Uncover(h.cover, t.lock())
+		t.core.Uncover(cover, t.lock())
 		t.unlock()
 	}()
-	_, _, err = h.await(ctx, t.core.CatchUp(h.cover, now), time.Time{}, endsAtClose, now)
-	return err
+	return w.wait(ctx, cover, t.core.CatchUp(cover, now), now)
 }
 
 // noTopic is what the callers of CatchUp wait on.
@@ -94,6 +92,12 @@ type sharedWatch struct {
 	*Watch
 
 	usedAt time.Time
+}
+
+// wait holds one caller. It has taken the lock, at now, and wait gives it up.
+func (w *sharedWatch) wait(ctx context.Context, c *core.Cover, q reading.Query, now time.Time) error {
+	_, _, err := w.await(ctx, core.NewHold(core.NewCursor(c, q.Partition, core.Waiter{}), q, time.Time{}), endsAtClose, now)
+	return err
 }
 
 // sharedWatches are by the topic that is waited on.

@@ -14,7 +14,10 @@ const verdictLasts = 100 * time.Millisecond
 // any whose offset is not above the one before, needs a reading begun after it
 // arrived: the topic may be a new one with the old name.
 type Cursor struct {
-	cover     *Cover
+	Cover     *Cover
+	Partition int32
+	Waiter    Waiter
+
 	previous  int64
 	notBefore time.Time
 
@@ -24,8 +27,16 @@ type Cursor struct {
 	events uint64
 }
 
+// Waiter says who a cursor's messages are held for. Package watermark documents it.
+type Waiter struct {
+	ConsumerGroup, Handler string
+	Fields                 map[string]any
+}
+
 // NewCursor returns a cursor that has seen no message.
-func NewCursor(c *Cover) Cursor { return Cursor{cover: c, previous: math.MaxInt64} }
+func NewCursor(c *Cover, partition int32, who Waiter) *Cursor {
+	return &Cursor{Cover: c, Partition: partition, Waiter: who, previous: math.MaxInt64}
+}
 
 // Latest returns the offset of the latest message to arrive, if one has.
 func (c *Cursor) Latest() (int64, bool) { return c.previous, !c.notBefore.IsZero() }
@@ -46,10 +57,10 @@ func (c *Cursor) Pass(q *reading.Query, events uint64) bool {
 func (t *Tracker) Arrive(c *Cursor, q *reading.Query, events uint64, now time.Time) bool {
 	if q.Since = now; q.Offset <= c.previous {
 		c.notBefore, q.NotBefore = now, now
-		t.demand(c.cover, *q, now)
+		t.demand(c.Cover, *q, now)
 	}
 	q.NotBefore, c.previous, c.below = c.notBefore, q.Offset, 0
-	if !c.cover.Passes(*q, now) {
+	if !c.Cover.Passes(*q, now) {
 		return false
 	}
 	c.renew(*q, events, now)
@@ -59,10 +70,10 @@ func (t *Tracker) Arrive(c *Cursor, q *reading.Query, events uint64, now time.Ti
 // renew follows a message that passed, with a verdict on those after it.
 func (c *Cursor) renew(q reading.Query, events uint64, now time.Time) {
 	q.Offset = math.MaxInt64
-	for _, d := range c.cover.dependencies {
+	for _, d := range c.Cover.dependencies {
 		q.Offset = min(q.Offset, d.watermark(q.Partition, now)-1)
 	}
-	if until := now.Add(verdictLasts); q.Offset > c.previous && c.cover.Passes(q, until) {
+	if until := now.Add(verdictLasts); q.Offset > c.previous && c.Cover.Passes(q, until) {
 		c.below, c.until, c.events = q.Offset+1, until, events
 	}
 }

@@ -13,6 +13,7 @@ import (
 type Hold struct {
 	reading.Query
 
+	Cursor  *Cursor
 	HeldAt  time.Time // Zero until it has been held.
 	StaleAt time.Time // When it may go for its age, or zero.
 
@@ -24,9 +25,9 @@ type Hold struct {
 	verdict   reading.Verdict // That one's, when it last held.
 }
 
-// NewHold returns a hold for a message of a covered topic. The timestamp is the record's, or zero.
-func NewHold(c *Cover, q reading.Query, timestamp time.Time) *Hold {
-	return &Hold{Query: q, cover: c, timestamp: timestamp, heldIn: make([]reading.State, len(c.dependencies))}
+// NewHold returns a hold for a message that has arrived. The timestamp is the record's, or zero.
+func NewHold(c *Cursor, q reading.Query, timestamp time.Time) *Hold {
+	return &Hold{Query: q, Cursor: c, cover: c.Cover, timestamp: timestamp, heldIn: make([]reading.State, len(c.Cover.dependencies))}
 }
 
 func (h *Hold) hasTimestamp() bool { return h.timestamp.UnixMilli() > 0 }

@@ -176,10 +176,10 @@ func (m *model) deliver(i int) {
 func (m *model) arrive(g *modelGroup, p int32) {
 	q := reading.Query{Partition: p, Offset: m.rng.Int64N(rigEnd), Since: m.tick()}
 	if m.rng.IntN(4) == 0 {
-		cursor := core.NewCursor(g.Cover)
-		m.Arrive(&cursor, &q, 0, m.now)
+		cursor := g.cursor(p)
+		m.Arrive(cursor, &q, 0, m.now)
 	}
-	h := core.NewHold(g.Cover, q, time.Time{})
+	h := core.NewHold(g.cursor(p), q, time.Time{})
 	m.holds, m.woken[h] = append(m.holds, modelHold{h, g}), true
 }
 

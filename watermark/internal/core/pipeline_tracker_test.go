@@ -39,7 +39,7 @@ type pipelineTracker struct {
 // pipelineConsumer is a gated consumer of one partition.
 type pipelineConsumer struct {
 	next      int64
-	cursor    core.Cursor
+	cursor    *core.Cursor
 	hold      *core.Hold
 	rechecked int64 // Since the latest rewind.
 }
@@ -75,7 +75,7 @@ func (t *pipelineTracker) run(d time.Duration) error {
 		t.next()
 		t.poll()
 		for p := len(t.consumers); p < len(t.held.logs); p++ {
-			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursor(t.cover)})
+			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursor(t.cover, int32(p), core.Waiter{})})
 		}
 		for p, consumer := range t.consumers {
 			t.consume(int32(p), consumer)
@@ -225,8 +225,8 @@ func (t *pipelineTracker) consume(p int32, c *pipelineConsumer) {
 		}
 		if c.hold == nil {
 			q := reading.Query{Partition: p, Offset: c.next}
-			t.core.Arrive(&c.cursor, &q, 0, t.tick())
-			c.hold = core.NewHold(t.cover, q, time.Time{})
+			t.core.Arrive(c.cursor, &q, 0, t.tick())
+			c.hold = core.NewHold(c.cursor, q, time.Time{})
 		} else if !t.woken[c.hold] {
 			return
 		}
@@ -285,8 +285,8 @@ func (t *pipelineTracker) rewound() {
 	t.rewoundAt = t.tick()
 	for p, consumer := range t.consumers {
 		consumer.rechecked = 0
-		cursor := core.NewCursor(t.cover)
-		t.core.Arrive(&cursor, &reading.Query{Partition: int32(p)}, 0, t.now)
+		cursor := core.NewCursor(t.cover, int32(p), core.Waiter{})
+		t.core.Arrive(cursor, &reading.Query{Partition: int32(p)}, 0, t.now)
 	}
 }
 

@@ -24,7 +24,7 @@ func newRetained() *retained {
 }
 
 func (r *retained) holdFrom(timestamp time.Time) *core.Hold {
-	h := core.NewHold(r.g.Cover, reading.Query{Offset: 20, Since: r.now}, timestamp)
+	h := core.NewHold(r.g.cursor(0), reading.Query{Offset: 20, Since: r.now}, timestamp)
 	r.Release(h, r.tick())
 	return h
 }

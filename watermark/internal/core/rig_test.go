@@ -51,6 +51,8 @@ type rigGate struct {
 	watch *core.Watch
 }
 
+func (g rigGate) cursor(p int32) *core.Cursor { return core.NewCursor(g.Cover, p, core.Waiter{}) }
+
 func newRig() *rig {
 	return &rig{
 		Tracker: core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
@@ -81,7 +83,7 @@ func (r *rig) gateOn(dependencies ...core.Dependency) rigGate {
 
 // hold has a message arrive that needs no fresh reading, and reports whether it was released at once.
 func (r *rig) hold(g rigGate, p int32, offset int64) (*core.Hold, bool) {
-	h := core.NewHold(g.Cover, reading.Query{Partition: p, Offset: offset, Since: r.now}, time.Time{})
+	h := core.NewHold(g.cursor(p), reading.Query{Partition: p, Offset: offset, Since: r.now}, time.Time{})
 	return h, r.release(h)
 }
 

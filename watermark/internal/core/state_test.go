@@ -254,8 +254,8 @@ func TestAStoppedGroupsPartitionsAreCheckedTogether(t *testing.T) {
 	d := newDirect()
 	for p := range int32(rigPartitions) {
 		d.run(time.Second)
-		cursor := core.NewCursor(d.g.Cover)
-		d.Arrive(&cursor, &reading.Query{Partition: p}, 0, d.tick()) // Each is checked at a time of its own.
+		cursor := d.g.cursor(p)
+		d.Arrive(cursor, &reading.Query{Partition: p}, 0, d.tick()) // Each is checked at a time of its own.
 	}
 	d.run(time.Second)
 	require.Equal(t, 12, count[*reading.ReadEnds](d.run(time.Minute)), "one every 5 s")
