@@ -37,7 +37,7 @@ func backlogs(cursors []weak.Pointer[Cursor], held map[Position]bool) (all []Bac
 			from++
 		}
 		t := c.watch.tracker
-		b.Releasable, b.Held = c.core.Cover.Backlog(c.core.Partition, from, t.lock())
+		b.Releasable, b.Held = c.core.Backlog(from, t.lock())
 		t.unlock()
 		all = append(all, b)
 	}

@@ -1,6 +1,7 @@
 package watermark
 
 import (
+	"fmt"
 	"runtime"
 	"sync"
 	"time"
@@ -21,6 +22,8 @@ type Cursor struct {
 
 	mu   sync.Mutex // Taken before the tracker's.
 	core *core.Cursor
+	// troubled is false if the cursor has no report and no outage, which spares an ack the tracker's lock.
+	troubled bool
 }
 
 // Waiter says who a cursor's messages are held for.
@@ -71,10 +74,8 @@ func (c *Cursor) Close() {
 	w := c.watch
 	now := w.tracker.lock()
 	defer w.tracker.unlock()
-	if w.cursors[weak.Make(c)] {
-		delete(w.cursors, weak.Make(c))
-		w.tracker.core.Uncover(c.core.Cover, now)
-	}
+	delete(w.cursors, weak.Make(c))
+	w.tracker.core.CloseCursor(c.core, now)
 }
 
 // Replaced returns a channel that closes when the topic is found to have been
@@ -103,4 +104,34 @@ func (c *Cursor) judge(q *reading.Query) bool {
 	now := t.lock()
 	defer t.unlock()
 	return t.core.Arrive(c.core, q, t.events.Load(), now)
+}
+
+// Unavailable reports that a group didn't answer for the message at an offset, which must be the
+// latest to arrive. It fails if no dependency on the cursor's topic has the group.
+//
+// The report counts if the next message to arrive is the same one. The group then holds this cursor's
+// messages as [StateUnavailable] for a pause: 100 ms, doubling to 5 s with each report. A waiver or
+// ReleaseStaleAfter lifts that, unless the message had gone early for the group already.
+func (c *Cursor) Unavailable(offset int64, group string, cause error) error {
+	if cause != nil {
+		cause = fmt.Errorf("%.1000s", cause.Error()) // No code of the caller's may run under the lock.
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watch.tracker.lock()
+	defer c.watch.tracker.unlock()
+	c.troubled = true
+	return c.core.Unavailable(offset, group, cause)
+}
+
+// Acked reports that the message at an offset was handled. After a pause, that ends [StateUnavailable].
+// The arrival of another offset says the same, so it matters only where none follows.
+func (c *Cursor) Acked(offset int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.troubled {
+		c.watch.tracker.lock()
+		defer c.watch.tracker.unlock()
+		c.troubled = c.core.Acked(offset)
+	}
 }

@@ -58,7 +58,7 @@ func (d *Delivery) early(c *core.Early) *Early {
 	}
 	t := d.cursor.watch.tracker
 	now := t.lock()
-	c.Gone(!d.counted)
+	c.Gone(!d.counted, now)
 	d.counted = true
 	t.unlock()
 

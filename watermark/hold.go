@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
@@ -39,6 +40,11 @@ type Early struct {
 	Behind []Standing
 }
 
+// Lacks reports whether a dependency that has the group, in any stage, is behind the message.
+func (e Early) Lacks(group string) bool {
+	return slices.ContainsFunc(e.Behind, func(s Standing) bool { return slices.Contains(s.Dependency.Groups(), group) })
+}
+
 // atClose says what becomes of a wait when its watch or tracker is closed.
 type atClose bool
 
@@ -69,19 +75,19 @@ func (w *Watch) await(ctx context.Context, hold *core.Hold, closing atClose, now
 			woken = make(chan struct{}, 1)
 			t.waiters[hold] = woken
 		}
-		closed, staleAt := w.core.Closed(), hold.StaleAt
+		closed, wakeAt := w.core.Closed(), hold.WakeAt
 		t.unlock()
 
 		if closed {
 			w.log.closed.Do(func() { w.logger.Error("Holding every message", ErrClosed, waiterFields(hold)) })
 		}
-		var stale <-chan time.Time
-		if !staleAt.IsZero() {
-			stale = time.After(staleAt.Sub(now))
+		var due <-chan time.Time
+		if !wakeAt.IsZero() {
+			due = time.After(wakeAt.Sub(now))
 		}
 		select {
 		case <-woken:
-		case <-stale:
+		case <-due:
 		case <-ctx.Done():
 		}
 	}

@@ -180,7 +180,7 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 	long := map[*core.Report]*episode{}
 	for _, c := range covers {
 		for _, r := range c.Reports {
-			worst, ordinary := r.Worst(now.Add(-longTrouble))
+			worst, ordinary := r.Worst(now.Add(-longTrouble), now)
 			ep := w.log.long[r]
 			if worst == nil || ep == nil && ordinary && now.Sub(worst.Since) < longWait {
 				continue
@@ -188,8 +188,8 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 			if ep == nil {
 				ep = &episode{since: worst.Since}
 			}
-			blocker := r.Holding(worst, now)
-			if long[r] = ep; ep.due(string(blocker.State), now) {
+			blocker, holding := r.Holding(worst, now)
+			if long[r] = ep; holding && ep.due(string(blocker.State), now) {
 				lines = append(lines, w.holdLine(c, r, blocker, now))
 			}
 		}
@@ -211,8 +211,8 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 
 func (w *Watch) holdLine(c *core.Cover, r *core.Report, standing core.Standing, now time.Time) line {
 	partitions, holders := map[int32]bool{}, map[string]map[string]bool{}
-	for h := range c.Holds {
-		if !r.Holds(h, now) {
+	for h := range c.Held {
+		if _, holding := r.Holding(h, now); !holding {
 			continue
 		}
 		partitions[h.Partition] = true

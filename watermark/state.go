@@ -47,6 +47,8 @@ const (
 	StateTopicReplaced = State(reading.TopicReplaced)
 	// StateAwaitingOwnCommit means that the gate's subscriber has yet to commit the offset that it starts from.
 	StateAwaitingOwnCommit = State(reading.AwaitingOwnCommit)
+	// StateUnavailable means that a handler has reported that the group doesn't answer. The detail is its cause.
+	StateUnavailable = State(reading.Unavailable)
 	// StateAwaitingCopy means that a message would go early, but its copy has not been published.
 	StateAwaitingCopy = State("awaiting_copy")
 	// StateRedelivering means that the same message keeps coming back from its handler. The gate holds nothing for it.

@@ -128,7 +128,7 @@ func (w *Watch) Status() Status {
 		for p := range int32(max(c.Partitions(), 1)) {
 			held[c][p] = nil
 		}
-		for h := range c.Holds {
+		for h := range c.Held {
 			held[c][h.Partition] = append(held[c][h.Partition], h)
 			positions[Position{c.Topic, h.Partition, h.Offset}] = true
 		}

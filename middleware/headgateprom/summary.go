@@ -14,7 +14,7 @@ var states = []watermark.State{
 	watermark.StateDeletedUnread, watermark.StateTopicMissing, watermark.StateLoginFailed,
 	watermark.StateNotAuthorized, watermark.StateUnreachable, watermark.StateClosed,
 	watermark.StateWrongCluster, watermark.StateTopicReplaced, watermark.StateAwaitingOwnCommit,
-	watermark.StateAwaitingCopy, watermark.StateInvalidCopy,
+	watermark.StateAwaitingCopy, watermark.StateInvalidCopy, watermark.StateUnavailable, watermark.StateRedelivering,
 }
 
 // summary is a gate's status with the partitions summed up. It is keyed by

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -20,6 +21,8 @@ type Cursor struct {
 
 	previous  int64
 	notBefore time.Time
+	outages   outages
+	closed    bool
 
 	// A verdict on a run of offsets. Only an event or the passing of time could make it wrong.
 	below  int64
@@ -36,6 +39,15 @@ type Waiter struct {
 // NewCursor returns a cursor that has seen no message.
 func NewCursor(c *Cover, partition int32, who Waiter) *Cursor {
 	return &Cursor{Cover: c, Partition: partition, Waiter: who, previous: math.MaxInt64}
+}
+
+// CloseCursor undoes the Cover that a cursor was made with. A second call does nothing.
+func (t *Tracker) CloseCursor(c *Cursor, now time.Time) {
+	if !c.closed {
+		c.closed = true
+		c.dropOutages()
+		t.Uncover(c.Cover, now)
+	}
 }
 
 // Latest returns the offset of the latest message to arrive, if one has.
@@ -55,14 +67,20 @@ func (c *Cursor) Pass(q *reading.Query, events uint64) bool {
 
 // Arrive follows a [Cursor.Pass] that was false. It completes the query, and reports whether every dependency is past the message.
 func (t *Tracker) Arrive(c *Cursor, q *reading.Query, events uint64, now time.Time) bool {
-	if q.Since = now; q.Offset <= c.previous {
+	if q.Offset == c.previous {
+		t.cameBack(c, now)
+	} else if len(c.outages.groups)+len(c.outages.reports)+len(c.outages.lacked) > 0 {
+		c.Acked(c.previous)
+	}
+	if q.Since = cmp.Or(c.outages.stuckSince, now); q.Offset <= c.previous {
 		c.notBefore, q.NotBefore = now, now
 		t.demand(c.Cover, *q, now)
 	}
 	q.NotBefore, c.previous, c.below = c.notBefore, q.Offset, 0
-	if !c.Cover.Passes(*q, now) {
+	if len(c.outages.groups) > 0 || !c.Cover.Passes(*q, now) {
 		return false
 	}
+	c.outages.lacked = nil
 	c.renew(*q, events, now)
 	return true
 }

@@ -65,6 +65,16 @@ func (d *dependency) link(limits pace.Limits, now time.Time) {
 
 func (d *dependency) used() bool { return len(d.covers) > 0 }
 
+// stageOf returns the first stage that has a group, or nil.
+func (d *dependency) stageOf(group string) *stage {
+	for _, s := range d.stages {
+		if s.Stage.Group == group {
+			return s
+		}
+	}
+	return nil
+}
+
 var errReplaced = errors.New("the topic was deleted and created again, and this message is from the old one: restart the service")
 
 // judge says whether a message may pass, and if not, why not.

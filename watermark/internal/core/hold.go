@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,13 +10,13 @@ import (
 )
 
 // Hold is a message that may have to wait. Its caller judges it with
-// [Tracker.Release] at first, whenever it is woken, and at StaleAt.
+// [Tracker.Release] at first, whenever it is woken, and at WakeAt.
 type Hold struct {
 	reading.Query
 
-	Cursor  *Cursor
-	HeldAt  time.Time // Zero until it has been held.
-	StaleAt time.Time // When it may go for its age, or zero.
+	Cursor *Cursor
+	HeldAt time.Time // Zero until it has been held.
+	WakeAt time.Time // When a pause ends or it may go for its age, or else zero.
 
 	cover     *Cover
 	timestamp time.Time
@@ -39,11 +40,12 @@ func (h *Hold) Closed() bool { return h.verdict.State == reading.Closed }
 func (t *Tracker) Release(h *Hold, now time.Time) (*Early, bool) {
 	if !h.judge(now) {
 		early := h.early(now)
+		h.Cursor.outages.released(h, early)
 		t.end(h, true, now)
 		return early, true
 	}
 	if c := h.cover; h.HeldAt.IsZero() {
-		h.HeldAt, c.holds[h.Partition] = now, append(c.holds[h.Partition], h)
+		h.HeldAt, c.holds[h.Partition], h.Cursor.outages.try = now, append(c.holds[h.Partition], h), nil
 		t.followRetention(h)
 	}
 	t.expect(h.cover, h.Query, now)
@@ -51,7 +53,10 @@ func (t *Tracker) Release(h *Hold, now time.Time) (*Early, bool) {
 }
 
 // GiveUp ends a hold whose message doesn't go.
-func (t *Tracker) GiveUp(h *Hold, now time.Time) { t.end(h, false, now) }
+func (t *Tracker) GiveUp(h *Hold, now time.Time) {
+	h.Cursor.dropOutages()
+	t.end(h, false, now)
+}
 
 func (t *Tracker) end(h *Hold, released bool, now time.Time) {
 	c := h.cover
@@ -70,31 +75,42 @@ func (t *Tracker) end(h *Hold, released bool, now time.Time) {
 // judge reports whether the message is held, and has it wait for each dependency that holds it.
 func (h *Hold) judge(now time.Time) (held bool) {
 	var unread, final bool
+	h.WakeAt = time.Time{}
 	for i, d := range h.cover.dependencies {
 		v := h.cover.judge(d, h.Query, now)
-		if !h.cover.holdsIn(d, v.State, now) {
+		holds := h.cover.holdsIn(d, v.State, now)
+		if holds {
+			h.wait(i, v.State, now)
+		} else {
 			h.wait(i, "", now)
+		}
+		if g := h.Cursor.outages.pausing(d, now); g != nil && (g.binding || !h.cover.waives(d, now)) {
+			g.explain(d, &v)
+			h.wakeBy(g.until)
+			holds, final = true, final || g.binding
+		}
+		if !holds {
 			continue
 		}
-		h.wait(i, v.State, now)
 		if !held || v.Worse(&h.verdict) {
 			h.blocker, h.verdict = i, v
 		}
 		held, unread, final = true, unread || v.State == reading.Unread, final || v.State.Final()
 	}
 
-	h.StaleAt = time.Time{}
 	if limit := h.cover.watch.staleAfter; held && limit > 0 && !final {
 		from := h.Since
 		// An old message still waits for its first reading, or it would go early for nothing.
 		if !unread && h.hasTimestamp() {
 			from = pace.Earliest(from, h.timestamp)
 		}
-		h.StaleAt = from.Add(limit)
-		held = now.Before(h.StaleAt)
+		h.wakeBy(from.Add(limit))
+		held = now.Before(from.Add(limit))
 	}
 	return held
 }
+
+func (h *Hold) wakeBy(at time.Time) { h.WakeAt = pace.Earliest(cmp.Or(h.WakeAt, at), at) }
 
 // waits reports whether readings could end a hold in this state.
 func waits(state reading.State) bool { return state != "" && !state.Final() }
@@ -121,7 +137,7 @@ func (h *Hold) refresh(i int, now time.Time) bool {
 	switch {
 	case state == was:
 		return false
-	case h.waitsFor <= 2 || !h.StaleAt.IsZero() && (was == reading.Unread || state == reading.Unread) || state.Final():
+	case h.waitsFor <= 2 || !h.WakeAt.IsZero() && (was == reading.Unread || state == reading.Unread) || state.Final():
 		return h.rejudge(now)
 	case state == reading.Clear:
 		state = ""
@@ -133,8 +149,8 @@ func (h *Hold) refresh(i int, now time.Time) bool {
 
 // rejudge reports whether the caller has to be woken.
 func (h *Hold) rejudge(now time.Time) bool {
-	staleAt := h.StaleAt
-	return !h.judge(now) || !h.StaleAt.Equal(staleAt) || h.Closed()
+	wakeAt := h.WakeAt
+	return !h.judge(now) || !h.WakeAt.Equal(wakeAt) || h.Closed()
 }
 
 // Early describes a message that goes before its dependencies are known to be past it.
@@ -154,7 +170,7 @@ func (h *Hold) early(now time.Time) (early *Early) {
 			// No fresh reading is waited for, so the latest must tell whether the message is early.
 			v = h.cover.judge(d, reading.Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)
 		}
-		if v.State == reading.Clear {
+		if h.Cursor.outages.pausing(d, now).explain(d, &v); v.State == reading.Clear {
 			continue
 		}
 		if early == nil {

@@ -75,14 +75,34 @@ func (r *Report) Judge(q reading.Query, now time.Time) reading.Verdict {
 	return r.cover.judge(r.dependency, q, now)
 }
 
-// Holds reports whether the dependency holds a message now.
-func (r *Report) Holds(h *Hold, now time.Time) bool {
-	return r.cover.holdsIn(r.dependency, r.Judge(h.Query, now).State, now)
+// Held yields the messages that show as held: those that are, and those that try whether an outage is over.
+func (c *Cover) Held(yield func(*Hold) bool) {
+	for h := range c.Holds {
+		if !yield(h) {
+			return
+		}
+	}
+	for _, cursors := range c.troubled {
+		for _, cursor := range cursors {
+			if try := cursor.outages.try; try != nil && !yield(try) {
+				return
+			}
+		}
+	}
 }
 
-// Holding returns how the dependency stands for a message that it holds.
-func (r *Report) Holding(h *Hold, now time.Time) Standing {
-	return r.standing(r.Judge(h.Query, now), h.Partition, h, now)
+// Holding reports whether the dependency holds one of those, and if so how it stands for it.
+func (r *Report) Holding(h *Hold, now time.Time) (Standing, bool) {
+	q, d := h.Query, r.dependency
+	if early, overtaken := r.overtaken[h.Partition]; overtaken {
+		q.Since = pace.Earliest(q.Since, early.Since) // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
+	}
+	v, g := r.Judge(q, now), h.Cursor.outages.shown(d, now)
+	g.explain(d, &v)
+	if g == nil && h == h.Cursor.outages.try || !r.cover.holdsIn(d, v.State, now) && (g == nil || !g.binding) {
+		return Standing{}, false
+	}
+	return r.standing(v, h.Partition, h, now), true
 }
 
 // Blocker returns the last dependency to hold the message, as it stood then.
@@ -105,32 +125,36 @@ func (r *Report) watermark(p int32, now time.Time) int64 {
 // Current is how the dependency stands on a partition, for the first of these that it isn't past:
 // one of the holds, the longest held first; the latest message that went early; or no message at all.
 func (r *Report) Current(p int32, holds []*Hold, now time.Time) Standing {
-	early, overtaken := r.overtaken[p]
 	for _, h := range holds {
-		q := h.Query
-		if overtaken {
-			q.Since = pace.Earliest(q.Since, early.Since) // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
-		}
-		if v := r.Judge(q, now); r.cover.holdsIn(r.dependency, v.State, now) {
-			return r.standing(v, p, h, now)
+		if s, holding := r.Holding(h, now); holding {
+			return s
 		}
 	}
-	if overtaken {
-		return r.standing(r.Judge(early, now), p, nil, now)
+	q, overtaken := r.overtaken[p]
+	if !overtaken {
+		q = reading.Query{Partition: p, Offset: reading.None, Since: now}
 	}
-	v := r.Judge(reading.Query{Partition: p, Offset: reading.None, Since: now}, now)
-	if v.State == reading.Clear && r.dependency.chain != nil {
+	v := r.Judge(q, now)
+	if !overtaken && v.State == reading.Clear && r.dependency.chain != nil {
 		v = r.dependency.chain.Pending(p, v, now)
+	}
+	for _, cursor := range r.cover.troubled[p] {
+		cursor.outages.shown(r.dependency, now).explain(r.dependency, &v)
 	}
 	return r.standing(v, p, nil, now)
 }
 
 // Worst returns the longest held of the messages that the dependency holds in its worst
 // state, or nil, and whether that is an ordinary one. Only those count that arrived before the given time.
-func (r *Report) Worst(before time.Time) (worst *Hold, ordinary bool) {
+func (r *Report) Worst(before, now time.Time) (worst *Hold, ordinary bool) {
 	i := slices.Index(r.cover.Reports, r)
-	for h := range r.cover.Holds {
-		switch state := h.heldIn[i]; {
+	for h := range r.cover.Held {
+		state := h.heldIn[i]
+		if h.Cursor.outages.shown(r.dependency, now) != nil {
+			s, _ := r.Holding(h, now)
+			state = s.State
+		}
+		switch {
 		case state == "" || !h.Since.Before(before):
 		case worst == nil, ordinary && !state.Ordinary(), ordinary == state.Ordinary() && h.Since.Before(worst.Since):
 			worst, ordinary = h, state.Ordinary()
@@ -148,9 +172,12 @@ func (r *Report) refresh(now time.Time) {
 }
 
 // Gone notes that the message has gone. The first time, it counts for the first dependency behind it.
-func (e *Early) Gone(first bool) {
+func (e *Early) Gone(first bool, now time.Time) {
 	for i, s := range e.Behind {
 		q := e.query
+		if s.State == reading.Unavailable && s.Report.Judge(reading.Query{Partition: q.Partition, Offset: q.Offset}, now).State == reading.Clear {
+			continue
+		}
 		if before, ok := s.Report.overtaken[q.Partition]; ok {
 			q.Since = before.Since
 		}
@@ -180,16 +207,20 @@ func (c *Cover) reportEnd(h *Hold, released bool, now time.Time) {
 // Partitions returns how many partitions the topic is known to have.
 func (c *Cover) Partitions() int { return len(c.dependencies[0].held.Partitions()) }
 
-// Backlog splits a partition's records, from an offset on, into those that may pass now and those that would be held.
-func (c *Cover) Backlog(p int32, from int64, now time.Time) (releasable, held int64) {
-	end, watermark := reading.None, int64(math.MaxInt64)
-	for _, r := range c.Reports {
+// Backlog splits the cursor's partition, from an offset on, into those that may pass now and those that would be held.
+func (c *Cursor) Backlog(from int64, now time.Time) (releasable, held int64) {
+	p, end, watermark := c.Partition, reading.None, int64(math.MaxInt64)
+	for _, r := range c.Cover.Reports {
 		if d := r.dependency; d.Origin {
 			end = max(end, d.chain.HeldEnd(p))
 		} else {
 			end = max(end, d.held.End(p))
 		}
-		if !r.Waived(now) {
+		switch {
+		case r.Waived(now):
+		case c.outages.shown(r.dependency, now) != nil:
+			watermark = reading.None
+		default:
 			watermark = min(watermark, r.watermark(p, now))
 		}
 	}

@@ -29,6 +29,9 @@ type rig struct {
 	woken    map[*core.Hold]bool
 	ready    core.Ready // All that the tracker has said of topics and groups.
 
+	events     uint64
+	staleAfter time.Duration // Of the gates that are made from now on.
+
 	// What Kafka has.
 	topic   reading.TopicInfo
 	commits map[string][]int64
@@ -74,7 +77,7 @@ func (r *rig) gate(groups ...string) rigGate {
 }
 
 func (r *rig) gateOn(dependencies ...core.Dependency) rigGate {
-	watch := core.NewWatch(0)
+	watch := core.NewWatch(r.staleAfter)
 	g := rigGate{r.Cover(watch, rigTopic, dependencies, r.tick()), watch}
 	r.poll()
 	answerAll[*reading.Describe](r)
@@ -144,6 +147,7 @@ func (r *rig) reply(request reading.Request) reading.Answer {
 }
 
 func (r *rig) step(e reading.Answer) {
+	r.events++
 	r.Step(e, r.tick())
 	r.poll()
 }

@@ -9,6 +9,7 @@
 package core
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/ledger"
@@ -36,7 +37,8 @@ type Tracker struct {
 	// chains has the chain that each request for a target or for probes came from, while it is in flight.
 	chains map[reading.Request]*dependency
 
-	awaited int // How many groups have waiters.
+	jitter  *rand.Rand // Seeded by the epoch, so that a run on fake time repeats.
+	awaited int        // How many groups have waiters.
 	// voidAt is when a broker last left or a topic was last replaced. Answers to what was asked until then are dropped.
 	voidAt time.Time
 	ready  Ready
@@ -69,7 +71,7 @@ func NewTracker(limits pace.Limits) *Tracker {
 	t := &Tracker{
 		limits: limits, topics: map[string]*topic{}, groups: map[string]*group{}, stages: map[reading.Stage]*stage{},
 		unused: map[*dependency]time.Time{}, forgetAt: pace.Never, metadata: ledger.NewMetadata(), retentions: retentions{},
-		chains: map[reading.Request]*dependency{}, ready: Ready{Next: pace.Never},
+		chains: map[reading.Request]*dependency{}, ready: Ready{Next: pace.Never}, jitter: rand.New(rand.NewPCG(uint64(limits.Epoch.UnixNano()), 0)),
 	}
 	t.endCheck = ledger.NewEndCheck(limits, func(c *ledger.Commits) bool { return t.stages[c.Stage] != nil && t.stages[c.Stage].wanted() })
 	t.jobs = []job{t.metadata, t.endCheck, &t.retentions}

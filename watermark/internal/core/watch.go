@@ -71,8 +71,9 @@ type Cover struct {
 	Reports []*Report // One for each dependency.
 
 	watch        *Watch
-	dependencies []*dependency     // In the order of the config. Never empty.
-	holds        map[int32][]*Hold // By partition.
+	dependencies []*dependency       // In the order of the config. Never empty.
+	holds        map[int32][]*Hold   // By partition.
+	troubled     map[int32][]*Cursor // Those that have an outage.
 	users        int
 	closed       bool
 }
@@ -81,7 +82,7 @@ type Cover struct {
 func (t *Tracker) Cover(w *Watch, topic string, dependencies []Dependency, now time.Time) *Cover {
 	c := w.covers[topic]
 	if c == nil {
-		c = &Cover{Topic: topic, watch: w, holds: map[int32][]*Hold{}}
+		c = &Cover{Topic: topic, watch: w, holds: map[int32][]*Hold{}, troubled: map[int32][]*Cursor{}}
 		for _, spec := range dependencies {
 			if d := t.dependency(spec, now); !slices.Contains(d.covers, c) {
 				c.dependencies, c.Reports = append(c.dependencies, d), append(c.Reports, newReport(c, d))

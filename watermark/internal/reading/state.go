@@ -31,6 +31,7 @@ const (
 	WrongCluster      State = "wrong_cluster"
 	TopicReplaced     State = "topic_replaced"
 	AwaitingOwnCommit State = "awaiting_own_commit"
+	Unavailable       State = "unavailable"
 )
 
 // Ordinary reports whether a healthy system passes through the state every day.
