@@ -6,7 +6,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/headgate/headgate/middleware/internal/owngroup"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 type claimHandler struct {
@@ -29,7 +29,7 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 		}
 	}()
 
-	partition := owngroup.Partition{Topic: c.Topic(), Index: c.Partition()}
+	partition := kafkaconn.Partition{Topic: c.Topic(), Index: c.Partition()}
 	if c.InitialOffset() < 0 && !(start{h.consumer, sess, partition}).settle(owned, c.InitialOffset(), q.first) {
 		return nil
 	}

@@ -1,7 +1,7 @@
 // Package claim reads one topic through Watermill's subscriber so that a message can be held
 // for long and none is lost. It decides where a partition starts, how far it is read ahead, and
 // which brokers are used. It judges no message. Of ours it imports any of
-// middleware/internal but recheck and statuspage, and watermark for its states.
+// middleware/internal but recheck and statuspage, kafkaconn, and watermark for its states.
 package claim
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/headgate/headgate/middleware/internal/commit"
 	"github.com/headgate/headgate/middleware/internal/hook"
 	"github.com/headgate/headgate/middleware/internal/judge"
-	"github.com/headgate/headgate/middleware/internal/owngroup"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 // Config is for one subscription.
@@ -49,30 +49,35 @@ type Consumer struct {
 	Config
 
 	ctx          context.Context
-	client       *owngroup.Client
+	client       *kafkaconn.Member
 	wrongCluster wrongCluster
 }
 
 // NewConsumer returns a consumer that reads until ctx ends.
 func NewConsumer(ctx context.Context, config Config) *Consumer {
-	c := &Consumer{Config: config, ctx: ctx, client: owngroup.NewClient(config.Subscriber, config.ClusterID)}
+	c := &Consumer{Config: config, ctx: ctx}
 	c.wrongCluster.consumer = c
 	return c
 }
 
 // Open makes a kafka.Subscriber for this topic alone, so that its tracer knows whose claims it sees.
-func (c *Consumer) Open() (<-chan *message.Message, error) {
+func (c *Consumer) Open() (_ <-chan *message.Message, err error) {
 	config := c.Subscriber
+	if c.client, err = kafkaconn.NewMember(config.Brokers, config.OverwriteSaramaConfig, config.ConsumerGroup, c.ClusterID); err != nil {
+		return nil, err
+	}
 	// Without full metadata sarama connects only later, too late for Subscribe to fail.
 	if !config.OverwriteSaramaConfig.Metadata.Full {
-		if wrong, ok := errors.AsType[*owngroup.WrongClusterError](c.client.Ping(c.ctx)); ok {
-			return nil, wrong
+		if wrong, ok := errors.AsType[*kafkaconn.WrongClusterError](c.client.Ping(c.ctx)); ok {
+			return nil, explain(wrong)
 		}
 	}
 	config.OverwriteSaramaConfig = hook.OwnSaramaConfig(config)
 	// With it off, a commit that is out of range would stop the group before start could mend it.
 	config.OverwriteSaramaConfig.Consumer.Group.ResetInvalidOffsets = true
-	owngroup.KeepToCluster(config.OverwriteSaramaConfig, c.ClusterID, c.wrongCluster.checked)
+	if err := kafkaconn.KeepToCluster(config.OverwriteSaramaConfig, c.ClusterID, c.wrongCluster.checked); err != nil {
+		return nil, err
+	}
 	config.Tracer = resumingTracer{hook.Around(config, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
 		return commit.Handler(claimHandler{h, c}, commit.Config{Subscriber: c.Subscriber, ClusterID: c.ClusterID, Logger: c.Logger})
 	}), c}
@@ -80,17 +85,29 @@ func (c *Consumer) Open() (<-chan *message.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	return inner.Subscribe(c.ctx, c.Topic)
+	messages, err := inner.Subscribe(c.ctx, c.Topic)
+	if wrong, ok := errors.AsType[*kafkaconn.WrongClusterError](err); ok {
+		err = explain(wrong)
+	}
+	return messages, err
 }
 
 // Close comes after the context has ended, whether or not Open succeeded.
 func (c *Consumer) Close() {
-	c.client.Disconnect()
+	if c.client != nil {
+		c.client.Disconnect()
+	}
 	c.wrongCluster.end()
 }
 
 func (c *Consumer) reader(partition int32) judge.Reader {
 	return judge.Reader{Topic: c.Topic, Partition: partition, ConsumerGroup: c.Subscriber.ConsumerGroup}
+}
+
+// bounds returns a partition's oldest offset and its end.
+func (c *Consumer) bounds(ctx context.Context, partition int32) (oldest, end int64, _ error) {
+	b := c.client.Bounds(ctx, c.Topic, partition)[partition]
+	return b.Oldest, b.End, b.Err
 }
 
 func (c *Consumer) logDeleted(partition int32, first, oldestLeft int64) {

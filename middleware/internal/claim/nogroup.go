@@ -8,7 +8,6 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 
-	"github.com/headgate/headgate/middleware/internal/owngroup"
 	"github.com/headgate/headgate/middleware/internal/retry"
 )
 
@@ -104,7 +103,7 @@ func (p *resumingPartition) forward(ctx context.Context) {
 
 func (p *resumingPartition) resume(ctx context.Context) error {
 	c := p.consumer
-	oldest, end, err := c.client.Bounds(ctx, owngroup.Partition{Topic: c.Topic, Index: p.partition})
+	oldest, end, err := c.bounds(ctx, p.partition)
 	if err != nil {
 		return err
 	}

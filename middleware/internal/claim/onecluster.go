@@ -2,13 +2,14 @@ package claim
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
-	"github.com/headgate/headgate/middleware/internal/owngroup"
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 // wrongCluster tells the status and the log while a subscription's addresses lead
@@ -23,19 +24,19 @@ type wrongCluster struct {
 
 // checked takes the outcome of the check before each of sarama's connections.
 func (w *wrongCluster) checked(err error) {
-	wrong, isWrong := errors.AsType[*owngroup.WrongClusterError](err)
+	wrong, isWrong := errors.AsType[*kafkaconn.WrongClusterError](err)
 	c := w.consumer
 	w.mu.Lock()
 	news := isWrong && w.hold == nil && !w.ended
 	if news {
 		w.hold = c.OwnHolds.New(c.reader(0), -1, watermark.StateWrongCluster)
-		w.hold.Show(wrong.Error())
+		w.hold.Show(explain(wrong).Error())
 	} else if err == nil {
 		w.hide()
 	}
 	w.mu.Unlock()
 	if news {
-		c.Logger.Error("Not using a broker of another cluster", wrong, watermill.LogFields{"topic": c.Topic, "consumer_group": c.Subscriber.ConsumerGroup})
+		c.Logger.Error("Not using a broker of another cluster", explain(wrong), watermill.LogFields{"topic": c.Topic, "consumer_group": c.Subscriber.ConsumerGroup})
 	}
 }
 
@@ -52,4 +53,9 @@ func (w *wrongCluster) hide() {
 		w.hold.Hide()
 		w.hold = nil
 	}
+}
+
+func explain(wrong *kafkaconn.WrongClusterError) error {
+	return fmt.Errorf("the subscriber's broker %s is of cluster %q, but the tracker reads cluster %q, whose offsets say nothing of it: "+
+		"give both the same brokers", wrong.Addr, wrong.Found, wrong.Wanted)
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 
-	"github.com/headgate/headgate/middleware/internal/owngroup"
 	"github.com/headgate/headgate/middleware/internal/retry"
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 // longestPause is between attempts at starting a partition.
@@ -29,7 +29,7 @@ const longestPause = 10 * time.Second
 type start struct {
 	consumer  *Consumer
 	sess      sarama.ConsumerGroupSession
-	partition owngroup.Partition
+	partition kafkaconn.Partition
 }
 
 // settle reports whether the claim may go on. If not, returning from it makes sarama rejoin.
@@ -37,7 +37,7 @@ func (s start) settle(owned context.Context, initial int64, first <-chan int64) 
 	var committed, oldest, end int64
 	if !s.holdUntil(owned, -1, func() (err error) {
 		if committed, err = s.committed(owned); err == nil && committed >= 0 {
-			oldest, end, err = s.consumer.client.Bounds(owned, s.partition)
+			oldest, end, err = s.consumer.bounds(owned, s.partition.Index)
 		}
 		return err
 	}) {

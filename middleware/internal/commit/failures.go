@@ -10,7 +10,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 
-	"github.com/headgate/headgate/middleware/internal/owngroup"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 const (
@@ -78,9 +78,9 @@ func (f *failures) fenced(err error) {
 }
 
 // abandoned logs a claim that ended with a mark uncommitted. Claims end together, and the first speaks for all.
-func (f *failures) abandoned(p owngroup.Partition, cause error) {
+func (f *failures) abandoned(p kafkaconn.Partition, cause error) {
 	f.mu.Lock()
-	cause, log := cmp.Or(cause, f.latest, owngroup.ErrUnanswered), due(&f.abandonedAt)
+	cause, log := cmp.Or(cause, f.latest, kafkaconn.ErrUnanswered), due(&f.abandonedAt)
 	f.mu.Unlock()
 	if log {
 		f.logger.Error("Gave up the last commit; messages that were handled will come again", cause,

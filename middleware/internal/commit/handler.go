@@ -5,7 +5,7 @@
 // It must also stand outside the gate, which gives up a held message by acking it
 // with marking turned off. So of the handlers that wrap a session, the outermost
 // does the committing, and any further in only tell it that it is wanted.
-// Of ours it imports only the Kafka client.
+// Of ours it imports only kafkaconn.
 package commit
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 
-	"github.com/headgate/headgate/middleware/internal/owngroup"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 // Config is for the handler of one subscription.
@@ -34,7 +34,7 @@ type Config struct {
 // Handler returns inner with its marks committed as the config says.
 func Handler(inner sarama.ConsumerGroupHandler, config Config) sarama.ConsumerGroupHandler {
 	return &handler{
-		inner: inner, config: config, client: owngroup.NewClient(config.Subscriber, config.ClusterID),
+		inner: inner, config: config,
 		failures: &failures{logger: config.Logger.With(watermill.LogFields{"consumer_group": config.Subscriber.ConsumerGroup})},
 	}
 }
@@ -43,7 +43,7 @@ func Handler(inner sarama.ConsumerGroupHandler, config Config) sarama.ConsumerGr
 type handler struct {
 	inner    sarama.ConsumerGroupHandler
 	config   Config
-	client   *owngroup.Client
+	client   *kafkaconn.Member // Nil until a session needs a writer.
 	failures *failures
 	writer   *writer  // Nil if sarama or a handler further out commits for this session.
 	session  *session // What inner gets while there is a writer.
@@ -71,6 +71,13 @@ func (h *handler) Setup(sess sarama.ConsumerGroupSession) error {
 	} else if h.config.Subscriber.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable {
 		return nil
 	}
+	if h.client == nil {
+		var err error
+		own := h.config.Subscriber
+		if h.client, err = kafkaconn.NewMember(own.Brokers, own.OverwriteSaramaConfig, own.ConsumerGroup, h.config.ClusterID); err != nil {
+			return err
+		}
+	}
 	h.writer, h.session = startWriter(h.client, sess, interval, h.failures), s
 	s.writer.Store(h.writer)
 	// A mark in Setup is a seek, so it had to reach sarama. Left pending there, it would undo our first commits.
@@ -85,7 +92,7 @@ func (h *handler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Consum
 	if h.writer == nil {
 		return h.inner.ConsumeClaim(sess, c)
 	}
-	p := owngroup.Partition{Topic: c.Topic(), Index: c.Partition()}
+	p := kafkaconn.Partition{Topic: c.Topic(), Index: c.Partition()}
 	h.writer.claim(p, c.InitialOffset())
 	defer h.writer.release(p)
 	return h.inner.ConsumeClaim(h.session, c)
@@ -117,7 +124,7 @@ func (s *session) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
 
 func (s *session) MarkOffset(topic string, partition int32, offset int64, metadata string) {
 	if w := s.writer.Load(); w != nil {
-		w.move(owngroup.Partition{Topic: topic, Index: partition}, owngroup.Offset{Next: offset, Metadata: metadata}, true)
+		w.move(kafkaconn.Partition{Topic: topic, Index: partition}, kafkaconn.Mark{Next: offset, Metadata: metadata}, true)
 		return
 	}
 	s.markedInSarama.Store(true)
@@ -126,7 +133,7 @@ func (s *session) MarkOffset(topic string, partition int32, offset int64, metada
 
 func (s *session) ResetOffset(topic string, partition int32, offset int64, metadata string) {
 	if w := s.writer.Load(); w != nil {
-		w.move(owngroup.Partition{Topic: topic, Index: partition}, owngroup.Offset{Next: offset, Metadata: metadata}, false)
+		w.move(kafkaconn.Partition{Topic: topic, Index: partition}, kafkaconn.Mark{Next: offset, Metadata: metadata}, false)
 		return
 	}
 	s.markedInSarama.Store(true)

@@ -5,24 +5,24 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/headgate/headgate/middleware/internal/owngroup"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 // marks has the offset to commit for each partition that is claimed now.
 type marks struct {
 	mu      sync.Mutex
-	claimed map[owngroup.Partition]*mark
+	claimed map[kafkaconn.Partition]*mark
 	changed chan struct{} // Closed and replaced when a mark is committed or released.
 }
 
 // mark is one claim's offset. It needs a commit while committed is below version.
 type mark struct {
-	offset             owngroup.Offset
+	offset             kafkaconn.Mark
 	version, committed uint64
 }
 
 // versions names what each of some marks said at one time.
-type versions map[owngroup.Partition]version
+type versions map[kafkaconn.Partition]version
 
 type version struct {
 	mark   *mark // A partition that is claimed again has another.
@@ -30,17 +30,17 @@ type version struct {
 }
 
 func newMarks() *marks {
-	return &marks{claimed: map[owngroup.Partition]*mark{}, changed: make(chan struct{})}
+	return &marks{claimed: map[kafkaconn.Partition]*mark{}, changed: make(chan struct{})}
 }
 
-func (m *marks) claim(p owngroup.Partition, from int64) {
+func (m *marks) claim(p kafkaconn.Partition, from int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.claimed[p] = &mark{offset: owngroup.Offset{Next: max(from, owngroup.NoCommit)}}
+	m.claimed[p] = &mark{offset: kafkaconn.Mark{Next: max(from, kafkaconn.NoCommit)}}
 }
 
 // release forgets a claim, and reports whether its last mark was committed.
-func (m *marks) release(p owngroup.Partition) (committed bool) {
+func (m *marks) release(p kafkaconn.Partition) (committed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	last := m.claimed[p]
@@ -50,7 +50,7 @@ func (m *marks) release(p owngroup.Partition) (committed bool) {
 }
 
 // move follows sarama: MarkOffset only raises an offset, and ResetOffset never does.
-func (m *marks) move(p owngroup.Partition, to owngroup.Offset, raise bool) {
+func (m *marks) move(p kafkaconn.Partition, to kafkaconn.Mark, raise bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if mark := m.claimed[p]; mark != nil && (to.Next > mark.offset.Next) == raise {
@@ -60,7 +60,7 @@ func (m *marks) move(p owngroup.Partition, to owngroup.Offset, raise bool) {
 }
 
 // repeat makes a partition's mark, if it has one, need a commit again.
-func (m *marks) repeat(p owngroup.Partition) {
+func (m *marks) repeat(p kafkaconn.Partition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if mark := m.claimed[p]; mark != nil && mark.version > 0 {
@@ -70,24 +70,24 @@ func (m *marks) repeat(p owngroup.Partition) {
 
 // pending returns the commit that is needed now. The member is read under the lock:
 // a generation in which a partition is another's begins only after its release.
-func (m *marks) pending(member sarama.ConsumerGroupSession) (owngroup.Commit, versions) {
+func (m *marks) pending(member sarama.ConsumerGroupSession) (kafkaconn.Commit, versions) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	commit := owngroup.Commit{MemberID: member.MemberID(), Generation: member.GenerationID(), Offsets: map[owngroup.Partition]owngroup.Offset{}}
+	commit := kafkaconn.Commit{MemberID: member.MemberID(), Generation: member.GenerationID(), Marks: map[kafkaconn.Partition]kafkaconn.Mark{}}
 	pending := versions{}
 	for p, mark := range m.claimed {
 		if mark.committed < mark.version {
-			commit.Offsets[p], pending[p] = mark.offset, version{mark, mark.version}
+			commit.Marks[p], pending[p] = mark.offset, version{mark, mark.version}
 		}
 	}
 	return commit, pending
 }
 
 // settled returns the offsets that were marked and are believed committed.
-func (m *marks) settled() map[owngroup.Partition]int64 {
+func (m *marks) settled() map[kafkaconn.Partition]int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	settled := map[owngroup.Partition]int64{}
+	settled := map[kafkaconn.Partition]int64{}
 	for p, mark := range m.claimed {
 		if mark.version > 0 && mark.committed == mark.version {
 			settled[p] = mark.offset.Next
@@ -96,7 +96,7 @@ func (m *marks) settled() map[owngroup.Partition]int64 {
 	return settled
 }
 
-func (m *marks) confirm(sent versions, committed []owngroup.Partition) {
+func (m *marks) confirm(sent versions, committed []kafkaconn.Partition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, p := range committed {

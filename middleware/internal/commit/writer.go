@@ -10,7 +10,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/headgate/headgate/middleware/internal/owngroup"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 // writer commits one session's marks, with one request in flight at most.
 type writer struct {
-	client   *owngroup.Client
+	client   *kafkaconn.Member
 	member   sarama.ConsumerGroupSession
 	interval time.Duration // The least time from one request to the next, unless somebody waits.
 	marks    *marks
@@ -36,7 +36,7 @@ type writer struct {
 	stopped         chan struct{}
 }
 
-func startWriter(client *owngroup.Client, member sarama.ConsumerGroupSession, interval time.Duration, failures *failures) *writer {
+func startWriter(client *kafkaconn.Member, member sarama.ConsumerGroupSession, interval time.Duration, failures *failures) *writer {
 	ctx, cancel := context.WithCancel(context.Background()) // The last commit comes after the session's context has ended.
 	w := &writer{
 		client: client, member: member, interval: interval, marks: newMarks(), failures: failures,
@@ -109,7 +109,7 @@ func (w *writer) commit(ctx context.Context) (next time.Time, _ error) {
 	}
 	next = time.Now().Add(w.interval)
 	committed, err := w.client.Commit(ctx, commit)
-	if errors.Is(err, owngroup.ErrUnanswered) {
+	if errors.Is(err, kafkaconn.ErrUnanswered) {
 		w.doubt()
 	}
 	w.marks.confirm(sent, committed)
@@ -138,27 +138,27 @@ func (w *writer) readBack(ctx context.Context) {
 	}
 	for p, offset := range settled {
 		// No late request removes a commit. Deleting the topic does, and then the offset means nothing.
-		if found[p] != offset && found[p] != owngroup.NoCommit {
+		if found[p] != offset && found[p] != kafkaconn.NoCommit {
 			w.marks.repeat(p)
 			signal(w.marked)
 		}
 	}
 }
 
-func (w *writer) claim(p owngroup.Partition, from int64) { w.marks.claim(p, from) }
+func (w *writer) claim(p kafkaconn.Partition, from int64) { w.marks.claim(p, from) }
 
-func (w *writer) move(p owngroup.Partition, to owngroup.Offset, raise bool) {
+func (w *writer) move(p kafkaconn.Partition, to kafkaconn.Mark, raise bool) {
 	w.marks.move(p, to, raise)
 	signal(w.marked)
 }
 
 // release commits a claim's last mark. No request that is made afterwards names the partition.
-func (w *writer) release(p owngroup.Partition) {
+func (w *writer) release(p kafkaconn.Partition) {
 	if w.inDoubt() {
 		w.marks.repeat(p)
 	}
 	_, pending := w.marks.pending(w.member)
-	maps.DeleteFunc(pending, func(other owngroup.Partition, _ version) bool { return other != p })
+	maps.DeleteFunc(pending, func(other kafkaconn.Partition, _ version) bool { return other != p })
 	w.await(pending)
 	if !w.marks.release(p) {
 		w.failures.abandoned(p, w.evicted())
