@@ -22,6 +22,8 @@ import (
 type Config struct {
 	// MaxCommitsPerSecond caps the commit requests of each subscription. One request
 	// covers all of its partitions. The default is 200.
+	//
+	// Azure Event Hubs allows 4 commits a second for each partition, and throttles more: set 4 there.
 	MaxCommitsPerSecond int
 }
 

@@ -142,7 +142,7 @@ func (b *broker) enqueue(c *call, now time.Time) {
 	c.began, c.deadline = now, now.Add(wait)
 	if _, late := b.slowAt[c.kind]; c.api == apiFetch {
 		c.class = fetch
-	} else if late {
+	} else if late && !b.config.Patient { // That has one call at a time, which would only wait for a second login.
 		c.class = slow
 	}
 	b.waiting = append(b.waiting, c)

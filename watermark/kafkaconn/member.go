@@ -150,8 +150,12 @@ func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partiti
 	if id := m.config.Consumer.Group.InstanceId; id != "" {
 		body.GroupInstanceId = &id
 	}
+	var timestamp int64 // Only version 1 has one. In any other, sarama logs a line for each that isn't zero.
+	if body.Version == 1 {
+		timestamp = sarama.ReceiveTime
+	}
 	for p, mark := range commit.Marks {
-		body.AddBlockWithLeaderEpoch(p.Topic, p.Index, mark.Next, -1, sarama.ReceiveTime, mark.Metadata)
+		body.AddBlockWithLeaderEpoch(p.Topic, p.Index, mark.Next, -1, timestamp, mark.Metadata)
 	}
 	send := func(b *sarama.Broker, version int16) (r reply, err error) {
 		body.Version = min(body.Version, version) // The subscriber's own, in which its retention means the same.

@@ -1,9 +1,15 @@
 package commit_test
 
 import (
+	"log"
 	"testing"
+
+	"github.com/IBM/sarama"
 
 	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m, 24) }
+func TestMain(m *testing.M) {
+	sarama.Logger = log.New(saramaLogWriter{}, "", 0)
+	rig.Main(m, 24)
+}

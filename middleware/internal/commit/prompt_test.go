@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -125,4 +126,44 @@ func TestCommitsGoOverTLSWithASlowSASLLogin(t *testing.T) {
 		r.AwaitCommitted(offset)
 	}
 	assert.Len(t, r.Connections(kmsg.OffsetCommit), 2)
+}
+
+func TestASlowCommitNeedsNoSecondLogin(t *testing.T) {
+	t.Parallel()
+	r, _, _ := committing(t)
+	faulty.OnReply(r.Cluster, func(faulty.Call, *kmsg.OffsetCommitResponse) error {
+		time.Sleep(300 * time.Millisecond)
+		return nil
+	})
+	for offset := int64(2); offset <= 3; offset++ {
+		r.Produce(1)
+		r.AwaitCommitted(offset)
+	}
+	assert.Len(t, r.Connections(kmsg.OffsetCommit), 1)
+}
+
+// saramaLog has what sarama has logged since the tests began.
+var saramaLog = watermill.NewCaptureLogger()
+
+type saramaLogWriter struct{}
+
+func (saramaLogWriter) Write(line []byte) (int, error) {
+	saramaLog.Info(string(line), nil)
+	return len(line), nil
+}
+
+// It isn't parallel, since sarama has one log for the whole process.
+func TestPromptCommitsWriteNothingToSaramasLog(t *testing.T) {
+	for _, version := range []sarama.KafkaVersion{sarama.V1_0_0_0, sarama.V3_0_0_0} {
+		t.Run(version.String(), func(t *testing.T) {
+			r, _, _ := committing(t, func(c *sarama.Config) { c.Version = version })
+			before := len(saramaLog.Captured()[watermill.InfoLogLevel])
+			require.NotZero(t, before, "sarama's log is not captured")
+			for offset := int64(2); offset <= 10; offset++ {
+				r.Produce(1)
+				r.AwaitCommitted(offset)
+			}
+			assert.Empty(t, saramaLog.Captured()[watermill.InfoLogLevel][before:])
+		})
+	}
 }
