@@ -10,7 +10,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 
-	"github.com/headgate/headgate/middleware/internal/hook"
 	"github.com/headgate/headgate/middleware/internal/recheck"
 	"github.com/headgate/headgate/watermark"
 )
@@ -59,9 +58,7 @@ func NewSubscriber(subscriber kafka.SubscriberConfig, config Config, logger wate
 		made = append(made, config.Tracker)
 	}
 	if needsPublisher {
-		own := subscriber
-		own.OverwriteSaramaConfig = hook.OwnSaramaConfig(subscriber)
-		publisher, err := recheck.NewPublisher(own, marshaler, logger)
+		publisher, err := recheck.NewPublisher(subscriber, marshaler, config.Tracker.ClusterID(), logger)
 		if err != nil {
 			return nil, fmt.Errorf("cannot make the publisher of copies: %w", err)
 		}

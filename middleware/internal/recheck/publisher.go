@@ -10,15 +10,22 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/middleware/internal/hook"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 // closePatience is how long Close waits for copies that are under way. Their originals come again.
 const closePatience = 2 * time.Second
 
 // NewPublisher returns a publisher of copies, with a subscriber's brokers, login and tracer.
-// It takes the subscriber's sarama config for its own. Close it once.
-func NewPublisher(subscriber kafka.SubscriberConfig, marshaler kafka.Marshaler, logger watermill.LoggerAdapter) (message.Publisher, error) {
-	config, compression := subscriber.OverwriteSaramaConfig, subscriber.OverwriteSaramaConfig.Producer.Compression
+// It writes only to the cluster with this ID, unless that is empty. Close it once.
+func NewPublisher(subscriber kafka.SubscriberConfig, marshaler kafka.Marshaler, clusterID string, logger watermill.LoggerAdapter) (message.Publisher, error) {
+	config := hook.OwnSaramaConfig(subscriber)
+	if err := kafkaconn.KeepToCluster(config, clusterID, func(error) {}); err != nil {
+		return nil, err
+	}
+	compression := config.Producer.Compression
 	config.Producer = sarama.NewConfig().Producer // The user's may be for a transaction, or wait to fill a batch.
 	config.Producer.RequiredAcks, config.Producer.Return.Successes = sarama.WaitForAll, true
 	// An original may fit the broker's limit only because it is compressed. sarama's limit counts before that.

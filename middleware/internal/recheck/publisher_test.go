@@ -13,6 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/testdata/faulty"
@@ -25,7 +26,7 @@ func TestMain(m *testing.M) { rig.Main(m, 4) }
 func newTestPublisher(t *testing.T, k *rig.Kafka) message.Publisher {
 	subscriber := rig.SubscriberConfig(k.Brokers(), "")
 	subscriber.OverwriteSaramaConfig.Producer.Transaction.ID = "ledger"
-	publisher, err := NewPublisher(subscriber, kafka.DefaultMarshaler{}, nil)
+	publisher, err := NewPublisher(subscriber, kafka.DefaultMarshaler{}, "", nil)
 	require.NoError(t, err)
 	return publisher
 }
@@ -72,4 +73,12 @@ func TestCloseDoesNotWaitForAFrozenBroker(t *testing.T) {
 	close(thaw)
 	publishing.Passes()
 	assert.ErrorContains(t, publisher.Publish(topic, message.NewMessage("", nil)), "closed")
+}
+
+func TestThePublisherRefusesAnotherCluster(t *testing.T) {
+	t.Parallel()
+	subscriber := rig.SubscriberConfig(rig.NewFaulty(t, kfake.ClusterID("west")).Brokers(), "")
+	subscriber.OverwriteSaramaConfig.Metadata.Retry.Max = 0
+	_, err := NewPublisher(subscriber, kafka.DefaultMarshaler{}, "east", nil)
+	assert.ErrorContains(t, err, `"west"`)
 }
