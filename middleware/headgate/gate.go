@@ -18,6 +18,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/internal/claim"
 	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/middleware/internal/recheck"
 	"github.com/headgate/headgate/watermark"
@@ -120,6 +121,7 @@ type Gate struct {
 	copies      *recheck.Copies // Nil if it makes none.
 	copiesTopic string
 	ownHolds    judge.OwnHolds
+	losses      claim.Losses
 	groups      []string // Of every dependency and stage.
 	ungated     []string
 	position    func(*message.Message) (watermark.Position, bool)
@@ -171,6 +173,7 @@ func (g *Gate) hasCopies(topic string) bool { return g.copies != nil && topic ==
 func (g *Gate) Status() Status {
 	status := g.watch.Status()
 	status.OwnHolds = append(status.OwnHolds, g.ownHolds.Snapshot()...)
+	status.Lost = g.losses.Snapshot()
 	if g.copies != nil {
 		g.copies.AddTo(&status)
 	}

@@ -5,17 +5,22 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 type claimHandler struct {
 	sarama.ConsumerGroupHandler
 
 	consumer *Consumer
+	starter  *starter // Of the current session.
 }
 
-func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
+func (h *claimHandler) Setup(sess sarama.ConsumerGroupSession) error {
+	h.starter = newStarter(h.consumer, sess)
+	return h.ConsumerGroupHandler.Setup(sess)
+}
+
+func (h *claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
+	newest := c.HighWaterMarkOffset() // Before a fetch moves it.
 	owned, revoke := context.WithCancel(sess.Context())
 	q := newQueue(sess, c)
 	go func() {
@@ -29,8 +34,7 @@ func (h claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Co
 		}
 	}()
 
-	partition := kafkaconn.Partition{Topic: c.Topic(), Index: c.Partition()}
-	if c.InitialOffset() < 0 && !(start{h.consumer, sess, partition}).settle(owned, c.InitialOffset(), q.first) {
+	if c.InitialOffset() < 0 && !h.starter.settle(owned, c.Partition(), newest, q.first) {
 		return nil
 	}
 

@@ -26,6 +26,7 @@ type Config struct {
 	Topic      string
 	ClusterID  string // Unless empty, the only cluster to talk to.
 	OwnHolds   *judge.OwnHolds
+	Losses     *Losses
 	Logger     watermill.LoggerAdapter
 	// Own is called before a claim's first message. With no group there are no claims.
 	Own func(partition int32, lease Lease) Owner
@@ -73,13 +74,13 @@ func (c *Consumer) Open() (_ <-chan *message.Message, err error) {
 		}
 	}
 	config.OverwriteSaramaConfig = hook.OwnSaramaConfig(config)
-	// With it off, a commit that is out of range would stop the group before start could mend it.
+	// With it off, a commit that is out of range would stop the group before the starter could mend it.
 	config.OverwriteSaramaConfig.Consumer.Group.ResetInvalidOffsets = true
 	if err := kafkaconn.KeepToCluster(config.OverwriteSaramaConfig, c.ClusterID, c.wrongCluster.checked); err != nil {
 		return nil, err
 	}
 	config.Tracer = resumingTracer{hook.Around(config, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
-		return commit.Handler(claimHandler{h, c}, commit.Config{Subscriber: c.Subscriber, ClusterID: c.ClusterID, Logger: c.Logger})
+		return commit.Handler(&claimHandler{ConsumerGroupHandler: h, consumer: c}, commit.Config{Subscriber: c.Subscriber, ClusterID: c.ClusterID, Logger: c.Logger})
 	}), c}
 	inner, err := kafka.NewSubscriber(config, c.Logger)
 	if err != nil {
@@ -88,6 +89,9 @@ func (c *Consumer) Open() (_ <-chan *message.Message, err error) {
 	messages, err := inner.Subscribe(c.ctx, c.Topic)
 	if wrong, ok := errors.AsType[*kafkaconn.WrongClusterError](err); ok {
 		err = explain(wrong)
+	}
+	if err == nil {
+		c.Losses.add(c.reader(0), gap{})
 	}
 	return messages, err
 }
@@ -104,14 +108,9 @@ func (c *Consumer) reader(partition int32) judge.Reader {
 	return judge.Reader{Topic: c.Topic, Partition: partition, ConsumerGroup: c.Subscriber.ConsumerGroup}
 }
 
-// bounds returns a partition's oldest offset and its end.
-func (c *Consumer) bounds(ctx context.Context, partition int32) (oldest, end int64, _ error) {
-	b := c.client.Bounds(ctx, c.Topic, partition)[partition]
-	return b.Oldest, b.End, b.Err
-}
-
-func (c *Consumer) logDeleted(partition int32, first, oldestLeft int64) {
+func (c *Consumer) lost(partition int32, deleted gap) {
+	c.Losses.add(c.reader(partition), deleted)
 	c.Logger.Error("Messages were deleted before they were handled; resuming at the oldest left",
-		fmt.Errorf("offsets %d to %d of topic %q partition %d are lost", first, oldestLeft-1, c.Topic, partition),
-		c.reader(partition).Fields().Add(watermill.LogFields{"first_lost": first, "last_lost": oldestLeft - 1}))
+		fmt.Errorf("offsets %d to %d of topic %q partition %d are lost", deleted.first, deleted.end-1, c.Topic, partition),
+		c.reader(partition).Fields().Add(watermill.LogFields{"first_lost": deleted.first, "last_lost": deleted.end - 1}))
 }

@@ -103,15 +103,15 @@ func (p *resumingPartition) forward(ctx context.Context) {
 
 func (p *resumingPartition) resume(ctx context.Context) error {
 	c := p.consumer
-	oldest, end, err := c.bounds(ctx, p.partition)
-	if err != nil {
-		return err
+	bounds := c.client.Bounds(ctx, c.Topic, p.partition)[p.partition]
+	if bounds.Err != nil {
+		return bounds.Err
 	}
-	switch {
+	switch oldest, end := bounds.Oldest, bounds.End; {
 	case p.next < 0:
 		p.next = oldest
 	case p.next < oldest:
-		c.logDeleted(p.partition, p.next, oldest)
+		c.lost(p.partition, gap{p.next, oldest})
 		p.next = oldest
 	case p.next > end:
 		c.Logger.Error("The partition now ends before what was read; resuming at the oldest record",

@@ -2,6 +2,7 @@ package claim_test
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -164,6 +165,7 @@ func TestWithNoGroupWhatRetentionTookIsReported(t *testing.T) {
 	r.Commit(members.Dependency, backlog)
 	line := r.Log.Await(watermill.ErrorLogLevel, "Messages were deleted")
 	assert.EqualValues(t, oldestLeft-1, line.Fields["last_lost"])
+	assert.EqualValues(t, oldestLeft-line.Fields["first_lost"].(int64), gate.Status().Lost[0].Offsets)
 	rig.Until(r.T, "what is left is handled", func() bool { return slices.Contains(r.Journal.Of(0), backlog-1) })
 	assert.Equal(t, append(rig.Offsets(0, line.Fields["first_lost"].(int64)), rig.Offsets(oldestLeft, backlog)...), r.Journal.Of(0))
 }
@@ -217,4 +219,122 @@ func TestSubscriberLowersItsOwnCommitFromBeyondTheEnd(t *testing.T) {
 		r.AwaitCommitted(1000)
 		r.AwaitHandled(0, 1000)
 	})
+}
+
+func TestANewGroupThatWasIdleLosesNothingWhenItsCommitsAreRefused(t *testing.T) {
+	t.Parallel()
+	for name, prompt := range map[string]bool{"sarama": false, "prompt": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := members.New(t, 1)
+			r.Produce(3)
+			config := r.Config(members.FromNewest)
+			if prompt {
+				config = r.Prompt(config, 0)
+			}
+			stop := r.Join(r.Gate(), config)
+			rig.Until(t, "it fetches", func() bool { return len(r.Sent(kmsg.Fetch)) > 0 })
+			time.Sleep(2 * time.Second)
+
+			allow := r.RefuseCommits(sarama.ErrOffsetsLoadInProgress)
+			r.Produce(5)
+			r.Commit(members.Dependency, 8)
+			time.Sleep(time.Second)
+			stop()
+			allow()
+			fetches := len(r.Sent(kmsg.Fetch))
+			r.Join(r.Gate(), config)
+			rig.Until(t, "it fetches again", func() bool { return len(r.Sent(kmsg.Fetch)) > fetches+1 })
+			r.Produce(1)
+			r.Commit(members.Dependency, 9)
+			rig.Until(t, "the sixth is handled", func() bool { return slices.Contains(r.Journal.Of(0), 8) })
+			assert.Equal(t, rig.Offsets(3, 9), slices.Compact(slices.Sorted(slices.Values(r.Journal.Of(0)))))
+		})
+	}
+}
+
+// Without that commit, what retention deletes before the group's return could not be told from what it never had.
+func TestAnIdleGroupFromTheOldestCommitsThatAndLaterCountsItsLoss(t *testing.T) {
+	t.Parallel()
+	r := members.New(t, 2)
+	r.Produce(4)
+	r.DeleteBelow(t, members.Topic, 0, 4)
+	r.DeleteBelow(t, members.Topic, 1, 4)
+	gate := r.Gate()
+	stop := r.Join(gate, r.Config())
+	r.AwaitCommitted(4)
+	assert.Equal(t, []watermark.Lost{{Topic: members.Topic, ConsumerGroup: members.Group}}, gate.Status().Lost)
+	stop()
+
+	r.Produce(10)
+	r.DeleteBelow(t, members.Topic, 0, 7)
+	r.DeleteBelow(t, members.Topic, 1, 14)
+	allow := r.RefuseCommits(sarama.ErrOffsetsLoadInProgress)
+	for attempt := 1; attempt <= 2; attempt++ { // The second finds the same loss.
+		stop = r.Join(gate, r.Config())
+		rig.Until(t, "both are logged", func() bool { return len(r.Log.Lines(watermill.ErrorLogLevel, "Messages were deleted")) == 2*attempt })
+		assert.Equal(t, []watermark.Lost{{Topic: members.Topic, ConsumerGroup: members.Group, Offsets: 13}}, gate.Status().Lost)
+		stop()
+	}
+	allow()
+}
+
+// startOn200Partitions returns how long a new group takes to handle a message on each, with a round trip of 20 ms.
+func startOn200Partitions(t *testing.T, gated bool) (*members.Cluster, time.Duration) {
+	r := members.New(t, 200)
+	r.Produce(1)
+	r.Commit(members.Dependency, 1)
+	var gate *headgate.Gate
+	if gated {
+		gate = r.Gate()
+	}
+	slowly[*kmsg.MetadataResponse](r)
+	slowly[*kmsg.ListOffsetsResponse](r)
+	slowly[*kmsg.FetchResponse](r)
+	slowly[*kmsg.OffsetFetchResponse](r)
+	slowly[*kmsg.OffsetCommitResponse](r)
+	began := time.Now()
+	r.Join(gate, r.Config())
+	r.AwaitHandled(0, 1)
+	return r, time.Since(began)
+}
+
+func slowly[R kmsg.Response](r *members.Cluster) {
+	faulty.OnReply(r.Cluster, func(faulty.Call, R) error {
+		time.Sleep(20 * time.Millisecond)
+		return nil
+	})
+}
+
+func TestASessionsPartitionsStartTogether(t *testing.T) {
+	t.Parallel()
+	r, _ := startOn200Partitions(t, true)
+	// sarama reads one commit and two offsets for each partition, and its claims begin over some seconds.
+	assert.LessOrEqual(t, len(r.Sent(kmsg.OffsetFetch))-200, 50)
+	assert.LessOrEqual(t, len(r.Sent(kmsg.OffsetCommit)), 25)
+	assert.LessOrEqual(t, len(r.Sent(kmsg.ListOffsets))-400, 150)
+}
+
+// The start that was committed lies past a message that sarama has fetched already.
+func TestTheStartIsLoweredToAFirstMessageBelowIt(t *testing.T) {
+	t.Parallel()
+	r := members.New(t, 1)
+	r.Produce(5)
+	fetched := make(chan struct{})
+	once := sync.OnceFunc(func() {
+		assert.NoError(t, r.DeleteRecords(members.Topic, 0, 3))
+		close(fetched)
+	})
+	faulty.OnReply(r.Cluster, func(faulty.Call, *kmsg.FetchResponse) error { once(); return nil })
+	faulty.OnReply(r.Cluster, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
+		if call.ClientID == members.ClientID && len(r.Sent(kmsg.OffsetFetch)) > 1 { // The first is sarama's.
+			<-fetched
+		}
+		return nil
+	})
+	gate := r.Gate()
+	r.Join(gate, r.Config())
+	rig.Until(t, "the first message is held", func() bool { return members.HeldAt(gate, 0) == 1 })
+	assert.Equal(t, r.Each(0), r.Committed(members.Topic))
+	assert.EqualValues(t, 3, r.Sent(kmsg.OffsetCommit)[0].Request.(*kmsg.OffsetCommitRequest).Topics[0].Partitions[0].Offset)
 }

@@ -1,11 +1,12 @@
 // Package recheck has each message that goes early handled again on fresh data. It decides
 // what a copy is, that a message goes early only once it has one, and when a copy may pass.
-// Of ours it imports watermark, judge and retry.
+// Of ours it imports watermark, kafkaconn, judge, hook and retry.
 package recheck
 
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -60,11 +61,18 @@ func (c *Copies) Around(live judge.Maker) judge.Maker {
 	}
 }
 
-// AddTo adds the copies to the gate's status, which must have its own holds already.
+// AddTo adds the copies to the gate's status, which must have its own holds and losses already.
 func (c *Copies) AddTo(status *watermark.Status) {
 	status.Recheck = new(c.watch.Status())
 	// These are about the live topics, or would count in their offsets.
 	status.Recheck.Backlogs, status.Recheck.WaiverTopic = nil, nil
+	isCopies := func(l watermark.Lost) bool { return l.Topic == c.config.Topic }
+	for _, l := range status.Lost {
+		if isCopies(l) {
+			status.Recheck.Lost = append(status.Recheck.Lost, l)
+		}
+	}
+	status.Lost = slices.DeleteFunc(status.Lost, isCopies)
 	holdBacklogs(status.Backlogs, status.OwnHolds)
 }
 
