@@ -219,7 +219,7 @@ func (p *dyingPublisher) Publish(topic string, msgs ...*message.Message) error {
 
 func (c crash) run(t *testing.T) {
 	r := &fixture{Kafka: rig.Connect(t, c.Brokers...), t: t, log: rig.NewLog(t), topic: c.Topic, graph: c.Graph, detector: c.Detector}
-	r.tracker = orPanic(watermark.NewTracker(watermark.Config{Brokers: c.Brokers}, nil))
+	r.tracker = rig.Tracker(t, watermark.Config{Brokers: c.Brokers}, nil)
 	recheck := &headgate.Recheck{Publisher: &dyingPublisher{Publisher: r.newPublisher(kafka.DefaultMarshaler{})}, Topic: c.Copies}
 	r.start(gatedService{
 		form: c.Form, config: r.staticMember(),

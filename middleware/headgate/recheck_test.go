@@ -70,7 +70,7 @@ func TestTheFleetsWaiverMakesCopiesAndReleasesNone(t *testing.T) {
 	r := newRecheckFixture(t, 1)
 	config := watermark.Config{Brokers: r.Brokers(), WaiverTopic: r.Topic(t, 1)}
 	require.NoError(t, r.tracker.Close())
-	r.tracker = orPanic(watermark.NewTracker(config, r.log))
+	r.tracker = rig.Tracker(t, config, r.log)
 	gate := r.gate(headgate.Config{Name: "aml"})
 	_, err := watermark.WaiveFleet(t.Context(), config, watermark.Waiver{Gate: "aml", Group: r.graph, Author: "test", Reason: "down", Until: time.Now().Add(time.Hour)})
 	require.NoError(t, err)
