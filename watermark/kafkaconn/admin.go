@@ -33,8 +33,8 @@ func (c *Client) Configs(ctx context.Context, topic string, names ...string) (ma
 	return configs, nil
 }
 
-// Unreadable returns those of the topics on which Kafka says that we lack the Read right. Before 2.3 it doesn't say.
-func (c *Client) Unreadable(ctx context.Context, topics ...string) (denied []string, _ error) {
+// Denied returns those of the topics on which Kafka says that we lack a right. Before 2.3 it doesn't say.
+func (c *Client) Denied(ctx context.Context, right sarama.AclOperation, topics ...string) (denied []string, _ error) {
 	answer, err := c.askAny(ctx, c.rotation(0), request{kind: kind{api: apiMetadata}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
 		r.metadata, err = b.GetMetadata(&sarama.MetadataRequest{Version: version, Topics: sendable(topics), IncludeTopicAuthorizedOperations: true})
 		return r, err
@@ -43,7 +43,7 @@ func (c *Client) Unreadable(ctx context.Context, topics ...string) (denied []str
 		return nil, c.explain(err)
 	}
 	for _, topic := range answer.metadata.Topics {
-		if rights := topic.TopicAuthorizedOperations; rights > 0 && rights&(1<<sarama.AclOperationRead) == 0 {
+		if rights := topic.TopicAuthorizedOperations; rights > 0 && rights&(1<<right) == 0 {
 			denied = append(denied, topic.Name)
 		}
 	}

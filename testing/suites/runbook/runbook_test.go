@@ -57,7 +57,7 @@ func TestApache(t *testing.T) {
 
 		kit.Commit(t, "graph", "payments", 3, 1300)
 		c.run("payments:graph", `(?i)caught up`)
-		c.run("headgate enforce", `No waiver is in force`)
+		c.run("headgate enforce", `There is no waiver for the fleet`)
 		c.run("payments.recheck:aml-recheck", `(?i)caught up`)
 		assert.Equal(t, handled{fresh: 10, early: 100, again: 100}, d.count())
 		c.run("--history", `waive +aml +graph .* INC-204\n.* enforce +aml +graph `)

@@ -92,6 +92,24 @@ func testRights(t *testing.T, b broker) {
 	b.soon(t, reader, chain, 1, `not_authorized: the tracker needs Read on topic "edges"`)
 	b.grant(t, "reader", kadm.OpRead, kadm.NewACLs().Topics("edges"))
 	b.soon(t, reader, chain, 0, "All is well")
+
+	// How near a group is to retention is asked only if it lags.
+	b.Produce(t, b.NamedTopic(t, "refunds", 1), 0, 1)
+	b.Commit(t, "graph", "refunds", 0, 0)
+	const lagging = "check refunds:graph"
+	b.grant(t, "reader", kadm.OpDescribe, kadm.NewACLs().Topics("refunds"))
+	b.soon(t, reader, lagging, 0, `retention_unknown: this login needs Read on topic "refunds"`)
+	b.grant(t, "reader", kadm.OpRead, kadm.NewACLs().Topics("refunds"))
+	b.soon(t, reader, lagging, 0, `retention_unknown: this login needs DescribeConfigs on topic "refunds"`)
+	b.grant(t, "reader", kadm.OpDescribeConfigs, kadm.NewACLs().Topics("refunds"))
+	b.soon(t, reader, lagging, 0, "All is well")
+
+	recheck := lagging + " --recheck-topic " + b.NamedTopic(t, "recheck", 1)
+	b.soon(t, reader, recheck, 1, `a service needs Read on topic "recheck"`)
+	b.grant(t, "reader", kadm.OpRead, kadm.NewACLs().Topics("recheck"))
+	b.soon(t, reader, recheck, 1, `a service needs Write on topic "recheck"`)
+	b.grant(t, "reader", kadm.OpWrite, kadm.NewACLs().Topics("recheck"))
+	b.soon(t, reader, recheck, 0, `settings_unknown: this login needs DescribeConfigs on topic "recheck"`)
 }
 
 func (b broker) grant(t *testing.T, user string, operation kadm.ACLOperation, on *kadm.ACLBuilder) {

@@ -28,11 +28,12 @@ func testWaiverRights(t *testing.T, b broker) {
 
 	b.soon(t, reader, list, 2, `needs Describe on topic "waivers"`)
 	b.grant(t, "reader", kadm.OpRead, kadm.NewACLs().Topics("waivers"))
-	b.soon(t, reader, list, 0, "No waiver is in force")
+	b.soon(t, reader, list, 0, noWaiver)
 	b.soon(t, reader, waive, 2, `needs Write on topic "waivers"`)
 
 	b.grant(t, "writer", kadm.OpWrite, kadm.NewACLs().Topics("waivers"))
 	b.soon(t, writer, waive, 0, "Waived group graph")
+	b.soon(t, reader, "status payments:graph --waiver-topic waivers", 0, "graph is waived for gate aml")
 	b.soon(t, reader, enforce, 2, `needs Write on topic "waivers"`)
 	b.soon(t, reader, list, 0, "INC-204")
 	b.soon(t, writer, enforce, 0, `can't be listed: reading the waiver topic: the tracker needs Read on topic "waivers"`)

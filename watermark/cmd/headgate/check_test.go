@@ -1,13 +1,19 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 func TestCheckPassesEveryKindOfDependency(t *testing.T) {
@@ -62,7 +68,7 @@ func TestCheckAsJSON(t *testing.T) {
 	assertJSON(t, `{"ok": false, "checks": [
 		{"topic": "payments", "group": "graph", "ok": true, "partitions": 2, "empty_partitions": [1]},
 		{"topic": "payments", "group": "grpah", "ok": false, "partitions": 2, "empty_partitions": [1],
-			"problems": [{"state": "never_committed", "partitions": [0]}], "other_groups": ["graph"]}]}`,
+			"problems": [{"state": "never_committed", "partitions": [0]}], "other_groups": ["graph"], "likely_groups": ["graph"]}]}`,
 		r.run(1, "check payments%:graph%, payments%:grpah% --json"))
 }
 
@@ -114,4 +120,91 @@ func TestANameWithControlCharactersStaysText(t *testing.T) {
 		assert.Contains(t, text, want.name, line)
 		assert.Regexp(t, `^[ -~\n]+$`, text, line)
 	}
+}
+
+// In each case the command asks Kafka something that the tracker doesn't.
+func TestASilentBootstrapServerChangesNoResult(t *testing.T) {
+	r := newFixture(t)
+	r.topic("payments", 5, 5)
+	r.topic("edges", 2)
+	r.topic("refunds", 0)
+	r.deleteBelow("payments", 0, 5)
+	r.commit("payments", "extractor", -1, 5)
+	r.commit("edges", "graph", 2)
+	const line = "check payments%:extractor% then edges%:graph%, refunds%:graph%"
+	want, silent := r.run(0, line), silentAddress(t).Addr().String()
+	var runs []*process
+	for range 6 {
+		runs = append(runs, start(t, r.args(line+" -b "+silent)...))
+	}
+	for _, p := range runs {
+		assert.Equal(t, want, r.short(p.exits(0)))
+	}
+}
+
+// failOldest makes each leader refuse to say where its partitions start, and leaves their ends alone.
+func failOldest(brokers *faulty.Cluster) (remove func()) {
+	return faulty.OnReply(brokers, func(call faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+		if call.Request.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp == sarama.OffsetOldest {
+			for i := range reply.Topics[0].Partitions {
+				reply.Topics[0].Partitions[i].ErrorCode = kerr.KafkaStorageError.Code
+			}
+		}
+		return nil
+	})
+}
+
+func TestNoErrorBecomesAFinding(t *testing.T) {
+	r, brokers := newFaultyFixture(t)
+	r.topic("payments", 5, 5)
+	r.topic("refunds", 0)
+	r.deleteBelow("payments", 0, 5)
+	r.commit("payments", "graph", -1, 5)
+	r.commit("payments", "aggregates", 5, 5)
+	fails := func(line string) string { return r.short(start(t, r.args(line)...).fails()) }
+
+	remove := failOldest(brokers)
+	assert.Regexp(t, `cannot tell whether partition 0 of topic "payments" has records: .*[Dd]isk error`, fails("check payments%:graph%"))
+	assert.Regexp(t, `WARNING +payments +aggregates +retention_unknown.*[Dd]isk error`, r.run(0, "check payments%:aggregates%"))
+	assert.Regexp(t, `Retention is unknown: .*[Dd]isk error`, r.run(0, "status payments%:graph%"))
+	remove()
+
+	faulty.OnReply(brokers, func(_ faulty.Call, reply *kmsg.ListGroupsResponse) error {
+		reply.Groups, reply.ErrorCode = nil, kerr.CoordinatorLoadInProgress.Code
+		return nil
+	})
+	assert.Contains(t, fails("check refunds%:graph%"), `cannot tell whether group "graph" exists`)
+}
+
+func TestManyGroupsTakeFewRoundTrips(t *testing.T) {
+	r, brokers := newFaultyFixture(t)
+	r.topic("payments", 1)
+	r.topic("refunds", 0)
+	r.commit("payments", "graph", 1)
+	const groups = 600
+	for i := range groups {
+		r.commit("payments", fmt.Sprint("other", i), 1)
+	}
+	delay := func(faulty.Call) error { time.Sleep(40 * time.Millisecond); return nil }
+	faulty.OnReply(brokers, func(call faulty.Call, _ *kmsg.FindCoordinatorResponse) error { return delay(call) })
+	faulty.OnReply(brokers, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error { return delay(call) })
+
+	assert.Contains(t, r.run(0, "check refunds%:graph%"), "the topic is empty and the group exists")
+	assert.Contains(t, r.run(1, "check refunds%:grpah%"), "groups with a similar name: graph\n")
+	assert.Regexp(t, `groups that commit on this topic: graph, .* and 593 more \(see --all\)\n\n`, r.run(1, "check payments%:grpah%"))
+	sent := rig.Traffic{Calls: brokers.Calls("command")}.ByKind()
+	assert.Zero(t, sent["FindCoordinator"], "a group's coordinator is the broker that lists it")
+}
+
+func TestTheNamesOutlastCommitsThatCannotBeRead(t *testing.T) {
+	r, brokers := newFaultyFixture(t)
+	r.topic("payments", 1)
+	r.commit("payments", "graph", 1)
+	faulty.OnReply(brokers, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
+		if bytes.Contains(call.Request.AppendTo(nil), []byte("graph")) {
+			return rig.ErrReset
+		}
+		return nil
+	})
+	assert.Regexp(t, `groups with a similar name: graph\n +not every group could be listed`, r.run(1, "check payments%:grpah%"))
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/headgate/headgate/testing/testdata/faulty"
 	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
-	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
 
 var subcommands = []string{"check", "status", "wait"}
@@ -137,7 +136,7 @@ func TestItChangesNothing(t *testing.T) {
 	brokers.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
 		mu.Lock()
 		defer mu.Unlock()
-		sent = stages.AppendNew(sent, kmsg.Key(request.Key()))
+		sent = append(sent, kmsg.Key(request.Key()))
 		return nil, nil, false
 	})
 
@@ -164,7 +163,7 @@ func TestVariablesStandInForFlags(t *testing.T) {
 		"HEADGATE_BOOTSTRAP_SERVER=" + strings.Join(r.Brokers(), ","), "HEADGATE_WAIVER_TOPIC=waivers" + r.suffix,
 		"HEADGATE_COMMAND_CONFIG=" + writeFile(t, "bootstrap.servers=not:used\nclient.id=oncall"),
 	}
-	assert.Contains(t, startWith(t, env, "waivers").exits(0), "No waiver")
+	assert.Contains(t, startWith(t, env, "waivers").exits(0), noWaiver)
 	assert.NotEmpty(t, brokers.Calls("oncall-headgate"))
 	assert.Empty(t, brokers.Calls("command-headgate"))
 
@@ -207,4 +206,17 @@ func TestACertificateWithOnlyACommonName(t *testing.T) {
 	}
 	assert.Regexp(t, "only in its Common Name.*subjectAltName, or set ssl.endpoint.identification.algorithm", status("").fails())
 	assert.Contains(t, status("\nssl.endpoint.identification.algorithm=").exits(0), "topic_missing")
+}
+
+func TestAnErrorRepeatsLittleOfALongInput(t *testing.T) {
+	t.Parallel()
+	long := strings.Repeat("é", 50_000)
+	for _, args := range [][]string{
+		{long}, {"check", "--" + long}, {"wait", "a:b", "--timeout", strings.Repeat("x", 100_000)}, {"check", "a:b", "-b", long + ":x"},
+		{"check", "a:b", "--command-config", long}, {"waivers", long}, {"status", "a:b", "--group", long + " "},
+	} {
+		message := start(t, args...).fails()
+		assert.Less(t, len(message), 2500, "%.20q", args)
+		assert.NotContains(t, message, `\x`, "no character is cut in two")
+	}
 }

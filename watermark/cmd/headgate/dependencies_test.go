@@ -25,6 +25,7 @@ func TestTheLibraryImportsNothingThatOnlyTheCommandNeeds(t *testing.T) {
 	library := strings.Join(listed(t, append([]string{"-deps"}, packages...)...), "\n")
 	command := strings.Join(listed(t, "-deps", "./watermark/cmd/headgate"), "\n")
 	assert.Contains(t, library, "github.com/IBM/sarama")
+	assert.NotContains(t, library+command, "franz-go", "Kafka is reached through sarama alone")
 	for _, name := range []string{"github.com/aws/", "golang.org/x/oauth2", "/keystore-go/", "/go-pkcs12", "github.com/spf13/"} {
 		assert.Contains(t, command, name)
 		assert.NotContains(t, library, name)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
 
 // No signal is caught: there is nothing to undo, so Ctrl-C ends the process at once.
@@ -26,7 +28,7 @@ func main() {
 		os.Exit(1)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "headgate:", output.Printable(err.Error()))
+		fmt.Fprintln(os.Stderr, "headgate:", output.Printable(output.Short(err.Error())))
 		os.Exit(2)
 	}
 }
@@ -113,6 +115,17 @@ func usageError(command *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 }
 
+// validTopics checks the values of the flags that name a topic, where they are set.
+func validTopics(command *cobra.Command, flags ...string) error {
+	for _, name := range flags {
+		flag := command.Flag(name)
+		if topic := flag.Value.String(); flag.Changed && (watermark.Dependency{Topic: topic, Group: "any"}).Validate() != nil {
+			return usageError(command, fmt.Errorf("--%s: no topic can be named %q", name, topic))
+		}
+	}
+	return nil
+}
+
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		return cmp.Or(info.Main.Version, "(devel)")
@@ -121,13 +134,15 @@ func version() string {
 }
 
 // question is a subcommand's work on a cluster. With errNo, it returns a report too.
-type question func(*kafka.Connection, []watermark.Dependency) (output.Report, error)
+type question func(context.Context, *kafka.Connection, []watermark.Dependency) (output.Report, error)
 
 // answer runs a subcommand whose arguments are dependencies. It takes them as one text, so that they need no quotes.
 func (o *options) answer(ask question) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		dependencies, err := watermark.ParseDependencies(strings.Join(args, " "))
-		if err == nil {
+		if count := stages.Count(dependencies); count > stages.Most {
+			err = fmt.Errorf("the dependencies have %d stages, and the limit is %d", count, stages.Most)
+		} else if err == nil {
 			err = watermark.WatchConfig{Dependencies: dependencies}.Validate()
 		}
 		if err != nil {
@@ -138,7 +153,7 @@ func (o *options) answer(ask question) func(*cobra.Command, []string) error {
 			return err
 		}
 		defer c.Close()
-		r, err := ask(c, dependencies)
+		r, err := ask(command.Context(), c, dependencies)
 		if err != nil && !errors.Is(err, output.ErrNo) {
 			return err
 		}

@@ -1,9 +1,10 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,26 +15,42 @@ import (
 )
 
 func newWaitCommand(o *options) *cobra.Command {
-	var timeout time.Duration
+	given := wait.Options{Progress: os.Stderr}
+	var since string
 	command := &cobra.Command{
 		Use:   "wait DEPENDENCIES",
 		Short: "Wait until the groups have passed all that is in their topics now",
 		Long: `Wait until the groups have passed all that is in their topics now. It doesn't
 wait for what is written later. Progress goes to the standard error.
 
+It says how many offsets Kafka deleted before a group passed them. A group that
+has already skipped them and committed shows only with --since.
+
 Exits with 0 once they have, and with 1 at the timeout, naming the blocker.`,
 		Example: `  headgate wait -b localhost:9092 payments:graph --timeout 5m && ./start-detector
-  headgate wait -b localhost:9092 payments:extractor then edges:graph --json`,
+  headgate wait -b localhost:9092 payments:extractor then edges:graph --json
+  headgate wait -b localhost:9092 payments.recheck:aml-recheck --since before.json --fail-on-deleted`,
 		PreRunE: func(command *cobra.Command, _ []string) error {
-			if timeout <= 0 && command.Flags().Changed("timeout") {
+			if given.Timeout <= 0 && command.Flags().Changed("timeout") {
 				return usageError(command, errors.New("--timeout must be above zero: leave it out to wait with no limit"))
+			}
+			var err error
+			if since == "beginning" {
+				given.Since = &wait.Baseline{}
+			} else if command.Flags().Changed("since") {
+				given.Since, err = wait.ReadBaseline(since)
+			}
+			if err != nil {
+				return usageError(command, fmt.Errorf("--since %q: %w", since, err))
 			}
 			return nil
 		},
-		RunE: o.answer(func(c *kafka.Connection, dependencies []watermark.Dependency) (output.Report, error) {
-			return wait.Run(c, dependencies, timeout, os.Stderr)
+		RunE: o.answer(func(ctx context.Context, c *kafka.Connection, dependencies []watermark.Dependency) (output.Report, error) {
+			return wait.Run(ctx, c, dependencies, given)
 		}),
 	}
-	command.Flags().DurationVar(&timeout, "timeout", 0, "give up after this `DURATION`, such as 90s or 5m (default: never)")
+	command.Flags().DurationVar(&given.Timeout, "timeout", 0, "give up after this `DURATION`, such as 90s or 5m (default: never)")
+	command.Flags().BoolVar(&given.FailOnDeleted, "fail-on-deleted", false, "exit with 1 if offsets were deleted before a group was seen to pass them")
+	command.Flags().StringVar(&since, "since", "", `count deletions since the 'status --json' in this `+"`FILE`"+`, or since the topics' "beginning"`)
 	return command
 }

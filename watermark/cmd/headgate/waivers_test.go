@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"regexp"
 	"strings"
@@ -10,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headgate/headgate/testing/testdata/faulty"
 	"github.com/headgate/headgate/testing/testdata/rig"
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
@@ -19,6 +22,8 @@ import (
 const (
 	listWaivers  = "waivers --waiver-topic waivers%"
 	waiveGraph   = "waive --waiver-topic waivers% --gate aml --group graph --for 30m --reason INC-204"
+	ownWaivers   = "This command can't see a waiver that a service has set for itself, with Config.Waived or Gate.Waive: its status page shows that."
+	noWaiver     = "There is no waiver for the fleet.\n" + ownWaivers
 	enforceGraph = "enforce --waiver-topic waivers% --gate aml --group graph"
 )
 
@@ -30,6 +35,7 @@ func timeless(text string) string {
 func TestAGateFollowsWaiveAndEnforce(t *testing.T) {
 	r := newFixture(t)
 	r.topic("waivers", 0)
+	r.Commit(t, "graph", "waivers"+r.suffix, 0, 0)
 	tracker := rig.Tracker(t, watermark.Config{Brokers: r.Brokers(), WaiverTopic: "waivers" + r.suffix}, nil)
 	watch, err := tracker.NewWatch(watermark.WatchConfig{Name: "aml", Groups: []string{"graph"}}, nil)
 	require.NoError(t, err)
@@ -47,16 +53,18 @@ func TestAGateFollowsWaiveAndEnforce(t *testing.T) {
 	assert.Regexp(t, `^.+@.+$`, waiver.Author)
 
 	assertText(t, `Enforced group grpah for gate aml.
-		In force:
+		In force for the fleet:
 		GATE GROUP UNTIL LEFT AUTHOR REASON
-		aml  graph T     T    `+output.GroupName(waiver.Author)+` INC-204`, timeless(r.run(0, enforceGraph+" --group grpah")))
-	assertText(t, "Enforced group graph for gate aml.\nNo waiver is in force.", r.run(0, enforceGraph))
+		aml  graph T     T    `+output.GroupName(waiver.Author)+` INC-204
+		`+ownWaivers, timeless(r.run(0, enforceGraph+" --group grpah")))
+	assertText(t, "Enforced group graph for gate aml.\n"+noWaiver, r.run(0, enforceGraph))
 	becomes(false)
 }
 
 func TestWaiversAsJSON(t *testing.T) {
 	r := newFixture(t)
 	r.topic("waivers", 0)
+	r.Commit(t, "graph", "waivers"+r.suffix, 0, 0)
 	const fields = `"gate":"aml", "group":"graph", "author":"ana", "reason":"INC-204", "since":"T", "until":"T"`
 	for _, step := range [][2]string{
 		{listWaivers + " --history", `{"waivers":[], "history":[]}`},
@@ -76,7 +84,7 @@ func TestTheHistoryShowsWhatWasRefusedAndAReasonStaysText(t *testing.T) {
 	r.run(0, waiveGraph+" --author ana")
 	r.Write(t, &kgo.Record{Topic: "waivers" + r.suffix, Value: []byte(`{"version":2}`)})
 	const refusal = "The record at offset 1 was refused, and ended every waiver before it: its version is 2, and this release reads version 1"
-	assertText(t, "No waiver is in force.\n"+refusal, r.run(0, listWaivers))
+	assertText(t, noWaiver+"\n"+refusal, r.run(0, listWaivers))
 
 	const reason = "%s\n\x1b[2J\t\u202e"
 	start(t, append(r.args(waiveGraph), "--author", "Ana Ray", "--reason", reason)...).exits(0)
@@ -86,10 +94,10 @@ func TestTheHistoryShowsWhatWasRefusedAndAReasonStaysText(t *testing.T) {
 		1      T    refused -    -     -     -         (its version is 2, and this release reads version 1)
 		2      T    waive   aml  graph T     "Ana Ray" %s\n\x1b[2J\t\u202e
 
-		In force:
+		In force for the fleet:
 		GATE GROUP UNTIL LEFT AUTHOR    REASON
 		aml  graph T     T    "Ana Ray" %s\n\x1b[2J\t\u202e
-		`+refusal, timeless(r.run(0, listWaivers+" --history")))
+		`+ownWaivers+"\n"+refusal, timeless(r.run(0, listWaivers+" --history")))
 
 	var report struct {
 		Waivers []watermark.Waiver
@@ -126,6 +134,61 @@ func TestABadWaiverOrTopicNamesTheCauseAndWritesNothing(t *testing.T) {
 	for line, cause := range causes {
 		assert.Contains(t, r.short(start(t, r.args(line)...).fails()), cause, line)
 	}
-	assertText(t, "No waiver is in force.", r.run(0, listWaivers+" --history"))
+	assertText(t, noWaiver, r.run(0, listWaivers+" --history"))
 	r.run(0, waiveGraph+" --for 24h")
+}
+
+func TestWaiveWarnsOfAGroupThatKafkaDoesNotKnow(t *testing.T) {
+	r, brokers := newFaultyFixture(t)
+	r.topic("waivers", 0)
+	assert.Contains(t, r.run(0, waiveGraph), "Warning: Kafka lists no group at all to this login, so the name is unchecked.")
+
+	for _, group := range []string{"graph", "aggregates"} {
+		r.Commit(t, group, "waivers"+r.suffix, 0, 0)
+	}
+	assert.NotContains(t, r.run(0, waiveGraph), "Warning")
+	assert.Contains(t, r.run(0, waiveGraph+" --group grpah"),
+		"Warning: Kafka knows no group grpah, or this login may not see it.\nGroups with a similar name: graph\n")
+	assert.Regexp(t, `"warning": "Kafka knows no group grap,.*",\s+"likely_groups": \[\s+"graph"\s+\]`, r.run(0, waiveGraph+" --group grap --json"))
+
+	faulty.OnReply(brokers, func(faulty.Call, *kmsg.ListGroupsResponse) error { <-t.Context().Done(); return nil })
+	assert.Regexp(t, `Warning: not every group could be listed, so the name is unchecked: .*no answer`, r.run(0, waiveGraph+" --group audit"))
+	assert.Regexp(t, `(?s)aml +audit .*aml +grap .*aml +graph .*aml +grpah `, r.run(0, listWaivers), "each was waived all the same")
+}
+
+func TestEnforceSaysOnlyWhatItCanKnow(t *testing.T) {
+	r := newFixture(t)
+	r.topic("waivers", 0)
+	for _, line := range []string{enforceGraph, listWaivers} {
+		assert.Contains(t, r.run(0, line), noWaiver)
+	}
+}
+
+func TestStatusSaysWhetherAWaivedGroupIsKeepingUp(t *testing.T) {
+	r := newFixture(t)
+	r.topic("waivers", 0)
+	r.topic("payments", 10)
+	r.commit("payments", "graph", 4)
+	r.commit("payments", "aggregates", 4)
+	r.run(0, waiveGraph+" --group graph%")
+	r.run(0, waiveGraph+" --group unrelated")
+	const line = "status payments%:graph%, payments%:aggregates% --waiver-topic waivers%"
+	assert.Regexp(t, `\n\ngraph is waived for gate aml until T, and is not seen to keep up.\n$`, timeless(r.run(0, line)))
+
+	// It is never at the end, but it passes what was there a moment ago.
+	ctx, stop := context.WithCancel(t.Context())
+	traffic := rig.Go(t, func(context.Context) error {
+		for end := int64(10); ctx.Err() == nil; end++ {
+			r.Write(t, &kgo.Record{Topic: "payments" + r.suffix})
+			r.commit("payments", "graph", end)
+			time.Sleep(100 * time.Millisecond)
+		}
+		return nil
+	})
+	assert.Regexp(t, `\n\ngraph is waived for gate aml until T, and is keeping up. If its API answers too, it can be enforced.\n$`, timeless(r.run(0, line)))
+	assert.Regexp(t, `"group": "graph",[^}]*"keeping_up": true`, r.run(0, line+" --json"))
+	stop()
+	traffic.Passes()
+
+	assert.Regexp(t, `lag (?s:.*)The waivers can't be read: .*"missing"`, r.run(0, line+" --waiver-topic missing%"))
 }

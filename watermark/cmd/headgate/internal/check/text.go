@@ -3,34 +3,42 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
 
+// Describe leaves out the checks that passed if there are many.
 func (r *Report) Describe(p *output.Page) {
-	var failed []*stageCheck
+	var failed, warned []*check
 	for _, k := range r.Checks {
 		if !k.OK {
 			failed = append(failed, k)
+		} else if len(k.Warnings) > 0 {
+			warned = append(warned, k)
 		}
 	}
 	shown := r.Checks
-	if len(shown) > output.ScreenRows && !r.all {
-		shown = failed[:min(len(failed), output.ScreenRows/2)]
+	if len(shown) > output.ScreenRows && !r.options.All {
+		shown = slices.Concat(failed, warned)
+		shown = shown[:min(len(shown), output.ScreenRows/2)]
 	}
 
 	if len(shown) > 0 {
 		rows := [][]string{{"RESULT", "TOPIC", "GROUP", "FINDING"}}
 		for _, k := range shown {
-			rows = append(rows, k.rows(r.all)...)
+			rows = append(rows, k.rows(r.options.All)...)
 		}
 		p.Table(rows)
 		p.Line("")
 	}
-	verdict := "All is well: " + output.Plural(len(r.Checks), "check") + " passed."
-	if !r.OK {
-		verdict = fmt.Sprintf("%d of %s failed.", len(failed), output.Plural(len(r.Checks), "check"))
+	checks := output.Plural(len(r.Checks), "check")
+	verdict := "All is well: " + checks + " passed."
+	if len(failed) > 0 {
+		verdict = fmt.Sprintf("%d of %s failed.", len(failed), checks)
+	} else if len(warned) > 0 {
+		verdict = fmt.Sprintf("%d of %s gave a warning.", len(warned), checks)
 	}
 	if len(shown) < len(r.Checks) {
 		verdict += " Use --all to see each."
@@ -38,10 +46,15 @@ func (r *Report) Describe(p *output.Page) {
 	p.Line(verdict)
 }
 
-func (k *stageCheck) rows(all bool) [][]string {
-	result, findings := "ok", []string{k.success()}
-	if !k.OK {
-		result, findings = "FAILED", k.failures(all)
+func (k *check) rows(all bool) [][]string {
+	result, findings := "ok", slices.Concat(k.lines(k.Problems, all), k.lines(k.Warnings, all), k.hints(all))
+	switch {
+	case !k.OK:
+		result = "FAILED"
+	case len(k.Warnings) > 0:
+		result = "WARNING"
+	default:
+		findings = []string{k.success()}
 	}
 	rows := [][]string{{result, k.Topic, cmp.Or(output.GroupName(k.Group), "-"), findings[0]}}
 	for _, finding := range findings[1:] {
@@ -50,9 +63,13 @@ func (k *stageCheck) rows(all bool) [][]string {
 	return rows
 }
 
-func (k *stageCheck) success() string {
+func (k *check) success() string {
 	partitions := output.Plural(k.Partitions, "partition")
 	switch {
+	case k.Use == forWaivers:
+		return "it can take waivers, and keeps them " + k.keeps
+	case k.Use == forRecheck:
+		return "it can take copies, and keeps them " + k.keeps
 	case k.Group == "":
 		return "the topic has " + partitions
 	case k.noCommit:
@@ -63,9 +80,8 @@ func (k *stageCheck) success() string {
 	return fmt.Sprintf("commits on %d of %s", k.Partitions, partitions)
 }
 
-func (k *stageCheck) failures(all bool) []string {
-	var lines []string
-	for _, problem := range k.Problems {
+func (k *check) lines(problems []problem, all bool) (lines []string) {
+	for _, problem := range problems {
 		line := string(problem.State)
 		if n := len(problem.Partitions); n > 0 && n < k.Partitions && !k.noCommit {
 			line += fmt.Sprintf(" on %d of %s (%s)", n, output.Plural(k.Partitions, "partition"),
@@ -78,8 +94,16 @@ func (k *stageCheck) failures(all bool) []string {
 		}
 		lines = append(lines, line)
 	}
+	return lines
+}
+
+// hints are about the group that may have been meant.
+func (k *check) hints(all bool) (lines []string) {
 	if len(k.OtherGroups) > 0 {
 		lines = append(lines, "groups that commit on this topic: "+output.List(k.OtherGroups, output.GroupName, all))
+	}
+	if len(k.LikelyGroups) > 0 && !slices.Contains(k.OtherGroups, k.LikelyGroups[0]) {
+		lines = append(lines, "groups with a similar name: "+output.List(k.LikelyGroups, output.GroupName, all))
 	}
 	if k.OtherGroupsError != "" {
 		lines = append(lines, "not every group could be listed: "+k.OtherGroupsError)

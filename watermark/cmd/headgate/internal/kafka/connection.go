@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 const (
@@ -29,6 +30,7 @@ type Flags struct {
 // Connection is a tracker, and a client for what the tracker doesn't ask.
 type Connection struct {
 	Tracker *watermark.Tracker
+	client  *kafkaconn.Client
 	settings
 }
 
@@ -50,6 +52,11 @@ func Connect(f Flags) (*Connection, error) {
 		// The tracker's own advice is about Go fields.
 		return nil, fmt.Errorf("cannot reach Kafka at %.300s over %s: %w; %s", strings.Join(c.brokers, ","), c.protocol(), cmp.Or(errors.Unwrap(err), err), adviceFor(err))
 	}
+	c.client, err = kafkaconn.New(kafkaconn.Config{Brokers: s.brokers, Sarama: s.config, Name: "this login", ClusterID: c.ClusterID(), Timeout: s.timeout, Patient: true})
+	if err != nil {
+		_ = c.Tracker.Close()
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -69,7 +76,11 @@ func (c *Connection) TrackerConfig(waiverTopic string) watermark.Config {
 	return watermark.Config{Brokers: c.brokers, OverwriteSaramaConfig: c.config, Timeout: c.timeout, MaxAge: c.Patience(), WaiverTopic: waiverTopic}
 }
 
-func (c *Connection) Close() { _ = c.Tracker.Close() }
+// Close waits for nothing.
+func (c *Connection) Close() {
+	c.client.Close()
+	_ = c.Tracker.Close()
+}
 
 // patiently bounds a call that takes no context. One that is given up ends with the process.
 func patiently[T any](patience time.Duration, call func() (T, error)) (T, error) {
@@ -84,6 +95,6 @@ func patiently[T any](patience time.Duration, call func() (T, error)) (T, error)
 	case err := <-done:
 		return result, err
 	case <-time.After(patience):
-		return none, fmt.Errorf("no answer within %s", patience)
+		return none, noAnswer(patience)
 	}
 }

@@ -15,21 +15,27 @@ const lookEvery = 50 * time.Millisecond
 // Snapshot has how each dependency, by its text, stands on each partition of its topic.
 type Snapshot map[string][]watermark.Standing
 
+// TakeSnapshot asks Kafka nothing.
 func TakeSnapshot(watch *watermark.Watch) Snapshot {
-	s := Snapshot{}
+	s, keys := Snapshot{}, map[string][]string{} // Each partition of a topic has the same dependencies, in the same order.
 	for _, partition := range watch.Status().Partitions {
-		for _, standing := range partition.Dependencies {
-			key := watermark.FormatDependencies(standing.Dependency)
+		for i, standing := range partition.Dependencies {
+			if i == len(keys[partition.Topic]) {
+				keys[partition.Topic] = append(keys[partition.Topic], watermark.FormatDependencies(standing.Dependency))
+			}
+			key := keys[partition.Topic][i]
 			s[key] = append(s[key], standing)
 		}
 	}
 	return s
 }
 
+// Of returns a dependency's standings, by partition.
 func (s Snapshot) Of(d watermark.Dependency) []watermark.Standing {
 	return s[watermark.FormatDependencies(d)]
 }
 
+// OfStage returns the standings of a stage that is watched as a direct dependency.
 func (s Snapshot) OfStage(stage watermark.Stage) []watermark.Standing {
 	return s.Of(stages.Direct(stage)[0])
 }
@@ -86,6 +92,7 @@ func unanswered(state watermark.State) bool {
 func WasRead(state watermark.State) bool {
 	return slices.Contains([]watermark.State{
 		watermark.StateClear, watermark.StateBehind, watermark.StateRewound, watermark.StateNeverCommitted, watermark.StateBeyondEnd,
+		watermark.StateDeletedUnread,
 	}, state)
 }
 

@@ -3,6 +3,7 @@ package lag
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/headgate/headgate/watermark"
 )
@@ -33,25 +34,39 @@ func (f Finding) severity() int {
 	return 4
 }
 
+// WorstFirst orders findings for a reader.
 func WorstFirst(a, b Finding) int {
 	return cmp.Or(cmp.Compare(b.severity(), a.severity()), cmp.Compare(b.Lag, a.Lag))
 }
 
-// Of calls a dependency behind when it would hold a record, where a gate does so only while it holds one.
-func Of(s watermark.Standing, end int64) Finding {
+// Of takes the start and the end of the held partition. It calls a dependency behind
+// when it would hold a record, where a gate does so only while it holds one.
+func Of(s watermark.Standing, start, end int64) Finding {
 	f := Finding{Lag: Distance(s.Watermark, end), State: s.State, Laggard: s.Stage, Detail: s.Detail}
+	if !slices.Contains([]watermark.State{watermark.StateClear, watermark.StateBehind, watermark.StateNeverCommitted, watermark.StateDeletedUnread}, s.State) {
+		return f
+	}
+	if s.Stage == (watermark.Stage{Topic: s.Dependency.Topic, Group: s.Dependency.Group}) && s.Dependency.Origin == "" && Deleted(s.Committed, start) > 0 {
+		f.State = watermark.StateDeletedUnread
+	}
 	switch {
-	case s.State != watermark.StateClear && s.State != watermark.StateBehind && s.State != watermark.StateNeverCommitted:
-	case end == 0 && s.State == watermark.StateNeverCommitted:
-		return Finding{State: s.State} // No consumer commits on a partition that has had no record.
-	case end == 0 || f.Lag == 0:
+	case IsEmpty(start, end) && (f.State == watermark.StateNeverCommitted || f.State == watermark.StateDeletedUnread):
+		return Finding{State: f.State} // No consumer need commit where there is no record.
+	case IsEmpty(start, end) || f.Lag == 0:
 		return Finding{State: watermark.StateClear}
-	case s.State == watermark.StateClear:
+	case f.State == watermark.StateClear:
 		f.State = watermark.StateBehind
 	}
 	return f
 }
 
+// IsEmpty reports whether a partition is known to have no record, since it never had one or retention has deleted them all.
+func IsEmpty(start, end int64) bool { return end != Unknown && end <= max(start, 0) }
+
+// Deleted returns how many offsets are known to be gone that a commit hasn't passed.
+func Deleted(commit, start int64) int64 { return max(Distance(commit, start), 0) }
+
+// Distance is unknown if either offset is, and never negative otherwise.
 func Distance(from, to int64) int64 {
 	if from == Unknown || to == Unknown {
 		return Unknown

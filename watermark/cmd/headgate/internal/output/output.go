@@ -12,8 +12,6 @@ import (
 	"text/tabwriter"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
 )
 
 // ErrNo is a command's answer, which it has printed, and not a failure to give one.
@@ -59,10 +57,13 @@ func printJSON(w io.Writer, r Report) error {
 // Page is text for a terminal. All that is put on it is made printable.
 type Page struct{ text bytes.Buffer }
 
+// Line adds a line.
 func (p *Page) Line(text string) { p.text.WriteString(Printable(text) + "\n") }
 
+// Linef adds a formatted line.
 func (p *Page) Linef(format string, args ...any) { p.Line(fmt.Sprintf(format, args...)) }
 
+// Table adds rows in columns.
 func (p *Page) Table(rows [][]string) {
 	columns := tabwriter.NewWriter(&p.text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
@@ -88,40 +89,4 @@ func Printable(text string) string {
 		text = text[size:]
 	}
 	return safe.String()
-}
-
-// GroupName quotes a name if the text of dependencies would need it, so that it can be pasted there.
-func GroupName(group string) string {
-	if quoted := strconv.Quote(group); quoted[1:len(quoted)-1] != group || strings.ContainsAny(group, " ,") {
-		return quoted
-	}
-	return group
-}
-
-// Number writes an offset or a count, which may be unknown.
-func Number(n int64) string {
-	if n == lag.Unknown {
-		return "-"
-	}
-	return strconv.FormatInt(n, 10)
-}
-
-func Plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// List joins the items, or the first few of them unless all is set.
-func List[T any](items []T, text func(T) string, all bool) string {
-	const few = 8
-	var texts []string
-	for i, item := range items {
-		if i == few && !all {
-			return fmt.Sprintf("%s and %d more (see --all)", strings.Join(texts, ", "), len(items)-few)
-		}
-		texts = append(texts, text(item))
-	}
-	return strings.Join(texts, ", ")
 }

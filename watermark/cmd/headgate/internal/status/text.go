@@ -17,7 +17,13 @@ const (
 	summaryGroups     = 4 // With more, their commits would make the table too wide.
 )
 
+// Describe gives a summary if the partitions wouldn't fit a screen.
 func (r *Report) Describe(p *output.Page) {
+	r.describeTopics(p)
+	r.describeWaivers(p)
+}
+
+func (r *Report) describeTopics(p *output.Page) {
 	partitions := 0
 	for _, t := range r.Topics {
 		partitions += len(t.Partitions)
@@ -47,6 +53,7 @@ func (r *Report) summarize(p *output.Page, partitions int) {
 	p.Line("")
 	for _, t := range topics[1:min(len(topics), summaryTopics)] {
 		p.Line(t.heading())
+		t.describeRetention(p)
 	}
 	p.Linef("Shown worst first: %d of %s in %s. Use --all for the rest.", len(rows), output.Plural(partitions, "partition"), output.Plural(len(topics), "topic"))
 }
@@ -65,8 +72,23 @@ func (t topicStatus) describe(p *output.Page, rows []partitionStatus, groups []s
 	if t.Group != nil {
 		p.Line(t.groupHeading())
 	}
+	t.describeRetention(p)
 	p.Line("")
 	p.Table(t.table(rows, groups))
+}
+
+func (t topicStatus) describeRetention(p *output.Page) {
+	for _, group := range t.groups {
+		if n := t.DeletedUnread[group]; n > 0 {
+			p.Linef("Kafka has deleted %s that %s had not passed.", output.Plural(n, "offset"), output.GroupName(group))
+		}
+	}
+	if t.Age != nil {
+		p.Linef("The oldest record that %s hasn't passed %s.", output.GroupName(t.oldest.slowest), t.Phrase())
+	}
+	if t.Unknown != "" {
+		p.Line("Retention is unknown: " + t.Unknown)
+	}
 }
 
 func (t topicStatus) heading() string {
@@ -131,7 +153,7 @@ func (t topicStatus) table(rows []partitionStatus, groups []string) [][]string {
 	for _, group := range groups {
 		header = append(header, output.GroupName(group))
 	}
-	header = append(header, "WATERMARK", "END", "LAG", "STATE", "LAGGARD")
+	header = append(header, "WATERMARK", "END", "LAG", "AGE", "STATE", "LAGGARD")
 	if t.Group != nil {
 		header = append(header, output.GroupName(t.Group.Name), "RELEASABLE", "HELD")
 	}
@@ -141,7 +163,11 @@ func (t topicStatus) table(rows []partitionStatus, groups []string) [][]string {
 		for _, group := range groups {
 			cells = append(cells, output.Number(row.Commits[group]))
 		}
-		cells = append(cells, output.Number(row.Watermark), output.Number(row.End), output.Number(row.Lag), string(row.State), cmp.Or(t.stageName(row.Laggard), "-"))
+		age := "-"
+		if row.Age != nil {
+			age = output.Duration(*row.Age)
+		}
+		cells = append(cells, output.Number(row.Watermark), output.Number(row.End), output.Number(row.Lag), age, string(row.State), cmp.Or(t.stageName(row.Laggard), "-"))
 		if g := row.Group; g != nil {
 			cells = append(cells, output.Number(*g.Committed), output.Number(g.Releasable), output.Number(g.Held))
 		}

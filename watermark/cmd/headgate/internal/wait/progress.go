@@ -31,12 +31,12 @@ type meter struct {
 func newMeter(dependencies []watermark.Dependency) meter {
 	m := meter{stages.Of(dependencies...), map[watermark.Stage]map[int32]int64{}}
 	for _, d := range dependencies {
-		m.ends[stages.Of(d)[0]] = map[int32]int64{}
+		m.ends[stages.First(d)] = map[int32]int64{}
 	}
 	return m
 }
 
-func (m meter) measure(s kafka.Snapshot) progress {
+func (m meter) measure(s kafka.Snapshot, deletions *account) progress {
 	p := progress{laggard: lag.Finding{State: watermark.StateClear}}
 	for _, stage := range m.named {
 		for _, standing := range s.OfStage(stage) {
@@ -47,8 +47,9 @@ func (m meter) measure(s kafka.Snapshot) progress {
 			if m.ends[stage] != nil && end != lag.Unknown {
 				m.ends[stage][standing.Partition] = end
 			}
-			f := lag.Of(standing, end)
-			p.left += max(end-max(standing.Watermark, 0), 0)
+			start := deletions.start(stage, standing.Partition)
+			f := lag.Of(standing, start, end)
+			p.left += max(end-max(standing.Watermark, start), 0)
 			if lag.WorstFirst(f, p.laggard) < 0 {
 				p.laggard = f
 			}

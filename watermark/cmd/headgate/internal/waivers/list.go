@@ -65,7 +65,7 @@ func (r *waiversReport) Describe(p *output.Page) {
 				reason = "(" + e.Refused + ")"
 			}
 			rows = append(rows, []string{
-				strconv.FormatInt(e.Offset, 10), clock(e.Since), e.Action, cell(e.Gate), cell(e.Group), clock(e.Until), cell(e.Author), reason,
+				strconv.FormatInt(e.Offset, 10), output.Clock(e.Since), e.Action, cell(e.Gate), cell(e.Group), output.Clock(e.Until), cell(e.Author), reason,
 			})
 		}
 		p.Table(rows)
@@ -79,16 +79,21 @@ func (r *waiversReport) Describe(p *output.Page) {
 
 func describeInForce(p *output.Page, waivers []watermark.Waiver) {
 	if len(waivers) == 0 {
-		p.Line("No waiver is in force.")
-		return
+		p.Line("There is no waiver for the fleet.")
+	} else {
+		p.Line("In force for the fleet:")
+		p.Table(inForceTable(waivers))
 	}
-	p.Line("In force:")
+	p.Line("This command can't see a waiver that a service has set for itself, with Config.Waived or Gate.Waive: its status page shows that.")
+}
+
+func inForceTable(waivers []watermark.Waiver) [][]string {
 	rows := [][]string{{"GATE", "GROUP", "UNTIL", "LEFT", "AUTHOR", "REASON"}}
 	for _, w := range waivers {
 		left := max(time.Until(w.Until), 0).Round(time.Second)
-		rows = append(rows, []string{cell(w.Gate), cell(w.Group), clock(w.Until), left.String(), cell(w.Author), w.Reason})
+		rows = append(rows, []string{cell(w.Gate), cell(w.Group), output.Clock(w.Until), left.String(), cell(w.Author), w.Reason})
 	}
-	p.Table(rows)
+	return rows
 }
 
 // cell quotes a name that could pass for two columns.
@@ -97,13 +102,6 @@ func cell(name string) string {
 		return "-"
 	}
 	return output.GroupName(name)
-}
-
-func clock(t time.Time) string {
-	if t.IsZero() {
-		return "-"
-	}
-	return t.UTC().Format(time.RFC3339)
 }
 
 // orEmpty keeps a list from being null in JSON.

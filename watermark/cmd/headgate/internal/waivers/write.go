@@ -2,25 +2,58 @@ package waivers
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/names"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
 
-// Waive writes a waiver for the fleet.
+// namesPatience is how long a waiver's report waits for the list of groups. Part of Kafka may be down, and the waiver is in force by then.
+const namesPatience = 2 * time.Second
+
+// Waive writes a waiver for the fleet, and then warns if Kafka knows no such group.
 func Waive(ctx context.Context, c *kafka.Connection, topic string, waiver watermark.Waiver) (output.Report, error) {
 	written, err := watermark.WaiveFleet(ctx, c.TrackerConfig(topic), waiver)
-	return &waiveReport{c.ClusterID(), written}, err
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := kafka.Within(ctx, max(namesPatience, c.Patience()/4))
+	defer cancel()
+	groups, err := c.Groups(ctx)
+	r := &waiveReport{ClusterID: c.ClusterID(), Waiver: written}
+	switch {
+	case slices.Contains(groups, waiver.Group):
+		return r, nil
+	case err != nil:
+		r.Warning = "not every group could be listed, so the name is unchecked: " + err.Error()
+	case len(groups) == 0:
+		r.Warning = "Kafka lists no group at all to this login, so the name is unchecked"
+	default:
+		r.Warning = "Kafka knows no group " + output.GroupName(waiver.Group) + ", or this login may not see it"
+	}
+	r.LikelyGroups = names.Likely(groups, waiver.Group)
+	return r, nil
 }
 
 type waiveReport struct {
 	ClusterID string           `json:"cluster_id"`
 	Waiver    watermark.Waiver `json:"waiver"`
+	// Warning is set unless Kafka lists the group.
+	Warning      string   `json:"warning,omitempty"`
+	LikelyGroups []string `json:"likely_groups,omitempty"`
 }
 
 func (r *waiveReport) Describe(p *output.Page) {
-	p.Linef("Waived group %s for gate %s until %s.", output.GroupName(r.Waiver.Group), output.GroupName(r.Waiver.Gate), clock(r.Waiver.Until))
+	p.Linef("Waived group %s for gate %s until %s.", output.GroupName(r.Waiver.Group), output.GroupName(r.Waiver.Gate), output.Clock(r.Waiver.Until))
+	if r.Warning != "" {
+		p.Linef("Warning: %s.", r.Warning)
+	}
+	if len(r.LikelyGroups) > 0 {
+		p.Line("Groups with a similar name: " + output.List(r.LikelyGroups[:min(len(r.LikelyGroups), 5)], output.GroupName, true))
+	}
 	p.Line("This command can't tell whether a gate has that name and depends on that group.")
 	p.Line(`To confirm, find the waiver on an instance's status page, or "Dependency waived for the fleet" in its log.`)
 }

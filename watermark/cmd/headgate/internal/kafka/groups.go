@@ -1,0 +1,92 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/kafkaconn"
+)
+
+// groupsAtOnce bounds the calls that wait while every group is read. The client sends many of them in one request.
+const groupsAtOnce = 1000
+
+// Groups returns the groups that this login may see, sorted. With an error it still has those of the other brokers.
+func (c *Connection) Groups(ctx context.Context) (groups []string, _ error) {
+	err := c.ask(ctx, nil, func(ctx context.Context, _ kafkaconn.Metadata) error {
+		listed, err := c.client.Groups(ctx)
+		groups = append(groups, listed...)
+		return err
+	})
+	slices.Sort(groups)
+	return slices.Compact(groups), err
+}
+
+// Readers returns, for each of the topics, those of the groups that have a commit on it. With an error it still has those that answered.
+func (c *Connection) Readers(ctx context.Context, groups, topics []string) (map[string][]string, error) {
+	readers := map[string][]string{}
+	var mu sync.Mutex
+	err := c.ask(ctx, topics, func(ctx context.Context, m kafkaconn.Metadata) error {
+		all, asked := partitionsOf(m, topics...), groups
+		groups = nil // The next attempt has those that fail.
+		var calls errgroup.Group
+		calls.SetLimit(groupsAtOnce)
+		for _, group := range asked {
+			calls.Go(func() error {
+				commits, _, err := c.client.Commits(ctx, group, all)
+				mu.Lock()
+				defer mu.Unlock()
+				if err != nil && !errors.Is(err, kafkaconn.ErrDenied) {
+					groups = append(groups, group)
+					return err
+				}
+				for topic, offsets := range commits {
+					if slices.ContainsFunc(offsets, func(o kafkaconn.Offset) bool { return o.Err == nil && o.Offset >= 0 }) {
+						readers[topic] = append(readers[topic], group)
+					}
+				}
+				return nil
+			})
+		}
+		return calls.Wait()
+	})
+	return readers, err
+}
+
+// Commits returns each stage's commits, by partition, with -1 for none. With an error it still has the stages that were read whole.
+func (c *Connection) Commits(ctx context.Context, stages []watermark.Stage) (map[watermark.Stage][]int64, error) {
+	commits, topics := map[watermark.Stage][]int64{}, map[string]bool{}
+	for _, stage := range stages {
+		topics[stage.Topic] = true
+	}
+	var mu sync.Mutex
+	err := c.ask(ctx, slices.Collect(maps.Keys(topics)), func(ctx context.Context, m kafkaconn.Metadata) error {
+		var calls errgroup.Group
+		for _, stage := range stages {
+			calls.Go(func() error {
+				if err := m.Topics[stage.Topic].Err; err != nil {
+					return err
+				}
+				answer, _, err := c.client.Commits(ctx, stage.Group, partitionsOf(m, stage.Topic))
+				var offsets []int64
+				for _, o := range answer[stage.Topic] {
+					offsets, err = append(offsets, o.Offset), cmp.Or(err, o.Err)
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				if err == nil {
+					commits[stage] = offsets
+				}
+				return err
+			})
+		}
+		return calls.Wait()
+	})
+	return commits, err
+}
