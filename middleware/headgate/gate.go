@@ -163,7 +163,7 @@ func (g *Gate) judges() judge.Maker {
 	if g.copies != nil {
 		judges = g.copies.Around(judges)
 	}
-	return judges
+	return judge.Following(judges, &g.ownHolds)
 }
 
 // hasCopies reports whether the topic is the gate's recheck topic.

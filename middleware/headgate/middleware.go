@@ -24,7 +24,7 @@ import (
 // It makes copies for [Config.Recheck], but refuses one that the subscriber has not held.
 func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 	// A router calls Middleware once for each handler, so these are one subscription's.
-	judges := &handlerJudges{gate: g, newJudge: g.judges(), byReader: map[judge.Reader]judge.Judge{}}
+	judges := &handlerJudges{gate: g, newJudge: g.judges(), byReader: map[judge.Reader]*handlerJudge{}}
 
 	return func(msg *message.Message) ([]*message.Message, error) {
 		ctx := msg.Context()
@@ -47,18 +47,18 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 		if err != nil {
 			return nil, refuse(msg, err)
 		}
+		defer runtime.KeepAlive(judges) // The caller may have let go of this function.
 		delivery, passed := j.Arrive(msg, position.Offset)
 		if passed {
-			return h(msg)
+			return j.handle(h, msg, position.Offset)
 		}
-		defer runtime.KeepAlive(judges) // The caller may have let go of this function.
 		return holdAndHandle(j, &delivery, position.Offset, msg, h)
 	}
 }
 
 // holdAndHandle, like errNoPosition and handlerJudges.add, is a function of its own so
 // that a message which may pass fits in its goroutine's first stack.
-func holdAndHandle(j judge.Judge, delivery *watermark.Delivery, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
+func holdAndHandle(j *handlerJudge, delivery *watermark.Delivery, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
 	ctx, arrival := msg.Context(), judge.Arrival{Msg: msg, Offset: offset, Delivery: *delivery}
 	marked, err := arrival.Await(ctx, j)
 	if err != nil {
@@ -67,7 +67,11 @@ func holdAndHandle(j judge.Judge, delivery *watermark.Delivery, offset int64, ms
 	if marked {
 		defer msg.SetContext(ctx) // A Retry outside the gate has each attempt judged anew.
 	}
-	return h(msg)
+	produced, err := j.handle(h, msg, offset)
+	if err == nil {
+		j.Acked(offset)
+	}
+	return produced, err
 }
 
 // refusalPause paces the resends of a message that can never pass. Some
@@ -116,10 +120,10 @@ type handlerJudges struct {
 
 	mu       sync.RWMutex
 	newJudge judge.Maker
-	byReader map[judge.Reader]judge.Judge
+	byReader map[judge.Reader]*handlerJudge
 }
 
-func (h *handlerJudges) get(r judge.Reader) (judge.Judge, error) {
+func (h *handlerJudges) get(r judge.Reader) (*handlerJudge, error) {
 	h.mu.RLock()
 	j := h.byReader[r]
 	h.mu.RUnlock()
@@ -129,7 +133,7 @@ func (h *handlerJudges) get(r judge.Reader) (judge.Judge, error) {
 	return j, nil
 }
 
-func (h *handlerJudges) add(r judge.Reader) (judge.Judge, error) {
+func (h *handlerJudges) add(r judge.Reader) (*handlerJudge, error) {
 	if h.gate.hasCopies(r.Topic) {
 		return nil, fmt.Errorf("%w: topic %q has the gate's copies, which would stall every rebalance if they waited in middleware: "+
 			"read it with the gate's NewSubscriber", watermark.ErrHeld, r.Topic)
@@ -143,7 +147,7 @@ func (h *handlerJudges) add(r judge.Reader) (judge.Judge, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", watermark.ErrHeld, errUncovered(err))
 	}
-	h.byReader[r] = j
-	runtime.AddCleanup(h, judge.Judge.Close, j)
-	return j, nil
+	h.byReader[r] = newHandlerJudge(j)
+	runtime.AddCleanup(h, (*handlerJudge).Close, h.byReader[r])
+	return h.byReader[r], nil
 }

@@ -37,6 +37,12 @@ func (j *journal) record(ctx context.Context) {
 	}
 }
 
+func (j *journal) add(partition int32, offset int64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.offsets[partition] = append(j.offsets[partition], offset)
+}
+
 func (j *journal) handle(msg *message.Message) error {
 	j.record(msg.Context())
 	return nil

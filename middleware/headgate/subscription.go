@@ -49,7 +49,7 @@ func newSubscription(ctx context.Context, subscriber *Subscriber, topic string) 
 	if gate.hasCopies(topic) {
 		config = gate.copies.Reading(config, func(partition int32) context.Context { return s.partition(partition).Owned })
 	}
-	s.consumer = claim.NewConsumer(ctx, claim.Config{
+	s.consumer = claim.NewConsumer(context.WithValue(ctx, subscriptionKey{}, s), claim.Config{
 		Subscriber: config, Topic: topic, ClusterID: gate.tracker.ClusterID(), OwnHolds: &gate.ownHolds, Losses: &gate.losses, Logger: s.logger,
 		Own: func(partition int32, lease claim.Lease) claim.Owner { return s.own(partition, lease) },
 	})

@@ -1,5 +1,5 @@
 // Package judge decides when a message of one partition may pass, for both forms of the gate,
-// and marks one that goes early. Of ours it imports only watermark.
+// marks one that goes early, and notices one that keeps coming back. Of ours it imports only watermark.
 package judge
 
 import (
@@ -18,6 +18,9 @@ type Judge interface {
 	Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool)
 	// Wait follows Arrive, as [watermark.Delivery.WaitFunc] does.
 	Wait(ctx context.Context, a *Arrival, beforeEarly func() error) (*watermark.Early, error)
+	// Unavailable and Acked tell how the handler fared, as the methods of [watermark.Cursor] do.
+	Unavailable(offset int64, group string, cause error) error
+	Acked(offset int64)
 	// Replaced closes if the partition's topic is found to be a new one.
 	Replaced() <-chan struct{}
 	// Close may be called again.

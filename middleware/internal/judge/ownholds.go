@@ -2,6 +2,7 @@ package judge
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -40,6 +41,14 @@ func (h *OwnHold) Show(detail string) {
 		h.list.shown = map[*OwnHold]watermark.OwnHold{}
 	}
 	h.list.shown[h] = line
+}
+
+// cameBack counts a delivery of a message that has had one before, and shows it once that has gone on for a while.
+func (h *OwnHold) cameBack() {
+	h.line.Deliveries = max(h.line.Deliveries, 1) + 1
+	if time.Since(h.line.Held.Since) >= redeliveringAfter {
+		h.Show(fmt.Sprintf("it has been delivered %d times, and its handler reports no dependency as unavailable", h.line.Deliveries))
+	}
 }
 
 // Hide takes the hold off the list, if it is there.

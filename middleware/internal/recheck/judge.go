@@ -26,6 +26,13 @@ type copyJudge struct {
 	mu sync.Mutex // A claim may end while its last message arrives.
 	// A copy that is resent or out of order gets a fresh reading from its cursor.
 	cursors map[origin]*watermark.Cursor
+	latest  arrivedCopy
+}
+
+// arrivedCopy leads from a copy's offset to its original's. The cursor is nil if there is none.
+type arrivedCopy struct {
+	offset, original int64
+	cursor           *watermark.Cursor
 }
 
 // origin is a partition that copies came from.
@@ -34,11 +41,19 @@ type origin struct {
 	partition int32
 }
 
-func (j *copyJudge) Arrive(msg *message.Message, _ int64) (watermark.Delivery, bool) {
+func (j *copyJudge) Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool) {
 	var cursor *watermark.Cursor
 	original, err := originalOf(msg)
 	if err == nil {
 		cursor, err = j.cursor(origin{original.Topic, original.Partition})
+	}
+	j.mu.Lock()
+	before := j.latest
+	j.latest = arrivedCopy{offset, original.Offset, cursor}
+	j.mu.Unlock()
+	// Its cursor can't tell: this copy may be from another partition, or of the same original.
+	if before.cursor != nil && before.offset != offset {
+		before.cursor.Acked(before.original)
 	}
 	if j.invalid = err; err != nil {
 		return watermark.Delivery{}, false
@@ -75,6 +90,29 @@ func (j *copyJudge) Wait(ctx context.Context, a *judge.Arrival, _ func() error) 
 	}
 	j.copies.holdInvalid(ctx, j.reader, a.Offset, func() error { return j.invalid })
 	return nil, ctx.Err()
+}
+
+func (j *copyJudge) Unavailable(offset int64, group string, cause error) error {
+	if c := j.arrived(offset); c.cursor != nil {
+		return c.cursor.Unavailable(c.original, group, cause)
+	}
+	return nil
+}
+
+func (j *copyJudge) Acked(offset int64) {
+	if c := j.arrived(offset); c.cursor != nil {
+		c.cursor.Acked(c.original)
+	}
+}
+
+// arrived knows only the latest copy.
+func (j *copyJudge) arrived(offset int64) arrivedCopy {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.latest.offset != offset {
+		return arrivedCopy{}
+	}
+	return j.latest
 }
 
 // Replaced never closes. The tracker reads the originals' topics, and not this one.

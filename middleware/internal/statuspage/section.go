@@ -30,6 +30,7 @@ var meanings = map[watermark.State]string{
 	watermark.StateBeyondEnd:         "Its commit lay beyond the partition's end, and is not believed.",
 	watermark.StateOpenTransaction:   "It waits for a producer's transaction to end.",
 	watermark.StateDeletedUnread:     "Offsets were deleted before it had passed them.",
+	watermark.StateUnavailable:       "It has committed, but the handler's calls to it fail. A waiver lifts this.",
 	watermark.StateTopicMissing:      "The topic or partition doesn't exist.",
 	watermark.StateLoginFailed:       "The tracker can't log in to Kafka.",
 	watermark.StateNotAuthorized:     "The tracker lacks a right.",
