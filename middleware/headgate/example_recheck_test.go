@@ -2,9 +2,9 @@ package headgate_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -18,18 +18,16 @@ func ExampleRecheck() {
 	defer cluster.Close()
 	brokers, router := cluster.Brokers(), message.NewDefaultRouter(nil)
 
-	allReplicas := kafka.DefaultSaramaSyncPublisherConfig()
-	allReplicas.Producer.RequiredAcks = sarama.WaitForAll
-	publisher := orPanic(kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: allReplicas}, nil))
+	publisher := orPanic(kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}}, nil))
 	defer func() { _ = publisher.Close() }()
 	_ = publisher.Publish("payments", message.NewMessage("a", []byte("payment 1")))
 
 	subscriber := orPanic(headgate.NewSubscriber(fromTheOldest(brokers, "detector"), headgate.Config{
 		Groups:  []string{"graph"},
 		Waived:  []string{"graph"},
-		Recheck: &headgate.Recheck{Publisher: publisher, Topic: "payments.recheck"},
+		Recheck: &headgate.Recheck{Topic: "payments.recheck"},
 	}, nil))
-	copies := orPanic(subscriber.Gate().NewSubscriber(fromTheOldest(brokers, "detector-recheck"), nil))
+	defer func() { _ = subscriber.Close() }()
 
 	checked := make(chan struct{})
 	detect := func(msg *message.Message) error {
@@ -42,7 +40,7 @@ func ExampleRecheck() {
 		return nil
 	}
 	router.AddConsumerHandler("detect", "payments", subscriber, detect)
-	router.AddConsumerHandler("detect again", "payments.recheck", copies, detect)
+	router.AddConsumerHandler("detect again", "payments.recheck", subscriber, detect)
 	go func() { _ = router.Run(context.Background()) }()
 	defer func() { _ = router.Close() }()
 	<-checked
@@ -58,4 +56,47 @@ func ExampleRecheck() {
 	// detector checks payment 1 early
 	// graph has payment 1
 	// detector checks payment 1 again, from offset 0 of payments
+}
+
+// The graph service has committed the payment, but its API is down for two calls.
+func ExampleUnavailable() {
+	cluster := orPanic(headgatetest.Start())
+	defer cluster.Close()
+	brokers, router := cluster.Brokers(), message.NewDefaultRouter(nil)
+	publisher := orPanic(kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}}, nil))
+	defer func() { _ = publisher.Close() }()
+	_ = publisher.Publish("payments", message.NewMessage("a", []byte("payment 1")))
+	graph := orPanic(kafka.NewSubscriber(fromTheOldest(brokers, "graph"), nil))
+	defer func() { _ = graph.Close() }()
+	(<-orPanic(graph.Subscribe(context.Background(), "payments"))).Ack()
+	answers, checked := []error{errors.New("connection refused"), errors.New("503"), nil}, make(chan struct{})
+	askGraph := func() (err error) {
+		err, answers = answers[0], answers[1:]
+		return err
+	}
+
+	subscriber := orPanic(headgate.NewSubscriber(fromTheOldest(brokers, "detector"), headgate.Config{Groups: []string{"graph"}}, nil))
+	defer func() { _ = subscriber.Close() }()
+	router.AddConsumerHandler("detect", "payments", subscriber, func(msg *message.Message) error {
+		if early, _ := headgate.EarlyFromCtx(msg.Context()); early.Lacks("graph") {
+			fmt.Printf("%s is scored without the graph\n", msg.Payload) // Under a waiver.
+			return nil
+		}
+		if err := askGraph(); err != nil {
+			err = headgate.Unavailable(msg.Context(), "graph", err)
+			fmt.Println(err)
+			return err
+		}
+		fmt.Printf("%s is checked in full\n", msg.Payload)
+		close(checked)
+		return nil
+	})
+	go func() { _ = router.Run(context.Background()) }()
+	defer func() { _ = router.Close() }()
+	<-checked
+
+	// Output:
+	// a dependency is unavailable: group "graph": connection refused
+	// a dependency is unavailable: group "graph": 503
+	// payment 1 is checked in full
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
@@ -124,17 +125,38 @@ func TestOneCallPreparesForAnOutage(t *testing.T) {
 	r.untilHandled(s.copies, 0, rig.Offsets(0, 3))
 }
 
-func TestOneCallCopiesARecordThatFitsOnlyWhenCompressed(t *testing.T) {
-	t.Parallel()
+// newLargeFixture has a gzip record of 1.5 MB, and a small one behind it.
+func newLargeFixture(t *testing.T) *fixture {
 	r := newFixture(t, 0)
-	producer := orPanic(kgo.NewClient(kgo.SeedBrokers(r.Brokers()...),
-		kgo.ProducerBatchCompression(kgo.GzipCompression()), kgo.ProducerBatchMaxBytes(2<<20)))
-	defer producer.Close()
+	producer := r.NewClient(t, kgo.ProducerBatchCompression(kgo.GzipCompression()), kgo.ProducerBatchMaxBytes(2<<20))
 	require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: r.topic, Value: bytes.Repeat([]byte("payment 9 "), 150_000)}).FirstErr())
 	r.Produce(t, r.topic, 0, 1)
+	return r
+}
+
+func TestOneCallCopiesARecordThatFitsOnlyWhenCompressed(t *testing.T) {
+	t.Parallel()
+	r := newLargeFixture(t)
 	s := r.startInOneCall()
 	require.NoError(t, s.gate.Waive(r.graph))
 	r.untilHandled(s.live, 0, rig.Offsets(0, 2))
 	r.commit(r.graph, 2)
 	r.untilHandled(s.copies, 0, rig.Offsets(0, 2))
+}
+
+func TestAPublisherOfOnesOwnNeedsCompressionAndAHigherLimitForThatRecord(t *testing.T) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newLargeFixture(t).withRecheck(kafka.DefaultMarshaler{})
+		s := r.start(gatedService{form: form, gate: r.waivedGate()})
+		assert.Contains(t, r.untilOwnHolds(s.gate, watermark.StateAwaitingCopy, 1)[0].Detail, "MaxMessageBytes")
+		s.stop()
+
+		config := kafka.DefaultSaramaSyncPublisherConfig()
+		config.Producer.RequiredAcks, config.Producer.Compression, config.Producer.MaxMessageBytes = sarama.WaitForAll, sarama.CompressionGZIP, 16<<20
+		publisher := orPanic(kafka.NewPublisher(kafka.PublisherConfig{Brokers: r.Brokers(), Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}, nil))
+		t.Cleanup(func() { assert.NoError(t, publisher.Close()) })
+		r.publisher = &hookedPublisher{Publisher: publisher}
+		r.start(gatedService{form: form, gate: r.waivedGate()}).finishes(2)
+		assert.EqualValues(t, 2, r.published())
+	})
 }
