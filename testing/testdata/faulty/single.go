@@ -22,18 +22,18 @@ func StartSingle(t testing.TB, topic string, options ...kfake.Opt) Single {
 }
 
 // Client returns a client that lasts until the test ends.
-func (s Single) Client(t testing.TB) *kgo.Client {
+func (s Single) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(s.ListenAddrs()...), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(s.ListenAddrs()...))...)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
 
-// Produce writes records that are compressed with zstd.
-func (s Single) Produce(t testing.TB, topic string, count int) {
+// Produce writes records of 1,000 bytes.
+func (s Single) Produce(t testing.TB, topic string, count int, options ...kgo.Opt) {
 	t.Helper()
-	client := s.Client(t)
+	client := s.Client(t, options...)
 	for range count {
 		require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: make([]byte, 1000)}).FirstErr())
 	}
