@@ -16,8 +16,9 @@ type Config struct {
 	Brokers []string
 
 	// OverwriteSaramaConfig supplies the Net settings: TLS, SASL, a dialer and
-	// timeouts. The tracker copies it, and adds "-headgate" to its client ID. It
-	// agrees on protocol versions with each broker, whatever Version says.
+	// timeouts. The tracker copies it, and adds "-headgate" to its client ID, or
+	// ",headgate" if that has a "=". It agrees on protocol versions with each
+	// broker, whatever Version says.
 	OverwriteSaramaConfig *sarama.Config
 
 	// MaxAge is how long after it was requested a reading can release a message.

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -23,7 +24,7 @@ func New(seeds []string, config *sarama.Config, timeout time.Duration) (*Client,
 	own := sarama.NewConfig()
 	if config != nil {
 		*own = *config
-		own.ClientID += "-headgate"
+		own.ClientID = clientID(config.ClientID)
 	} else {
 		own.ClientID = "headgate"
 	}
@@ -32,6 +33,14 @@ func New(seeds []string, config *sarama.Config, timeout time.Duration) (*Client,
 		return nil, err
 	}
 	return &Client{kafka, timeout}, nil
+}
+
+// clientID keeps an ID of the form key=value,key=value readable. WarpStream takes settings from it.
+func clientID(users string) string {
+	if strings.Contains(users, "=") {
+		return users + ",headgate"
+	}
+	return users + "-headgate"
 }
 
 // Close ends every connection and login, and waits for none.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
@@ -23,7 +24,7 @@ func TestVersionsAreAgreedWhateverTheConfigSays(t *testing.T) {
 	config := sarama.NewConfig()
 	config.Version, config.ApiVersionsRequest = sarama.V1_0_0_0, false
 	broker := startBroker(t)
-	broker.Produce(t, payments, 3)
+	broker.Produce(t, payments, 3, kgo.ProducerBatchCompression(kgo.ZstdCompression()))
 	faulty.Answer(broker, func(r *kmsg.FetchRequest) kmsg.Response {
 		assert.GreaterOrEqual(t, r.Version, int16(10), "Kafka refuses an older fetch of zstd")
 		return nil
@@ -44,7 +45,7 @@ func TestEveryRequestWorksOnAnOldBroker(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			broker := startBroker(t, kfake.MaxVersions(versions))
-			broker.Produce(t, payments, 3)
+			broker.Produce(t, payments, 3, kgo.ProducerBatchCompression(kgo.ZstdCompression()))
 			client := connect(t, broker, nil)
 			commits := serve[reading.CommitsRead](t, client, &reading.ReadCommits{Group: "graph", Partitions: firstPartition})
 			require.NoError(t, commits.Err)
@@ -103,4 +104,41 @@ func TestAThrottledFetch(t *testing.T) {
 		assert.EqualValues(t, 1, fetches.Load())
 		assert.NoError(t, serve[reading.CommitsRead](t, client, &reading.ReadCommits{Group: "graph", Partitions: firstPartition}).Err)
 	})
+}
+
+func TestTheClientIDKeepsTheSettingsInIt(t *testing.T) {
+	t.Parallel()
+	for users, want := range map[string]string{
+		"payments":                        "payments-headgate",
+		"ws_host_override=lb.example.com": "ws_host_override=lb.example.com,headgate",
+	} {
+		cluster, config := faulty.Start(t, nil), sarama.NewConfig()
+		config.ClientID = users
+		_, _, err := clientOn(t, cluster.ListenAddrs(), config).Describe(t.Context(), nil)
+		require.NoError(t, err)
+		assert.NotEmpty(t, cluster.Calls(want))
+	}
+}
+
+func TestTombstonesLimitHowLongACompactedTopicKeepsARecord(t *testing.T) {
+	t.Parallel()
+	const hour, day = "3600000", "86400000"
+	broker := startBroker(t)
+	client := connect(t, broker, nil)
+	for name, c := range map[string]struct {
+		policy, retention, tombstones string
+		want                          reading.Retention
+	}{
+		"compacted":             {"compact", hour, day, reading.Retention{Time: 24 * time.Hour}},
+		"tombstones-go-at-once": {"compact", hour, "0", reading.Retention{Time: time.Millisecond}},
+		"tombstones-go-first":   {"compact,delete", day, hour, reading.Retention{Time: time.Hour, SizeLimited: true}},
+		"segments-go-first":     {"compact,delete", hour, day, reading.Retention{Time: time.Hour, SizeLimited: true}},
+		"segments-stay":         {"compact,delete", "-1", day, reading.Retention{Time: 24 * time.Hour, SizeLimited: true}},
+		"not-compacted":         {"delete", day, hour, reading.Retention{Time: 24 * time.Hour, SizeLimited: true}},
+	} {
+		require.NoError(t, broker.CreateTopic(name, 1, map[string]string{
+			"cleanup.policy": c.policy, "retention.ms": c.retention, "delete.retention.ms": c.tombstones, "retention.bytes": "1000000",
+		}))
+		assert.Equal(t, c.want, client.Retention(t.Context(), name), name)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,25 +12,43 @@ import (
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-const cleanupPolicy, retentionMillis, retentionBytes = "cleanup.policy", "retention.ms", "retention.bytes"
+// The topic's settings that are read.
+const (
+	cleanupPolicy   = "cleanup.policy"
+	retentionMillis = "retention.ms"
+	retentionBytes  = "retention.bytes"
+	tombstoneMillis = "delete.retention.ms"
+	remoteRead      = "redpanda.remote.read"
+)
 
 // Retention returns a topic's limits. It needs DescribeConfigs on the topic.
-func (c *Client) Retention(ctx context.Context, topic string) reading.Retention {
-	configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy, retentionMillis, retentionBytes)
+func (c *Client) Retention(ctx context.Context, topic string) (r reading.Retention) {
+	configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy, retentionMillis, retentionBytes, tombstoneMillis)
 	if err != nil {
 		return reading.Retention{Err: fault(err)}
 	}
-	if policy, ok := configs[cleanupPolicy]; ok && !strings.Contains(policy, "delete") {
-		return reading.Retention{}
+	var limits []string
+	policy, given := configs[cleanupPolicy]
+	if !given || strings.Contains(policy, "delete") {
+		size, err := strconv.ParseInt(configs[retentionBytes], 10, 64)
+		limits, r.SizeLimited = append(limits, retentionMillis), err == nil && size >= 0
 	}
-	millis, err := strconv.ParseInt(configs[retentionMillis], 10, 64)
-	if err != nil {
-		return reading.Retention{Err: fmt.Errorf("reading %s of topic %q: %w", retentionMillis, topic, err)}
+	// Compaction keeps each key's last record, unless that is a tombstone.
+	if strings.Contains(policy, "compact") && configs[tombstoneMillis] != "" {
+		limits = append(limits, tombstoneMillis)
 	}
-	size, err := strconv.ParseInt(configs[retentionBytes], 10, 64)
-	r := reading.Retention{SizeLimited: err == nil && size >= 0}
-	if millis >= 0 && millis < math.MaxInt64/int64(time.Millisecond) {
-		r.Time = time.Duration(max(millis, 1)) * time.Millisecond
+	var periods []time.Duration
+	for _, name := range limits {
+		millis, err := strconv.ParseInt(configs[name], 10, 64)
+		if err != nil {
+			return reading.Retention{Err: fmt.Errorf("reading %s of topic %q: %w", name, topic, err)}
+		}
+		if millis >= 0 && millis < math.MaxInt64/int64(time.Millisecond) {
+			periods = append(periods, time.Duration(max(millis, 1))*time.Millisecond)
+		}
+	}
+	if len(periods) > 0 {
+		r.Time = slices.Min(periods)
 	}
 	return r
 }

@@ -35,8 +35,12 @@ func serve[A reading.Answer](t testing.TB, client *cluster.Client, request readi
 }
 
 func newClient(t testing.TB, broker faulty.Single, config *sarama.Config) *cluster.Client {
+	return clientOn(t, broker.ListenAddrs(), config)
+}
+
+func clientOn(t testing.TB, brokers []string, config *sarama.Config) *cluster.Client {
 	t.Helper()
-	client, err := cluster.New(broker.ListenAddrs(), config, timeout)
+	client, err := cluster.New(brokers, config, timeout)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client
