@@ -57,21 +57,29 @@ func (c *Client) Fetch(ctx context.Context, leader int32, topic string, isolatio
 	}
 	fetched := make([]Fetched, len(from))
 	for i, f := range from {
-		if err != nil {
-			fetched[i].Err = err
-		} else if block := answer.fetch.GetBlock(topic, f.Partition); block != nil {
-			fetched[i] = batchesIn(block)
-			fetched[i].Err = cmp.Or(c.refusal(block.Err, "Read", "topic", topic), fetched[i].Err)
-		} else if pause := answer.throttle(); pause > 0 { // Over a quota, Kafka answers for no partition.
-			fetched[i].Err = throttled(c.config.Name, pause)
-		} else {
-			fetched[i].Err = errPartitionLeftOut
+		if fetched[i].Err = err; err == nil {
+			fetched[i] = c.fetchedIn(answer.fetch, topic, f.Partition)
 		}
 	}
 	if len(from) == 1 && fetched[0].cutShortAt(from[0].Offset) {
 		fetched[0].Err = errors.New("a record batch is corrupt") // sarama takes it for one that is cut short, which the first never is.
 	}
 	return fetched
+}
+
+func (c *Client) fetchedIn(response *sarama.FetchResponse, topic string, partition int32) Fetched {
+	f := Fetched{Empty: true, Err: errPartitionLeftOut}
+	if block := response.GetBlock(topic, partition); block != nil {
+		if block.Err != sarama.ErrNoError {
+			return Fetched{Err: c.refusal(block.Err, "Read", "topic", topic)}
+		}
+		f = batchesIn(block)
+	}
+	// Over a quota, Kafka answers for no partition, and Event Hubs with the true offsets and no records.
+	if f.Empty && response.ThrottleTime > 0 {
+		return Fetched{Err: throttled(c.config.Name, response.ThrottleTime)}
+	}
+	return f
 }
 
 func batchesIn(block *sarama.FetchResponseBlock) Fetched {

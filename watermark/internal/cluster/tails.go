@@ -67,7 +67,8 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 // compacted fails unless compaction explains a fetch that found nothing. Tiered
 // storage answers in just that way when it is slow or throttled.
 func (c *Client) compacted(ctx context.Context, topic string) error {
-	if configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy); err != nil || strings.Contains(configs[cleanupPolicy], "compact") {
+	configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy, remoteRead)
+	if err != nil || strings.Contains(configs[cleanupPolicy], "compact") && configs[remoteRead] != "true" {
 		return err
 	}
 	return errors.New("the leader gave no records, though the partition has some")

@@ -66,6 +66,7 @@ type tailLog struct {
 	cut       int   // Bytes missing from a reply of several batches.
 	failFrom  int64 // If set, the first offset that gives an error.
 	compacted bool
+	remote    bool // It is read from Redpanda's tiered storage.
 	config    *sarama.Config
 }
 
@@ -97,6 +98,17 @@ func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) reading.
 	broker := startBroker(t)
 	policy := map[bool]string{false: "delete", true: "compact"}[l.compacted]
 	require.NoError(t, broker.CreateTopic(topic, 1, map[string]string{"cleanup.policy": policy}))
+	if l.remote {
+		faulty.Answer(broker, func(r *kmsg.DescribeConfigsRequest) kmsg.Response {
+			var configs []kmsg.DescribeConfigsResponseResourceConfig
+			for name, value := range map[string]string{"cleanup.policy": policy, "redpanda.remote.read": "true"} {
+				if slices.Contains(r.Resources[0].ConfigNames, name) {
+					configs = append(configs, kmsg.DescribeConfigsResponseResourceConfig{Name: name, Value: &value})
+				}
+			}
+			return &kmsg.DescribeConfigsResponse{Resources: []kmsg.DescribeConfigsResponseResource{{ResourceName: topic, Configs: configs}}}
+		})
+	}
 	for _, fault := range faults {
 		broker.Fault(fault)
 	}
@@ -184,6 +196,10 @@ func TestTailsExcuseOnlyWhatAGroupIsNeverGiven(t *testing.T) {
 func TestTailsTakeAnEmptyAnswerForAGapOnlyOnACompactedTopic(t *testing.T) {
 	t.Parallel()
 	probe := tailLog{end: 3}.probe(t, 0)
+	assert.Zero(t, probe.To)
+	assert.ErrorContains(t, probe.Err, "gave no records")
+
+	probe = tailLog{end: 3, compacted: true, remote: true}.probe(t, 0)
 	assert.Zero(t, probe.To)
 	assert.ErrorContains(t, probe.Err, "gave no records")
 
