@@ -28,6 +28,7 @@ type broker struct {
 	pool      pool
 	waiting   []*call
 	timeout   time.Duration      // For an answer.
+	silent    bool               // It has lost its last connection for want of an answer, and given none since.
 	slowAt    map[kind]time.Time // The kinds whose last answer was late.
 	throttled map[*api]time.Time // Until when a quota forbids each request.
 	alarm     *time.Timer
@@ -69,7 +70,12 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 		return reply{}, context.Cause(ctx)
 	}
 	c := &call{request: r, done: make(chan outcome, 1)}
-	b.change(func(now time.Time) { b.enqueue(c, now) })
+	var brief <-chan time.Time
+	b.change(func(now time.Time) {
+		if b.enqueue(c, now); r.unlessSilent && b.silent {
+			brief = time.After(hedgeAfter)
+		}
+	})
 	wait := c.deadline.Sub(c.began)
 	late := time.AfterFunc(wait, func() { b.change(func(time.Time) { b.withdraw(c, noAnswer(wait)) }) })
 	defer late.Stop()
@@ -77,6 +83,8 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 	var o outcome
 	select {
 	case o = <-c.done:
+	case <-brief:
+		o.err = noAnswer(hedgeAfter)
 	case <-ctx.Done():
 		o.err = context.Cause(ctx)
 	}
@@ -185,6 +193,7 @@ func (b *broker) connect(limit time.Duration, began time.Time) {
 		b.change(func(now time.Time) {
 			if b.pool.opened(conn, err, began, now); err != nil && b.pool.established() == 0 {
 				b.failed(err)
+				b.silent = true
 				b.fail(err, func(*call) bool { return true })
 			}
 		})
@@ -230,6 +239,7 @@ func (b *broker) ended(conn *conn, c *call, o outcome, began, now time.Time) {
 	}
 	if b.pool.discard(conn, c.class, began, now); b.pool.established() == 0 {
 		clear(b.slowAt) // The broker was at fault, and not these requests.
+		b.silent = b.silent || is[noAnswer](o.err)
 	}
 	b.failed(o.err)
 	// Brokers and load balancers close idle connections, and that shows only at the next use.
@@ -262,7 +272,7 @@ func (b *broker) takeBack(conn *conn, a *api, class class, throttle time.Duratio
 }
 
 func (b *broker) answered(took time.Duration) {
-	if b.config.Patient {
+	if b.silent = false; b.config.Patient {
 		b.timeout = max(b.config.Timeout, 2*took)
 	}
 }

@@ -60,6 +60,9 @@ func is[E error](err error) bool {
 	return ok
 }
 
+// overloaded reports whether a call was never sent, though its broker answers.
+func overloaded(err error) bool { return errors.Is(err, errBusy) || errors.Is(err, ErrThrottled) }
+
 // moreTelling returns the later of two failures, unless the earlier names a cause.
 func moreTelling(earlier, later error) error {
 	if errors.Is(earlier, ErrLogin) || is[*WrongClusterError](earlier) {

@@ -41,7 +41,8 @@ func (c *Client) metadata(ctx context.Context, listed []string, r request) (repl
 	r.awaitLogin = len(listed) == 0
 	last := max(len(listed)-1, 0)
 	var failure error
-	for _, addrs := range [][]string{listed[:last], listed[last:]} {
+	for i, addrs := range [][]string{listed[:last], listed[last:]} {
+		r.unlessSilent = i == 0
 		answer, err := c.askAny(ctx, addrs, r)
 		if err == nil {
 			return answer, nil

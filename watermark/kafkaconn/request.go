@@ -36,6 +36,8 @@ type request struct {
 	write bool
 	// awaitLogin makes it wait for a login, however slow.
 	awaitLogin bool
+	// unlessSilent cuts the wait short for a broker that is known to be silent.
+	unlessSilent bool
 	// extra is added to the time for its answer.
 	extra time.Duration
 }

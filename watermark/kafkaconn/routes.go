@@ -77,6 +77,9 @@ func (r *routes) learnLeaders(t *sarama.TopicMetadata) {
 		return
 	}
 	leaders := slices.Repeat([]int32{-1}, len(t.Partitions))
+	if known := r.leaders[t.Name]; len(known) > len(leaders) {
+		leaders = append(leaders, known[len(leaders):]...) // This broker may not have heard of them yet.
+	}
 	for _, p := range t.Partitions {
 		if p.ID >= 0 && int(p.ID) < len(leaders) {
 			leaders[p.ID] = p.Leader

@@ -72,16 +72,14 @@ func (c *Client) described(ctx context.Context, r *reading.Describe) reading.Des
 }
 
 func (c *Client) target(ctx context.Context, r *reading.ReadTarget, emit func(reading.Answer)) reading.TargetRead {
-	// A fenced leader would give an old end, and the target would be too
-	// low. Of two brokers in a row, one knows that it has been fenced.
-	if c.kafka.BrokerCount() > 1 {
-		emit(c.described(ctx, &reading.Describe{}))
-	}
-	topic, described := r.Topics[0], c.described(ctx, &r.Describe)
-	emit(described)
-	answer := reading.TargetRead{ReadTarget: r, Err: described.Infos[topic].Err}
+	// A partition that is missed, or a fenced leader's old end, would make the target too low.
+	topic := r.Topics[0]
+	metadata, doubt, err := c.kafka.DescribeEverywhere(ctx, topic)
+	infos := infosOf(r.Topics, metadata, err)
+	emit(reading.Described{Describe: &r.Describe, Infos: infos, Gone: metadata.Gone})
+	answer := reading.TargetRead{ReadTarget: r, Err: cmp.Or(infos[topic].Err, fault(doubt))}
 	if answer.Err == nil {
-		answer.Ends, answer.Err = c.topicEnds(ctx, topic, described.Infos[topic].Partitions)
+		answer.Ends, answer.Err = c.topicEnds(ctx, topic, infos[topic].Partitions)
 	}
 	return answer
 }
