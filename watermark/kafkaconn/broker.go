@@ -11,9 +11,6 @@ import (
 	"time"
 )
 
-// slowAfter is the time for an answer that makes the next request of its kind a slow one.
-const slowAfter = 200 * time.Millisecond
-
 // broker has the calls to one address. Kafka answers a connection's requests in order,
 // so each request has one to itself, and waits in line for it. Connections are opened
 // in the background: a login outlasts the call that caused it.
@@ -34,24 +31,6 @@ type broker struct {
 	alarm     *time.Timer
 }
 
-// call is a request under way. Its broker's lock guards it.
-type call struct {
-	request
-
-	class           class
-	began, deadline time.Time // It is sent only before the deadline.
-	sent            int
-	done            chan outcome
-}
-
-// end gives the caller the first outcome.
-func (c *call) end(o outcome) {
-	select {
-	case c.done <- o:
-	default:
-	}
-}
-
 func newBroker(lifetime context.Context, d *dialer, config Config, addr string, listed bool) *broker {
 	b := &broker{
 		dialer: d, config: config, addr: addr, pool: pool{listed: listed}, timeout: config.Timeout,
@@ -69,7 +48,7 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 	if ctx.Err() != nil {
 		return reply{}, context.Cause(ctx)
 	}
-	c := &call{request: r, done: make(chan outcome, 1)}
+	c := newCall(r)
 	var brief <-chan time.Time
 	b.change(func(now time.Time) {
 		if b.enqueue(c, now); r.unlessSilent && b.silent {
@@ -77,7 +56,7 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 		}
 	})
 	wait := c.deadline.Sub(c.began)
-	late := time.AfterFunc(wait, func() { b.change(func(time.Time) { b.withdraw(c, noAnswer(wait)) }) })
+	late := time.AfterFunc(wait, func() { b.change(func(time.Time) { b.withdraw(c, wait) }) })
 	defer late.Stop()
 
 	var o outcome
@@ -92,7 +71,7 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 		return o.reply, nil
 	}
 	b.change(func(time.Time) {
-		if b.withdraw(c, o.err); c.write && c.sent > 0 {
+		if c.end(o); c.write && c.sent > 0 {
 			o.err = marked{o.err, ErrUnanswered}
 		}
 	})
@@ -123,7 +102,9 @@ func (b *broker) change(f func(now time.Time)) {
 	f(now)
 	wanted := false
 	for i := 0; i < len(b.waiting); {
-		if c := b.waiting[i]; b.throttled[c.api].After(now) {
+		if c := b.waiting[i]; c.ended {
+			b.waiting = slices.Delete(b.waiting, i, i+1)
+		} else if b.throttled[c.api].After(now) {
 			i++
 		} else if conn := b.pool.take(c.class, now); conn == nil {
 			i, wanted = i+1, true
@@ -147,12 +128,8 @@ func (b *broker) enqueue(c *call, now time.Time) {
 	if c.awaitLogin || b.config.Patient {
 		wait += b.dialer.limit
 	}
-	c.began, c.deadline = now, now.Add(wait)
-	if _, late := b.slowAt[c.kind]; c.api == apiFetch {
-		c.class = fetch
-	} else if late && !b.config.Patient { // That has one call at a time, which would only wait for a second login.
-		c.class = slow
-	}
+	_, late := b.slowAt[c.kind]
+	c.begin(now, wait, late && !b.config.Patient) // As a slow one, a patient call would only wait for a second login.
 	b.waiting = append(b.waiting, c)
 	b.failThrottled(c.api, now)
 }
@@ -165,14 +142,14 @@ func (b *broker) failThrottled(a *api, now time.Time) {
 }
 
 // withdraw ends a call if it is still waiting, and says why it has no connection.
-func (b *broker) withdraw(c *call, cause error) {
+func (b *broker) withdraw(c *call, waited time.Duration) {
 	why := errors.New("still connecting or logging in")
 	if b.pool.established() > 0 {
 		why = errBusy
 	} else if b.pool.failure != nil {
 		why = b.pool.failure
 	}
-	b.fail(fmt.Errorf("%w: %w", cause, why), func(other *call) bool { return other == c })
+	b.fail(fmt.Errorf("%w: %w", noAnswer(waited), why), func(other *call) bool { return other == c })
 }
 
 // fail ends some of the calls that wait.
@@ -181,7 +158,7 @@ func (b *broker) fail(err error, which func(*call) bool) {
 		if !which(c) {
 			return false
 		}
-		c.end(outcome{err: err})
+		c.leave(err)
 		return true
 	})
 }
@@ -200,6 +177,7 @@ func (b *broker) connect(limit time.Duration, began time.Time) {
 	}()
 }
 
+// send gives a connection to a call that no longer waits, and to those that can share its request.
 func (b *broker) send(conn *conn, c *call, began time.Time) {
 	version, err := conn.version(c.api)
 	if err != nil {
@@ -207,12 +185,20 @@ func (b *broker) send(conn *conn, c *call, began time.Time) {
 		c.end(outcome{err: err})
 		return
 	}
-	c.sent++
+	calls := batch{c}
+	if c.api == apiOffsetFetch && version >= batchVersion && c.class == ordinary {
+		calls, b.waiting = calls.joinedBy(b.waiting)
+	}
+	send := calls.depart()
 	limit := min(b.timeout+c.extra, b.dialer.config.Net.ReadTimeout)
-	end := func(o outcome) { b.change(func(now time.Time) { b.ended(conn, c, o, began, now) }) }
+	end := func(o outcome) { b.change(func(now time.Time) { b.ended(conn, calls, o, began, now) }) }
 	late := time.AfterFunc(limit, func() { end(outcome{err: noAnswer(limit)}) })
 	go func() {
-		r, err := conn.exchange(c.send, version)
+		if len(calls) > 1 {
+			// A batch is as slow as its slowest group, so the groups of a late one are asked for again, in smaller ones.
+			defer time.AfterFunc(conn.lateAfter(), func() { b.change(func(now time.Time) { b.requeue(calls, now) }) }).Stop()
+		}
+		r, err := conn.exchange(send, version)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			err = noAnswer(limit)
 		}
@@ -222,31 +208,40 @@ func (b *broker) send(conn *conn, c *call, began time.Time) {
 	}()
 }
 
-func (b *broker) ended(conn *conn, c *call, o outcome, began, now time.Time) {
-	if now.Sub(began) > slowAfter {
-		b.slowAt[c.kind] = now
+func (b *broker) requeue(calls batch, now time.Time) {
+	for _, c := range calls {
+		if c.again(len(calls), now) {
+			b.waiting = append(b.waiting, c)
+		}
+	}
+}
+
+func (b *broker) ended(conn *conn, calls batch, o outcome, began, now time.Time) {
+	first := calls[0]
+	if len(calls) == 1 && now.Sub(began) > conn.lateAfter() {
+		b.slowAt[first.kind] = now
 	} else {
-		delete(b.slowAt, c.kind)
+		delete(b.slowAt, first.kind)
 	}
 	if o.err == nil {
 		b.answered(now.Sub(began))
-		b.takeBack(conn, c.kind.api, c.class, o.reply.throttle(), now)
-		c.end(o)
-		return
-	}
-	if c.class == slow {
-		began = time.Time{} // That says nothing of the other connections.
-	}
-	if b.pool.discard(conn, c.class, began, now); b.pool.established() == 0 {
-		clear(b.slowAt) // The broker was at fault, and not these requests.
-		b.silent = b.silent || is[noAnswer](o.err)
-	}
-	b.failed(o.err)
-	// Brokers and load balancers close idle connections, and that shows only at the next use.
-	if errors.Is(o.err, errHungUp) && !c.write && now.Before(c.deadline) && (c.sent == 1 || conn.openedAt.Before(c.began)) {
-		b.waiting = append(b.waiting, c)
+		b.takeBack(conn, first.api, first.class, o.reply.throttle(), now)
 	} else {
-		c.end(o)
+		if first.class == slow {
+			began = time.Time{} // That says nothing of the other connections.
+		}
+		if b.pool.discard(conn, first.class, began, now); b.pool.established() == 0 {
+			clear(b.slowAt) // The broker was at fault, and not these requests.
+			b.silent = b.silent || is[noAnswer](o.err)
+		}
+		b.failed(o.err)
+		// Brokers and load balancers close idle connections, and that shows only at the next use.
+		if errors.Is(o.err, errHungUp) && !first.write && (first.sent == 1 || conn.openedAt.Before(first.began)) {
+			b.requeue(calls, now)
+		}
+	}
+	for _, c := range calls {
+		c.landed(o)
 	}
 }
 

@@ -18,7 +18,7 @@ type Offset struct {
 }
 
 // Commits returns a group's committed offsets, and the broker that was asked, or -1.
-// offsets[topic][i] answers partitions[topic][i].
+// offsets[topic][i] answers partitions[topic][i]. Calls that wait for the same broker share a request.
 //
 // It names every partition, since Kafka otherwise leaves out forbidden topics in silence. It
 // doesn't ask for stable offsets, so a commit in an open transaction shows as the one before it.
@@ -26,16 +26,13 @@ func (c *Client) Commits(ctx context.Context, group string, partitions Partition
 	if coordinator, err = c.coordinator(ctx, group); err != nil {
 		return nil, -1, err
 	}
-	asked := sarama.OffsetFetchRequestGroup{GroupId: group, Partitions: Partitions{}} // Nil would ask for all.
+	asked := Partitions{} // Nil would ask for all.
 	for topic, indexes := range partitions {
 		if unsendable(topic) == nil {
-			asked.Partitions[topic] = indexes
+			asked[topic] = indexes
 		}
 	}
-	answer, err := c.ask(ctx, coordinator, request{kind: kind{apiOffsetFetch, group}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
-		r.commits, err = b.FetchOffset(&sarama.OffsetFetchRequest{Version: version, Groups: []sarama.OffsetFetchRequestGroup{asked}})
-		return r, err
-	}})
+	answer, err := c.ask(ctx, coordinator, request{kind: kind{apiOffsetFetch, group}, partitions: asked})
 	if err == nil {
 		offsets, err = c.commitsIn(answer.commits, group, partitions)
 	}
@@ -47,6 +44,11 @@ func (c *Client) Commits(ctx context.Context, group string, partitions Partition
 
 func (c *Client) commitsIn(response *sarama.OffsetFetchResponse, group string, partitions Partitions) (map[string][]Offset, error) {
 	answer := &sarama.OffsetFetchResponseGroup{Blocks: response.Blocks, Err: response.Err}
+	if response.Version >= batchVersion {
+		if answer = response.GetGroup(group); answer == nil {
+			return nil, fmt.Errorf("group %q: %w", group, errLeftOut)
+		}
+	}
 	// Apache Kafka answers for an unknown group with no commits, but other brokers with this error.
 	if answer.Err == sarama.ErrGroupIDNotFound {
 		answer = &sarama.OffsetFetchResponseGroup{}

@@ -18,8 +18,12 @@ import (
 	"github.com/rcrowley/go-metrics"
 )
 
-// replaceAhead is how long before its login expires a connection's successor is opened.
-const replaceAhead = 15 * time.Second
+const (
+	// replaceAhead is how long before its login expires a connection's successor is opened.
+	replaceAhead = 15 * time.Second
+	// An answer is late after lateBy and two round trips.
+	lateBy = 200 * time.Millisecond
+)
 
 // conn is a sarama.Broker that can be closed at any moment. sarama's own calls
 // take no context, and its Close waits for a read or a login in progress.
@@ -32,6 +36,7 @@ type conn struct {
 	offered   []sarama.ApiVersionsResponseKey
 	clusterID string
 	openedAt  time.Time
+	roundTrip time.Duration
 	// A login may last for a time only. Both are zero if it doesn't.
 	replaceAt, expiresAt time.Time
 }
@@ -78,13 +83,16 @@ func (c *conn) greet(ctx context.Context, user *sarama.Config) error {
 		return fmt.Errorf("asking for its versions: %w", sarama.KError(versions.ErrorCode))
 	}
 	c.offered = versions.ApiKeys
+	began := time.Now()
 	version, err := c.version(apiMetadata)
 	if err == nil {
 		_, err = c.exchange(metadataRequest(nil).send, version)
 	}
-	c.openedAt = time.Now()
+	c.openedAt, c.roundTrip = time.Now(), time.Since(began)
 	return err
 }
+
+func (c *conn) lateAfter() time.Duration { return lateBy + 2*c.roundTrip }
 
 // timeLogin notes when sarama would log in again. It would do so inside a call, which has no time
 // for that, so the connection is replaced before. Should sarama rename the field, that call may fail.

@@ -18,7 +18,7 @@ var (
 	apiListOffsets     = &api{"ListOffsets", 2, 1, 6}
 	apiMetadata        = &api{"Metadata", 3, 4, 10} // Below 4 it creates topics. 10 has their IDs.
 	apiOffsetCommit    = &api{"OffsetCommit", 8, 2, 8}
-	apiOffsetFetch     = &api{"OffsetFetch", 9, 2, 7} // Below 2 it has no error for the group.
+	apiOffsetFetch     = &api{"OffsetFetch", 9, 2, 8} // Below 2 it has no error for the group.
 	apiFindCoordinator = &api{"FindCoordinator", 10, 0, 3}
 	apiListGroups      = &api{"ListGroups", 16, 0, 4}
 	apiDescribeConfigs = &api{"DescribeConfigs", 32, 0, 4}
@@ -31,7 +31,9 @@ type sender func(b *sarama.Broker, version int16) (reply, error)
 type request struct {
 	kind
 
-	send sender
+	// A reading of a group's commits has the partitions, and any other request has send.
+	partitions Partitions
+	send       sender
 	// write means that it must not reach the broker twice.
 	write bool
 	// awaitLogin makes it wait for a login, however slow.
