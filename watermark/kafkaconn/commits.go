@@ -2,6 +2,7 @@ package kafkaconn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -36,7 +37,7 @@ func (c *Client) Commits(ctx context.Context, group string, partitions Partition
 	if err == nil {
 		offsets, err = c.commitsIn(answer.commits, group, partitions)
 	}
-	if err != nil {
+	if misrouted(ctx, err) {
 		c.Forget(nil, []string{group})
 	}
 	return offsets, coordinator, err
@@ -104,6 +105,20 @@ func (c *Client) coordinator(ctx context.Context, group string) (int32, error) {
 	defer c.mu.Unlock()
 	c.routes.learnCoordinator(group, found.ID())
 	return found.ID(), nil
+}
+
+// misrouted reports whether a failure at a group's coordinator may mean that the group has moved.
+func misrouted(ctx context.Context, err error) bool {
+	if err == nil || ctx.Err() != nil || overloaded(err) {
+		return false
+	}
+	switch code, refused := errors.AsType[sarama.KError](err); code {
+	case sarama.ErrNotCoordinatorForConsumer, sarama.ErrConsumerCoordinatorNotAvailable, sarama.ErrRequestTimedOut,
+		sarama.ErrNotLeaderForPartition, sarama.ErrLeaderNotAvailable, sarama.ErrUnknown:
+		return true
+	default:
+		return !refused || errors.Is(err, ErrLogin)
+	}
 }
 
 // distrust forgets that a broker coordinates a group, and has another broker

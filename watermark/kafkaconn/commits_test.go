@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -78,6 +80,14 @@ func (c *crowd) requests(name string) int {
 	return rig.TrafficSince(c.Faulty, time.Time{}).ByKind()[name]
 }
 
+func withoutBatches(cluster *faulty.Cluster) {
+	rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ApiVersionsResponse) error {
+		i := slices.IndexFunc(reply.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == kmsg.OffsetFetch.Int16() })
+		reply.ApiKeys[i].MaxVersion = 7
+		return nil
+	})
+}
+
 func groupsIn(call faulty.Call) []string {
 	request := call.Request.(*kmsg.OffsetFetchRequest)
 	groups := []string{request.Group}
@@ -114,13 +124,7 @@ func TestGroupsThatWaitForAConnectionShareARequest(t *testing.T) {
 
 func TestGroupsGoOneByOneToABrokerWithNoVersion8(t *testing.T) {
 	t.Parallel()
-	c := newCrowd(t, 30, timeout, func(cluster *faulty.Cluster) {
-		rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ApiVersionsResponse) error {
-			i := slices.IndexFunc(reply.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == kmsg.OffsetFetch.Int16() })
-			reply.ApiKeys[i].MaxVersion = 7
-			return nil
-		})
-	})
+	c := newCrowd(t, 30, timeout, withoutBatches)
 	assert.Equal(t, make([]error, 30), c.read(t.Context(), 30))
 	assert.Equal(t, 30, c.requests("OffsetFetch"))
 }
@@ -141,4 +145,63 @@ func TestOneGroupThatIsNeverAnsweredHoldsUpNoOtherInItsRequest(t *testing.T) {
 	for i, err := range c.read(ctx, 200) {
 		assert.Equal(t, i == stuck, err != nil, "group %d: %v", i, err)
 	}
+}
+
+func TestOnlyAFailureOfTheCoordinatorCostsALookup(t *testing.T) {
+	t.Parallel()
+	const connections = 6
+	c := newCrowd(t, connections+1, time.Hour, nil)
+	last := c.groups[connections]
+	readLast := func(limit time.Duration) error {
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		defer cancel()
+		_, _, err := c.client.Commits(ctx, last, kafkaconn.Partitions{c.topic: {0}})
+		return err
+	}
+
+	kept, letGo := context.WithCancel(t.Context())
+	rig.OnTrackerReply(c.Faulty, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
+		<-kept.Done()
+		return nil
+	})
+	for i, group := range c.groups[:connections] {
+		rig.Go(t, func(ctx context.Context) error {
+			_, _, err := c.client.Commits(ctx, group, kafkaconn.Partitions{c.topic: {0}})
+			return err
+		})
+		rig.Until(t, "a busy connection", func() bool { return c.requests("OffsetFetch") > i })
+	}
+	require.Error(t, readLast(100*time.Millisecond))
+	letGo()
+	require.NoError(t, readLast(timeout))
+	assert.Zero(t, c.requests("FindCoordinator"), "after waiting for a connection")
+
+	c.Faulty.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Group: last, Err: kerr.CoordinatorLoadInProgress, Count: 1})
+	require.Error(t, readLast(timeout))
+	require.NoError(t, readLast(timeout))
+	assert.Zero(t, c.requests("FindCoordinator"), "while it loads")
+
+	c.Faulty.MoveCoordinator(last)
+	require.ErrorIs(t, readLast(timeout), sarama.ErrNotCoordinatorForConsumer)
+	assert.NoError(t, readLast(timeout))
+}
+
+func TestOverloadCostsNoLookup(t *testing.T) {
+	t.Parallel()
+	const groups, limit = 30, time.Second
+	c := newCrowd(t, groups, limit, withoutBatches)
+	rig.OnTrackerReply(c.Faulty, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
+		time.Sleep(limit / 3)
+		return nil
+	})
+	busy := 0
+	for range 2 {
+		for _, err := range c.read(t.Context(), groups) {
+			if err != nil && strings.Contains(err.Error(), "its connections are busy") {
+				busy++
+			}
+		}
+	}
+	assert.Positive(t, busy)
+	assert.Zero(t, c.requests("FindCoordinator"))
 }

@@ -3,7 +3,6 @@ package kafkaconn
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -112,24 +111,13 @@ func (m *Member) withCoordinator(ctx context.Context, call func(coordinator int3
 			}
 		}
 		err := call(id)
-		if err != nil && ctx.Err() == nil && misrouted(err) {
+		if misrouted(ctx, err) {
 			m.client.distrust(id, m.group)
 		} else if !known {
 			m.disconnectOthers()
 		}
 		return err
 	})
-}
-
-// misrouted reports whether a failure at a group's coordinator may mean that the group has moved.
-func misrouted(err error) bool {
-	switch code, refused := errors.AsType[sarama.KError](err); code {
-	case sarama.ErrNotCoordinatorForConsumer, sarama.ErrConsumerCoordinatorNotAvailable, sarama.ErrRequestTimedOut,
-		sarama.ErrNotLeaderForPartition, sarama.ErrLeaderNotAvailable, sarama.ErrUnknown:
-		return true
-	default:
-		return !refused || errors.Is(err, ErrLogin)
-	}
 }
 
 // Connect finds the group's coordinator and logs in to it, unless that is done.

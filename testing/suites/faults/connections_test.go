@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -55,7 +56,9 @@ func (n *neighbours) finish(p *pipeline) {
 // answerAfter delays the tracker's readings of the groups whose names have the prefix.
 func answerAfter(t *testing.T, cluster *faulty.Cluster, prefix string, d time.Duration) (mend func()) {
 	return rig.OnTrackerReply(cluster, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
-		if strings.HasPrefix(call.Request.(*kmsg.OffsetFetchRequest).Group, prefix) {
+		request := call.Request.(*kmsg.OffsetFetchRequest)
+		if strings.HasPrefix(request.Group, prefix) ||
+			slices.ContainsFunc(request.Groups, func(g kmsg.OffsetFetchRequestGroup) bool { return strings.HasPrefix(g.Group, prefix) }) {
 			sleep(t, d)
 		}
 		return nil
