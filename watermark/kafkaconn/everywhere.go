@@ -23,28 +23,20 @@ func (c *Client) DescribeEverywhere(ctx context.Context, topic string) (m Metada
 	}
 	r := metadataRequest([]string{topic})
 	r.awaitLogin, r.unlessSilent = true, true
-	outcomes := make([]outcome, len(addrs))
-	var brokers sync.WaitGroup
-	for i, addr := range addrs {
-		brokers.Go(func() { outcomes[i].reply, outcomes[i].err = c.broker(addr).call(ctx, r) })
+	answers, failure := c.askAll(ctx, addrs, r)
+	if 2*len(answers) < len(addrs) { // It may be these few that are cut off.
+		r.unlessSilent = false
+		answers, failure = c.askAll(ctx, addrs, r)
 	}
-	brokers.Wait()
-
-	var answers []reply
-	failure := errors.New("the brokers disagree on which of them are in the cluster")
-	for _, o := range outcomes {
-		if o.err == nil {
-			answers = append(answers, o.reply)
-		} else if failure = moreTelling(failure, o.err); overloaded(o.err) {
-			doubt = o.err // It is alive, and may be the one that knows.
-		}
+	if overloaded(failure) {
+		doubt = failure // That broker is alive, and may be the one that knows.
 	}
 	// A broker that another doesn't list is fenced, and its partitions' ends may be old.
 	trusted := slices.DeleteFunc(slices.Clone(answers), func(a reply) bool {
 		return slices.ContainsFunc(answers, func(other reply) bool { return other.idOf(a.from) < 0 })
 	})
 	if len(trusted) == 0 {
-		return Metadata{}, nil, c.explain(failure)
+		return Metadata{}, nil, c.explain(cmp.Or(failure, errTwoLists))
 	}
 	best := slices.MaxFunc(trusted, func(a, b reply) int {
 		return cmp.Or(len(a.topic().Partitions)-len(b.topic().Partitions), len(b.metadata.Brokers)-len(a.metadata.Brokers))
@@ -54,13 +46,36 @@ func (c *Client) DescribeEverywhere(ctx context.Context, topic string) (m Metada
 	}
 	for _, a := range trusted {
 		if id := a.topic().Uuid; id != best.topic().Uuid && id != (sarama.Uuid{}) && best.topic().Uuid != (sarama.Uuid{}) {
-			doubt = fmt.Errorf("brokers %s and %s give topic %q different IDs", best.from, a.from, topic)
-		}
-		if len(trusted) < len(addrs) {
-			doubt = cmp.Or(doubt, c.lacks(ctx, a, topic, int32(len(best.topic().Partitions))))
+			doubt = fmt.Errorf("brokers %s and %s disagree on topic %q: one has another ID", best.from, a.from, topic)
+		} else if len(a.metadata.Brokers) < len(best.metadata.Brokers) {
+			doubt = errTwoLists
+		} else if doubt == nil && len(trusted) < len(addrs) {
+			doubt = c.lacks(ctx, a, topic, int32(len(best.topic().Partitions)))
 		}
 	}
 	return m, doubt, nil
+}
+
+var errTwoLists = errors.New("the brokers disagree on which of them are in the cluster")
+
+// askAll returns the answers of all of addrs that give one, and a failure of the rest: that of an overloaded one, if any is.
+func (c *Client) askAll(ctx context.Context, addrs []string, r request) (answers []reply, failure error) {
+	outcomes := make([]outcome, len(addrs))
+	var brokers sync.WaitGroup
+	for i, addr := range addrs {
+		brokers.Go(func() { outcomes[i].reply, outcomes[i].err = c.broker(addr).call(ctx, r) })
+	}
+	brokers.Wait()
+	for _, o := range outcomes {
+		if o.err == nil {
+			answers = append(answers, o.reply)
+		} else if overloaded(o.err) {
+			failure = o.err
+		} else if !overloaded(failure) {
+			failure = moreTelling(failure, o.err)
+		}
+	}
+	return answers, failure
 }
 
 // lacks fails unless the broker that gave an answer knows no such partition when it is asked for its end.
