@@ -28,18 +28,20 @@ func crowded(ctx context.Context, l *lab) error {
 		return err
 	}
 
-	var medians []float64
+	var medians, tails []float64
 	for _, c := range []crowd{{}, others} {
 		h := l.heat(atRandom, bareTracker)
 		h.dependencies, h.partitions, h.crowd = 1, 1, c
 		h.name = fmt.Sprintf("%s, beside %d stopped groups that hold %d partitions", h.name, len(c.Groups), c.Partitions)
-		h.warmUp, h.length = sized(l, 5*time.Second, h.warmUp), sized(l, 8*time.Second, h.length)
+		h.warmUp, h.length = sized(l, 5*time.Second, h.warmUp), sized(l, 20*time.Second, h.length)
 		scores, _, err := l.scores(ctx, h)
 		if err != nil {
 			return err
 		}
-		medians = append(medians, scores[bareTracker].median())
+		s := scores[bareTracker]
+		medians, tails = append(medians, s.median()), append(tails, millis(quantile(s.fromCommit, 0.99)))
 	}
 	l.atMost("a small dependency", "commit to release p50, × a tracker of its own", medians[1]/medians[0], 3)
+	l.atMost("a small dependency", "p99, × a tracker of its own", tails[1]/tails[0], 3)
 	return nil
 }

@@ -67,9 +67,13 @@ type dependency struct {
 
 func (d *dependency) run(ctx context.Context) (err error) {
 	if d.job.Progress != "" {
-		// A lost progress record is made good by the next, so a tuned join waits for no replica.
+		acks := kgo.LeaderAck()
+		if d.job.AcksAll {
+			acks = kgo.AllISRAcks()
+		}
+		// A progress record that comes twice or late does no harm, so a tuned join has many in flight.
 		d.progress, err = newClient(d.job.Brokers, kgo.Dialer(d.tap.dialContext),
-			kgo.DisableIdempotentWrite(), kgo.RequiredAcks(kgo.LeaderAck()), kgo.MaxProduceRequestsInflightPerBroker(5))
+			kgo.DisableIdempotentWrite(), kgo.RequiredAcks(acks), kgo.MaxProduceRequestsInflightPerBroker(5))
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ type record struct {
 }
 
 func (l *lab) run(ctx context.Context, h heat) (*record, error) {
-	j := job{Brokers: l.brokers, Partitions: cmp.Or(h.partitions, 12), MaxReadsPerSecond: h.maxReadsPerSecond, Crowd: h.crowd}
+	j := job{Brokers: l.brokers, Partitions: cmp.Or(h.partitions, 12), MaxReadsPerSecond: h.maxReadsPerSecond, Crowd: h.crowd, AcksAll: l.acksAll}
 	var remove func()
 	var err error
 	if j.Topic, remove, err = l.topic(ctx, j.Partitions); err != nil {
@@ -175,6 +175,8 @@ type score struct {
 	resident                         int64
 }
 
+var errNothingCommitted = errors.New("nothing was committed in the time measured: is the machine overloaded?")
+
 // followsCommits is false of the ways that rightly handle a message before its commit.
 func (w way) followsCommits() bool { return w.Kind != ungatedKind && w != join }
 
@@ -190,7 +192,7 @@ func (r *record) score(w way) (score, error) {
 		s.fromCommit, s.fromProduce = append(s.fromCommit, at.Sub(m.at)), append(s.fromProduce, at.Sub(m.produced))
 	}
 	if len(s.fromCommit) == 0 {
-		return s, errors.New("nothing was committed in the time measured: is the machine overloaded?")
+		return s, errNothingCommitted
 	}
 	each := func(n int) float64 { return measured.perSecond(n) / float64(len(r.job.Groups)) }
 	theirs := slices.Concat(r.requests...)

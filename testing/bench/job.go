@@ -82,6 +82,7 @@ type job struct {
 	Groups     []string
 	Own        string // The worker's group. The default is a new one.
 	Progress   string // The join's topic.
+	AcksAll    bool   // Of the join's records.
 	Crowd      crowd  // What else a bare tracker follows.
 
 	MaxReadsPerSecond int

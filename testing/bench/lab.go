@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -17,11 +18,15 @@ import (
 	"github.com/headgate/headgate/testing/testdata/apache"
 )
 
+var tunedJVM = []string{"-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g"}
+
 // options are the command's flags.
 type options struct {
 	quick    bool
 	hold     time.Duration
 	rounds   int
+	turns    int
+	only     *regexp.Regexp // Chooses among the cluster case's rows.
 	plot     string
 	profiles string
 }
@@ -32,6 +37,7 @@ type lab struct {
 	*report
 
 	brokers []string
+	acksAll bool // The join waits for the replicas.
 	client  *kgo.Client
 	admin   *kadm.Client
 	stop    func()
@@ -48,7 +54,7 @@ func openLab(ctx context.Context, kafka string, o options, out io.Writer) (*lab,
 		}
 		l.brokers, l.stop = cluster.ListenAddrs(), cluster.Close
 	case kafka == "apache":
-		cluster, err := apache.Start(ctx, apache.Config{JVMFlags: []string{"-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g"}})
+		cluster, err := apache.Start(ctx, apache.Config{JVMFlags: tunedJVM})
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +81,12 @@ func openLab(ctx context.Context, kafka string, o options, out io.Writer) (*lab,
 // embedded returns a lab with the same report on a new embedded broker, for more
 // partitions than one small Apache Kafka can serve.
 func (l *lab) embedded(ctx context.Context) (*lab, error) {
-	other, err := openLab(ctx, "embedded", l.options, l.out)
+	return l.on(ctx, "embedded")
+}
+
+// on returns a lab with the same report on another cluster.
+func (l *lab) on(ctx context.Context, kafka string) (*lab, error) {
+	other, err := openLab(ctx, kafka, l.options, l.out)
 	if err == nil {
 		other.report = l.report
 	}

@@ -5,7 +5,7 @@
 //	go run ./testing/bench -kafka apache -cases compare -plot docs/performance.svg
 //
 // It fails if a message goes early or a run breaks, but not for a missed target.
-// docs/performance.md has the method.
+// README.md has the method.
 package main
 
 import (
@@ -15,6 +15,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -36,6 +37,8 @@ var cases = []benchCase{
 	{"prompt", "a commit after each message, against the join", commitsAfterEach},
 	{"sparse", "5 messages a second, behind Watermill's default timer", sparse},
 	{"join", "prompt commits against the join, at 200 and 5,000 a second", againstTheJoin},
+	{"cluster", "prompt commits against the join, on three replicas, near and far", onACluster},
+	{"distant", "200 waiting groups, on a broker 50 ms away", distantGroups},
 	{"row", "three gated services in a row, against one", inARow},
 	{"limit", "prompt commits a second, under load and when idle", commitLimit},
 	{"members", "what 100 members' prompt commits cost the coordinator", manyMembers},
@@ -73,6 +76,11 @@ func run(args []string, out io.Writer) error {
 	flags.BoolVar(&o.quick, "quick", false, "run each case briefly and small, to show that it works; the figures mean nothing")
 	flags.DurationVar(&o.hold, "hold", 30*time.Second, "how long the memory case holds")
 	flags.IntVar(&o.rounds, "rounds", 25, "how many times each way drains the backlog case's backlog")
+	flags.IntVar(&o.turns, "turns", 3, "how many times each way runs in each row of the cluster case")
+	flags.Func("rows", "run only the cluster case's rows that match this `regexp`, such as ^2ms/(50|200)$", func(text string) (err error) {
+		o.only, err = regexp.Compile(text)
+		return err
+	})
 	flags.StringVar(&o.plot, "plot", "", "write the compare case's plot to this SVG `file`")
 	flags.StringVar(&o.profiles, "profiles", "", "write each way's latest CPU profile into this `directory`")
 	_ = flags.Parse(args) // It exits on an error.
@@ -87,6 +95,8 @@ func run(args []string, out io.Writer) error {
 		return fmt.Errorf("-hold %s: want a positive duration", o.hold)
 	case o.rounds <= 0:
 		return fmt.Errorf("-rounds %d: want at least 1", o.rounds)
+	case o.turns <= 0:
+		return fmt.Errorf("-turns %d: want at least 1", o.turns)
 	case o.plot != "" && !slices.ContainsFunc(chosen, func(c benchCase) bool { return c.name == "compare" }):
 		return fmt.Errorf("-plot %s: only the compare case draws a plot", o.plot)
 	}
@@ -99,7 +109,12 @@ func run(args []string, out io.Writer) error {
 	}
 	defer l.close()
 	if o.quick {
-		return l.runTogether(ctx, chosen)
+		// Three brokers leave no CPU for another case.
+		alone := func(c benchCase) bool { return c.name == "cluster" }
+		if err := l.runTogether(ctx, slices.DeleteFunc(slices.Clone(chosen), alone)); err != nil || !slices.ContainsFunc(chosen, alone) {
+			return err
+		}
+		return l.runCase(ctx, chosen[slices.IndexFunc(chosen, alone)])
 	}
 	if *kafka == "apache" {
 		if err := l.warmUp(ctx); err != nil {

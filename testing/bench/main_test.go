@@ -31,6 +31,7 @@ func TestMistakesAreRefused(t *testing.T) {
 		"timer":                    "choose cases with -cases",
 		"-kafka real":              "want embedded, apache or host:port",
 		"-rounds 0":                "want at least 1",
+		"-turns 0":                 "want at least 1",
 		"-hold 0s":                 "want a positive duration",
 		"-cases timer -plot p.svg": "only the compare case draws a plot",
 	} {

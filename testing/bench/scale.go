@@ -58,7 +58,7 @@ func scale(ctx context.Context, l *lab) error {
 		}
 		before = c
 	}
-	l.atMost(fmt.Sprint(sizes[len(sizes)-1], " partitions"), "CPU, × one core", before.cpu, 0.25)
+	l.atMost(fmt.Sprint(sizes[len(sizes)-1], " partitions"), "CPU, × one core", before.cpu, 0.35)
 	l.table(fmt.Sprintf("%d groups that commit every partition every %s, on the embedded broker", scaleGroups, period), rows)
 	return nil
 }

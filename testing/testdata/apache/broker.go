@@ -14,6 +14,8 @@ type Broker struct {
 	Addr string
 	// SecureAddr is the listener of Config.SecureProtocol, if that is set.
 	SecureAddr string
+	// ProxiedAddrs has the address of each of Config.Proxies.
+	ProxiedAddrs []string
 
 	server *server
 	link   *link // nil when the broker is the controller

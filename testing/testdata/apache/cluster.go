@@ -37,6 +37,9 @@ type Config struct {
 	// listener, named SECURE, at Broker.SecureAddr. Its key store and logins
 	// go in Properties. Broker.Addr stays plaintext, as User:ANONYMOUS.
 	SecureProtocol string
+	// Proxies each give every broker one more plaintext listener. The function starts a
+	// proxy to it, and returns the address to advertise, which goes in Broker.ProxiedAddrs.
+	Proxies []func(target string) (addr string, err error)
 	// Properties are server properties for every process, the controller
 	// included. They override the defaults.
 	Properties map[string]string

@@ -47,6 +47,15 @@ func (c *Cluster) configure(config Config, classpath string) error {
 			listeners = append(listeners,
 				listener{name: "SECURE", protocol: config.SecureProtocol, bind: b.SecureAddr, advertise: b.SecureAddr})
 		}
+		for i, proxy := range config.Proxies {
+			bind := ports.reserve(0)
+			addr, err := proxy(bind)
+			if err != nil {
+				return err
+			}
+			b.ProxiedAddrs = append(b.ProxiedAddrs, addr)
+			listeners = append(listeners, listener{name: fmt.Sprintf("PROXIED%d", i), protocol: "PLAINTEXT", bind: bind, advertise: addr})
+		}
 		name := fmt.Sprintf("broker-%d", id)
 		control := listener{name: fmt.Sprintf("CONTROLLER%d", id), protocol: "PLAINTEXT", control: true, bind: ports.reserve(0)}
 		if config.Brokers == 1 {

@@ -1,0 +1,196 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/testing/testdata/apache"
+)
+
+const (
+	loopback      time.Duration = 0
+	oneRegion                   = 2 * ms
+	anotherRegion               = 50 * ms
+)
+
+// contender is a way to wait, with the habit of the dependencies that goes with it.
+type contender struct {
+	name string
+	way
+	habit habit
+}
+
+var (
+	theJoin    = contender{"the join", join, byDefault}
+	defaults   = contender{"Headgate", subscriber, promptly}
+	whenRaised = contender{"Headgate, raised", subscriber, atOnce}
+)
+
+// onACluster has three brokers, three replicas of everything, and every client at the same distance from them.
+func onACluster(ctx context.Context, l *lab) error {
+	trips := []time.Duration{loopback, oneRegion, anotherRegion}
+	config := apache.Config{Brokers: 3, JVMFlags: sized(l, tunedJVM, nil)}
+	for _, trip := range trips[1:] {
+		d := newDistance(trip)
+		defer d.close()
+		config.Proxies = append(config.Proxies, d.proxy)
+	}
+	cluster, err := apache.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = cluster.Close() }()
+
+	sites := map[time.Duration]*lab{}
+	for i, trip := range trips {
+		var addrs []string
+		for _, b := range cluster.Brokers {
+			addrs = append(addrs, slices.Concat([]string{b.Addr}, b.ProxiedAddrs)[i])
+		}
+		if sites[trip], err = l.on(ctx, strings.Join(addrs, ",")); err != nil {
+			return err
+		}
+		defer sites[trip].close()
+		sites[trip].acksAll = true
+	}
+	for _, c := range sized(l, []contender{whenRaised, theJoin, whenRaised, theJoin, whenRaised}, nil) {
+		// Three JVMs have their busy paths to compile.
+		if _, err := sites[loopback].run(ctx, c.heat(heat{length: 10 * time.Second}, 2000)); err != nil {
+			return err
+		}
+	}
+	if err := l.roundTrips(ctx, trips, sites); err != nil {
+		return err
+	}
+
+	rows := [][]string{{"round trip", "messages/s", "way to wait", "produce to handler p50", "over the turns", "p95", "p99", "requests a message", "readings/s", "commits/s"}}
+	for _, trip := range sized(l, trips, trips[1:2]) {
+		for _, rate := range sized(l, []float64{5, 50, 200, 5000}, []float64{200}) {
+			if l.only != nil && !l.only.MatchString(fmt.Sprintf("%dms/%.0f", trip/ms, rate)) {
+				continue
+			}
+			results, err := sites[trip].alternate(ctx, trip, rate)
+			if err != nil {
+				return err
+			}
+			for _, r := range results {
+				rows = append(rows, append([]string{trip.String(), fmt.Sprint(rate)}, r.cells()...))
+			}
+			l.judgeRow(trip, rate, results)
+		}
+	}
+	l.table("Two dependencies, on three brokers (ms; readings and commits are for each dependency)", rows)
+	return nil
+}
+
+// roundTrips shows what the proxies add to a request that does nothing.
+func (l *lab) roundTrips(ctx context.Context, trips []time.Duration, sites map[time.Duration]*lab) error {
+	rows := [][]string{{"set", "p50", "p99"}}
+	for _, trip := range trips {
+		var took []time.Duration
+		for range sized(l, 100, 5) {
+			began := time.Now()
+			if _, err := sites[trip].client.Broker(0).Request(ctx, kmsg.NewPtrApiVersionsRequest()); err != nil {
+				return err
+			}
+			took = append(took, time.Since(began))
+		}
+		rows = append(rows, []string{trip.String(), figure(millis(quantile(took, 0.5))), figure(millis(quantile(took, 0.99)))})
+	}
+	l.table("The round trip of an ApiVersions request (ms)", rows)
+	return nil
+}
+
+func (c contender) heat(h heat, rate float64) heat {
+	h.habit, h.ways, h.rate, h.maxReadsPerSecond = c.habit, []way{c.way}, rate, c.habit.maxCommitsPerSecond
+	return h
+}
+
+// result is a contender's turns in one row.
+type result struct {
+	contender
+
+	turns []score
+}
+
+// alternate gives the contenders their turns, each alone, and another first each time.
+func (l *lab) alternate(ctx context.Context, trip time.Duration, rate float64) ([]*result, error) {
+	results := []*result{{contender: theJoin}, {contender: defaults}}
+	if rate >= 200 && trip < anotherRegion && !l.quick {
+		results = append(results, &result{contender: whenRaised})
+	}
+	// A consumer takes a few round trips for each partition to start.
+	h := heat{warmUp: sized(l, 2*time.Second, 4*time.Second) + 50*trip, length: 3 * time.Second}
+	if rate < 50 {
+		h.length = 10 * time.Second
+	}
+	for turn := range sized(l, l.turns, 1) {
+		for i := range results {
+			r := results[(turn+i)%len(results)]
+			played, err := l.run(ctx, r.heat(h, rate))
+			if err != nil {
+				return nil, err
+			}
+			s, err := played.score(r.way)
+			if err != nil {
+				return nil, err
+			}
+			r.turns = append(r.turns, s)
+		}
+	}
+	return results, nil
+}
+
+// each returns a measure of each turn.
+func (r *result) each(measure func(score) float64) (values []float64) {
+	for _, s := range r.turns {
+		values = append(values, measure(s))
+	}
+	return values
+}
+
+// middle returns the median over the turns, so that one stall of the machine doesn't decide.
+func (r *result) middle(measure func(score) float64) float64 { return quantile(r.each(measure), 0.5) }
+
+func (r *result) delay(q float64) float64 {
+	return r.middle(func(s score) float64 { return s.delay(q) })
+}
+
+func (r *result) requests() float64 { return r.middle(func(s score) float64 { return s.requests }) }
+
+func (r *result) cells() []string {
+	medians := r.each(func(s score) float64 { return s.delay(0.5) })
+	return []string{
+		r.name, figure(r.delay(0.5)), figure(slices.Min(medians)) + " to " + figure(slices.Max(medians)), figure(r.delay(0.95)), figure(r.delay(0.99)),
+		figure(r.requests()), figure(r.middle(func(s score) float64 { return s.readings })), figure(r.middle(func(s score) float64 { return s.commits })),
+	}
+}
+
+func (l *lab) judgeRow(trip time.Duration, rate float64, results []*result) {
+	joined := results[0]
+	for _, r := range results[1:] {
+		what := fmt.Sprintf("%s, %.0f a second, %s", trip, rate, r.name)
+		times := func(limit float64) { l.atMost(what, "p50, × the join's", r.delay(0.5)/joined.delay(0.5), limit) }
+		over := func(q, limit float64) {
+			l.atMost(what, fmt.Sprintf("p%.0f over the join's, ms", 100*q), r.delay(q)-joined.delay(q), limit)
+		}
+		switch {
+		case r.contender == whenRaised:
+			times(1.2)
+		case trip == anotherRegion:
+			times(1.1)
+		case rate <= 50:
+			times(1.2)
+			over(0.95, 4)
+		case trip == oneRegion:
+			over(0.5, 6)
+			over(0.99, 15)
+			l.atMost(what, "requests, × the join's", r.requests()/joined.requests(), 1)
+		}
+	}
+}
