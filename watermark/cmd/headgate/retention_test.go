@@ -25,6 +25,9 @@ func (r *fixture) topicWith(name string, partitions int, settings ...string) {
 		configs[key] = value
 	}
 	r.CreateTopic(r.t, name+r.suffix, partitions, configs)
+	for p := range int32(partitions) {
+		r.AwaitEnd(r.t, name+r.suffix, p, 0) // Apache Kafka takes a moment to serve it.
+	}
 }
 
 // write adds a record of each age, in one batch.
