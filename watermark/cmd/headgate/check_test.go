@@ -9,6 +9,7 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -194,6 +195,7 @@ func TestManyGroupsTakeFewRoundTrips(t *testing.T) {
 	assert.Regexp(t, `groups that commit on this topic: graph, .* and 593 more \(see --all\)\n\n`, r.run(1, "check payments%:grpah%"))
 	sent := rig.Traffic{Calls: brokers.Calls("command")}.ByKind()
 	assert.Zero(t, sent["FindCoordinator"], "a group's coordinator is the broker that lists it")
+	assert.Less(t, sent["OffsetFetch"], groups/4, "two of the runs read every group")
 }
 
 func TestTheNamesOutlastCommitsThatCannotBeRead(t *testing.T) {
@@ -207,4 +209,27 @@ func TestTheNamesOutlastCommitsThatCannotBeRead(t *testing.T) {
 		return nil
 	})
 	assert.Regexp(t, `groups with a similar name: graph\n +not every group could be listed`, r.run(1, "check payments%:grpah%"))
+}
+
+func TestAListedBrokerThatIsSilentChangesNoResult(t *testing.T) {
+	r, brokers := newFaultyFixture(t)
+	r.topic("payments", 5, 5)
+	r.topic("refunds", 0)
+	r.topic("waivers", 0)
+	r.deleteBelow("payments", 0, 5)
+	r.commit("payments", "graph", -1, 3)
+	only := brokers.CoordinatorFor("graph" + r.suffix)
+	for topic, partitions := range map[string]int32{"payments": 2, "refunds": 1, "waivers": 1} {
+		for p := range partitions {
+			require.NoError(t, brokers.MoveTopicPartition(topic+r.suffix, p, only))
+		}
+	}
+	const line = "check payments%:graph%, refunds%:graph% --waiver-topic waivers%"
+	want := r.run(0, line)
+
+	// One is silent and one is gone, so no question that any broker can answer has a second to go to.
+	brokers.Brokers[(only+1)%3].Freeze()
+	brokers.Brokers[(only+2)%3].Kill()
+	assert.Equal(t, want, r.run(0, line))
+	assert.NotContains(t, r.run(0, waiveGraph+" --group graph%"), "Warning")
 }

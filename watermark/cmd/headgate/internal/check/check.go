@@ -180,8 +180,11 @@ func checkNames(ctx context.Context, c *kafka.Connection, checks []*check) error
 	if len(checks) == 0 {
 		return nil
 	}
-	groups, listErr := c.Groups(ctx)
-	var topics []string
+	var wanted, topics []string
+	for _, k := range checks {
+		wanted = append(wanted, k.Group)
+	}
+	groups, listErr := c.Groups(ctx, wanted...)
 	for _, k := range checks {
 		if _, listed := slices.BinarySearch(groups, k.Group); !listed {
 			if len(k.Problems) == 0 && listErr != nil {

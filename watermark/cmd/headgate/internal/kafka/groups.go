@@ -17,15 +17,20 @@ import (
 // groupsAtOnce bounds the calls that wait while every group is read. The client sends many of them in one request.
 const groupsAtOnce = 1000
 
-// Groups returns the groups that this login may see, sorted. With an error it still has those of the other brokers.
-func (c *Connection) Groups(ctx context.Context) (groups []string, _ error) {
+// Groups returns the groups that this login may see, sorted. With an error it still has those
+// of the other brokers. It doesn't ask a failing broker again once it has the wanted groups.
+func (c *Connection) Groups(ctx context.Context, wanted ...string) (groups []string, _ error) {
+	var failure error
 	err := c.ask(ctx, nil, func(ctx context.Context, _ kafkaconn.Metadata) error {
-		listed, err := c.client.Groups(ctx)
-		groups = append(groups, listed...)
-		return err
+		var listed []string
+		listed, failure = c.client.Groups(ctx)
+		groups = slices.Compact(slices.Sorted(slices.Values(append(groups, listed...))))
+		if slices.ContainsFunc(wanted, func(group string) bool { _, found := slices.BinarySearch(groups, group); return !found }) {
+			return failure
+		}
+		return nil
 	})
-	slices.Sort(groups)
-	return slices.Compact(groups), err
+	return groups, cmp.Or(err, failure)
 }
 
 // Readers returns, for each of the topics, those of the groups that have a commit on it. With an error it still has those that answered.

@@ -22,7 +22,7 @@ func Waive(ctx context.Context, c *kafka.Connection, topic string, waiver waterm
 	}
 	ctx, cancel := kafka.Within(ctx, max(namesPatience, c.Patience()/4))
 	defer cancel()
-	groups, err := c.Groups(ctx)
+	groups, err := c.Groups(ctx, waiver.Group)
 	r := &waiveReport{ClusterID: c.ClusterID(), Waiver: written}
 	switch {
 	case slices.Contains(groups, waiver.Group):
