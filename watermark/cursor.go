@@ -86,6 +86,11 @@ func (c *Cursor) Replaced() <-chan struct{} { return c.replaced }
 // Arrive notes a message, and reports whether every dependency is past it. If
 // not, or if the message can't be handed over at once, call [Delivery.Wait].
 func (c *Cursor) Arrive(offset int64) (d Delivery, passed bool) {
+	return c.ArriveAt(offset, time.Time{})
+}
+
+// ArriveAt is Arrive with the record's timestamp, so that the status has the age of a message that isn't held too.
+func (c *Cursor) ArriveAt(offset int64, timestamp time.Time) (d Delivery, passed bool) {
 	// A router starts each handler on a new, small stack. Growing it costs more
 	// than all the rest, so the frames on this path are kept small.
 	d.cursor, d.query.Partition, d.query.Offset = c, c.core.Partition, offset
@@ -94,16 +99,16 @@ func (c *Cursor) Arrive(offset int64) (d Delivery, passed bool) {
 	}
 	c.mu.Lock()
 	d.query.Since = time.Now()
-	passed = c.core.Pass(&d.query, c.watch.tracker.events.Load()) || c.judge(&d.query)
+	passed = c.core.Pass(&d.query, c.watch.tracker.events.Load()) || c.judge(&d.query, timestamp)
 	c.mu.Unlock()
 	return d, passed
 }
 
-func (c *Cursor) judge(q *reading.Query) bool {
+func (c *Cursor) judge(q *reading.Query, timestamp time.Time) bool {
 	t := c.watch.tracker
 	now := t.lock()
 	defer t.unlock()
-	return t.core.Arrive(c.core, q, t.events.Load(), now)
+	return t.core.Arrive(c.core, q, timestamp, t.events.Load(), now)
 }
 
 // Unavailable reports that a group didn't answer for the message at an offset, which must be the

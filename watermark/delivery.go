@@ -27,6 +27,7 @@ func (d *Delivery) Wait(ctx context.Context, timestamp time.Time) (*Early, error
 
 // WaitFunc is as Wait, but if the message is about to go early it first calls beforeEarly,
 // once. If that fails, the message is not released, and the error also matches that one.
+// It isn't called for [EarlySkipped], since the dependency will never have the message.
 func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarly func() error) (*Early, error) {
 	w, c := d.cursor.watch, d.cursor.core
 	if d.query.Partition < 0 || d.query.Offset < 0 {
@@ -40,7 +41,7 @@ func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarl
 			if w.config.OnHoldEnd(ctx, *ended); err != nil {
 				return nil, err
 			}
-		case early != nil && beforeEarly != nil:
+		case early != nil && early.Reason != core.Skipped && beforeEarly != nil:
 			if err := beforeEarly(); err != nil {
 				return nil, fmt.Errorf("%w: %w", ErrHeld, err)
 			}
@@ -62,10 +63,7 @@ func (d *Delivery) early(c *core.Early) *Early {
 	d.counted = true
 	t.unlock()
 
-	early := &Early{Reason: EarlyWaived}
-	if c.Stale {
-		early.Reason = EarlyStale
-	}
+	early := &Early{Reason: earlyReasons[c.Reason]}
 	for _, s := range c.Behind {
 		early.Behind = append(early.Behind, newStanding(s, now))
 	}

@@ -31,9 +31,14 @@ const (
 	EarlyWaived EarlyReason = "waived"
 	// EarlyStale means that ReleaseStaleAfter had run out.
 	EarlyStale EarlyReason = "stale"
+	// EarlySkipped means that a dependency has committed past the message without reading it, or what was made
+	// from it, since retention had deleted that. No wait would help. It gives way to the other two.
+	EarlySkipped EarlyReason = "skipped"
 )
 
-// Early describes a message that went before its dependencies were known to be past it.
+var earlyReasons = [...]EarlyReason{core.Stale: EarlyStale, core.Waived: EarlyWaived, core.Skipped: EarlySkipped}
+
+// Early describes a message that went before its dependencies were known to be past it, or that one has skipped.
 type Early struct {
 	Reason EarlyReason
 	// Behind has each such dependency. The first is the one that is counted.

@@ -35,6 +35,7 @@ type holdLog struct {
 	missing   map[string]bool
 	unread    map[reading.Stage]bool // Those that have yet to show whether they ever committed.
 	waivers   []Waiver
+	keepingUp map[string]*episode // By waived group.
 	retention map[*core.Cover]retentionLog
 }
 
@@ -110,7 +111,8 @@ func (w *Watch) report() []line {
 	if w.ended {
 		delete(w.tracker.watches, w)
 	}
-	return slices.Concat(w.missingTopics(covers), w.neverCommitted(now), w.waiverLines(now), w.longHolds(covers, now), w.staleRuns(covers, now), w.retentionLines(covers, now))
+	return slices.Concat(w.missingTopics(covers), w.neverCommitted(now), w.waiverLines(now), w.longHolds(covers, now),
+		w.staleRuns(covers, now), w.skips(covers), w.keepingUp(now), w.retentionLines(covers, now))
 }
 
 func waiterFields(h *core.Hold) watermill.LogFields {
@@ -258,8 +260,8 @@ func (w *Watch) staleRuns(covers []*core.Cover, now time.Time) (lines []line) {
 		for _, r := range c.Reports {
 			run, text := cmp.Or(w.log.early[r], &staleRun{}), ""
 			switch runs[r] = run; {
-			case r.Totals.EarlyStale > run.total:
-				run.total, run.grewAt = r.Totals.EarlyStale, now
+			case r.Totals.Early[core.Stale] > run.total:
+				run.total, run.grewAt = r.Totals.Early[core.Stale], now
 				if run.due("", now) {
 					text = "Releasing stale messages early"
 				}
@@ -273,6 +275,37 @@ func (w *Watch) staleRuns(covers []*core.Cover, now time.Time) (lines []line) {
 		}
 	}
 	w.log.early = runs
+	return lines
+}
+
+func (w *Watch) skips(covers []*core.Cover) (lines []line) {
+	for _, c := range covers {
+		for _, r := range c.Reports {
+			for _, skip := range r.TakeSkips() {
+				fields := dependencyFields(r).Add(watermill.LogFields{
+					"group": skip.Stage.Group, "stage_topic": skip.Stage.Topic, "partition": skip.Partition, "first_skipped": skip.From, "last_skipped": skip.To - 1,
+				})
+				lines = append(lines, func() { w.logger.Error("Releasing messages that a dependency skipped", skip, fields) })
+			}
+		}
+	}
+	return lines
+}
+
+// keepingUp says when a waiver is no longer needed. Nothing else would: a gate that is the quicker goes on releasing early.
+func (w *Watch) keepingUp(now time.Time) (lines []line) {
+	waived := map[string]*episode{}
+	for _, group := range w.groups {
+		if !w.core.Waived(group, now) {
+			continue
+		}
+		if waived[group] = cmp.Or(w.log.keepingUp[group], &episode{}); w.core.KeepingUp(group, now) && waived[group].due("", now) {
+			lines = append(lines, func() {
+				w.logger.Info("A waived dependency is keeping up again, and can be enforced", watermill.LogFields{"group": group})
+			})
+		}
+	}
+	w.log.keepingUp = waived
 	return lines
 }
 

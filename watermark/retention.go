@@ -11,9 +11,11 @@ import (
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// Retention says how long the oldest held message of a partition has before Kafka may delete it.
+// Retention says how long the oldest message at the gate on a partition has before Kafka may delete it.
 type Retention struct {
-	// Unknown, if set, says why the topic's settings can't be read. The other fields are then zero.
+	// Topic is set for a copy, to the topic that it lies in. The retention is then that topic's.
+	Topic string `json:"topic,omitempty"`
+	// Unknown, if set, says why the topic's settings can't be read. The fields below are then zero.
 	Unknown string `json:"unknown,omitempty"`
 	// Period is the topic's retention.ms, or zero if time deletes nothing.
 	Period time.Duration `json:"period_ns"`
@@ -23,18 +25,18 @@ type Retention struct {
 	SizeLimited bool `json:"size_limited"`
 }
 
-// retention returns nil while no message has been held for long enough to ask.
-func (t *Tracker) retention(c *core.Cover, holds []*core.Hold, now time.Time) *Retention {
-	expiry, known := t.core.Expiry(c, slices.Values(holds))
+// retention returns nil if the message has no age, or none has been old enough to ask. The caller holds the lock.
+func (w *Watch) retention(c *core.Cover, age time.Duration, aged bool) *Retention {
+	limits, known := w.tracker.core.Retention(c)
 	switch {
-	case !known:
+	case !known || !aged:
 		return nil
-	case expiry.Err != nil:
-		return &Retention{Unknown: expiry.Err.Error()}
-	case expiry.At.IsZero():
-		return &Retention{SizeLimited: expiry.SizeLimited}
+	case limits.Err != nil:
+		return &Retention{Topic: w.config.CopyTopic, Unknown: limits.Err.Error()}
+	case limits.Time == 0:
+		return &Retention{Topic: w.config.CopyTopic, SizeLimited: limits.SizeLimited}
 	}
-	return &Retention{Period: expiry.Time, Left: expiry.At.Sub(now), SizeLimited: expiry.SizeLimited}
+	return &Retention{Topic: w.config.CopyTopic, Period: limits.Time, Left: limits.Time - age, SizeLimited: limits.SizeLimited}
 }
 
 // retentionLog is what has been logged of a topic's retention.
@@ -44,21 +46,24 @@ type retentionLog struct {
 	unknown []reading.State // Each kind of cause is said once.
 }
 
-// retentionLines warns of held messages that retention is near to. The caller holds the lock.
+// retentionLines warns of messages that retention is near to. The caller holds the lock.
 func (w *Watch) retentionLines(covers []*core.Cover, now time.Time) (lines []line) {
 	logs := map[*core.Cover]retentionLog{}
 	for _, c := range covers {
-		log, fields := w.log.retention[c], watermill.LogFields{"topic": c.Topic}
-		switch expiry, known := w.tracker.core.Expiry(c, c.Holds); {
-		case !known:
-		case expiry.Err != nil && !slices.Contains(log.unknown, reading.FaultOf(expiry.Err).State):
-			log.unknown, fields["cause"] = append(log.unknown, reading.FaultOf(expiry.Err).State), expiry.Err.Error()
-			lines = append(lines, func() { w.logger.Info("The time that held messages have left is unknown", fields) })
-		case expiry.Soon(now) && log.due("", now):
-			left := max(expiry.At.Sub(now), 0).Round(time.Second)
-			fields["left"], fields["retention"], fields["size_limited"] = left.String(), expiry.Time.String(), expiry.SizeLimited
-			err := fmt.Errorf("the oldest may go in %s: raise retention.ms of topic %q, or end the hold", left, c.Topic)
-			if expiry.SizeLimited {
+		log, fields := w.log.retention[c], watermill.LogFields{"topic": c.RetainedIn()}
+		limits, known := w.tracker.core.Retention(c)
+		switch age, aged := c.Oldest(now); {
+		case !known || !aged:
+		case limits.Err != nil:
+			if cause := reading.FaultOf(limits.Err).State; !slices.Contains(log.unknown, cause) {
+				log.unknown, fields["cause"] = append(log.unknown, cause), limits.Err.Error()
+				lines = append(lines, func() { w.logger.Info("The time that held messages have left is unknown", fields) })
+			}
+		case limits.Near(age) && log.due("", now):
+			left := max(limits.Time-age, 0).Round(time.Second)
+			fields["left"], fields["retention"], fields["size_limited"] = left.String(), limits.Time.String(), limits.SizeLimited
+			err := fmt.Errorf("the oldest may go in %s: raise retention.ms of topic %q, or end the hold", left, c.RetainedIn())
+			if limits.SizeLimited {
 				err = fmt.Errorf("%w; retention.bytes may delete it sooner", err)
 			}
 			lines = append(lines, func() { w.logger.Error("Retention may delete held messages", err, fields) })

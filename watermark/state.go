@@ -29,7 +29,7 @@ const (
 	StateBeyondEnd = State(reading.BeyondEnd)
 	// StateOpenTransaction means that a stage's group waits for a transaction on its topic to end.
 	StateOpenTransaction = State(reading.OpenTransaction)
-	// StateDeletedUnread means that a stage's topic has lost offsets which its group had not passed.
+	// StateDeletedUnread means that the topic, or a stage's, has lost offsets which the group had not passed.
 	StateDeletedUnread = State(reading.DeletedUnread)
 	// StateTopicMissing means that the topic or the partition doesn't exist.
 	StateTopicMissing = State(reading.TopicMissing)

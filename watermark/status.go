@@ -66,7 +66,10 @@ type PartitionStatus struct {
 	// Dependencies are in the order of the config. One that holds several
 	// messages is shown as it stands for the longest held.
 	Dependencies []Standing `json:"dependencies"`
-	// Retention is nil until a message of the topic has been held for 5 s, and while none is held here.
+	// Age is that of the oldest message at the gate, by its timestamp: one that is held,
+	// or the latest to have passed in the last 10 s, as it was then. It is zero if there is none.
+	Age time.Duration `json:"age_ns,omitempty"`
+	// Retention is nil until a message of the topic is 5 s old at the gate, and while there is none here.
 	Retention *Retention `json:"retention,omitempty"`
 }
 
@@ -88,9 +91,10 @@ type Totals struct {
 	HeldFor time.Duration `json:"held_for_ns"`
 	// HoldBuckets is a cumulative histogram of those holds.
 	HoldBuckets []Bucket `json:"hold_buckets"`
-	// EarlyWaived and EarlyStale count the deliveries that went early with it first in Early.Behind.
-	EarlyWaived uint64 `json:"early_waived"`
-	EarlyStale  uint64 `json:"early_stale"`
+	// EarlyWaived, EarlyStale and EarlySkipped count the deliveries that went early with it first in Early.Behind.
+	EarlyWaived  uint64 `json:"early_waived"`
+	EarlyStale   uint64 `json:"early_stale"`
+	EarlySkipped uint64 `json:"early_skipped"`
 }
 
 // Bucket counts the holds that lasted UpTo or less.
@@ -107,6 +111,9 @@ type GroupTotals struct {
 	Errors uint64 `json:"errors"`
 	// Waived means that the group is waived for this gate, by the process or the fleet.
 	Waived bool `json:"waived"`
+	// KeepingUp means that it is waived, has come back to within 10 s of the messages that go
+	// early, and isn't reported unavailable. Enforcing it would cause no long hold.
+	KeepingUp bool `json:"keeping_up"`
 }
 
 // Status returns a snapshot. It asks Kafka nothing.
@@ -122,7 +129,7 @@ func (w *Watch) Status() Status {
 		covers, groups, cursors = slices.DeleteFunc(covers, func(c *core.Cover) bool { return !c.Holding() }), nil, nil
 	}
 	status.WaiverTopic = t.waiverTopicStatus(status.Time)
-	status.Waivers = slices.DeleteFunc(w.waivers(status.Time), func(waiver Waiver) bool { return w.config.dependsOn(waiver.Group) != nil })
+	status.Waivers = slices.DeleteFunc(w.waivers(status.Time), func(waiver Waiver) bool { return w.groups.dependsOn(waiver.Group) != nil })
 	for _, c := range covers {
 		held[c] = map[int32][]*core.Hold{}
 		for p := range int32(max(c.Partitions(), 1)) {
@@ -140,7 +147,10 @@ func (w *Watch) Status() Status {
 	seen := map[string]bool{}
 	for _, group := range groups {
 		if counts := t.core.Group(group); !seen[group] {
-			seen[group], status.Groups = true, append(status.Groups, GroupTotals{group, counts.Readings, counts.Errors, w.core.Waived(group, status.Time)})
+			seen[group], status.Groups = true, append(status.Groups, GroupTotals{
+				Group: group, Readings: counts.Readings, Errors: counts.Errors,
+				Waived: w.core.Waived(group, status.Time), KeepingUp: w.core.KeepingUp(group, status.Time),
+			})
 		}
 	}
 	t.unlock()
@@ -151,13 +161,14 @@ func (w *Watch) Status() Status {
 			holds := held[c][p]
 			slices.SortFunc(holds, func(a, b *core.Hold) int { return a.Since.Compare(b.Since) })
 			now := t.lock()
-			standings, retention := make([]core.Standing, len(c.Reports)), t.retention(c, holds, now)
+			age, aged := c.Age(p, holds, now)
+			standings, retention := make([]core.Standing, len(c.Reports)), w.retention(c, age, aged)
 			for i, r := range c.Reports {
 				standings[i] = r.Current(p, holds, now)
 			}
 			t.unlock()
 			partition := newPartitionStatus(c.Topic, p, holds, standings, now)
-			partition.Retention = retention
+			partition.Age, partition.Retention = age, retention
 			status.Partitions = append(status.Partitions, partition)
 		}
 	}
@@ -187,7 +198,10 @@ func newHeldMessage(h *core.Hold) HeldMessage {
 
 func newTotals(w *core.Report) Totals {
 	c := w.Totals
-	totals := Totals{Dependency: newDependency(w.Dependency()), Holds: c.Holds, HeldFor: c.HeldFor, EarlyWaived: c.EarlyWaived, EarlyStale: c.EarlyStale}
+	totals := Totals{
+		Dependency: newDependency(w.Dependency()), Holds: c.Holds, HeldFor: c.HeldFor,
+		EarlyWaived: c.Early[core.Waived], EarlyStale: c.Early[core.Stale], EarlySkipped: c.Early[core.Skipped],
+	}
 	for i, limit := range core.HoldBuckets {
 		totals.HoldBuckets = append(totals.HoldBuckets, Bucket{limit, c.UpTo[i]})
 	}

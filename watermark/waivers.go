@@ -52,7 +52,7 @@ func (w *Watch) Enforce(group string) error {
 }
 
 func (w *Watch) setWaived(group string, waived bool, line string) (fleets []Waiver, err error) {
-	if err := w.config.dependsOn(group); err != nil {
+	if err := w.groups.dependsOn(group); err != nil {
 		return nil, err
 	}
 	now := w.tracker.lock()
@@ -151,7 +151,7 @@ func (w *Watch) waiverLines(now time.Time) (lines []line) {
 		}
 	}
 	for _, waiver := range before {
-		if !slices.ContainsFunc(waivers, func(next Waiver) bool { return next.Group == waiver.Group }) && w.config.dependsOn(waiver.Group) == nil {
+		if !slices.ContainsFunc(waivers, func(next Waiver) bool { return next.Group == waiver.Group }) && w.groups.dependsOn(waiver.Group) == nil {
 			lines = append(lines, func() { w.logger.Info("The fleet's waiver is no longer in force", fields(waiver)) })
 		}
 	}
@@ -159,7 +159,7 @@ func (w *Watch) waiverLines(now time.Time) (lines []line) {
 		if slices.Contains(before, waiver) {
 			continue
 		}
-		if err := w.config.dependsOn(waiver.Group); err != nil {
+		if err := w.groups.dependsOn(waiver.Group); err != nil {
 			lines = append(lines, func() { w.logger.Error("The fleet's waiver has no effect", err, fields(waiver)) })
 		} else {
 			lines = append(lines, func() {

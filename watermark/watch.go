@@ -29,6 +29,10 @@ type WatchConfig struct {
 
 	// IgnoreFleetWaivers keeps the waiver topic from applying to the watch.
 	IgnoreFleetWaivers bool
+
+	// CopyTopic, if set, says that the watch's messages are copies which lie in that topic. They are
+	// judged by their originals' positions, but it is that topic's retention that may delete them.
+	CopyTopic string
 }
 
 // Validate reports the first mistake in the config.
@@ -44,30 +48,41 @@ func (c WatchConfig) Validate() error {
 		return fmt.Errorf("ReleaseStaleAfter is %s, which would hold nothing: give it a unit, as in 2 * time.Second", c.ReleaseStaleAfter)
 	}
 	errs := []error{validName("gate name", cmp.Or(c.Name, defaultName))}
+	if c.CopyTopic != "" {
+		errs = append(errs, validTopic(c.CopyTopic))
+	}
 	for _, group := range c.Groups {
 		errs = append(errs, validName("group", group))
 	}
 	for _, d := range c.Dependencies {
 		errs = append(errs, d.Validate())
 	}
+	groups := c.groups()
 	for _, group := range c.Waived {
-		if err := c.dependsOn(group); err != nil {
+		if err := groups.dependsOn(group); err != nil {
 			errs = append(errs, fmt.Errorf("in Waived: %w", err))
 		}
 	}
 	return cmp.Or(errs...)
 }
 
-func (c WatchConfig) dependsOn(group string) error {
-	groups := slices.Clone(c.Groups)
+// groups returns those of every dependency and stage, in order and once each.
+func (c WatchConfig) groups() groups {
+	all := slices.Clone(c.Groups)
 	for _, d := range c.Dependencies {
-		groups = append(groups, d.Groups()...)
+		all = append(all, d.Groups()...)
 	}
-	if slices.Contains(groups, group) {
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+type groups []string
+
+func (g groups) dependsOn(group string) error {
+	if _, found := slices.BinarySearch(g, group); found {
 		return nil
 	}
-	slices.Sort(groups)
-	return fmt.Errorf("group %q is not a dependency: choose from %q", group, slices.Compact(groups))
+	return fmt.Errorf("group %q is not a dependency: choose from %q", group, []string(g))
 }
 
 // Watch is a gate without a router: a named set of dependencies, with its
@@ -75,6 +90,7 @@ func (c WatchConfig) dependsOn(group string) error {
 type Watch struct {
 	tracker *Tracker
 	config  WatchConfig
+	groups  groups
 	logger  watermill.LoggerAdapter
 	log     holdLog
 
@@ -98,7 +114,7 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 
 	now := t.lock()
 	w := t.newWatch(config, logger, now)
-	if !config.IgnoreFleetWaivers {
+	if w.core.CopyTopic = config.CopyTopic; !config.IgnoreFleetWaivers {
 		w.core.Follow(t.waivers, config.Name)
 	}
 	for _, d := range config.Dependencies {
@@ -115,7 +131,7 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 
 func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
 	w := &Watch{
-		tracker: t, config: config, logger: logger, log: holdLog{unread: map[reading.Stage]bool{}},
+		tracker: t, config: config, groups: config.groups(), logger: logger, log: holdLog{unread: map[reading.Stage]bool{}},
 		core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}, cursors: map[weak.Pointer[Cursor]]bool{},
 	}
 	if t.watches[w] = true; t.ctx.Err() != nil {

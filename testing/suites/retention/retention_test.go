@@ -48,7 +48,7 @@ func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 			assertLeft(t, 9*time.Hour, r.retention(0))
 			assert.Regexp(t, `headgate_retention_left_seconds{gate="aml",size_limited="false",topic="payments"} 71\d\d\b`, r.metrics())
 			assert.Contains(t, r.metrics(), `headgate_retention_period_seconds{gate="aml",topic="payments"} 36000`)
-			assert.Regexp(t, `may delete the oldest held message of payments in <b>1h59m\d+s`, r.page())
+			assert.Regexp(t, `may delete the oldest held message of payments in <b>1h 59m`, r.page())
 			assert.Equal(t, 1, r.asked(kmsg.DescribeConfigs), "one request serves every partition and scrape")
 
 			r.commit(0, 2)
@@ -137,22 +137,31 @@ func TestAPassingErrorDoesNotHideAMissingRight(t *testing.T) {
 	assert.Contains(t, r.log.Lines(watermill.InfoLogLevel, unknown)[1].Fields["cause"], "needs DescribeConfigs")
 }
 
-func TestShortHoldsCostNoRequest(t *testing.T) {
-	t.Parallel()
-	r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
-	const messages = 16
-	for range messages {
-		r.produce(0, 9*time.Hour)
-	}
+// Something is held all the time, for longer in all than it takes one hold to be long.
+func (r *service) holdBriefly(t *testing.T, age time.Duration, check func()) {
 	r.serve(rig.AsSubscriber)
-	// Something is held all the time, for longer in all than it takes one hold to be long.
-	for offset := range int64(messages) {
+	for offset := range int64(16) {
+		r.produce(0, age)
 		time.Sleep(500 * time.Millisecond)
-		assert.Nil(t, r.retention(0))
+		check()
 		r.commit(0, offset+1)
 		r.awaitHandled(offset + 1)
 	}
 	assert.GreaterOrEqual(t, r.gate.Status().Totals[0].HeldFor, 6*time.Second)
+}
+
+func TestShortHoldsOfOldMessagesWarn(t *testing.T) {
+	t.Parallel()
+	r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
+	r.holdBriefly(t, 9*time.Hour, func() { assertLeft(t, time.Hour, r.awaitRetention(0)) })
+	r.loggedOnce(watermill.ErrorLogLevel, warning)
+	assert.Equal(t, 1, r.asked(kmsg.DescribeConfigs))
+}
+
+func TestShortHoldsOfNewMessagesCostNoRequest(t *testing.T) {
+	t.Parallel()
+	r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
+	r.holdBriefly(t, 0, func() { assert.Nil(t, r.retention(0)) })
 	assert.Positive(t, r.asked(kmsg.OffsetFetch))
 	assert.Zero(t, r.asked(kmsg.DescribeConfigs))
 }

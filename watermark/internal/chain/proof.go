@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/headgate/headgate/watermark/internal/ledger"
 	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
@@ -22,12 +23,9 @@ type proof struct {
 	seenAt   time.Time // When the answer came.
 }
 
-const (
-	// A probe of a real backlog fetches records only to find that they are there,
-	// so a request has few of those. A gap as small as a marker is always probed.
-	deepProbes = 8
-	markerGap  = 2
-)
+// A probe of a real backlog fetches records only to find that they are there,
+// so a request has few of those. A gap as small as a marker is always probed.
+const deepProbes = 8
 
 // hasProof reports whether a proof is worth keeping while the topic isn't followed,
 // which takes an ID by which to know the topic again.
@@ -105,7 +103,7 @@ func (s *stage) probes(now time.Time) []reading.Probe {
 	deep := 0
 	for _, p := range short {
 		from := s.position(p, now)
-		if ends[p]-from > markerGap {
+		if ends[p]-from > ledger.MarkerGap {
 			if deep++; deep > deepProbes {
 				continue
 			}
@@ -157,4 +155,20 @@ func (s *stage) short(goal *target, since, now time.Time) reading.Verdict {
 		v.State = reading.OpenTransaction
 	}
 	return v
+}
+
+// Mark marks the messages that were waiting for a stage which has skipped, unless it is proven to have
+// skipped no record. Nothing tells which of them the records came from. Call it before Advance.
+func (c *Chain) Mark(marks *ledger.Marks, skip ledger.Skip) {
+	for _, s := range c.stages {
+		if s.Stage != skip.Stage || c.catchingUp() {
+			continue
+		}
+		if p := int(skip.Partition); p < len(s.proofs) && s.proofs[p].from <= skip.From && s.proofs[p].to >= skip.Start {
+			return
+		}
+		for p := range int32(len(s.input)) {
+			marks.Add(p, ledger.Mark{From: max(at(s.output(), p), 0), To: s.input[p], Skip: skip})
+		}
+	}
 }

@@ -49,7 +49,7 @@ func (s *firstCommits) candidate(now time.Time) []int64 {
 }
 
 func (s *firstCommits) judge(q reading.Query, _ reading.Verdict, now time.Time) reading.Verdict {
-	return s.commits.Reached(q.Partition, q.Needed(), q.NotBefore, q.Since, now)
+	return s.commits.Passed(q, now)
 }
 
 func (s *firstCommits) demand(reading.Query) bool { return false }

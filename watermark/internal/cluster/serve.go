@@ -28,6 +28,14 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 			})
 		}
 		leaders.Wait()
+	case *reading.ReadStarts:
+		var leaders sync.WaitGroup
+		for leader, share := range c.kafka.ByLeader(r.Partitions) {
+			leaders.Go(func() {
+				emit(reading.StartsRead{ReadStarts: r, Share: share, Offsets: offsetsOf(c.kafka.OffsetsFrom(ctx, leader, kafkaconn.Oldest, share))})
+			})
+		}
+		leaders.Wait()
 	case *reading.ReadTarget:
 		emit(c.target(ctx, r, emit))
 	case *reading.ReadWaivers:

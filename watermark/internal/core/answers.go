@@ -19,6 +19,8 @@ func (t *Tracker) Step(answer reading.Answer, now time.Time) {
 		t.commitsRead(e, void, now)
 	case reading.EndsRead:
 		t.endsRead(e, void, now)
+	case reading.StartsRead:
+		t.startsRead(e, void, now)
 	case reading.Described:
 		t.described(e, void, now)
 	case reading.TargetRead:
@@ -52,6 +54,7 @@ func (t *Tracker) commitsRead(e reading.CommitsRead, void bool, now time.Time) {
 	for _, s := range g.stages {
 		if len(s.asked) > 0 || e.Err != nil {
 			t.endCheck.Consider(s.Commits, s.asked, now)
+			s.markSkips()
 			t.refreshOn(s.dependencies, s.News(), now)
 		}
 	}
@@ -70,6 +73,17 @@ func (t *Tracker) endsRead(e reading.EndsRead, void bool, now time.Time) {
 		}
 	}
 	t.plan(t.endCheck, now)
+}
+
+func (t *Tracker) startsRead(e reading.StartsRead, void bool, now time.Time) {
+	for name := range e.Share {
+		if on := t.topics[name]; on != nil && !void {
+			for _, c := range on.RecordStarts(e, now) {
+				t.stages[c.Stage].demand(everyPartition, now)
+				t.plan(t.stages[c.Stage].group, now)
+			}
+		}
+	}
 }
 
 func (t *Tracker) described(e reading.Described, void bool, now time.Time) {
@@ -101,6 +115,9 @@ func (t *Tracker) describe(on *topic, info reading.TopicInfo, askedAt, now time.
 		for _, d := range on.dependencies {
 			if d.chain != nil {
 				d.chain.Replaced(&on.Topic)
+			}
+			if d.held == on {
+				d.marks = nil
 			}
 		}
 	}
@@ -190,14 +207,21 @@ func (t *Tracker) refreshOn(dependencies []*dependency, partitions []int32, now 
 func (t *Tracker) refreshHolds(c *Cover, d *dependency, partitions iter.Seq[int32], now time.Time) {
 	i := slices.Index(c.dependencies, d)
 	c.Reports[i].refresh(now)
+	changed := false
 	for p := range partitions {
 		for _, h := range c.holds[p] {
+			was := h.heldIn[i]
 			if h.refresh(i, now) {
 				t.ready.Wake = append(t.ready.Wake, h)
 			}
+			changed = changed || h.heldIn[i] != was
 		}
 	}
-	t.planCover(c, now)
+	if changed {
+		t.planCover(c, now) // A hold that was judged anew may wait for any of the dependencies.
+	} else {
+		t.planDependency(d, now)
+	}
 }
 
 // rejudge follows a change of a watch's rules.

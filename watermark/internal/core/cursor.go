@@ -22,6 +22,7 @@ type Cursor struct {
 	previous  int64
 	notBefore time.Time
 	outages   outages
+	resent    bool // The latest message has come before.
 	closed    bool
 
 	// A verdict on a run of offsets. Only an event or the passing of time could make it wrong.
@@ -65,9 +66,11 @@ func (c *Cursor) Pass(q *reading.Query, events uint64) bool {
 	return true
 }
 
-// Arrive follows a [Cursor.Pass] that was false. It completes the query, and reports whether every dependency is past the message.
-func (t *Tracker) Arrive(c *Cursor, q *reading.Query, events uint64, now time.Time) bool {
-	if q.Offset == c.previous {
+// Arrive follows a [Cursor.Pass] that was false. It completes the query, and reports
+// whether every dependency is past the message. The timestamp is the record's, or zero.
+func (t *Tracker) Arrive(c *Cursor, q *reading.Query, timestamp time.Time, events uint64, now time.Time) bool {
+	t.sight(c, timestamp, now)
+	if c.resent = q.Offset == c.previous; c.resent {
 		t.cameBack(c, now)
 	} else if len(c.outages.groups)+len(c.outages.reports)+len(c.outages.lacked) > 0 {
 		c.Acked(c.previous)
@@ -81,18 +84,23 @@ func (t *Tracker) Arrive(c *Cursor, q *reading.Query, events uint64, now time.Ti
 		return false
 	}
 	c.outages.lacked = nil
+	c.passed(q.Offset)
 	c.renew(*q, events, now)
 	return true
 }
 
 // renew follows a message that passed, with a verdict on those after it.
 func (c *Cursor) renew(q reading.Query, events uint64, now time.Time) {
-	q.Offset = math.MaxInt64
+	below := int64(math.MaxInt64)
 	for _, d := range c.Cover.dependencies {
-		q.Offset = min(q.Offset, d.watermark(q.Partition, now)-1)
+		below = min(below, d.watermark(q.Partition, now))
+		if mark := d.nextMark(q); mark != nil {
+			below = min(below, mark.From)
+		}
 	}
+	q.Offset = below - 1
 	if until := now.Add(verdictLasts); q.Offset > c.previous && c.Cover.Passes(q, until) {
-		c.below, c.until, c.events = q.Offset+1, until, events
+		c.below, c.until, c.events = below, until, events
 	}
 }
 

@@ -43,6 +43,7 @@ type dependency struct {
 	stages []*stage
 	first  *stage // The first of them, if its commits are offsets of the messages that wait.
 	chain  *chain.Chain
+	marks  ledger.Marks // Of the messages that were waiting for a stage of the chain when it skipped.
 	covers []*Cover
 }
 
@@ -80,7 +81,7 @@ var errReplaced = errors.New("the topic was deleted and created again, and this 
 // judge says whether a message may pass, and if not, why not.
 func (d *dependency) judge(q reading.Query, now time.Time) (v reading.Verdict) {
 	if d.chain == nil {
-		v = d.first.Reached(q.Partition, q.Needed(), q.NotBefore, q.Since, now)
+		v = d.first.Passed(q, now)
 	} else {
 		v = d.chain.Judge(q, now)
 	}
@@ -88,6 +89,25 @@ func (d *dependency) judge(q reading.Query, now time.Time) (v reading.Verdict) {
 		v.State, v.Err = reading.TopicReplaced, errReplaced
 	}
 	return v
+}
+
+// nextMark returns the mark of a message that the dependency has skipped, or else the first above it, or else nil.
+func (d *dependency) nextMark(q reading.Query) *ledger.Mark {
+	mark := d.marks.Next(q.Partition, q.Offset)
+	if d.first != nil {
+		if own := d.first.Marks().Next(q.Partition, q.Offset); own != nil && (mark == nil || own.From < mark.From) {
+			return own
+		}
+	}
+	return mark
+}
+
+// skipped returns the skip that concerns a message, or nil.
+func (d *dependency) skipped(q reading.Query) *ledger.Skip {
+	if mark := d.nextMark(q); mark != nil && mark.From <= q.Offset {
+		return &mark.Skip
+	}
+	return nil
 }
 
 // watermark returns the first offset of a partition that would be held, or None if all would.
@@ -98,7 +118,7 @@ func (d *dependency) watermark(p int32, now time.Time) (watermark int64) {
 		watermark = d.chain.Watermark(p)
 	}
 	state := d.judge(reading.Query{Partition: p, Offset: max(watermark-1, reading.None), Since: now}, now).State
-	if state != reading.Clear && state != reading.Rewound {
+	if state != reading.Clear && state != reading.Rewound && state != reading.DeletedUnread {
 		return reading.None
 	}
 	return watermark
@@ -160,5 +180,5 @@ func (d *dependency) expire() {
 
 // remembers reports whether it knows something that couldn't be found out again.
 func (d *dependency) remembers() bool {
-	return slices.ContainsFunc(d.stages, (*stage).HasFinding) || d.chain != nil && d.chain.HasProof()
+	return len(d.marks) > 0 || slices.ContainsFunc(d.stages, (*stage).HasFinding) || d.chain != nil && d.chain.HasProof()
 }

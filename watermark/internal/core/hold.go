@@ -31,22 +31,28 @@ func NewHold(c *Cursor, q reading.Query, timestamp time.Time) *Hold {
 	return &Hold{Query: q, Cursor: c, cover: c.Cover, timestamp: timestamp, heldIn: make([]reading.State, len(c.Cover.dependencies))}
 }
 
-func (h *Hold) hasTimestamp() bool { return h.timestamp.UnixMilli() > 0 }
+func known(timestamp time.Time) bool { return timestamp.UnixMilli() > 0 }
 
 // Closed reports whether the message is held because its watch or tracker is closed.
 func (h *Hold) Closed() bool { return h.verdict.State == reading.Closed }
 
 // Release reports whether a message may go, which ends its hold. If it goes early, the first result says why.
 func (t *Tracker) Release(h *Hold, now time.Time) (*Early, bool) {
+	t.sight(h.Cursor, h.timestamp, now)
 	if !h.judge(now) {
 		early := h.early(now)
-		h.Cursor.outages.released(h, early)
+		if h.Cursor.outages.released(h, early); early == nil {
+			h.Cursor.passed(h.Offset)
+		}
 		t.end(h, true, now)
 		return early, true
 	}
 	if c := h.cover; h.HeldAt.IsZero() {
 		h.HeldAt, c.holds[h.Partition], h.Cursor.outages.try = now, append(c.holds[h.Partition], h), nil
-		t.followRetention(h)
+		t.followStarts(c, now)
+		if known(h.timestamp) {
+			t.followRetention(c, h.retentionDue())
+		}
 	}
 	t.expect(h.cover, h.Query, now)
 	return nil, false
@@ -101,7 +107,7 @@ func (h *Hold) judge(now time.Time) (held bool) {
 	if limit := h.cover.watch.staleAfter; held && limit > 0 && !final {
 		from := h.Since
 		// An old message still waits for its first reading, or it would go early for nothing.
-		if !unread && h.hasTimestamp() {
+		if !unread && known(h.timestamp) {
 			from = pace.Earliest(from, h.timestamp)
 		}
 		h.wakeBy(from.Add(limit))
@@ -153,10 +159,20 @@ func (h *Hold) rejudge(now time.Time) bool {
 	return !h.judge(now) || !h.WakeAt.Equal(wakeAt) || h.Closed()
 }
 
-// Early describes a message that goes before its dependencies are known to be past it.
+// Reason says what lets a message go early. Where its dependencies differ, the first of these counts.
+type Reason int
+
+// The reasons.
+const (
+	Stale Reason = iota
+	Waived
+	Skipped
+)
+
+// Early describes a message that goes before its dependencies are known to be past it, or that one has skipped.
 type Early struct {
-	// Stale means that not all of them are waived. Behind then starts with one that isn't.
-	Stale  bool
+	Reason Reason
+	// Behind starts with a dependency that has that reason.
 	Behind []Standing
 
 	query reading.Query
@@ -165,20 +181,26 @@ type Early struct {
 // early returns nil if every dependency is past the message.
 func (h *Hold) early(now time.Time) (early *Early) {
 	for i, d := range h.cover.dependencies {
-		v, waived := h.cover.judge(d, h.Query, now), h.cover.waives(d, now)
-		if waived && v.State == reading.Unread {
-			// No fresh reading is waited for, so the latest must tell whether the message is early.
-			v = h.cover.judge(d, reading.Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)
+		v, reason := h.cover.judge(d, h.Query, now), Stale
+		if h.cover.waives(d, now) {
+			if reason = Waived; v.State == reading.Unread {
+				// No fresh reading is waited for, so the latest must tell whether the message is early.
+				v = h.cover.judge(d, reading.Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)
+			}
 		}
 		if h.Cursor.outages.pausing(d, now).explain(d, &v); v.State == reading.Clear {
-			continue
+			skip := d.skipped(h.Query)
+			if skip == nil {
+				continue
+			}
+			v, reason = skip.Verdict(), Skipped
 		}
 		if early == nil {
-			early = &Early{query: h.Query}
+			early = &Early{Reason: reason, query: h.Query}
 		}
 		place := len(early.Behind)
-		if !waived && !early.Stale {
-			place, early.Stale = 0, true
+		if reason < early.Reason {
+			place, early.Reason = 0, reason
 		}
 		early.Behind = slices.Insert(early.Behind, place, h.cover.Reports[i].standing(v, h.Partition, nil, now))
 	}

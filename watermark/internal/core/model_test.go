@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -33,6 +34,9 @@ type modelHold struct {
 	*core.Hold
 
 	group *modelGroup
+	// After a report, the message came back at cameBack, for a pause of that length less the jitter.
+	cameBack time.Time
+	pause    time.Duration
 }
 
 // reply is an answer that is on its way.
@@ -46,16 +50,18 @@ type model struct {
 	*testing.T
 	*rig
 
-	rng     *rand.Rand
-	groups  []*modelGroup
-	ends    [rigPartitions][]answer
-	replies []reply
-	holds   []modelHold
-	counts  map[string]int
+	rng        *rand.Rand
+	groups     []*modelGroup
+	ends       [rigPartitions][]answer
+	startsRead [rigPartitions][]answer
+	replies    []reply
+	holds      []modelHold
+	counts     map[string]int
+	rough      bool // Handlers report their groups.
 }
 
 func newModel(t *testing.T, seed uint64, counts map[string]int) *model {
-	m := &model{T: t, rig: newRig(), rng: rand.New(rand.NewPCG(seed, 0)), counts: counts}
+	m := &model{T: t, rig: newRig(), rng: rand.New(rand.NewPCG(seed, 0)), counts: counts, rough: true}
 	for _, name := range []string{"graph", "aggregates"} {
 		m.groups = append(m.groups, &modelGroup{rigGate: m.gate(name), name: name})
 	}
@@ -93,6 +99,32 @@ func (m *model) allows(h modelHold) (may, must bool) {
 	return endReadAfter(h.NotBefore) && !endReadAfter(seenAt) && m.now.Sub(seenAt) <= 2*time.Second, false
 }
 
+// marks is the rule for skips, from the same lists. A message may be marked if a step over it crossed a start that was seen
+// before the step's first reading. It must be if that was the latest start, the group had to reset, and it hasn't gone back since.
+func (m *model) marks(h modelHold) (may, must bool) {
+	before := answer{Offset: reading.Offset{Offset: reading.None}}
+	for _, r := range h.group.readings[h.Partition] {
+		if r.Err != nil {
+			continue
+		}
+		from, to, latest := before.Offset.Offset, r.Offset.Offset, int64(0)
+		over := from <= h.Offset && h.Offset < to
+		for _, start := range m.startsRead[h.Partition] {
+			if start.answeredAt.Before(before.askedAt) {
+				may = may || over && max(from, 0) < start.Offset.Offset && start.Offset.Offset <= to
+			}
+			if start.answeredAt.Before(r.answeredAt) {
+				if latest = max(latest, start.Offset.Offset); start.Offset.Offset == latest && !start.answeredAt.Before(before.askedAt) {
+					latest = math.MaxInt64 // It may have moved between the two readings.
+				}
+			}
+		}
+		must = must && to >= from || over && from != reading.None && latest-from > 2 && latest <= to
+		before = r
+	}
+	return may, must
+}
+
 func (m *model) disturb() {
 	g, p := m.groups[m.rng.IntN(len(m.groups))], m.rng.Int32N(rigPartitions)
 	commit := &m.commits[g.name][p]
@@ -104,6 +136,8 @@ func (m *model) disturb() {
 		*commit = m.rng.Int64N(*commit+2) - 1 // A rewind, or a deleted group.
 	case n < 17:
 		*commit = rigEnd + 1 + m.rng.Int64N(3)
+	case n < 18:
+		m.starts[p] = min(m.starts[p]+m.rng.Int64N(12), rigEnd)
 	case n < 47 && len(m.inFlight) > 0:
 		m.look(m.rng.IntN(len(m.inFlight)), m.rng.IntN(10))
 	case n < 77 && len(m.replies) > 0:
@@ -165,6 +199,12 @@ func (m *model) deliver(i int) {
 		if len(e.Partitions[rigTopic]) < rigPartitions {
 			m.counts["partial readings"]++
 		}
+	case reading.StartsRead:
+		for i, p := range e.Share[rigTopic] {
+			if n := len(m.startsRead[p]); n == 0 || e.Offsets[rigTopic][i].Offset > m.startsRead[p][n-1].Offset.Offset && r.askedAt.After(m.startsRead[p][n-1].askedAt) {
+				m.startsRead[p] = append(m.startsRead[p], answer{e.Offsets[rigTopic][i], r.askedAt, m.now})
+			}
+		}
 	case reading.EndsRead:
 		for i, p := range e.Share[rigTopic] {
 			m.ends[p] = append(m.ends[p], answer{e.Offsets[rigTopic][i], r.askedAt, m.now})
@@ -175,35 +215,58 @@ func (m *model) deliver(i int) {
 
 func (m *model) arrive(g *modelGroup, p int32) {
 	q := reading.Query{Partition: p, Offset: m.rng.Int64N(rigEnd), Since: m.tick()}
+	cursor := g.cursor(p)
 	if m.rng.IntN(4) == 0 {
-		cursor := g.cursor(p)
-		m.Arrive(cursor, &q, 0, m.now)
+		m.Arrive(cursor, &q, time.Time{}, 0, m.now)
 	}
-	h := core.NewHold(g.cursor(p), q, time.Time{})
-	m.holds, m.woken[h] = append(m.holds, modelHold{h, g}), true
+	h := core.NewHold(cursor, q, time.Time{})
+	m.holds, m.woken[h] = append(m.holds, modelHold{Hold: h, group: g}), true
 }
 
-// wake does what a waiting goroutine does: it looks again only if it has been woken.
+// comeBack has the handler report the group, and the message arrive again.
+func (m *model) comeBack(h modelHold) {
+	require.NoError(m, h.Cursor.Unavailable(h.Offset, h.group.name, errInjected))
+	q := h.Query
+	require.False(m, m.Arrive(h.Cursor, &q, time.Time{}, 0, m.tick()))
+	h.Hold, h.cameBack, h.pause = core.NewHold(h.Cursor, q, time.Time{}), m.now, min(max(2*h.pause, 100*time.Millisecond), 5*time.Second)
+	m.holds, m.woken[h.Hold] = append(m.holds, h), true
+	m.counts["reports"]++
+}
+
+// wake does what a waiting goroutine does: it looks again only if it has been woken, or its time has come.
 func (m *model) wake() {
 	m.tick()
+	var reported []modelHold
 	m.holds = slices.DeleteFunc(m.holds, func(h modelHold) bool {
 		may, must := m.allows(h)
-		if !m.woken[h.Hold] {
+		paused := m.now.Sub(h.cameBack)
+		may, must = may && paused >= h.pause*4/5, must && paused >= h.pause
+		if !m.woken[h.Hold] && (h.WakeAt.IsZero() || m.now.Before(h.WakeAt)) {
 			require.False(m, must, "a message that must pass was not woken: %+v", h.Query)
 			return false
 		}
 		delete(m.woken, h.Hold)
 		early, released := m.Release(h.Hold, m.now)
-		require.Nil(m, early)
 		if released {
 			require.True(m, may, "released early: %+v", h.Query)
 			m.counts["released"]++
+			mayMark, mustMark := m.marks(h)
+			require.True(m, early != nil && early.Reason == core.Skipped && mayMark || early == nil && !mustMark, "%+v went as %+v", h.Query, early)
+			if mustMark {
+				m.counts["skipped"]++
+			}
+			if !h.NotBefore.IsZero() && m.rough && m.rng.IntN(3) > 0 {
+				reported = append(reported, h)
+			}
 		} else {
 			require.False(m, must, "held for no reason: %+v on %+v", h.Query, h.Blocker(m.now))
 			m.counts["held"]++
 		}
 		return released
 	})
+	for _, h := range reported {
+		m.comeBack(h)
+	}
 	m.poll()
 }
 
@@ -217,10 +280,11 @@ func TestTheTrackerAgreesWithANaiveModel(t *testing.T) {
 				m.wake()
 			}
 
+			m.rough = false
 			for _, g := range m.groups {
 				m.commits[g.name] = []int64{rigEnd, rigEnd, rigEnd}
 			}
-			for range 300 {
+			for i := 0; i < 300 || i < 600 && slices.ContainsFunc(m.holds, func(h modelHold) bool { return h.pause > 0 }); i++ {
 				m.now = m.now.Add(10 * time.Millisecond)
 				for m.poll(); len(m.inFlight) > 0; {
 					m.look(0, 9)
@@ -234,7 +298,7 @@ func TestTheTrackerAgreesWithANaiveModel(t *testing.T) {
 			require.InDelta(t, 20, count[*reading.ReadCommits](m.run(10*time.Second)), 2, "nothing waits, so each group is read once a second")
 		})
 	}
-	for _, what := range []string{"released", "held", "beyond the end", "failed ends", "partial readings"} {
+	for _, what := range []string{"released", "held", "beyond the end", "failed ends", "partial readings", "reports", "skipped"} {
 		require.Greater(t, counts[what], 500, "too few cases of: %s", what)
 	}
 }

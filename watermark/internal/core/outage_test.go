@@ -21,11 +21,15 @@ type handled struct {
 }
 
 func newHandled(staleAfter time.Duration, groups ...string) *handled {
+	return newHandledAt(rigEnd, staleAfter, groups...)
+}
+
+func newHandledAt(commit int64, staleAfter time.Duration, groups ...string) *handled {
 	r := newRig()
 	r.staleAfter = staleAfter
 	h := &handled{direct: direct{r, r.gate(groups...)}}
 	for _, group := range groups {
-		r.commits[group][0] = rigEnd
+		r.commits[group][0] = commit
 	}
 	h.cursor = core.NewCursor(r.Cover(h.g.watch, rigTopic, nil, r.tick()), 0, core.Waiter{})
 	r.run(time.Second)
@@ -36,7 +40,7 @@ func newHandled(staleAfter time.Duration, groups ...string) *handled {
 func (h *handled) deliver(offset int64, each ...func()) (early *core.Early, heldFor time.Duration) {
 	h.offset = offset
 	q, arrived := reading.Query{Offset: offset, Since: h.tick()}, h.now
-	if h.cursor.Pass(&q, h.events) || h.Arrive(h.cursor, &q, h.events, h.now) {
+	if h.cursor.Pass(&q, h.events) || h.Arrive(h.cursor, &q, time.Time{}, h.events, h.now) {
 		return nil, 0
 	}
 	hold := core.NewHold(h.cursor, q, time.Time{})
@@ -123,7 +127,7 @@ func TestAPauseIsLiftedLikeAnyHold(t *testing.T) {
 		for offset := range int64(3) {
 			early, heldFor := h.deliver(offset)
 			require.Less(t, heldFor, 25*time.Millisecond)
-			require.Equal(t, stale, early.Stale)
+			require.Equal(t, stale, early.Reason == core.Stale)
 			require.Equal(t, reading.Unavailable, early.Behind[0].State)
 			require.Equal(t, "graph", early.Behind[0].Stage.Group)
 			require.False(t, early.Behind[0].Overtaken, "it has committed past the message")
@@ -155,8 +159,8 @@ func TestAnEarlyMessageThatIsReportedWaitsOutItsPause(t *testing.T) {
 
 // Under a waiver most messages may go early for being ahead of the group. That must not bring the pauses back to the shortest.
 func TestPausesGoOnGrowingBetweenMessagesThatAreAhead(t *testing.T) {
-	h := newHandled(0, "graph")
-	h.end.Offset, h.commits["graph"][0] = 1<<19, 0
+	h := newHandledAt(0, 0, "graph")
+	h.end.Offset = 1 << 19
 	h.Waive(h.g.watch, "graph", true, h.tick())
 	failed := 0
 	for offset := range int64(1000) {

@@ -89,6 +89,7 @@ func (t *pipelineTracker) disturb(lossy bool) {
 func TestPipelineIsNeverEarlyAndEndsUpClear(t *testing.T) {
 	t.Parallel()
 	var released int64
+	var marked int
 	for seed := range uint64(pipelineSeeds) {
 		p := pipelineRandom(seed)
 		require.NoError(t, p.run(15*time.Second), "seed %d", seed)
@@ -121,7 +122,9 @@ func TestPipelineIsNeverEarlyAndEndsUpClear(t *testing.T) {
 		p.brokerGone(0, time.Time{})
 		require.NoError(t, p.run(3*time.Second), "seed %d", seed)
 		require.Empty(t, p.holding(), "seed %d, with every topic emptied", seed)
+		marked += p.marked
 	}
+	assert.Greater(t, marked, pipelineSeeds, "too little was skipped to show much")
 	assert.Greater(t, released, int64(20*pipelineSeeds), "too little was released among the faults to show much")
 }
 
@@ -196,7 +199,10 @@ func TestPipelineMovesInSmallStepsBehindABacklog(t *testing.T) {
 	for _, shape := range []pipelineShape{pipelineThen, pipelineAside} {
 		p := pipelineSteady(3, shape, 2, time.Second, 10)
 		p.stages[1].lag = lag
-		require.NoError(t, p.run(3*lag))
+		require.NoError(t, p.run(lag+lag/6))
+		require.Positive(t, p.consumers[0].next, shape)
+		p.trail = 0 // If nothing was made from the very first records, their message needed no commit, but no target can show that.
+		require.NoError(t, p.run(2*lag))
 		t.Logf("%s: %s", shape, p.trail.Round(time.Millisecond))
 		assert.Greater(t, p.consumers[0].next, p.held.logs[0].end()/2, shape)
 		assert.Less(t, p.trail, lag/6, shape)

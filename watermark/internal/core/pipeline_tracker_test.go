@@ -33,6 +33,7 @@ type pipelineTracker struct {
 	rewoundAt time.Time
 	steps     int           // The requests for targets and probes.
 	trail     time.Duration // The longest that a message was held after the last commit that it needed.
+	marked    int           // The messages that went as skipped.
 	wrong     error
 }
 
@@ -103,6 +104,8 @@ func (t *pipelineTracker) poll() {
 			t.readCommits(r)
 		case *reading.ReadEnds:
 			t.readEnds(r)
+		case *reading.ReadStarts:
+			t.readStarts(r)
 		case *reading.ReadTarget:
 			t.readTarget(r)
 		case *reading.ReadProbes:
@@ -189,6 +192,13 @@ func (t *pipelineTracker) readEnds(r *reading.ReadEnds) {
 	}, func() { t.step(e) })
 }
 
+func (t *pipelineTracker) readStarts(r *reading.ReadStarts) {
+	e := reading.StartsRead{ReadStarts: r, Share: r.Partitions}
+	t.request(func() {
+		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) reading.Offset { return reading.Offset{Offset: l.start, Err: t.fault(30)} })
+	}, func() { t.step(e) })
+}
+
 func (t *pipelineTracker) readTarget(r *reading.ReadTarget) {
 	t.steps++
 	t.describe(&r.Describe, func(described reading.Described) {
@@ -225,17 +235,24 @@ func (t *pipelineTracker) consume(p int32, c *pipelineConsumer) {
 		}
 		if c.hold == nil {
 			q := reading.Query{Partition: p, Offset: c.next}
-			t.core.Arrive(c.cursor, &q, 0, t.tick())
+			t.core.Arrive(c.cursor, &q, time.Time{}, 0, t.tick())
 			c.hold = core.NewHold(c.cursor, q, time.Time{})
 		} else if !t.woken[c.hold] {
 			return
 		}
 		delete(t.woken, c.hold)
 		v := t.judge(c.hold.Query, false)
-		if _, released := t.core.Release(c.hold, t.now); released != (v.State == reading.Clear) {
+		early, released := t.core.Release(c.hold, t.now)
+		if released != (v.State == reading.Clear) {
 			t.wrong = fmt.Errorf("released is %t on %+v", released, v)
 		} else if !released {
 			return
+		}
+		if early != nil {
+			t.marked++
+			if s := early.Behind[0]; early.Reason != core.Skipped || !t.topics[s.Stage.Topic].logs[s.Partition].overtaken {
+				t.wrong = fmt.Errorf("marked for nothing: %+v", s.Verdict)
+			}
 		}
 		t.trail = max(t.trail, min(t.now.Sub(t.neededAt(message)), t.now.Sub(c.hold.Since)))
 		c.hold = nil
@@ -286,7 +303,7 @@ func (t *pipelineTracker) rewound() {
 	for p, consumer := range t.consumers {
 		consumer.rechecked = 0
 		cursor := core.NewCursor(t.cover, int32(p), core.Waiter{})
-		t.core.Arrive(cursor, &reading.Query{Partition: int32(p)}, 0, t.now)
+		t.core.Arrive(cursor, &reading.Query{Partition: int32(p)}, time.Time{}, 0, t.now)
 	}
 }
 

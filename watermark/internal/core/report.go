@@ -1,11 +1,11 @@
 package core
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/headgate/headgate/watermark/internal/ledger"
 	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
@@ -16,14 +16,14 @@ type Report struct {
 
 	cover      *Cover
 	dependency *dependency
-	gaveUp     bool // On the latest message that the cover held.
-	// overtaken has, for a partition, the latest message that passed this dependency
-	// early and that it isn't past yet. Its Since is when the dependency fell behind.
-	overtaken map[int32]reading.Query
+	gaveUp     bool                 // On the latest message that the cover held.
+	overtaken  map[int32]*overtaken // By partition.
+	keptUp     bool                 // While waived, it has passed a message that went early in good time, or all of a partition's.
+	skips      map[ledger.Skip]bool // Those that messages were marked for, and whether each has been taken.
 }
 
 func newReport(c *Cover, d *dependency) *Report {
-	return &Report{cover: c, dependency: d, overtaken: map[int32]reading.Query{}}
+	return &Report{cover: c, dependency: d, overtaken: map[int32]*overtaken{}, skips: map[ledger.Skip]bool{}}
 }
 
 // HoldBuckets are the upper bounds by which holds are counted.
@@ -34,10 +34,10 @@ var HoldBuckets = [...]time.Duration{
 
 // Totals counts the holds whose last blocker a dependency was, and the messages that passed it early.
 type Totals struct {
-	Holds                   uint64
-	HeldFor                 time.Duration
-	UpTo                    [len(HoldBuckets)]uint64
-	EarlyWaived, EarlyStale uint64
+	Holds   uint64
+	HeldFor time.Duration
+	UpTo    [len(HoldBuckets)]uint64
+	Early   [Skipped + 1]uint64 // By reason.
 }
 
 // Standing is where a dependency stands on a partition of the held topic.
@@ -94,8 +94,8 @@ func (c *Cover) Held(yield func(*Hold) bool) {
 // Holding reports whether the dependency holds one of those, and if so how it stands for it.
 func (r *Report) Holding(h *Hold, now time.Time) (Standing, bool) {
 	q, d := h.Query, r.dependency
-	if early, overtaken := r.overtaken[h.Partition]; overtaken {
-		q.Since = pace.Earliest(q.Since, early.Since) // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
+	if o := r.overtaken[h.Partition]; o != nil {
+		q.Since = pace.Earliest(q.Since, o.latest.Since) // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
 	}
 	v, g := r.Judge(q, now), h.Cursor.outages.shown(d, now)
 	g.explain(d, &v)
@@ -111,8 +111,7 @@ func (h *Hold) Blocker(now time.Time) Standing {
 }
 
 func (r *Report) standing(v reading.Verdict, p int32, holding *Hold, now time.Time) Standing {
-	_, overtaken := r.overtaken[p]
-	return Standing{Verdict: v, Report: r, Watermark: r.watermark(p, now), Waived: r.Waived(now), Overtaken: overtaken, Holding: holding}
+	return Standing{Verdict: v, Report: r, Watermark: r.watermark(p, now), Waived: r.Waived(now), Overtaken: r.overtaken[p] != nil, Holding: holding}
 }
 
 func (r *Report) watermark(p int32, now time.Time) int64 {
@@ -130,12 +129,12 @@ func (r *Report) Current(p int32, holds []*Hold, now time.Time) Standing {
 			return s
 		}
 	}
-	q, overtaken := r.overtaken[p]
-	if !overtaken {
-		q = reading.Query{Partition: p, Offset: reading.None, Since: now}
+	q, o := reading.Query{Partition: p, Offset: reading.None, Since: now}, r.overtaken[p]
+	if o != nil {
+		q = o.latest
 	}
 	v := r.Judge(q, now)
-	if !overtaken && v.State == reading.Clear && r.dependency.chain != nil {
+	if o == nil && v.State == reading.Clear && r.dependency.chain != nil {
 		v = r.dependency.chain.Pending(p, v, now)
 	}
 	for _, cursor := range r.cover.troubled[p] {
@@ -163,34 +162,6 @@ func (r *Report) Worst(before, now time.Time) (worst *Hold, ordinary bool) {
 	return worst, ordinary
 }
 
-// refresh follows any news of the dependency.
-func (r *Report) refresh(now time.Time) {
-	maps.DeleteFunc(r.overtaken, func(_ int32, q reading.Query) bool {
-		state := r.dependency.judge(q, now).State
-		return state == reading.Clear || state == reading.TopicReplaced
-	})
-}
-
-// Gone notes that the message has gone. The first time, it counts for the first dependency behind it.
-func (e *Early) Gone(first bool, now time.Time) {
-	for i, s := range e.Behind {
-		q := e.query
-		if s.State == reading.Unavailable && s.Report.Judge(reading.Query{Partition: q.Partition, Offset: q.Offset}, now).State == reading.Clear {
-			continue
-		}
-		if before, ok := s.Report.overtaken[q.Partition]; ok {
-			q.Since = before.Since
-		}
-		s.Report.overtaken[q.Partition], e.Behind[i].Overtaken = q, true
-	}
-	switch totals := &e.Behind[0].Report.Totals; {
-	case first && e.Stale:
-		totals.EarlyStale++
-	case first:
-		totals.EarlyWaived++
-	}
-}
-
 func (c *Cover) reportEnd(h *Hold, released bool, now time.Time) {
 	for _, r := range c.Reports {
 		r.gaveUp = !released
@@ -207,15 +178,23 @@ func (c *Cover) reportEnd(h *Hold, released bool, now time.Time) {
 // Partitions returns how many partitions the topic is known to have.
 func (c *Cover) Partitions() int { return len(c.dependencies[0].held.Partitions()) }
 
-// Backlog splits the cursor's partition, from an offset on, into those that may pass now and those that would be held.
-func (c *Cursor) Backlog(from int64, now time.Time) (releasable, held int64) {
-	p, end, watermark := c.Partition, reading.None, int64(math.MaxInt64)
-	for _, r := range c.Cover.Reports {
-		if d := r.dependency; d.Origin {
+// end returns where a partition was last seen to end, or None.
+func (c *Cover) end(p int32) int64 {
+	end := reading.None
+	for _, d := range c.dependencies {
+		if d.Origin && !d.CatchUp {
 			end = max(end, d.chain.HeldEnd(p))
 		} else {
 			end = max(end, d.held.End(p))
 		}
+	}
+	return end
+}
+
+// Backlog splits the cursor's partition, from an offset on, into those that may pass now and those that would be held.
+func (c *Cursor) Backlog(from int64, now time.Time) (releasable, held int64) {
+	p, end, watermark := c.Partition, c.Cover.end(c.Partition), int64(math.MaxInt64)
+	for _, r := range c.Cover.Reports {
 		switch {
 		case r.Waived(now):
 		case c.outages.shown(r.dependency, now) != nil:

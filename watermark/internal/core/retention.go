@@ -1,8 +1,7 @@
 package core
 
 import (
-	"iter"
-	"maps"
+	"cmp"
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/pace"
@@ -10,34 +9,105 @@ import (
 )
 
 const (
-	// retentionAfter is how long a message is held before its topic's retention is asked for.
+	// retentionAfter is the age of a message at the gate at which its topic's retention is asked for.
 	retentionAfter = 5 * time.Second
 	retentionEvery = time.Minute
+	// seenFor is how long a message that has gone still counts as at the gate, with the age that it had.
+	seenFor = 10 * time.Second
 )
 
-// retentions is the job that reads a topic's retention, while a message of it has been held for long.
+// retentions is the job that reads a topic's retention, while the gate has an old message of it.
 type retentions map[string]*retention
 
 type retention struct {
 	known    reading.Retention
 	answered bool
 
-	covers   map[*Cover]bool // Those that may hold a message of the topic.
+	covers   map[*Cover]bool // Those that may have a message of the topic.
 	due      time.Time       // When to look at them next.
 	askedAt  time.Time
 	inFlight bool
 }
 
-func (t *Tracker) followRetention(h *Hold) {
-	if !h.hasTimestamp() {
+// sighting is the latest look at a message of a partition, whether or not it was held.
+type sighting struct {
+	cursor *Cursor
+	age    time.Duration
+	at     time.Time
+}
+
+// sight notes a message at the gate. Of several cursors on a partition, the one that is furthest behind counts.
+func (t *Tracker) sight(c *Cursor, timestamp, now time.Time) {
+	if !known(timestamp) {
 		return
 	}
-	r := t.retentions[h.cover.Topic]
+	age, before := now.Sub(timestamp), c.Cover.seen[c.Partition]
+	if before.cursor == c || age >= before.age || now.Sub(before.at) > seenFor {
+		c.Cover.seen[c.Partition] = sighting{c, age, now}
+	}
+	if age >= retentionAfter {
+		t.followRetention(c.Cover, now)
+		t.followStarts(c.Cover, now)
+	}
+}
+
+// passed follows a message that goes as usual. If it is the partition's last, and came for the first time, nothing is left to lose.
+func (c *Cursor) passed(offset int64) {
+	if seen := c.Cover.seen; seen[c.Partition].cursor == c && !c.resent && c.Cover.watch.CopyTopic == "" && offset+1 == c.Cover.end(c.Partition) {
+		seen[c.Partition] = sighting{}
+	}
+}
+
+// Age returns that of the oldest message at the gate on a partition, given its holds. It reports false if none has a timestamp.
+func (c *Cover) Age(p int32, holds []*Hold, now time.Time) (age time.Duration, ok bool) {
+	if seen := c.seen[p]; now.Sub(seen.at) <= seenFor {
+		age, ok = max(seen.age, 0), true
+	}
+	for _, h := range holds {
+		if known(h.timestamp) {
+			age, ok = max(age, now.Sub(h.timestamp)), true
+		}
+	}
+	return age, ok
+}
+
+// Oldest is Age over all partitions.
+func (c *Cover) Oldest(now time.Time) (oldest time.Duration, ok bool) {
+	for p := range c.seen {
+		age, has := c.Age(p, c.holds[p], now)
+		oldest, ok = max(oldest, age), ok || has
+	}
+	return oldest, ok
+}
+
+// RetainedIn returns the topic whose retention applies to the cover's messages.
+func (c *Cover) RetainedIn() string { return cmp.Or(c.watch.CopyTopic, c.Topic) }
+
+func (h *Hold) retentionDue() time.Time {
+	return pace.Earliest(h.HeldAt, h.timestamp).Add(retentionAfter)
+}
+
+// retentionDue returns when the cover's retention is needed, if its messages stay.
+func (c *Cover) retentionDue(now time.Time) time.Time {
+	if age, _ := c.Oldest(now); age >= retentionAfter {
+		return now
+	}
+	due := pace.Never
+	for h := range c.Holds {
+		if known(h.timestamp) {
+			due = pace.Earliest(due, h.retentionDue())
+		}
+	}
+	return due
+}
+
+func (t *Tracker) followRetention(c *Cover, due time.Time) {
+	r := t.retentions[c.RetainedIn()]
 	if r == nil {
 		r = &retention{covers: map[*Cover]bool{}, due: pace.Never}
-		t.retentions[h.cover.Topic] = r
+		t.retentions[c.RetainedIn()] = r
 	}
-	r.covers[h.cover], r.due = true, pace.Earliest(r.due, h.HeldAt.Add(retentionAfter))
+	r.covers[c], r.due = true, pace.Earliest(r.due, due)
 	t.ready.Next = pace.Earliest(t.ready.Next, r.dueAt())
 }
 
@@ -71,13 +141,11 @@ func (all retentions) Begin(now time.Time) reading.Request {
 		}
 		r.due = pace.Never
 		for c := range r.covers {
-			for h := range c.Holds {
-				if h.hasTimestamp() {
-					r.due = pace.Earliest(r.due, h.HeldAt.Add(retentionAfter))
-				}
+			due := c.retentionDue(now)
+			if r.due = pace.Earliest(r.due, due); due.Equal(pace.Never) {
+				delete(r.covers, c)
 			}
 		}
-		maps.DeleteFunc(r.covers, func(c *Cover, _ bool) bool { return !c.Holding() })
 		if !r.due.After(now) {
 			r.askedAt, r.inFlight = now, true
 			return &reading.ReadRetention{Asked: reading.Asked{At: now}, Topic: topic}
@@ -99,31 +167,10 @@ func (all retentions) record(e reading.RetentionRead) {
 	r.answered, r.inFlight = true, false
 }
 
-// Expiry says when retention may delete a held message.
-type Expiry struct {
-	reading.Retention
-
-	At time.Time // Zero if time deletes nothing, or with Err set.
-}
-
-// Soon reports whether less than a quarter of the retention is left.
-func (e Expiry) Soon(now time.Time) bool { return !e.At.IsZero() && e.At.Sub(now) < e.Time/4 }
-
-// Expiry is about the oldest of some of a cover's holds. It reports false while that is not known yet.
-func (t *Tracker) Expiry(c *Cover, holds iter.Seq[*Hold]) (Expiry, bool) {
-	r := t.retentions[c.Topic]
-	if r == nil || !r.answered {
-		return Expiry{}, false
+// Retention returns the limits on a cover's messages, while they are known.
+func (t *Tracker) Retention(c *Cover) (reading.Retention, bool) {
+	if r := t.retentions[c.RetainedIn()]; r != nil {
+		return r.known, r.answered
 	}
-	oldest := pace.Never
-	for h := range holds {
-		if h.hasTimestamp() {
-			oldest = pace.Earliest(oldest, h.timestamp)
-		}
-	}
-	e := Expiry{Retention: r.known}
-	if e.Err == nil && e.Time > 0 {
-		e.At = oldest.Add(e.Time)
-	}
-	return e, !oldest.Equal(pace.Never)
+	return reading.Retention{}, false
 }

@@ -50,7 +50,12 @@ func (r *retained) pass(d time.Duration) (asked int) {
 	return asked
 }
 
-func (r *retained) expiry() (core.Expiry, bool) { return r.Expiry(r.g.Cover, r.g.Holds) }
+// expiry returns when retention may delete the oldest message.
+func (r *retained) expiry() (time.Time, bool) {
+	limits, known := r.Retention(r.g.Cover)
+	age, aged := r.g.Oldest(r.now)
+	return r.now.Add(limits.Time - age), known && aged
+}
 
 func TestRetentionIsReadOnceAMinuteAndOnlyDuringALongHold(t *testing.T) {
 	r := newRetained()
@@ -84,19 +89,20 @@ func TestExpiryFollowsTheOldestMessageAndTheSetting(t *testing.T) {
 	r.holdFrom(oldest)
 	r.pass(59 * time.Second)
 	expiry, _ := r.expiry()
-	require.Equal(t, oldest.Add(8*time.Hour), expiry.At)
-	require.False(t, expiry.Soon(r.now))
-	require.True(t, expiry.Soon(r.now.Add(2*time.Second)), "a quarter is left")
+	require.Equal(t, oldest.Add(8*time.Hour), expiry)
+
+	require.False(t, r.answer.Near(r.now.Sub(oldest)))
+	require.True(t, r.answer.Near(r.now.Sub(oldest)+2*time.Second), "a quarter is left")
 
 	r.answer = reading.Retention{Err: errInjected}
 	r.pass(2 * time.Minute)
 	expiry, _ = r.expiry()
-	require.Equal(t, oldest.Add(8*time.Hour), expiry.At, "it counts down while Kafka doesn't answer")
+	require.Equal(t, oldest.Add(8*time.Hour), expiry, "it counts down while Kafka doesn't answer")
 
 	r.answer = reading.Retention{Time: 24 * time.Hour}
 	r.pass(time.Minute)
 	expiry, _ = r.expiry()
-	require.Equal(t, oldest.Add(24*time.Hour), expiry.At)
+	require.Equal(t, oldest.Add(24*time.Hour), expiry)
 }
 
 // The operator may have raised it since, and short holds would never find that out.
@@ -113,4 +119,28 @@ func TestARetentionThatIsNoLongerReadIsForgotten(t *testing.T) {
 	require.Equal(t, 1, r.pass(5*time.Second))
 	_, known = r.expiry()
 	require.True(t, known)
+}
+
+func TestTheMarginFollowsTheAgeOfAMessageThatIsNeverHeld(t *testing.T) {
+	r := newRetained()
+	r.g.watch.CopyTopic = "copies"
+	r.commit(rigEnd)
+	ahead, behind := r.g.cursor(0), r.g.cursor(0)
+	for offset := range int64(3) {
+		r.Arrive(behind, &reading.Query{Offset: offset}, r.now.Add(-7*time.Hour), 0, r.tick())
+		r.Arrive(ahead, &reading.Query{Offset: 30 + offset}, r.now, 0, r.tick())
+		r.poll()
+		if offset == 0 {
+			require.Contains(t, r.inFlight, sent{&reading.ReadRetention{Asked: reading.Asked{At: r.now}, Topic: "copies"}, r.now})
+		}
+		r.pass(time.Second)
+	}
+	limits, known := r.Retention(r.g.Cover)
+	age, _ := r.g.Age(0, nil, r.now)
+	require.True(t, known && limits.Near(age))
+	require.Equal(t, 7*time.Hour, age.Round(time.Millisecond), "a message that has gone gets no older")
+
+	require.Zero(t, r.pass(2*time.Minute))
+	_, aged := r.g.Age(0, nil, r.now)
+	require.False(t, aged)
 }

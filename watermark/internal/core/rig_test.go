@@ -37,6 +37,7 @@ type rig struct {
 	commits map[string][]int64
 	end     reading.Offset // Of every partition.
 	leader  int32
+	starts  map[int32]int64
 	// targetPartitions is how many the broker knows that a target is read from.
 	targetPartitions int
 }
@@ -60,7 +61,7 @@ func newRig() *rig {
 	return &rig{
 		Tracker: core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
 		topic: reading.TopicInfo{ID: [16]byte{1}, Partitions: rigPartitions}, commits: map[string][]int64{}, end: reading.Offset{Offset: rigEnd},
-		targetPartitions: rigPartitions,
+		targetPartitions: rigPartitions, starts: map[int32]int64{},
 	}
 }
 
@@ -131,6 +132,10 @@ func (r *rig) reply(request reading.Request) reading.Answer {
 		return reading.CommitsRead{ReadCommits: q, Offsets: each(q.Partitions, func(p int32) reading.Offset { return reading.Offset{Offset: r.commits[q.Group][p]} })}
 	case *reading.ReadEnds:
 		return reading.EndsRead{ReadEnds: q, Leader: r.leader, Share: q.Partitions, Offsets: each(q.Partitions, func(int32) reading.Offset { return r.end })}
+	case *reading.ReadStarts:
+		return reading.StartsRead{ReadStarts: q, Share: q.Partitions, Offsets: each(q.Partitions, func(p int32) reading.Offset { return reading.Offset{Offset: r.starts[p]} })}
+	case *reading.ReadRetention:
+		return reading.RetentionRead{ReadRetention: q, Retention: reading.Retention{Time: time.Hour}}
 	case *reading.Describe:
 		return reading.Described{Describe: q, Infos: map[string]reading.TopicInfo{rigTopic: r.topic}}
 	case *reading.ReadTarget:

@@ -255,7 +255,7 @@ func TestAStoppedGroupsPartitionsAreCheckedTogether(t *testing.T) {
 	for p := range int32(rigPartitions) {
 		d.run(time.Second)
 		cursor := d.g.cursor(p)
-		d.Arrive(cursor, &reading.Query{Partition: p}, 0, d.tick()) // Each is checked at a time of its own.
+		d.Arrive(cursor, &reading.Query{Partition: p}, time.Time{}, 0, d.tick()) // Each is checked at a time of its own.
 	}
 	d.run(time.Second)
 	require.Equal(t, 12, count[*reading.ReadEnds](d.run(time.Minute)), "one every 5 s")

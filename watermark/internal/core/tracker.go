@@ -32,6 +32,7 @@ type Tracker struct {
 	metadata   *ledger.Metadata
 	endCheck   *ledger.EndCheck
 	retentions retentions
+	starts     starts
 	waivers    *waiver.Topic
 	jobs       []job // Those, and each group and chain.
 	// chains has the chain that each request for a target or for probes came from, while it is in flight.
@@ -70,11 +71,11 @@ type Ready struct {
 func NewTracker(limits pace.Limits) *Tracker {
 	t := &Tracker{
 		limits: limits, topics: map[string]*topic{}, groups: map[string]*group{}, stages: map[reading.Stage]*stage{},
-		unused: map[*dependency]time.Time{}, forgetAt: pace.Never, metadata: ledger.NewMetadata(), retentions: retentions{},
+		unused: map[*dependency]time.Time{}, forgetAt: pace.Never, metadata: ledger.NewMetadata(), retentions: retentions{}, starts: starts{covers: map[*Cover]bool{}},
 		chains: map[reading.Request]*dependency{}, ready: Ready{Next: pace.Never}, jitter: rand.New(rand.NewPCG(uint64(limits.Epoch.UnixNano()), 0)),
 	}
 	t.endCheck = ledger.NewEndCheck(limits, func(c *ledger.Commits) bool { return t.stages[c.Stage] != nil && t.stages[c.Stage].wanted() })
-	t.jobs = []job{t.metadata, t.endCheck, &t.retentions}
+	t.jobs = []job{t.metadata, t.endCheck, &t.retentions, &t.starts}
 	return t
 }
 

@@ -12,6 +12,9 @@ import (
 
 // Watch is what a gate allows besides the readings, and the topics that it covers.
 type Watch struct {
+	// CopyTopic, if set, is where the watch's messages lie: they are copies of those that it covers. Set it before the first.
+	CopyTopic string
+
 	staleAfter time.Duration
 	waived     map[string]bool // By this process.
 	fleet      *waiver.Topic   // Nil if the fleet's waivers don't apply.
@@ -74,6 +77,7 @@ type Cover struct {
 	dependencies []*dependency       // In the order of the config. Never empty.
 	holds        map[int32][]*Hold   // By partition.
 	troubled     map[int32][]*Cursor // Those that have an outage.
+	seen         map[int32]sighting
 	users        int
 	closed       bool
 }
@@ -82,7 +86,7 @@ type Cover struct {
 func (t *Tracker) Cover(w *Watch, topic string, dependencies []Dependency, now time.Time) *Cover {
 	c := w.covers[topic]
 	if c == nil {
-		c = &Cover{Topic: topic, watch: w, holds: map[int32][]*Hold{}, troubled: map[int32][]*Cursor{}}
+		c = &Cover{Topic: topic, watch: w, holds: map[int32][]*Hold{}, troubled: map[int32][]*Cursor{}, seen: map[int32]sighting{}}
 		for _, spec := range dependencies {
 			if d := t.dependency(spec, now); !slices.Contains(d.covers, c) {
 				c.dependencies, c.Reports = append(c.dependencies, d), append(c.Reports, newReport(c, d))
@@ -138,10 +142,10 @@ func (c *Cover) Holds(yield func(*Hold) bool) {
 	}
 }
 
-// Passes reports whether every dependency is past a message.
+// Passes reports whether every dependency is past a message, and has not skipped it.
 func (c *Cover) Passes(q reading.Query, now time.Time) bool {
 	for _, d := range c.dependencies {
-		if c.closed || d.judge(q, now).State != reading.Clear {
+		if c.closed || d.judge(q, now).State != reading.Clear || d.skipped(q) != nil {
 			return false
 		}
 	}

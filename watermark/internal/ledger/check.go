@@ -155,5 +155,5 @@ func (c *Commits) Retract(broker int32) {
 
 // HasFinding reports whether the commits have shown something that couldn't be found out again.
 func (c *Commits) HasFinding() bool {
-	return slices.ContainsFunc(c.partitions, func(c commit) bool { return c.beyondEnd })
+	return len(c.marks) > 0 || slices.ContainsFunc(c.partitions, func(c commit) bool { return c.beyondEnd })
 }

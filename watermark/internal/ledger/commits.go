@@ -26,6 +26,8 @@ type Commits struct {
 	broken     int32          // A partition whose latest reading failed, or else 0.
 	falls      int
 	news       []int32
+	skips      []Skip
+	marks      Marks
 }
 
 type commit struct {
@@ -34,6 +36,7 @@ type commit struct {
 	movedAt  time.Time
 	fault    *reading.Fault // Of the latest reading, for this partition alone.
 	fellFrom int64          // The partition counts as rewound while offset is below this.
+	deleted  deleted
 
 	check
 }
@@ -123,10 +126,11 @@ func (c *Commits) News() []int32 { return c.news }
 // Record takes the part of a reading that answers for some partitions, and reports whether it had no error.
 func (c *Commits) Record(partitions []int32, offsets []reading.Offset, askedAt, now time.Time) (good bool) {
 	recovered, tooOld := c.fault != nil, now.Add(-c.maxAge)
-	good, c.fault, c.news = true, nil, c.news[:0]
+	good, c.fault, c.news, c.skips = true, nil, c.news[:0], nil
 	for i, p := range partitions {
 		commit := &c.partitions[p]
-		if offsets[i] != (reading.Offset{Offset: commit.offset}) || recovered || commit.fault != nil ||
+		offset := max(offsets[i].Offset, reading.None)
+		if offsets[i].Err == nil && c.followStart(p, offset, askedAt) || offsets[i] != (reading.Offset{Offset: commit.offset}) || recovered || commit.fault != nil ||
 			!commit.readAt.After(commit.wantedAt) || commit.readAt.Before(tooOld) {
 			c.news = append(c.news, p)
 		}
@@ -134,7 +138,7 @@ func (c *Commits) Record(partitions []int32, offsets []reading.Offset, askedAt, 
 			good, c.broken = false, p
 			continue
 		}
-		if offset := max(offsets[i].Offset, reading.None); offset != commit.offset {
+		if offset != commit.offset {
 			if offset < commit.offset {
 				c.falls++
 			}
@@ -158,14 +162,14 @@ func (c *commit) move(offset, end int64, now time.Time) {
 
 // Fail takes a reading that failed as a whole.
 func (c *Commits) Fail(fault *reading.Fault) {
-	c.fault, c.news = fault, append(c.news[:0], c.Topic.all...)
+	c.fault, c.news, c.skips = fault, append(c.news[:0], c.Topic.all...), nil
 }
 
-// Expire follows a time in which the commits weren't read. Only a finding of beyond_end stays.
+// Expire follows a time in which the commits weren't read. Only its findings stay: of beyond_end, and of what was skipped.
 func (c *Commits) Expire() {
 	c.fault = nil
 	for p := range c.partitions {
-		c.partitions[p].readAt, c.partitions[p].fault = time.Time{}, nil
+		c.partitions[p].readAt, c.partitions[p].fault, c.partitions[p].deleted = time.Time{}, nil, deleted{}
 	}
 	c.Doubt()
 }

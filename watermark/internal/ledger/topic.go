@@ -35,13 +35,14 @@ const (
 	retiredFor = 15 * time.Second
 )
 
-// end is a partition's high watermark.
+// end is a partition's high watermark, and its start while that is followed.
 type end struct {
 	offset   int64
 	first    int64     // The first that was read.
 	askedAt  time.Time // Of the request in flight, or else zero.
 	fault    *reading.Fault
 	failures int // In a row.
+	start    start
 }
 
 // Follow adds a group's commits to the topic, until Forget.
@@ -155,7 +156,7 @@ func (t *Topic) replace(now time.Time) {
 		t.retired = append(t.retired[max(len(t.retired)+1-keptRetired, 0):], t.id)
 	}
 	for _, c := range t.groups {
-		c.partitions, c.broken, c.falls = nil, 0, c.falls+1
+		c.partitions, c.marks, c.broken, c.falls = nil, nil, 0, c.falls+1
 	}
 }
 

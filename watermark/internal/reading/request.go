@@ -80,6 +80,21 @@ type EndsRead struct {
 	Offsets map[string][]Offset
 }
 
+// ReadStarts asks for the offsets at which logs start.
+type ReadStarts struct {
+	Asked
+
+	Partitions Partitions
+}
+
+// StartsRead answers one leader's share of a ReadStarts. Offsets[topic][i] is the start of Share[topic][i].
+type StartsRead struct {
+	*ReadStarts
+
+	Share   Partitions
+	Offsets map[string][]Offset
+}
+
 // ReadTarget asks for the high watermarks of all of one topic's partitions. The
 // list of partitions must be read anew, by answering Describe first.
 type ReadTarget struct {
@@ -138,6 +153,9 @@ type Retention struct {
 	SizeLimited bool
 	Err         error
 }
+
+// Near reports whether a record of that age has less than a quarter of the time left.
+func (r Retention) Near(age time.Duration) bool { return r.Time > 0 && r.Time-age < r.Time/4 }
 
 // ReadRetention asks for a topic's retention.
 type ReadRetention struct {
