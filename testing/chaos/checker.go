@@ -15,6 +15,8 @@ type checker struct {
 	produced int
 	tallies  [groupCount]tally
 	waivers  waiverHistory
+	// failed has the messages with a call that failed, and whether its API could have been waived at the time.
+	failed map[delivered]bool
 }
 
 // payment is what has happened to one so far. Its sets of edges are bit masks.
@@ -25,15 +27,18 @@ type payment struct {
 	done      [groupCount]uint8
 	wentEarly [groupCount]uint8 // By the journal, or by the gate's own mark.
 	rechecked [groupCount]uint8
+	inFull    [groupCount]uint8 // Acked after all the work, with an answer from every API.
 }
 
 // violation is a way in which a delivery can be wrong.
 type violation uint8
 
 const (
-	unwaived violation = iota // It was early, outside a waiver of the dependency.
-	unmarked                  // It was early, and its mark didn't name the dependency.
-	stale                     // It was a copy, and early itself.
+	unwaived  violation = iota // It was early, outside a waiver of the dependency.
+	unmarked                   // It was early, and its mark didn't name the dependency.
+	stale                      // It was a copy, and early itself.
+	partial                    // It was acked with no answer from an API, and no mark for that.
+	uncounted                  // It was marked, and the gate's count didn't show it.
 	violationCount
 )
 
@@ -43,23 +48,34 @@ type tally struct {
 	duplicates int
 	nacks      int
 	// These three count deliveries, so a message can count more than once.
-	waived     int // Marked, and inside a waiver.
-	ahead      int // Those of them that came before the dependency's work, and not just before its commit.
-	violations [violationCount]int
-	examples   []string
-	rechecks   int             // Distinct messages.
-	holds      [groupCount]int // By last blocker.
-	committed  int             // Transactions.
-	aborted    int
-	faults     [faultCount]int
+	waived      int // Marked, and inside a waiver.
+	ahead       int // Those of them that came before the dependency's work, and not just before its commit.
+	violations  [violationCount]int
+	examples    []string
+	rechecks    int // Distinct messages.
+	failedCalls int
+	// These two count messages with a call that had failed.
+	waitedOut int             // It failed outside any waiver, and the message was then handled with no mark.
+	lifted    int             // The message then went early.
+	audits    int             // Of a process that had had a marked delivery.
+	holds     [groupCount]int // By last blocker.
+	committed int             // Transactions.
+	aborted   int
+	faults    [faultCount]int
 }
 
 func newChecker(payments int) *checker {
-	return &checker{payments: make([]payment, payments), waivers: waiverHistory{copiedAfter: map[delivered]int{}}}
+	return &checker{
+		payments: make([]payment, payments), waivers: waiverHistory{copiedAfter: map[delivered]int{}}, failed: map[delivered]bool{},
+	}
 }
 
 // see takes the journal's next entry.
 func (c *checker) see(e entry) {
+	if e.event == audited { // It is about no payment.
+		c.judgeAudit(e)
+		return
+	}
 	p, t := &c.payments[e.payment], &c.tallies[e.group]
 	switch e.event {
 	case produced:
@@ -72,12 +88,22 @@ func (c *checker) see(e entry) {
 		c.finish(e)
 	case handled:
 		c.judge(e)
+		c.judgeAnswers(e)
+		c.endFailure(e)
 		c.finish(e)
+	case unanswered:
+		c.judge(e)
+		t.failedCalls++
+		c.failed[e.delivered()] = c.waivers.covering(e)&e.without != 0
+	case copyUnanswered:
+		c.judgeCopy(e)
+		t.failedCalls++
 	case refused:
 		c.judge(e)
 		t.nacks++
 	case rechecked:
 		c.judgeCopy(e)
+		c.judgeAnswers(e)
 		if p.rechecked[e.group]&e.bit() == 0 {
 			t.rechecks++
 		}
@@ -151,6 +177,41 @@ func (c *checker) judge(e entry) {
 	}
 }
 
+// judgeAnswers holds a delivery that is acked to an answer from each API, or a mark for it.
+func (c *checker) judgeAnswers(e entry) {
+	if lacking := e.without &^ e.marks; lacking != 0 {
+		c.violate(partial, e, "and acked it with no answer from %s, and no mark for that", lacking)
+	}
+	if e.without|c.behind(e) == 0 {
+		c.payments[e.payment].inFull[e.group] |= e.bit()
+	}
+}
+
+// endFailure notes what became of a message with a call that failed.
+func (c *checker) endFailure(e entry) {
+	waived, failed := c.failed[e.delivered()]
+	switch t := &c.tallies[e.group]; {
+	case !failed:
+		return
+	case e.marks != 0:
+		t.lifted++
+	case !waived:
+		t.waitedOut++
+	}
+	delete(c.failed, e.delivered())
+}
+
+// judgeAudit allows the gate to have counted more: a delivery can be given up before it reaches the handler.
+func (c *checker) judgeAudit(e entry) {
+	t, marked, counted := &c.tallies[e.group], int64(e.payment), e.offset
+	if marked > 0 {
+		t.audits++
+	}
+	if counted < marked {
+		t.violate(uncounted, fmt.Sprintf("a process of %s had %d marked deliveries, and its gate counted %d", e.group, marked, counted))
+	}
+}
+
 // wentEarly reports whether a waiver has put the group to the test. Origin waits for far more than
 // an edge's own payment, so that the journal seldom shows the work to be missing.
 func (c *checker) wentEarly(g group) bool {
@@ -165,10 +226,13 @@ func (c *checker) judgeCopy(e entry) {
 }
 
 func (c *checker) violate(v violation, e entry, how string, dependencies dependencySet) {
-	t := &c.tallies[e.group]
+	c.tallies[e.group].violate(v, fmt.Sprintf("%s was given payment %d (%s partition %d offset %d) %s",
+		e.group, e.payment, e.group.topic(), e.partition, e.offset, fmt.Sprintf(how, dependencies.first())))
+}
+
+func (t *tally) violate(v violation, example string) {
 	if t.violations[v]++; t.violations[v] <= examplesKept {
-		t.examples = append(t.examples, fmt.Sprintf("%s was given payment %d (%s partition %d offset %d) %s",
-			e.group, e.payment, e.group.topic(), e.partition, e.offset, fmt.Sprintf(how, dependencies.first())))
+		t.examples = append(t.examples, example)
 	}
 }
 
@@ -190,6 +254,14 @@ func (c *checker) missing(g group) int {
 func (c *checker) unchecked(g group) (n int) {
 	for i := range c.payments {
 		n += bits.OnesCount8(c.payments[i].wentEarly[g] &^ c.payments[i].rechecked[g])
+	}
+	return n
+}
+
+// neverInFull counts the messages that the group has handled, and never checked in full, as they came or as a copy.
+func (c *checker) neverInFull(g group) (n int) {
+	for i := range c.payments {
+		n += bits.OnesCount8(c.payments[i].done[g] &^ c.payments[i].inFull[g])
 	}
 	return n
 }

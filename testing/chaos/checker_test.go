@@ -90,6 +90,7 @@ func TestVerdict(t *testing.T) {
 	heldBy := func(g, blocker group) entry { return entry{event: held, group: g, detail: uint8(blocker)} }
 	good := []entry{
 		{event: produced}, caught, did(aggregates, 0), did(extractor, 1), did(graph, 0), did(balances, 0),
+		failedCall(viaSubscriber), failedCall(viaMiddleware), failedCall(viaOrigin), ignored(offByOne),
 		given(viaSubscriber, 0), given(viaMiddleware, 0), given(viaOrigin, 0),
 		heldBy(viaSubscriber, aggregates), heldBy(viaMiddleware, aggregates), heldBy(viaOrigin, aggregates),
 		heldBy(viaSubscriber, graph), heldBy(viaMiddleware, graph),
@@ -102,9 +103,18 @@ func TestVerdict(t *testing.T) {
 		return entry{event: what, group: g, payment: 1, marks: marks}
 	}
 	all := aggregates.chain() | balances.chain() | graph.chain()
+	failedAgain := func(g group) entry {
+		e := of(unanswered, g, all)
+		if e.without = aggregates.chain(); g == viaOrigin {
+			e.marks = aggregates.chain()
+		}
+		return e
+	}
 	good = append(good,
 		of(handled, careless, all), of(recheckRefused, careless, 0),
 		began(all), of(refused, careless, 0),
+		failedAgain(viaSubscriber), failedAgain(viaMiddleware), failedAgain(viaOrigin),
+		audit(viaSubscriber, 1, 1), audit(viaMiddleware, 1, 2), audit(viaOrigin, 1, 1), audit(careless, 1, 0),
 		of(handled, viaSubscriber, all), of(handled, viaMiddleware, all), of(handled, viaOrigin, aggregates.chain()), ended,
 		of(worked, aggregates, 0), of(worked, balances, 0), of(worked, extractor, 0),
 		of(rechecked, viaSubscriber, 0), of(rechecked, viaMiddleware, 0), of(rechecked, viaOrigin, 0),
@@ -112,11 +122,16 @@ func TestVerdict(t *testing.T) {
 	require.NoError(t, verdict(check(t, good...), true))
 
 	for without, want := range map[entry]string{
+		failedCall(viaMiddleware):            "middleware waited out no API",
+		failedAgain(viaOrigin):               "origin had nothing early after a call that failed",
+		audit(viaSubscriber, 1, 1):           "subscriber never compared its marks",
+		audit(careless, 1, 0):                "careless gate's audits",
+		ignored(offByOne):                    "did not catch the handler that ignores",
+		of(rechecked, viaSubscriber, 0):      "subscriber never checked 1 messages in full",
 		caught:                               "did not catch",
-		began(all):                           "origin had 1 early deliveries outside a waiver",
+		began(all):                           "origin had 2 early deliveries outside a waiver",
 		of(rechecked, viaMiddleware, 0):      "middleware had 1 early messages that were not checked again",
 		of(worked, balances, 0):              "subscriber had 1 rechecks on stale data",
-		of(handled, viaSubscriber, all):      "subscriber had nothing early under a waiver",
 		of(handled, careless, all):           "careless gate's early deliveries outside a waiver",
 		of(refused, careless, 0):             "careless gate's early deliveries with no mark",
 		of(recheckRefused, careless, 0):      "careless gate's rechecks on stale data",
@@ -133,5 +148,9 @@ func TestVerdict(t *testing.T) {
 		journal := slices.DeleteFunc(slices.Clone(good), func(e entry) bool { return e == without })
 		assert.ErrorContains(t, verdict(check(t, journal...), true), want)
 	}
+	neverEarly := slices.DeleteFunc(slices.Clone(good), func(e entry) bool { return e.group == viaSubscriber && e.marks != 0 })
+	assert.ErrorContains(t, verdict(check(t, neverEarly...), true), "subscriber had nothing early under a waiver")
+	assert.ErrorContains(t, verdict(check(t, append(good, ignored(viaOrigin))...), true), "origin acked 1 deliveries with no answer")
+	assert.ErrorContains(t, verdict(check(t, append(good, audit(viaOrigin, 2, 1))...), true), "origin had 1 audits")
 	assert.ErrorContains(t, verdict(check(t, append(good, of(rechecked, careless, 0))...), true), "careless gate's early messages that were not")
 }

@@ -1,7 +1,7 @@
 package main
 
-// These are the mistakes that the two controls make on purpose. The careless one
-// also reads its copies with no gate.
+// These are the mistakes that the two controls make on purpose. Both also go on without
+// an API that is down, and the careless one reads its copies with no gate.
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -30,6 +31,11 @@ func loseMarks(next message.HandlerFunc) message.HandlerFunc {
 		}
 		return next(msg)
 	}
+}
+
+// wrongCount is the status of the copies, of which none goes early.
+func wrongCount(gate *headgate.Gate) func() headgate.Status {
+	return func() headgate.Status { return *gate.Status().Recheck }
 }
 
 // losingCopies reports every copy as written, and writes one in a hundred.

@@ -32,6 +32,7 @@ const brokerTimeout = 4 * time.Second
 type saboteur struct {
 	random  *rand.Rand
 	journal *journal
+	apis    apis
 	// traffic ends with the last payment. The fault under way is then undone, and is the last.
 	traffic context.Context
 	*progress

@@ -11,8 +11,29 @@ import (
 
 // progress is what the producer and the faults pace themselves by.
 type progress struct {
-	through   atomic.Int64 // How many payments the slowest gated group has handled.
-	wentEarly atomic.Int64 // How many gated groups have gone early under a waiver, the controls aside.
+	through atomic.Int64 // How many payments the slowest gated group has handled.
+
+	// These count the gated groups that have been put to a test, the controls aside.
+	metADeadAPI atomic.Int64 // A call has failed.
+	waitedOut   atomic.Int64 // A message whose call had failed outside a waiver was handled.
+	lifted      atomic.Int64 // A message whose call had failed went early.
+	wentEarly   atomic.Int64 // A message went early, before the work.
+}
+
+func (p *progress) update(c *checker) {
+	count := func(tested func(group) bool) (n int64) {
+		for _, g := range gatedGroups(false) {
+			if tested(g) {
+				n++
+			}
+		}
+		return n
+	}
+	p.through.Store(int64(min(c.tallies[viaSubscriber].done, c.tallies[viaMiddleware].done)))
+	p.metADeadAPI.Store(count(func(g group) bool { return c.tallies[g].failedCalls > 0 }))
+	p.waitedOut.Store(count(func(g group) bool { return c.tallies[g].waitedOut > 0 }))
+	p.lifted.Store(count(func(g group) bool { return c.tallies[g].lifted > 0 }))
+	p.wentEarly.Store(count(c.wentEarly))
 }
 
 // follow feeds the journal to the checker as it grows, and keeps p up to date.
@@ -38,7 +59,7 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 		if err := j.replay(c.see); err != nil {
 			return err
 		}
-		p.through.Store(int64(min(c.tallies[viaSubscriber].done, c.tallies[viaMiddleware].done)))
+		p.update(c)
 		left := o.messages - c.produced
 		if err := stuck("the producer", c.produced, left); err != nil {
 			return err
@@ -47,7 +68,7 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 		for _, g := range slices.Concat(dependencies, gatedGroups(o.control)) {
 			t, missing := &c.tallies[g], c.missing(g)
 			for ; shown[g] < len(t.examples); shown[g]++ {
-				log.Printf("early: %s", t.examples[shown[g]])
+				log.Printf("wrong: %s", t.examples[shown[g]])
 			}
 			if err := stuck(g.String(), t.done, missing); err != nil {
 				return err
@@ -55,11 +76,7 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 			left += missing
 			line += fmt.Sprintf(" %s %d", g, missing)
 		}
-		var wentEarly int64
 		for _, g := range gatedGroups(false) {
-			if c.wentEarly(g) {
-				wentEarly++
-			}
 			unchecked := c.unchecked(g)
 			if err := stuck(g.recheckTopic(), c.tallies[g].rechecks, unchecked); err != nil {
 				return err
@@ -67,7 +84,6 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 			left += unchecked
 			line += fmt.Sprintf(" %s %d", g.recheckTopic(), unchecked)
 		}
-		p.wentEarly.Store(wentEarly)
 		if left == 0 {
 			return errFinished
 		}

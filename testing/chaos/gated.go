@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,9 +15,6 @@ import (
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/watermark"
 )
-
-// nackOneIn deliveries are refused, so that resends pass the gate too.
-const nackOneIn = 10_000
 
 // runGated is a member of a gated group: a Watermill router whose handlers record each call.
 func runGated(ctx context.Context, s spec, j *journal) error {
@@ -39,16 +34,25 @@ func runGated(ctx context.Context, s spec, j *journal) error {
 		return err
 	}
 	go printStatusWhenAsked(gate)
+	apis, err := openAPIs(s.Journal)
+	if err != nil {
+		return err
+	}
+	h, status := &handler{group: s.Group, journal: j, apis: apis}, gate.Status
+	if s.Group == careless {
+		status = wrongCount(gate)
+	}
+	go h.audit(ctx, status)
 
 	live := consumer{topic: s.Group.topic(), handle: func(msg *message.Message) error {
-		return deliver(j, s.Group, msg, position(msg), handled, refused)
+		return h.deliver(msg, position(msg), outcomes{handled, refused, unanswered})
 	}}
 	copies := consumer{topic: s.Group.recheckTopic(), handle: func(msg *message.Message) error {
 		original, ok := headgate.RecheckFromCtx(msg.Context())
 		if s.Group != careless && (!ok || original.Topic != s.Group.topic()) {
 			panic(fmt.Sprintf("the copy at %+v gives %+v as its original", position(msg), original))
 		}
-		return deliver(j, s.Group, msg, original, rechecked, recheckRefused)
+		return h.deliver(msg, original, outcomes{rechecked, recheckRefused, copyUnanswered})
 	}}
 	if err := subscribe(s, gate, &live, &copies, logger); err != nil {
 		return err
@@ -57,20 +61,6 @@ func runGated(ctx context.Context, s spec, j *journal) error {
 		return route(ctx, logger, live)
 	}
 	return route(ctx, logger, live, copies)
-}
-
-// deliver records a handler's call, with its mark, as one of two events.
-func deliver(j *journal, g group, msg *message.Message, at watermark.Position, ack, nack event) (err error) {
-	e := entryFor(ack, g, msg.Payload, at.Partition, at.Offset)
-	early, _ := headgate.EarlyFromCtx(msg.Context())
-	for _, standing := range early.Behind {
-		e.marks |= dependencyNamed(standing.Dependency.Group).chain()
-	}
-	if rand.IntN(nackOneIn) == 0 {
-		e.event, err = nack, errors.New("refused on purpose")
-	}
-	j.record(e)
-	return err
 }
 
 // subscribe gives both handlers the gate's subscriber, or the first one Watermill's and the gate's middleware.

@@ -20,7 +20,7 @@ const (
 	viaSubscriber // Reads payments behind aggregates and balances, and behind extractor and graph.
 	viaMiddleware // The same.
 	viaOrigin     // Reads edges behind aggregates, with the subscriber.
-	offByOne      // As viaMiddleware, but its gate is told offsets that are one too low, and is never waived.
+	offByOne      // As viaMiddleware, but its gate is told offsets that are one too low, and is never waived. It ignores an API that is down.
 	careless      // As viaMiddleware, but it breaks each promise that is made for an early message.
 
 	brokers
@@ -32,7 +32,10 @@ var groupNames = [groupCount]string{
 	"aggregates", "extractor", "graph", "balances", "subscriber", "middleware", "origin", "off-by-one", "careless", "brokers", "controller",
 }
 
-var dependencies = []group{aggregates, extractor, graph, balances}
+var (
+	dependencies = []group{aggregates, extractor, graph, balances}
+	withAPI      = []group{aggregates, graph, balances}
+)
 
 func gatedGroups(control bool) []group {
 	groups := []group{viaSubscriber, viaMiddleware, viaOrigin}
@@ -70,6 +73,16 @@ func (g group) waitsFor() []group {
 	}
 	return dependencies
 }
+
+// calls returns the dependencies whose APIs a gated group needs for a full check. The extractor has none.
+func (g group) calls() []group {
+	if g == viaOrigin {
+		return []group{aggregates}
+	}
+	return withAPI
+}
+
+func (g group) isControl() bool { return g == offByOne || g == careless }
 
 // dependencySet has a bit for each dependency.
 type dependencySet uint8

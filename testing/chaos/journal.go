@@ -25,6 +25,9 @@ const (
 	copied         // Kafka has acknowledged a gate's copy of the message.
 	rechecked      // A gated handler was called with a copy, and will ack.
 	recheckRefused // A gated handler was called with a copy, and will nack.
+	unanswered     // A gated handler was called, found an API down, and will report that.
+	copyUnanswered // The same, with a copy.
+	audited        // A gated process has compared its gate's count of early messages with its handler's.
 )
 
 // entry is a line of the journal.
@@ -33,11 +36,14 @@ type entry struct {
 	group group
 	// detail is the edge's number within its payment. For the extractor it is how
 	// many edges it made, for a hold the last blocker, and for a fault its kind.
-	detail  uint8
+	detail uint8
+	// payment is, in an audit, how many marked deliveries the process has had.
 	payment uint32
 	// marks has the dependencies that a delivery's mark names, or that a waiver sets aside.
 	marks dependencySet
-	// The record's place in Kafka serves only to describe a violation.
+	// without has the APIs that a handler didn't ask or that failed. For a call that it reports, it has that one.
+	without dependencySet
+	// The record's place in Kafka serves only to describe a violation. In an audit, offset is the gate's count.
 	partition uint8
 	offset    int64 // Its top byte is not stored.
 }
@@ -46,7 +52,8 @@ type entry struct {
 // page's end, so it leaves no part of an entry.
 const entrySize = 16
 
-const offsetBits = 56
+// The two sets share the top byte of the offset.
+const offsetBits, setBits = 56, 4
 
 // journal is one file that every process appends to. The kernel orders the
 // appends, so the file shows what came first without any clock, and it keeps
@@ -70,7 +77,7 @@ func (j *journal) record(entries ...entry) {
 	for _, e := range entries {
 		b = append(b, byte(e.event), byte(e.group), e.detail, e.partition)
 		b = binary.BigEndian.AppendUint32(b, e.payment)
-		b = binary.BigEndian.AppendUint64(b, uint64(e.marks)<<offsetBits|uint64(e.offset))
+		b = binary.BigEndian.AppendUint64(b, uint64(e.without<<setBits|e.marks)<<offsetBits|uint64(e.offset))
 	}
 	if _, err := j.file.Write(b); err != nil {
 		panic(err)
@@ -85,7 +92,7 @@ func (j *journal) replay(visit func(entry)) error {
 		for b := buffer[:n]; len(b) >= entrySize; b = b[entrySize:] {
 			visit(entry{
 				event: event(b[0]), group: group(b[1]), detail: b[2], partition: b[3],
-				payment: binary.BigEndian.Uint32(b[4:]), marks: dependencySet(b[8]),
+				payment: binary.BigEndian.Uint32(b[4:]), marks: dependencySet(b[8] & (1<<setBits - 1)), without: dependencySet(b[8] >> setBits),
 				offset: int64(binary.BigEndian.Uint64(b[8:]) & (1<<offsetBits - 1)),
 			})
 			j.read += entrySize

@@ -1,13 +1,14 @@
 // Command chaos runs gated services and their dependencies on three Apache Kafka
 // brokers, kills, freezes and restarts all of them under steady traffic, and
 // counts the messages that were released early or lost. Dependencies are waived
-// now and then: what goes early then must be marked, and checked again.
+// now and then, and their APIs die and return: every message must be checked in
+// full, and one that goes early must be marked, counted and checked again.
 //
 //	go run ./testing/chaos        # a million messages
 //	go run ./testing/chaos -short # a tenth of that, and the controls
 //
 // The exit code is 1 unless every count is 0. It needs Java 17 or later, and
-// Maven the first time. docs/chaos.md has the method.
+// Maven the first time. README.md has the method.
 package main
 
 import (
@@ -103,10 +104,11 @@ func supervise(ctx context.Context, o options) (err error) {
 	if err := errors.Join(err, verdict(c, o.control)); err != nil {
 		return fmt.Errorf("seed %d failed: %w\nThe journal and the members' logs are kept in %s", o.seed, err, dir)
 	}
-	fmt.Printf("Seed %d passed in %s: nothing lost, and nothing early but in %d incidents with waivers, marked and checked again.\n",
+	fmt.Printf("Seed %d passed in %s: nothing lost, all checked in full, and nothing early but in %d incidents with waivers, marked and counted.\n",
 		o.seed, time.Since(began).Round(time.Second), len(c.waivers.rounds))
 	if o.control {
-		fmt.Printf("The gate that is off by one was caught %d times, and the careless one in all four ways.\n", c.tallies[offByOne].violations[unwaived])
+		fmt.Printf("The gate that is off by one was caught %d times, its handler %d times, and the careless gate in all five ways.\n",
+			c.tallies[offByOne].violations[unwaived], c.tallies[offByOne].violations[partial])
 	}
 	return os.RemoveAll(dir)
 }

@@ -17,7 +17,7 @@ func outageOf(g group, journalPath string) outage {
 
 func (o outage) begin() error { return os.WriteFile(string(o), nil, 0o600) }
 
-func (o outage) end() error { return os.Remove(string(o)) }
+func (o outage) end() error { return os.RemoveAll(string(o)) }
 
 // sitOut returns once there is no outage, or ctx has ended.
 func (o outage) sitOut(ctx context.Context) {

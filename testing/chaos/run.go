@@ -51,6 +51,10 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	if err != nil {
 		return err
 	}
+	apis, err := openAPIs(journalPath)
+	if err != nil {
+		return err
+	}
 	client, err := kgo.NewClient(clientOptions(cluster.Addrs())...)
 	if err != nil {
 		return err
@@ -91,7 +95,7 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	traffic, endTraffic := context.WithCancel(ctx)
 	defer endTraffic()
 	newSaboteur := func(stream uint64) *saboteur {
-		return &saboteur{random: rand.New(rand.NewPCG(o.seed, stream)), journal: j, traffic: traffic, progress: &p, rate: o.rate}
+		return &saboteur{random: rand.New(rand.NewPCG(o.seed, stream)), journal: j, apis: apis, traffic: traffic, progress: &p, rate: o.rate}
 	}
 	start(func() error { defer endTraffic(); return produce(ctx, client, j, o, &p.through) })
 	tasks.Go(func() {

@@ -23,6 +23,13 @@ func reach(ctx context.Context, count *atomic.Int64, n int64) bool {
 	return ctx.Err() == nil
 }
 
+// reachWithin gives up after the limit.
+func reachWithin(ctx context.Context, limit time.Duration, count *atomic.Int64, n int64) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	reach(ctx, count, n)
+}
+
 func between(randomBelow func(int64) int64, least, most time.Duration) time.Duration {
 	return least + time.Duration(randomBelow(int64(most-least)))
 }

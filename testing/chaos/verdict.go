@@ -22,6 +22,11 @@ func verdict(c *checker, control bool) error {
 			failIf(b.count > 0, "%s had %d %s", g, b.count, b.what)
 		}
 		failIf(!c.wentEarly(g), "%s had nothing early under a waiver, so the run proves too little", g)
+		failIf(t.waitedOut == 0, "%s waited out no API that was down and not waived, so the run proves too little", g)
+		failIf(t.lifted == 0, "%s had nothing early after a call that failed, so the run proves too little", g)
+		failIf(t.audits == 0, "%s never compared its marks with its gate's count, so the run proves too little", g)
+		failIf(t.violations[partial] > 0, "%s acked %d deliveries with no answer from an API and no mark", g, t.violations[partial])
+		failIf(c.neverInFull(g) > 0, "%s never checked %d messages in full", g, c.neverInFull(g))
 		failIf(lost > 0, "%s never handled %d messages", g, lost)
 		blockers := []group{aggregates, graph, balances}
 		if g == viaOrigin {
@@ -34,6 +39,7 @@ func verdict(c *checker, control bool) error {
 	failIf(c.tallies[extractor].committed == 0, "%s committed no transaction, so the run proves too little", extractor)
 	failIf(c.tallies[extractor].aborted == 0, "%s aborted no transaction, so the run proves too little", extractor)
 	failIf(control && c.tallies[offByOne].violations[unwaived] == 0, "the checker did not catch the gate that is off by one")
+	failIf(control && c.tallies[offByOne].violations[partial] == 0, "the checker did not catch the handler that ignores an API that is down")
 	for _, b := range breaches(c, careless) {
 		failIf(control && b.count == 0, "the checker did not catch the careless gate's %s", b.what)
 	}
@@ -55,6 +61,7 @@ func breaches(c *checker, g group) []breach {
 	return []breach{
 		{t.violations[unwaived], "early deliveries outside a waiver"},
 		{t.violations[unmarked], "early deliveries with no mark"},
+		{t.violations[uncounted], "audits that found early deliveries uncounted"},
 		{c.unchecked(g), "early messages that were not checked again"},
 		{t.violations[stale], "rechecks on stale data"},
 	}
@@ -80,11 +87,16 @@ func printTable(w io.Writer, c *checker, control bool) {
 		}
 		row("%d\t%d\t%d\t%d\t\n", t.faults[kill], t.faults[stop], t.faults[freeze], t.faults[isolate])
 	}
-	row("\n\twaived\tbefore the work\trechecked\tunmarked\tunchecked\tstale\tcrashes at a copy\t\n")
+	row("\n\twaived\tbefore the work\trechecked\tunmarked\tuncounted\tunchecked\tstale\tcrashes at a copy\t\n")
 	for _, g := range slices.DeleteFunc(gatedGroups(control), func(g group) bool { return g == offByOne }) {
 		t := &c.tallies[g]
-		row("%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t\n",
-			g, t.waived, t.ahead, t.rechecks, t.violations[unmarked], c.unchecked(g), t.violations[stale], t.faults[crash])
+		row("%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t\n",
+			g, t.waived, t.ahead, t.rechecks, t.violations[unmarked], t.violations[uncounted], c.unchecked(g), t.violations[stale], t.faults[crash])
+	}
+	row("\n\tfailed calls\twaited out\tthen early\tpartial\tnever in full\t\n")
+	for _, g := range gatedGroups(control) {
+		t := &c.tallies[g]
+		row("%s\t%d\t%d\t%d\t%d\t%d\t\n", g, t.failedCalls, t.waitedOut, t.lifted, t.violations[partial], c.neverInFull(g))
 	}
 	_ = table.Flush()
 }

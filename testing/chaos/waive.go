@@ -18,30 +18,40 @@ const (
 	// A gate that can't read the topic does so for MaxAge, and a fenced leader is believed for 2 s.
 	enforceWithin = maxAge + 2*time.Second
 	// longestOutage bounds the wait for every gated group to go early.
-	longestOutage = 8 * time.Second
+	longestOutage = 12 * time.Second
 )
 
 var everyGroup = int64(len(gatedGroups(false)))
 
 // incident is an outage of one dependency, and the waivers that an operator writes for it.
 type incident struct {
-	down   group
-	waived []group
-	length time.Duration // Of the waivers.
+	down    group // Its consumer stops, unless apiOnly is set.
+	apiOnly bool
+	api     dependencySet // It dies first. It may be empty.
+	waived  []group
+	length  time.Duration // Of the waivers.
 	// enforced means that the operator ends them. Otherwise they run out.
 	enforced bool
 	victim   *member // It crashes at a copy.
 }
 
-// waive makes one incident after another. Every third waives all dependencies and is
-// enforced, and so is each one until every gated group has had an early delivery.
+// waive makes one incident after another. Every third waives all dependencies and is enforced,
+// and so is each one until every gated group has gone early, before the work and after a failed call.
+// Before each, an API dies with no waiver.
 func (s *saboteur) waive(ctx context.Context, addrs []string, gated []*member) error {
 	config := watermark.Config{Brokers: addrs, WaiverTopic: waiverTopic}
 	for i := 0; s.rest(500*time.Millisecond, 3*time.Second); i++ {
+		if err := s.interruptAnAPI(); err != nil {
+			return err
+		}
 		down := dependencies[s.draw(len(dependencies))]
 		next := incident{down: down, waived: []group{down}, length: between(s.random.Int64N, 2*time.Second, 5*time.Second)}
-		if i%3 == 0 || s.wentEarly.Load() < everyGroup {
+		if down != extractor && s.random.IntN(3) > 0 {
+			next.api, next.apiOnly = next.api.with(down), s.random.IntN(2) == 0
+		}
+		if i%3 == 0 || min(s.wentEarly.Load(), s.lifted.Load()) < everyGroup {
 			next = incident{down: aggregates, waived: []group{aggregates, graph, balances}, length: 3 * enforceWithin, enforced: true}
+			next.api = next.api.with(aggregates)
 		}
 		next.victim = gated[s.random.IntN(len(gated))]
 		if err := s.play(ctx, config, next); err != nil {
@@ -53,6 +63,12 @@ func (s *saboteur) waive(ctx context.Context, addrs []string, gated []*member) e
 
 // play tells the journal of the waivers before they are written, and again when they must have ended.
 func (s *saboteur) play(run context.Context, config watermark.Config, in incident) error {
+	if in.api != 0 {
+		log.Printf("take the API of %s down", in.down)
+		if err := s.killAPI(in.api); err != nil {
+			return err
+		}
+	}
 	began, until := entry{event: waiverBegan}, time.Now().Add(in.length)
 	for _, g := range in.waived {
 		began.marks |= g.chain()
@@ -60,10 +76,13 @@ func (s *saboteur) play(run context.Context, config watermark.Config, in inciden
 	ctx, cancel := context.WithDeadline(run, until)
 	defer cancel()
 	outage := outageOf(in.down, s.journal.file.Name())
-	if err := outage.begin(); err != nil {
-		return err
+	if !in.apiOnly {
+		log.Printf("take %s down", in.down)
+		if err := outage.begin(); err != nil {
+			return err
+		}
 	}
-	log.Printf("take %s down, and waive %v for %s", in.down, in.waived, in.length.Round(time.Millisecond))
+	log.Printf("waive %v for %s", in.waived, in.length.Round(time.Millisecond))
 	s.journal.record(began)
 	lasting, end := context.WithTimeout(ctx, longestOutage)
 	defer end()
@@ -73,10 +92,21 @@ func (s *saboteur) play(run context.Context, config watermark.Config, in inciden
 		_, err := watermark.WaiveFleet(ctx, config, watermark.Waiver{Gate: gate.String(), Group: g.String(), Author: "chaos", Reason: "down", Until: until})
 		return err
 	})
-	sleep(lasting, between(s.random.Int64N, time.Second, 3*time.Second))
+	sleep(lasting, between(s.random.Int64N, 500*time.Millisecond, 1500*time.Millisecond))
+	var err error
+	if in.enforced {
+		// The API returns first, so that the gated groups get through what was committed, and reach what isn't done.
+		reachWithin(lasting, longestOutage/2, &s.lifted, everyGroup)
+		err = s.apis.takeDown(0)
+	}
+	sleep(lasting, between(s.random.Int64N, 500*time.Millisecond, 1500*time.Millisecond))
 	reach(lasting, &s.wentEarly, everyGroup)
 	end()
-	if err := errors.Join(outage.end(), <-crashed); err != nil {
+	if err := errors.Join(err, outage.end(), <-crashed); err != nil {
+		return err
+	}
+	s.wait(0, 500*time.Millisecond) // So that copies meet a dependency that is past them, and doesn't answer.
+	if err := s.apis.takeDown(0); err != nil {
 		return err
 	}
 
