@@ -1,8 +1,11 @@
 // Package headgatetest is a kit for testing gated services: a Kafka cluster,
-// records to hold, and a way to commit on behalf of a dependency.
+// records to hold, and ways to commit on behalf of a dependency and to waive it.
 //
 // A test that calls [New] needs only Go, since the cluster is embedded in the
 // process. With HEADGATE_TEST_BROKERS set, the same test uses a real one.
+//
+// A wait for the service, such as [AwaitHeld], fails the test after 10 seconds, or
+// after a minute on a real cluster. HEADGATE_TEST_TIMEOUT, such as 30s, sets another time.
 //
 // Methods that take a [testing.TB] fail the test rather than return an error.
 // A [Cluster] is safe for concurrent use.

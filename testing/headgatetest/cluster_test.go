@@ -14,17 +14,14 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
 const patience = time.Minute
 
-func TestMain(m *testing.M) {
-	// sarama's metrics library starts one ticker for the life of the process.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
-}
+func TestMain(m *testing.M) { rig.Main(m, 8) }
 
 // subscribe reads a topic from its start, in a group, on Watermill's default config.
 func subscribe(t *testing.T, cluster *headgatetest.Cluster, group, topic string) <-chan *message.Message {

@@ -31,8 +31,7 @@ func TestDetectorWaitsForTheGraph(t *testing.T) {
 	require.Empty(t, checked)
 
 	cluster.CommitPast(t, "graph", msg)
-	require.Eventually(t, func() bool { return len(checked) == 1 }, time.Minute, 10*time.Millisecond)
-	assert.Equal(t, check{Account: "account-7", Amount: 900}, <-checked)
+	require.Equal(t, check{Account: "account-7", Amount: 900}, headgatetest.Receive(t, checked))
 }
 
 type PaymentMade struct{ Amount int }
