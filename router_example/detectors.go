@@ -20,26 +20,28 @@ type finding struct {
 type detectors struct {
 	graph      api[relations]
 	aggregates api[activity]
-	graphGroup string
+	groups     names
 }
 
 // aml looks for laundering rings and for structuring. While the graph is waived, it looks for the second alone.
 func (d detectors) aml(msg *message.Message, p payment) (finding, error) {
-	activity, err := d.aggregates.ask(msg.Context(), p)
+	ctx := msg.Context()
+	activity, err := d.aggregates.ask(ctx, p)
 	if err != nil {
-		return finding{}, err
+		return finding{}, headgate.Unavailable(ctx, d.groups.aggregates, err)
 	}
 	f := finding{stale: countStale(activity.Included)}
 	if p.justUnderLimit() && activity.OtherUnderLimit+1 >= patternSize {
 		f.alerts = append(f.alerts, structuring)
 	}
-	if f.early = wentWithout(msg.Context(), d.graphGroup); f.early {
-		return f, nil
+	early, marked := headgate.EarlyFromCtx(ctx)
+	if f.early = marked; early.Lacks(d.groups.graph) {
+		return f, nil // Its copy gets the full check later.
 	}
 
-	relations, err := d.graph.ask(msg.Context(), p)
+	relations, err := d.graph.ask(ctx, p)
 	if err != nil {
-		return finding{}, err
+		return finding{}, headgate.Unavailable(ctx, d.groups.graph, err)
 	}
 	f.stale += countStale(relations.Included)
 	if relations.ComesBack {
@@ -52,7 +54,7 @@ func (d detectors) aml(msg *message.Message, p payment) (finding, error) {
 func (d detectors) fraud(msg *message.Message, p payment) (finding, error) {
 	relations, err := d.graph.ask(msg.Context(), p)
 	if err != nil {
-		return finding{}, err
+		return finding{}, headgate.Unavailable(msg.Context(), d.groups.graph, err)
 	}
 
 	f := finding{stale: countStale(relations.Included)}

@@ -22,8 +22,9 @@ type drill struct {
 	*services
 
 	out      io.Writer
-	tracker  *watermark.Tracker
-	aml      *headgate.Gate
+	operator watermark.Config
+	tracker  *watermark.Tracker // The operator's.
+	aml      *headgate.Subscriber
 	rechecks bool
 	// first has the detector's findings on the payments, and second those on their copies.
 	first, second *scorecard
@@ -36,27 +37,30 @@ func newDrill(o options, s *services, out io.Writer) (*drill, error) {
 	if err := errors.Join(c.createTopic(c.waivers, 1), c.createTopic(c.copies, partitions)); err != nil {
 		return nil, err
 	}
-	tracker, err := watermark.NewTracker(c.waiverConfig(), c.logger)
+	operator := watermark.Config{Brokers: c.brokers, WaiverTopic: c.waivers}
+	tracker, err := watermark.NewTracker(watermark.Config{Brokers: c.brokers}, c.logger)
 	if err != nil {
 		return nil, err
 	}
 	d := &drill{
-		services: s, out: out, tracker: tracker, rechecks: !o.noRecheck,
+		services: s, out: out, operator: operator, tracker: tracker, rechecks: !o.noRecheck,
 		first: newScorecard("aml", true, ring, structuring), second: newScorecard("aml recheck", true, ring, structuring),
 	}
-	var recheck *headgate.Recheck
-	if d.rechecks {
-		recheck = c.recheck(s.publisher)
+	config := c.waivableConfig()
+	if !d.rechecks {
+		config.Recheck = nil
 	}
-	if d.aml, err = c.newWaivableGate(tracker, recheck); err != nil {
+	if d.aml, err = c.newWaivable(config); err != nil {
 		return nil, errors.Join(err, tracker.Close())
 	}
 	return d, nil
 }
 
 func (d *drill) watched() (*watermark.Tracker, []*headgate.Gate) {
-	return d.tracker, []*headgate.Gate{d.aml}
+	return d.tracker, []*headgate.Gate{d.aml.Gate()}
 }
+
+func (d *drill) close() error { return errors.Join(d.aml.Close(), d.tracker.Close()) }
 
 func (d *drill) play(ctx context.Context) (ended bool, err error) {
 	ctx, stop := context.WithCancel(ctx)
@@ -76,9 +80,8 @@ func (d *drill) play(ctx context.Context) (ended bool, err error) {
 			take  func(context.Context) error
 		}{
 			{"All services keep up.", d.keepUp},
-			{"The graph service stops, API and all. The gate holds the detector.", func(ctx context.Context) error {
-				stopGraph()
-				return d.hold(ctx)
+			{"The graph service crashes in mid-traffic, API and all. The gate holds the detector.", func(ctx context.Context) error {
+				return d.crash(ctx, stopGraph)
 			}},
 			{"An operator waives the graph for the fleet. The detector goes on without it.", d.waive},
 			{"The graph service returns and catches up. The operator ends the waiver.", func(ctx context.Context) error {
@@ -109,20 +112,28 @@ func (d *drill) keepUp(ctx context.Context) error {
 	return d.checkQuarter(ctx)
 }
 
-func (d *drill) hold(ctx context.Context) error {
-	d.graph.down.Store(true)
+// crash takes the graph down while payments flow, as it is asked about one. So it has committed that
+// one, and the detector has not handled it. Its consumer does no more from that moment, and is then stopped.
+func (d *drill) crash(ctx context.Context, stopGraph func()) error {
+	d.graph.fatal.Store(d.published.Load() * 5 / 4)
 	if err := d.publishQuarter(ctx); err != nil {
 		return err
 	}
-	var blocker watermark.Standing
-	if err := await(ctx, "the gate to hold", func() bool {
-		_, blocker = longestHold(d.aml.Status())
-		return blocker.Stage.Group == d.cluster.graph
-	}); err != nil {
+	if err := await(ctx, "the graph to crash", d.graph.down.Load); err != nil {
 		return err
 	}
-	printf(d.out, "   held by %v\n", blocker)
-	return nil
+	stopGraph()
+	return await(ctx, "the gate to hold", func() bool {
+		for _, p := range d.aml.Gate().Status().Partitions {
+			for _, s := range p.Dependencies {
+				if s.Holding && s.State == watermark.StateUnavailable {
+					printf(d.out, "   held by %v\n", s)
+					return true
+				}
+			}
+		}
+		return false
+	})
 }
 
 // waive does what the command that it prints would do.
@@ -130,7 +141,7 @@ func (d *drill) waive(ctx context.Context) error {
 	c := d.cluster
 	printf(d.out, "   $ headgate waive --waiver-topic %s --gate %s --group %s --for %.0fm --reason %s\n",
 		c.waivers, waivableGate, c.graph, waiverLength.Minutes(), waiverReason)
-	if _, err := watermark.WaiveFleet(ctx, c.waiverConfig(), watermark.Waiver{
+	if _, err := watermark.WaiveFleet(ctx, d.operator, watermark.Waiver{
 		Gate: waivableGate, Group: c.graph, Author: waiverAuthor, Reason: waiverReason, Until: time.Now().Add(waiverLength),
 	}); err != nil {
 		return err
@@ -147,11 +158,11 @@ func (d *drill) enforce(ctx context.Context) error {
 		return err
 	}
 	printf(d.out, "   $ headgate enforce --waiver-topic %s --gate %s --group %s\n", c.waivers, waivableGate, c.graph)
-	if err := watermark.EnforceFleet(ctx, c.waiverConfig(), waivableGate, c.graph, waiverAuthor, ""); err != nil {
+	if err := watermark.EnforceFleet(ctx, d.operator, waivableGate, c.graph, waiverAuthor, ""); err != nil {
 		return err
 	}
 	if err := await(ctx, "the gate to follow", func() bool {
-		status := d.aml.Status()
+		status := d.aml.Gate().Status()
 		return len(status.Waivers) == 0 && status.WaiverTopic.Problem == ""
 	}); err != nil {
 		return err
@@ -173,6 +184,16 @@ func (d *drill) checkQuarter(ctx context.Context) error {
 // unchecked counts the payments that went early, and have had no second check.
 func (d *drill) unchecked() int {
 	return len(slices.DeleteFunc(d.first.wentEarly(), d.second.has))
+}
+
+// inFull counts the payments that have had a full check, as they came or as a copy.
+func (d *drill) inFull() (n int) {
+	for _, p := range d.stream.payments {
+		if d.first.hasInFull(p.ID) || d.second.hasInFull(p.ID) {
+			n++
+		}
+	}
+	return n
 }
 
 // missed returns the cases whose payments have all had a first check, and raised no alert.
@@ -199,7 +220,9 @@ func (d *drill) report(out io.Writer) error {
 	printf(out, row, "payments that went early", first.early)
 	printf(out, row, "  of those, checked again", first.early-d.unchecked())
 	printf(out, row, "stale reads", first.stale.total()+second.stale.total())
-	printf(out, row+"\n", "dead letters", d.deadLetters)
+	printf(out, row, "dead letters", d.deadLetters)
+	printf(out, row, "payments", len(d.stream.payments))
+	printf(out, row+"\n", "  of those, with a full check", d.inFull())
 
 	failIfAny := func(n int, what string) error {
 		if n == 0 {
@@ -211,12 +234,13 @@ func (d *drill) report(out io.Writer) error {
 		verdict([]score{first}),
 		failIfAny(second.missed.total(), "cases were never found"),
 		failIfAny(d.unchecked(), "payments went early and were never checked again"),
+		failIfAny(len(d.stream.payments)-d.inFull(), "payments never had a full check"),
 		failIfAny(second.stale.total(), "reads of the recheck were stale"),
 		failIfAny(int(d.deadLetters), "payments were dead-lettered"),
 	)
 }
 
 func (d *drill) conclusion() string {
-	return "PASS: the recheck found every case that was missed, and nothing was dead-lettered.\n" +
-		"The lines to copy are in router_example/recheck.go.\n"
+	return "PASS: every payment had a full check, every case was found, and nothing was dead-lettered.\n" +
+		"The lines to copy are in router_example/recheck.go and detectors.go.\n"
 }

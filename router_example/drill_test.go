@@ -15,19 +15,22 @@ func TestTheDrillsRecheckFindsWhatTheWaiverMissed(t *testing.T) {
 	assert.Contains(t, get(t, url+"metrics"), `gate="aml"`)
 
 	require.Equal(t, exitOK, <-e.exit, e)
-	assert.Regexp(t, `held by group "graph.*\n +200 payments, 100 checked, 0 of them early`, e)
-	assert.Regexp(t, `300 payments, 300 checked, 200 of them early, 0 checked again; cases missed: 2\n`, e)
-	assert.Regexp(t, `400 payments, 400 checked, 200 of them early, 200 checked again; cases missed: 0\n`, e)
-	assert.Regexp(t, `missed without the graph +2\n +of those, found by the recheck +2\n`, e)
-	assert.Regexp(t, `stale reads +0\ndead letters +0\n\nPASS`, e)
+	// The graph dies at payment 125 or just after, and each partition stops at a payment near that.
+	assert.Regexp(t, `held by group "graph.*unavailable.*\n +200 payments, 1\d\d checked, 0 of them early`, e)
+	early := e.await(t, `300 payments, 300 checked, (1\d\d|200) of them early, 0 checked again; cases missed: ([12])\n`)
+	assert.Regexp(t, `400 payments, 400 checked, `+early[1]+` of them early, `+early[1]+` checked again; cases missed: 0\n`, e)
+	assert.Regexp(t, `missed without the graph +`+early[2]+`\n +of those, found by the recheck +`+early[2]+`\n`, e)
+	assert.Regexp(t, `stale reads +0\ndead letters +0\npayments +400\n +of those, with a full check +400\n\nPASS`, e)
 }
 
 func TestTheDrillFailsWithoutTheRecheck(t *testing.T) {
 	t.Parallel()
 	e := execute(t.Context(), false, "-drill", "-duration", "4s", "-no-recheck")
 	require.Equal(t, exitFailed, <-e.exit, e)
-	assert.Regexp(t, `missed without the graph +2\n +of those, found by the recheck +0\n`, e)
-	assert.Contains(t, e.String(), "FAIL: 2 cases were never found")
-	assert.Contains(t, e.String(), "FAIL: 200 payments went early and were never checked again")
+	missed := e.await(t, `missed without the graph +([12])\n +of those, found by the recheck +0\n`)[1]
+	early := e.await(t, `payments that went early +(1\d\d|200)\n`)[1]
+	assert.Contains(t, e.String(), "FAIL: "+missed+" cases were never found")
+	assert.Contains(t, e.String(), "FAIL: "+early+" payments went early and were never checked again")
+	assert.Contains(t, e.String(), "FAIL: "+early+" payments never had a full check")
 	assert.NotContains(t, e.String(), "PASS")
 }

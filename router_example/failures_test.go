@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -11,6 +12,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/watermark"
 )
 
 func TestADependencyThatDiesBehindABacklogDeadLettersNothing(t *testing.T) {
@@ -39,7 +42,7 @@ func TestADependencyThatDiesBehindABacklogDeadLettersNothing(t *testing.T) {
 	defer graphAPI.Close()
 	aggregatesAPI := httptest.NewServer(newAggregates().api())
 	defer aggregatesAPI.Close()
-	d := detectors{api[relations]{graphAPI.Client(), graphAPI.URL}, api[activity]{aggregatesAPI.Client(), aggregatesAPI.URL}, r.graph}
+	d := detectors{api[relations]{graphAPI.Client(), graphAPI.URL}, api[activity]{aggregatesAPI.Client(), aggregatesAPI.URL}, r.names}
 	aml, fraud := newScorecard("aml", true), newScorecard("fraud", true)
 	began := time.Now()
 	stop := background(t, func(ctx context.Context) error {
@@ -47,11 +50,12 @@ func TestADependencyThatDiesBehindABacklogDeadLettersNothing(t *testing.T) {
 	})
 	defer stop()
 
-	// Each detector has one payment out on each partition. By now some have used up their retries, and come again.
+	// Each detector has one payment out on each partition. By now some have been tried several times.
 	const inFlight = detectorCount * partitions
-	require.Eventually(t, func() bool { return failed.Load() > inFlight*(retries+2) }, patience, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return failed.Load() > inFlight*5 }, patience, 10*time.Millisecond)
+	assert.Contains(t, fmt.Sprint(r.gates.aml.Status().Partitions), watermark.StateUnavailable)
 	require.Zero(t, r.count(t, r.deadLetters), "dead letters while the API is down")
-	assert.LessOrEqual(t, failed.Load(), inFlight*int64(2+time.Since(began)/retryPause), "calls with no pause")
+	assert.LessOrEqual(t, failed.Load(), inFlight*int64(2+time.Since(began)/(200*time.Millisecond)), "calls with no pause")
 
 	back.Store(true)
 	require.EventuallyWithT(t, func(c *assert.CollectT) {

@@ -79,7 +79,7 @@ func (g gates) run(ctx context.Context, c *cluster, publisher message.Publisher,
 	if err != nil {
 		return err
 	}
-	onFailure, err := c.onFailure(publisher)
+	poison, err := c.poisonQueue(publisher)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (g gates) run(ctx context.Context, c *cluster, publisher message.Publisher,
 	if err != nil {
 		return err
 	}
-	router.AddConsumerHandler("aml", c.payments, gated, aml).AddMiddleware(onFailure...)
+	router.AddConsumerHandler("aml", c.payments, gated, aml).AddMiddleware(poison)
 
 	// As middleware, the first of its handler, in a group that starts at the oldest offset.
 	plain, err := kafka.NewSubscriber(c.subscriberConfig(c.fraudGated), c.logger)
@@ -98,7 +98,7 @@ func (g gates) run(ctx context.Context, c *cluster, publisher message.Publisher,
 	}
 	handler := router.AddConsumerHandler("fraud", c.payments, plain, fraud)
 	handler.AddMiddleware(g.fraud.Middleware)
-	handler.AddMiddleware(onFailure...)
+	handler.AddMiddleware(poison)
 
 	return errors.Join(router.Run(ctx), gated.Close(), plain.Close())
 }

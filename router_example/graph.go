@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -15,8 +16,10 @@ type graph struct {
 	// cost is the time that each edge takes, one edge at a time. The story raises it.
 	cost   atomic.Int64
 	worker sync.Mutex
-	// down makes the API hang up on its callers. The drill sets it.
+	// down makes the API hang up on its callers, and the consumer do no more.
 	down atomic.Bool
+	// fatal, unless it is 0, is the payment at which the service goes down: as it is asked about that or a later one.
+	fatal atomic.Int64
 	// batch is how many edges gather before they are written. Above 1, the
 	// group commits edges that the API doesn't show yet.
 	batch   int
@@ -44,6 +47,9 @@ func newGraph(commitFirst bool) *graph {
 }
 
 func (g *graph) handle(_ *message.Message, e edge) error {
+	if g.down.Load() {
+		return errors.New("the graph service is down")
+	}
 	g.worker.Lock()
 	defer g.worker.Unlock()
 	time.Sleep(time.Duration(g.cost.Load()))
@@ -64,6 +70,9 @@ func (g *graph) handle(_ *message.Message, e edge) error {
 
 func (g *graph) api() http.Handler {
 	return endpoint(func(p payment) relations {
+		if fatal := g.fatal.Load(); fatal != 0 && int64(p.ID) >= fatal && g.fatal.CompareAndSwap(fatal, 0) {
+			g.down.Store(true)
+		}
 		if g.down.Load() {
 			panic(http.ErrAbortHandler)
 		}

@@ -78,12 +78,13 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer, termi
 
 // A scenario is the story or the drill.
 type scenario interface {
-	// watched returns its gates and their tracker, which the caller closes.
+	// watched returns its gates, and a tracker for reading one's own write.
 	watched() (*watermark.Tracker, []*headgate.Gate)
 	play(ctx context.Context) (ended bool, err error)
 	// report prints the results of one that has ended, and fails if they are wrong.
 	report(out io.Writer) error
 	conclusion() string
+	close() error
 }
 
 func newScenario(o options, s *services, d *display) (scenario, error) {
@@ -126,8 +127,8 @@ func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdap
 	if err != nil {
 		return nil, err
 	}
+	defer closing(chosen.close)
 	tracker, gates := chosen.watched()
-	defer closing(tracker.Close)
 
 	printf(d.out, "%d payments with %d planted crimes, on %s\n", len(s.stream.payments), len(s.stream.cases), where)
 	if o.listen != "" {

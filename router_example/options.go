@@ -43,7 +43,7 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 	flags.DurationVar(&o.duration, "duration", 16*time.Second, "how long payments flow")
 	flags.BoolVar(&o.commitFirst, "commit-first", false, "make the graph service commit before its work is done, which no gate can survive")
 	flags.BoolVar(&o.log, "log", false, "write Watermill's and Headgate's log to stderr")
-	flags.BoolVar(&o.drill, "drill", false, "play an outage: the graph service stops, is waived and returns, and what went early is checked again")
+	flags.BoolVar(&o.drill, "drill", false, "play an outage: the graph service crashes, is waived and returns, and what went early is checked again")
 	flags.BoolVar(&o.noRecheck, "no-recheck", false, "with -drill, check nothing again, so that the missed cases stay missed")
 
 	err := flags.Parse(args)

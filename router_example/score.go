@@ -126,6 +126,13 @@ func (s *scorecard) has(payment int) bool {
 	return len(s.findings[payment]) > 0
 }
 
+// hasInFull reports whether a payment has had a check with no mark, and a fresh answer from each service.
+func (s *scorecard) hasInFull(payment int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.findings[payment], func(f finding) bool { return !f.early && f.stale == 0 })
+}
+
 // caught reports whether one of a case's payments raised the right alert. The caller holds the lock.
 func (s *scorecard) caught(c plantedCase) bool {
 	return s.anyFinding(c, func(f finding) bool { return slices.Contains(f.alerts, c.crime) })

@@ -42,7 +42,7 @@ func newServices(o options, c *cluster, publisher message.Publisher) *services {
 	}
 	s.graphAPI, s.aggregatesAPI = httptest.NewServer(s.graph.api()), httptest.NewServer(s.aggregates.api())
 	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4 * partitions}}
-	s.detectors = detectors{api[relations]{s.client, s.graphAPI.URL}, api[activity]{s.client, s.aggregatesAPI.URL}, c.graph}
+	s.detectors = detectors{api[relations]{s.client, s.graphAPI.URL}, api[activity]{s.client, s.aggregatesAPI.URL}, c.names}
 	return s
 }
 

@@ -82,6 +82,8 @@ func (s *story) watched() (*watermark.Tracker, []*headgate.Gate) {
 	return s.gates.tracker, []*headgate.Gate{s.gates.aml, s.gates.fraud}
 }
 
+func (s *story) close() error { return s.gates.tracker.Close() }
+
 // play runs the services and the detectors until each has had every payment.
 func (s *story) play(ctx context.Context) (ended bool, err error) {
 	defer s.display.show(s)()
