@@ -52,8 +52,9 @@ groups:
         annotations:
           summary: '{{ $labels.dependency }} is still waived on {{ $labels.topic }} at gate {{ $labels.gate }}'
 
-      # The log warns at the same point. The time left is known only during a
-      # long hold, and only if the tracker has DescribeConfigs on the topic.
+      # The log warns at the same point. The time left is known once a message at
+      # the gate is 5 s old, if the tracker has DescribeConfigs on the topic.
+      # For copies that wait, the topic is the recheck topic.
       - alert: HeadgateRetentionNear
         expr: headgate_retention_left_seconds < ignoring (size_limited) group_left headgate_retention_period_seconds / 4
         labels:
@@ -86,3 +87,66 @@ groups:
           severity: warning
         annotations:
           summary: 'Messages of {{ $labels.topic }} that went early at gate {{ $labels.gate }} still wait for {{ $labels.group }}: {{ $labels.state }}'
+
+      # A handler has reported that the group doesn't answer. A waiver is the
+      # way out, so this is quiet under one.
+      - alert: HeadgateDependencyUnavailable
+        expr: |
+          headgate_partitions{state="unavailable"} > 0
+            unless ignoring (group, stage_topic, state) headgate_dependency_waived == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Group {{ $labels.group }} does not answer, and holds {{ $labels.topic }} at gate {{ $labels.gate }}'
+          description: 'The status page has the cause. Bring it back, or waive it.'
+
+      # The gate holds nothing here, so no waiver helps.
+      - alert: HeadgateRedelivering
+        expr: headgate_longest_hold_seconds{state="redelivering"} > 60
+        labels:
+          severity: critical
+        annotations:
+          summary: 'A message of {{ $labels.topic }} keeps coming back from its handler at gate {{ $labels.gate }}'
+          description: 'Its partition has been stuck for {{ $value | humanizeDuration }}. The log has the error.'
+
+      # A counter may be above zero at its first scrape, where increase() sees
+      # nothing. The next three rules also look for such a new series.
+      - alert: HeadgateMessagesSkipped
+        expr: |
+          increase(headgate_early_releases_total{reason="skipped"}[15m]) > 0
+            or (headgate_early_releases_total{reason="skipped"} > 0 unless headgate_early_releases_total offset 15m)
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Messages of {{ $labels.topic }} passed gate {{ $labels.gate }} that {{ $labels.dependency }} never read'
+          description: 'Retention overtook it. They were marked as skipped, and will not be checked again. The log has the offsets.'
+
+      - alert: HeadgateCopiesSkipped
+        expr: |
+          increase(headgate_recheck_skipped_total[15m]) > 0
+            or (headgate_recheck_skipped_total > 0 unless headgate_recheck_skipped_total offset 15m)
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Messages of {{ $labels.topic }} that went early at gate {{ $labels.gate }} had no full check: {{ $labels.dependency }} never read them'
+
+      - alert: HeadgateOffsetsLost
+        expr: |
+          increase(headgate_lost_offsets_total[15m]) > 0
+            or (headgate_lost_offsets_total > 0 unless headgate_lost_offsets_total offset 15m)
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Retention deleted {{ $labels.kind }} of {{ $labels.topic }} before group {{ $labels.consumer_group }} had handled them'
+          description: 'The log of gate {{ $labels.gate }} has the offsets.'
+
+      # Behind a dependency that is slow but keeps committing, no hold grows
+      # long. Set the limit to the delay that your service can bear.
+      - alert: HeadgateMessagesOld
+        expr: max by (gate, topic) (headgate_message_age_seconds) > 15 * 60
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Messages of {{ $labels.topic }} are {{ $value | humanizeDuration }} old at gate {{ $labels.gate }}'

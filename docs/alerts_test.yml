@@ -217,3 +217,99 @@ tests:
             exp_annotations:
               summary: 'Messages of payments that went early at gate aml still wait for graph: stalled'
       - {alertname: HeadgateCopiesWaiting, eval_time: 72m, exp_alerts: []}
+
+  - name: an API is away for one scrape, then dies, and is waived
+    interval: 1m
+    input_series:
+      - series: 'headgate_partitions{gate="aml", topic="payments", dependency="graph", group="graph", stage_topic="payments", state="unavailable"}'
+        values: 0 4 0 0 4x10
+      - series: 'headgate_dependency_waived{gate="aml", topic="payments", dependency="graph"}'
+        values: 0x7 1x6
+    alert_rule_test:
+      - {alertname: HeadgateDependencyUnavailable, eval_time: 1m, exp_alerts: []}
+      - {alertname: HeadgateDependencyUnavailable, eval_time: 4m, exp_alerts: []}
+      - alertname: HeadgateDependencyUnavailable
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, topic: payments, dependency: graph, group: graph, stage_topic: payments, state: unavailable}
+            exp_annotations:
+              summary: 'Group graph does not answer, and holds payments at gate aml'
+              description: 'The status page has the cause. Bring it back, or waive it.'
+      - {alertname: HeadgateDependencyUnavailable, eval_time: 8m, exp_alerts: []}
+
+  - name: a handler that reports nothing keeps failing
+    interval: 1m
+    input_series:
+      - series: 'headgate_longest_hold_seconds{gate="aml", topic="payments", group="aml", stage_topic="payments", state="redelivering"}'
+        values: 30 90 stale
+    alert_rule_test:
+      - {alertname: HeadgateRedelivering, eval_time: 0m, exp_alerts: []}
+      - alertname: HeadgateRedelivering
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, topic: payments, group: aml, stage_topic: payments, state: redelivering}
+            exp_annotations:
+              summary: 'A message of payments keeps coming back from its handler at gate aml'
+              description: 'Its partition has been stuck for 1m 30s. The log has the error.'
+      - {alertname: HeadgateRedelivering, eval_time: 2m, exp_alerts: []}
+
+  - name: retention overtakes a dependency once
+    interval: 1m
+    input_series:
+      - series: 'headgate_early_releases_total{gate="aml", topic="payments", dependency="graph", reason="skipped"}'
+        values: 0x29 50x30
+      - series: 'headgate_early_releases_total{gate="aml", topic="payments", dependency="graph", reason="waived"}'
+        values: 1+5x60
+      - series: 'headgate_recheck_skipped_total{gate="aml", topic="payments", dependency="graph"}'
+        values: 0x29 7x30
+    alert_rule_test:
+      - {alertname: HeadgateMessagesSkipped, eval_time: 29m, exp_alerts: []}
+      - {alertname: HeadgateCopiesSkipped, eval_time: 29m, exp_alerts: []}
+      - alertname: HeadgateMessagesSkipped
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, topic: payments, dependency: graph, reason: skipped}
+            exp_annotations:
+              summary: 'Messages of payments passed gate aml that graph never read'
+              description: 'Retention overtook it. They were marked as skipped, and will not be checked again. The log has the offsets.'
+      - alertname: HeadgateCopiesSkipped
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, topic: payments, dependency: graph}
+            exp_annotations:
+              summary: 'Messages of payments that went early at gate aml had no full check: graph never read them'
+      - {alertname: HeadgateMessagesSkipped, eval_time: 46m, exp_alerts: []}
+      - {alertname: HeadgateCopiesSkipped, eval_time: 46m, exp_alerts: []}
+
+  - name: a service finds at its start that copies are gone, before its first scrape
+    interval: 1m
+    input_series:
+      - series: 'headgate_lost_offsets_total{gate="aml", topic="payments.recheck", consumer_group="aml", kind="copies"}'
+        values: _x20 100x30
+      - series: 'headgate_lost_offsets_total{gate="aml", topic="payments", consumer_group="aml", kind="messages"}'
+        values: _x20 0x30
+    alert_rule_test:
+      - alertname: HeadgateOffsetsLost
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, topic: payments.recheck, consumer_group: aml, kind: copies}
+            exp_annotations:
+              summary: 'Retention deleted copies of payments.recheck before group aml had handled them'
+              description: 'The log of gate aml has the offsets.'
+      - {alertname: HeadgateOffsetsLost, eval_time: 36m, exp_alerts: []}
+
+  - name: a dependency keeps committing, and falls further behind
+    interval: 1m
+    input_series:
+      - series: 'headgate_message_age_seconds{gate="aml", topic="payments", partition="0"}'
+        values: 0+60x30
+      - series: 'headgate_message_age_seconds{gate="aml", topic="payments", partition="1"}'
+        values: 1x30
+    alert_rule_test:
+      - {alertname: HeadgateMessagesOld, eval_time: 20m, exp_alerts: []}
+      - alertname: HeadgateMessagesOld
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, topic: payments}
+            exp_annotations:
+              summary: 'Messages of payments are 21m 0s old at gate aml'

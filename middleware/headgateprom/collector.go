@@ -1,6 +1,6 @@
 // Package headgateprom exports gates' status as Prometheus metrics.
 //
-// Only the backlogs have a series for each partition. The number of the others
+// Only the backlogs and the age have a series for each partition. The number of the others
 // follows the gates, topics and dependencies. docs/monitoring.md describes each
 // metric, and docs/alerts.yml has alert rules.
 package headgateprom

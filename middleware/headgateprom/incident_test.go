@@ -78,3 +78,33 @@ func TestAHeldCopyIsNotAmongTheLiveHolds(t *testing.T) {
 	assert.Zero(t, s.value("headgate_longest_hold_seconds", stalled))
 	assert.Zero(t, s.value("headgate_held_partitions", nil))
 }
+
+func TestWhatRetentionTakesOrIsNearToShowsForMessagesAndCopies(t *testing.T) {
+	t.Parallel()
+	totals := func(skipped uint64) []watermark.Totals {
+		return []watermark.Totals{{Dependency: watermark.Dependency{Topic: "payments", Group: "graph"}, EarlySkipped: skipped}}
+	}
+	s := snapshot(t, watermark.Status{
+		Totals: totals(50),
+		Lost:   []watermark.Lost{{Topic: "payments", ConsumerGroup: "a\xff", Offsets: 3}, {Topic: "payments", ConsumerGroup: "a\xfe", Offsets: 4}},
+		Partitions: []watermark.PartitionStatus{
+			{Topic: "payments"},
+			{Topic: "payments", Partition: 1, Age: time.Minute, Retention: &watermark.Retention{Period: time.Hour, Left: 59 * time.Minute}},
+		},
+		Recheck: &watermark.Status{
+			Totals: totals(2),
+			Lost:   []watermark.Lost{{Topic: "payments.recheck", ConsumerGroup: "aml", Offsets: 100}},
+			Partitions: []watermark.PartitionStatus{
+				{Topic: "payments", Partition: 1, Age: 7 * time.Second, Retention: &watermark.Retention{Topic: "payments.recheck", Period: 8 * time.Second, Left: time.Second}},
+			},
+		},
+	})
+	assert.Equal(t, 50.0, s.value("headgate_early_releases_total", labels{"reason": "skipped"}))
+	assert.Equal(t, 2.0, s.value("headgate_recheck_skipped_total", labels{"dependency": "graph"}))
+	assert.Equal(t, 7.0, s.value("headgate_lost_offsets_total", labels{"topic": "payments", "kind": "messages"}))
+	assert.Equal(t, 100.0, s.value("headgate_lost_offsets_total", labels{"topic": "payments.recheck", "kind": "copies"}))
+	assert.Equal(t, 60.0, s.value("headgate_message_age_seconds", labels{"partition": "1"}))
+	assert.Empty(t, s.series("headgate_message_age_seconds", labels{"partition": "0"}))
+	assert.Equal(t, 3540.0, s.value("headgate_retention_left_seconds", labels{"topic": "payments"}))
+	assert.Equal(t, 1.0, s.value("headgate_retention_left_seconds", labels{"topic": "payments.recheck"}))
+}

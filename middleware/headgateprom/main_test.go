@@ -120,6 +120,7 @@ func withEveryMetric(t *testing.T) scraped {
 	t.Helper()
 	status := newIdle(t, "aml", 1).Status()
 	status.Recheck = new(status)
+	status.Lost, status.Partitions[0].Age = []watermark.Lost{{Topic: "payments"}}, time.Second
 	status.Backlogs = []watermark.Backlog{{Topic: "payments"}}
 	status.Partitions[0].Retention = &watermark.Retention{Period: time.Hour}
 	status.Waivers = []watermark.Waiver{{Group: "graph"}}

@@ -19,6 +19,7 @@ type metrics struct {
 	readings, readingErrors, cluster        *prometheus.Desc
 
 	backlog   backlogMetrics
+	loss      lossMetrics
 	recheck   recheckMetrics
 	retention retentionMetrics
 	waivers   waiverMetrics
@@ -27,8 +28,11 @@ type metrics struct {
 // describe adds a metric to a gate's.
 type describe func(name, help string, labels ...string) *prometheus.Desc
 
-// setGauge adds a series to a scrape.
-type setGauge func(desc *prometheus.Desc, value float64, labels ...string)
+// setGauge and setCounter add a series to a scrape.
+type (
+	setGauge   func(desc *prometheus.Desc, value float64, labels ...string)
+	setCounter func(desc *prometheus.Desc, value uint64, labels ...string)
+)
 
 func newMetrics(gate string) *metrics {
 	m := &metrics{}
@@ -40,7 +44,7 @@ func newMetrics(gate string) *metrics {
 	m.holdDuration = desc("headgate_hold_duration_seconds",
 		"Duration of the holds that have ended, by their last blocker.", "topic", "dependency")
 	m.early = desc("headgate_early_releases_total",
-		"Deliveries that went before the dependency was known to be past them.", "topic", "dependency", "reason")
+		"Deliveries that went before the dependency was known to be past them, or that it skipped.", "topic", "dependency", "reason")
 	m.waived = desc("headgate_dependency_waived",
 		"1 if the dependency is waived, and 0 if it is enforced.", "topic", "dependency")
 	m.readingAge = desc("headgate_reading_age_seconds",
@@ -65,6 +69,7 @@ func newMetrics(gate string) *metrics {
 	m.cluster = desc("headgate_cluster_info",
 		"Always 1. The label is the ID of the Kafka cluster that the gate reads. Absent if that gives none.", "cluster_id")
 	m.backlog, m.recheck, m.retention, m.waivers = newBacklogMetrics(desc), newRecheckMetrics(desc), newRetentionMetrics(desc), newWaiverMetrics(desc)
+	m.loss = newLossMetrics(desc)
 	return m
 }
 
@@ -92,6 +97,7 @@ func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) 
 		ch <- prometheus.MustNewConstHistogram(m.holdDuration, d.holds, d.heldFor.Seconds(), d.buckets, topic, name)
 		counter(m.early, d.earlyWaived, topic, name, string(watermark.EarlyWaived))
 		counter(m.early, d.earlyStale, topic, name, string(watermark.EarlyStale))
+		counter(m.early, d.earlySkipped, topic, name, string(watermark.EarlySkipped))
 		gauge(m.waived, d.waived, topic, name)
 		if d.readingAge > 0 {
 			gauge(m.readingAge, d.readingAge.Seconds(), topic, name)
@@ -112,8 +118,9 @@ func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) 
 		gauge(m.cluster, 1, asLabel(status.ClusterID))
 	}
 	m.backlog.collect(gauge, status.Backlogs)
-	m.recheck.collect(gauge, status.Recheck)
-	m.retention.collect(gauge, status.Partitions)
+	m.loss.collect(gauge, counter, status)
+	m.recheck.collect(gauge, counter, status.Recheck)
+	m.retention.collect(gauge, status)
 	m.waivers.collect(gauge, status)
 }
 

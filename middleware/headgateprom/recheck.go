@@ -7,7 +7,7 @@ import (
 )
 
 // recheckMetrics have names of their own. Copies are meant to wait out an outage, which an alert on long holds must not report.
-type recheckMetrics struct{ heldPartitions, longestHold *prometheus.Desc }
+type recheckMetrics struct{ heldPartitions, longestHold, skipped *prometheus.Desc }
 
 func newRecheckMetrics(desc describe) recheckMetrics {
 	return recheckMetrics{
@@ -16,14 +16,17 @@ func newRecheckMetrics(desc describe) recheckMetrics {
 		longestHold: desc("headgate_recheck_longest_hold_seconds",
 			"Age of the longest current hold of a copy by the stage in the state, or 0 if there is none.",
 			"topic", "dependency", "group", "stage_topic", "state"),
+		skipped: desc("headgate_recheck_skipped_total",
+			"Copies that could not be checked in full, since the dependency skipped their originals.", "topic", "dependency"),
 	}
 }
 
-func (m recheckMetrics) collect(gauge setGauge, copies *watermark.Status) {
+func (m recheckMetrics) collect(gauge setGauge, counter setCounter, copies *watermark.Status) {
 	if copies == nil {
 		return
 	}
 	for key, d := range summarize(*copies) {
+		counter(m.skipped, d.earlySkipped, key.topic, key.name)
 		for stage, s := range d.stages {
 			gauge(m.heldPartitions, float64(s.held), key.topic, key.name, stage.Group, stage.Topic)
 			for state := range s.partitions {

@@ -24,11 +24,11 @@ type summary map[dependencyKey]*dependencySummary
 type dependencyKey struct{ topic, name string }
 
 type dependencySummary struct {
-	holds, earlyWaived, earlyStale uint64
-	heldFor, readingAge            time.Duration
-	buckets                        map[float64]uint64
-	waived                         float64
-	stages                         map[watermark.Stage]*stageSummary
+	holds, earlyWaived, earlyStale, earlySkipped uint64
+	heldFor, readingAge                          time.Duration
+	buckets                                      map[float64]uint64
+	waived                                       float64
+	stages                                       map[watermark.Stage]*stageSummary
 }
 
 type stageSummary struct {
@@ -92,6 +92,7 @@ func (d *dependencySummary) addTotals(t watermark.Totals) {
 	d.heldFor += t.HeldFor
 	d.earlyWaived += t.EarlyWaived
 	d.earlyStale += t.EarlyStale
+	d.earlySkipped += t.EarlySkipped
 	for _, b := range t.HoldBuckets {
 		d.buckets[b.UpTo.Seconds()] += b.Holds
 	}
