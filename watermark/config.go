@@ -69,7 +69,7 @@ func (c Config) Validate() error {
 			return err
 		}
 		if _, _, err := net.SplitHostPort(broker); err != nil {
-			return fmt.Errorf("each of Brokers must be one host:port: %w", err)
+			return fmt.Errorf("each of Brokers must be one host:port: %.300w", err)
 		}
 	}
 	return nil

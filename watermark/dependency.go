@@ -47,12 +47,13 @@ type Stage struct {
 // Validate reports why the dependency could never release a message.
 func (d Dependency) Validate() error {
 	err := validTopic(d.Topic)
-	stages := d.stages()
-	for i, s := range stages {
+	seen := map[reading.Stage]bool{}
+	for _, s := range d.stages() {
 		err = cmp.Or(err, validTopic(s.Topic), validName("group", s.Group))
-		if err == nil && slices.Contains(stages[:i], s) {
-			err = fmt.Errorf("group %q is on topic %q twice, and a loop can't be gated through: name each stage once", s.Group, s.Topic)
+		if err == nil && seen[s] {
+			err = fmt.Errorf("group %.300q is on topic %q twice, and a loop can't be gated through: name each stage once", s.Group, s.Topic)
 		}
+		seen[s] = true
 	}
 	if err != nil {
 		return fmt.Errorf("dependency %.300q on topic %.300q: %w", d, d.Topic, err)
@@ -72,14 +73,15 @@ func (d Dependency) Groups() []string {
 // String names the dependency in logs and metrics: "graph" if it is direct, and
 // for example "extractor > graph@edges" or "graph@payments" if not.
 func (d Dependency) String() string {
-	name := d.Group
+	var name strings.Builder
+	name.WriteString(d.Group)
 	if d.Origin != "" {
-		name += "@" + d.Origin
+		name.WriteString("@" + d.Origin)
 	}
 	for _, s := range d.Then {
-		name += " > " + s.Group + "@" + s.Topic
+		name.WriteString(" > " + s.Group + "@" + s.Topic)
 	}
-	return name
+	return name.String()
 }
 
 func (d Dependency) stages() []reading.Stage {
@@ -130,9 +132,9 @@ func validName(kind, name string) error {
 	case name == "":
 		return fmt.Errorf("a %s is empty: give its name", kind)
 	case name != strings.TrimSpace(name):
-		return fmt.Errorf("%s %q has space around it: trim it", kind, name)
+		return fmt.Errorf("%s %.300q has space around it: trim it", kind, name)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-		return fmt.Errorf("%s %q has a character that isn't text: remove it", kind, name)
+		return fmt.Errorf("%s %.300q has a character that isn't text: remove it", kind, name)
 	}
 	return nil
 }

@@ -127,18 +127,20 @@ func waiterFields(h *core.Hold) watermill.LogFields {
 	return fields
 }
 
+// dependencyFields cuts the name of a long chain short.
 func dependencyFields(r *core.Report) watermill.LogFields {
 	d := newDependency(r.Dependency())
-	return watermill.LogFields{"topic": d.Topic, "dependency": d.String()}
+	return watermill.LogFields{"topic": d.Topic, "dependency": fmt.Sprintf("%.300s", d)}
 }
 
 func (w *Watch) missingTopics(covers []*core.Cover) (lines []line) {
 	missing := map[string]bool{}
 	for _, c := range covers {
 		for _, r := range c.Reports {
+			common := sync.OnceValue(func() watermill.LogFields { return dependencyFields(r) }) // A long chain may have many.
 			for _, topic := range r.MissingTopics() {
 				if !missing[topic] && !w.log.missing[topic] {
-					fields := dependencyFields(r).Add(watermill.LogFields{"topic": topic})
+					fields := common().Add(watermill.LogFields{"topic": topic})
 					lines = append(lines, func() {
 						w.logger.Error("A dependency's topic does not exist", fmt.Errorf("no topic %q: create it, or correct the name", topic), fields)
 					})

@@ -90,7 +90,7 @@ type Standing struct {
 
 // String gives the standing in one line.
 func (s Standing) String() string {
-	line := fmt.Sprintf("group %q on topic %q partition %d (%s", s.Stage.Group, s.Stage.Topic, s.Partition, s.State)
+	line := fmt.Sprintf("group %.300q on topic %q partition %d (%s", s.Stage.Group, s.Stage.Topic, s.Partition, s.State)
 	if s.Needed >= 0 {
 		line += fmt.Sprintf(", needs %d", s.Needed)
 	}

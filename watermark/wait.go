@@ -140,9 +140,9 @@ func (s sharedWatches) closeIdle(now time.Time) {
 }
 
 func errUncovered(topic string) error {
-	return fmt.Errorf("no dependency names topic %q: add one", topic)
+	return fmt.Errorf("no dependency names topic %.300q: add one", topic)
 }
 
 func errNegative(p Position) error {
-	return fmt.Errorf("%w: topic %q has no partition %d and offset %d: neither can be negative", ErrHeld, p.Topic, p.Partition, p.Offset)
+	return fmt.Errorf("%w: topic %.300q has no partition %d and offset %d: neither can be negative", ErrHeld, p.Topic, p.Partition, p.Offset)
 }

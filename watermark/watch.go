@@ -82,7 +82,7 @@ func (g groups) dependsOn(group string) error {
 	if _, found := slices.BinarySearch(g, group); found {
 		return nil
 	}
-	return fmt.Errorf("group %q is not a dependency: choose from %q", group, []string(g))
+	return fmt.Errorf("group %.300q is not a dependency: choose from %.1000s", group, fmt.Sprintf("%q", []string(g)))
 }
 
 // Watch is a gate without a router: a named set of dependencies, with its
@@ -91,6 +91,7 @@ type Watch struct {
 	tracker *Tracker
 	config  WatchConfig
 	groups  groups
+	byTopic map[string][]Dependency // Those of config.Dependencies.
 	logger  watermill.LoggerAdapter
 	log     holdLog
 
@@ -117,8 +118,8 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 	if w.core.CopyTopic = config.CopyTopic; !config.IgnoreFleetWaivers {
 		w.core.Follow(t.waivers, config.Name)
 	}
-	for _, d := range config.Dependencies {
-		w.cover(d.Topic, now)
+	for topic := range w.byTopic {
+		w.cover(topic, now)
 	}
 	t.unlock()
 	for _, group := range config.Waived {
@@ -131,8 +132,11 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 
 func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
 	w := &Watch{
-		tracker: t, config: config, groups: config.groups(), logger: logger, log: holdLog{unread: map[reading.Stage]bool{}},
+		tracker: t, config: config, groups: config.groups(), byTopic: map[string][]Dependency{}, logger: logger, log: holdLog{unread: map[reading.Stage]bool{}},
 		core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}, cursors: map[weak.Pointer[Cursor]]bool{},
+	}
+	for _, d := range config.Dependencies {
+		w.byTopic[d.Topic] = append(w.byTopic[d.Topic], d)
 	}
 	if t.watches[w] = true; t.ctx.Err() != nil {
 		t.core.Close(w.core, now)
@@ -189,12 +193,7 @@ func (w *Watch) dependenciesOn(topic string) (dependencies []Dependency) {
 	for _, group := range w.config.Groups {
 		dependencies = append(dependencies, Dependency{Topic: topic, Group: group})
 	}
-	for _, d := range w.config.Dependencies {
-		if d.Topic == topic {
-			dependencies = append(dependencies, d)
-		}
-	}
-	return dependencies
+	return append(dependencies, w.byTopic[topic]...)
 }
 
 func (w *Watch) applies(topic string) error {

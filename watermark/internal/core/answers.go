@@ -87,12 +87,16 @@ func (t *Tracker) startsRead(e reading.StartsRead, void bool, now time.Time) {
 }
 
 func (t *Tracker) described(e reading.Described, void bool, now time.Time) {
+	concerned := map[*dependency]bool{} // Each is refreshed once, however many of its topics have news.
 	for _, name := range e.Topics {
 		if on := t.topics[name]; on != nil && !void && t.describe(on, e.Infos[name], e.At, now) {
 			for _, d := range on.dependencies {
-				t.refresh(d, now)
+				concerned[d] = true
 			}
 		}
+	}
+	for d := range concerned {
+		t.refresh(d, now)
 	}
 	for broker, listedAt := range e.Gone {
 		t.brokerGone(broker, listedAt, now)

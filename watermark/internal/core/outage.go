@@ -46,7 +46,7 @@ type outage struct {
 // Unavailable notes that a group didn't answer for the message at an offset. It fails if no dependency has the group.
 func (c *Cursor) Unavailable(offset int64, group string, cause error) error {
 	if !slices.ContainsFunc(c.Cover.dependencies, func(d *dependency) bool { return d.stageOf(group) != nil }) {
-		return fmt.Errorf("group %q is not a dependency on topic %q", group, c.Cover.Topic)
+		return fmt.Errorf("group %.300q is not a dependency on topic %q", group, c.Cover.Topic)
 	}
 	if offset == c.previous && !c.closed {
 		if c.outages.reports == nil {

@@ -64,6 +64,9 @@ func (r *Report) refresh(now time.Time) {
 // KeepingUp reports whether a waived group has been seen to pass what went early, is now close
 // behind everywhere, and is reported unavailable nowhere: not for a copy either.
 func (w *Watch) KeepingUp(group string, now time.Time) (keptUp bool) {
+	if w.closed || !w.Waived(group, now) {
+		return false
+	}
 	for _, c := range w.covers {
 		for _, r := range c.Reports {
 			if r.dependency.stageOf(group) != nil {
@@ -73,7 +76,7 @@ func (w *Watch) KeepingUp(group string, now time.Time) (keptUp bool) {
 			}
 		}
 	}
-	return keptUp && !w.closed && w.Waived(group, now)
+	return keptUp
 }
 
 func (r *Report) fallsShort(now time.Time) bool {

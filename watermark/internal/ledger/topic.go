@@ -49,7 +49,7 @@ type end struct {
 func (t *Topic) Follow(group string, maxAge time.Duration) *Commits {
 	c := &Commits{Stage: reading.Stage{Topic: t.Name, Group: group}, Topic: t, maxAge: maxAge}
 	t.groups = append(t.groups, c)
-	t.grow(0)
+	c.grow()
 	return c
 }
 
@@ -144,9 +144,13 @@ func (t *Topic) grow(partitions int) {
 		t.ends, t.all = append(t.ends, end{offset: reading.None, first: reading.None}), append(t.all, int32(p))
 	}
 	for _, c := range t.groups {
-		for len(c.partitions) < len(t.ends) {
-			c.partitions = append(c.partitions, commit{offset: reading.None, fellFrom: reading.None})
-		}
+		c.grow()
+	}
+}
+
+func (c *Commits) grow() {
+	for len(c.partitions) < len(c.Topic.ends) {
+		c.partitions = append(c.partitions, commit{offset: reading.None, fellFrom: reading.None})
 	}
 }
 
