@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,15 +19,16 @@ import (
 type replaying struct {
 	net.Conn
 
-	request, reply []byte
-	unread         bytes.Reader
+	asked  int // The size of the latest request.
+	reply  []byte
+	unread bytes.Reader
 }
 
 func (c *replaying) Read(p []byte) (int, error) { return c.unread.Read(p) }
 
 func (c *replaying) Write(frame []byte) (int, error) {
 	const idAt, idEnd = 8, 12
-	if !bytes.Equal(frame[idEnd:], c.request) {
+	if len(frame) != c.asked { // sarama writes partitions in another order each time.
 		var size [4]byte
 		if _, err := c.Conn.Write(frame); err != nil {
 			return 0, err
@@ -36,7 +36,7 @@ func (c *replaying) Write(frame []byte) (int, error) {
 		if _, err := io.ReadFull(c.Conn, size[:]); err != nil {
 			return 0, err
 		}
-		c.request, c.reply = slices.Clone(frame[idEnd:]), append(size[:], make([]byte, binary.BigEndian.Uint32(size[:]))...)
+		c.asked, c.reply = len(frame), append(size[:], make([]byte, binary.BigEndian.Uint32(size[:]))...)
 		if _, err := io.ReadFull(c.Conn, c.reply[len(size):]); err != nil {
 			return 0, err
 		}
