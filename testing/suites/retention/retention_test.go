@@ -82,7 +82,9 @@ func TestWhereTimeDeletesNothingThereIsNoWarning(t *testing.T) {
 		"no limit":           {map[string]string{"retention.ms": "-1"}, watermark.Retention{}},
 		"the greatest limit": {map[string]string{"retention.ms": "9223372036854775807"}, watermark.Retention{}},
 		"only a size limit":  {map[string]string{"retention.ms": "-1", "retention.bytes": "1000000"}, watermark.Retention{SizeLimited: true}},
-		"only compaction":    {map[string]string{"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact"}, watermark.Retention{}},
+		"compaction that keeps tombstones": {map[string]string{
+			"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact", "delete.retention.ms": "9223372036854775807",
+		}, watermark.Retention{}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
