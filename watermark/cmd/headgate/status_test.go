@@ -188,7 +188,7 @@ func chainOf(stages int) string {
 
 func TestTheLongestChainEndsAndALongerOneIsRefused(t *testing.T) {
 	r := newFixture(t)
-	for line, code := range map[string]int{"check ": 1, "status ": 0} {
+	for line, code := range map[string]int{"check ": 1, "status ": 0, "wait --timeout 3s ": 1} {
 		text := r.run(code, line+chainOf(1000))
 		assert.Contains(t, text, "topic_missing", line)
 		assert.Less(t, len(text), 4000, line)
