@@ -1,4 +1,4 @@
-# Tests the query of scaling.md: promtool test rules docs/scaling_test.yml
+# Tests the query of monitoring.md#scaling: promtool test rules docs/scaling_test.yml
 tests:
   - name: graph stops, is waived at minute 3, and the backlog drains
     interval: 1m

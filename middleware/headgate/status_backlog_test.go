@@ -15,7 +15,7 @@ import (
 
 type backlog struct{ releasable, held int64 }
 
-// leastBacklogs is what the query of docs/scaling.md makes of some instances, by partition.
+// leastBacklogs is what the query of docs/monitoring.md#scaling makes of some instances, by partition.
 func leastBacklogs(gates ...*headgate.Gate) map[int32]backlog {
 	least := map[int32]backlog{}
 	for _, gate := range gates {

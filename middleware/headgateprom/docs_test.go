@@ -31,7 +31,7 @@ func matches(t *testing.T, path, pattern string) [][]string {
 func TestRulesAndQueriesUseOnlySeriesThatExist(t *testing.T) {
 	t.Parallel()
 	s := withEveryMetric(t)
-	for _, path := range []string{"docs/alerts.yml", "docs/alerts_test.yml", "docs/scaling.md", "docs/scaling_test.yml", "docs/runbook.md"} {
+	for _, path := range []string{"docs/alerts.yml", "docs/alerts_test.yml", "docs/monitoring.md", "docs/scaling_test.yml", "docs/runbook.md"} {
 		for _, selector := range matches(t, path, `(headgate_\w+)(\{[^}]*\})?`) {
 			name := selector[1]
 			require.NotEmpty(t, s.series(name, nil), "%s in %s", name, path)
@@ -51,7 +51,7 @@ func TestRulesAndQueriesUseOnlySeriesThatExist(t *testing.T) {
 func TestPromtoolIsGivenTheRecipesOwnQuery(t *testing.T) {
 	t.Parallel()
 	const indented = ` \|\n((?: {8,}[^\n:]+\n)+)`
-	recipe, tested := matches(t, "docs/scaling.md", `query:`+indented), matches(t, "docs/scaling_test.yml", `&query`+indented)
+	recipe, tested := matches(t, "docs/monitoring.md", `query:`+indented), matches(t, "docs/scaling_test.yml", `&query`+indented)
 	assert.Equal(t, strings.Fields(recipe[0][1]), strings.Fields(tested[0][1]))
 }
 
@@ -64,7 +64,7 @@ func TestTheManualListsExactlyTheAlerts(t *testing.T) {
 		return slices.Compact(names)
 	}
 	rules := names("docs/alerts.yml", `alert: (\w+)`)
-	assert.Equal(t, rules, names("docs/monitoring.md", "(?m)^\\| `(Headgate\\w+)` \\|"))
+	assert.Equal(t, rules, names("docs/runbook.md", "(?m)^\\| `(Headgate\\w+)` \\|"))
 	assert.Subset(t, names("docs/alerts_test.yml", `alertname: (\w+)`), rules)
 }
 

@@ -21,8 +21,10 @@ func TestDocsShowTheTestedSettings(t *testing.T) {
 	for _, setting := range slices.Concat(javaClassicAuto, javaClassicByHand, javaNewByHand, librdkafkaSafe, librdkafkaByHand, flinkAligned, streamsEOS) {
 		require.Contains(t, string(page), setting)
 	}
+	readme, err := os.ReadFile("README.md")
+	require.NoError(t, err)
 	for _, s := range scenarios {
-		require.Contains(t, string(page), "`"+s.name+"`")
+		require.Contains(t, string(readme), "`"+s.name+"`")
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// A copy's own metadata. This is a stored format: docs/recheck.md describes it, and testdata has a record of each version.
+// A copy's own metadata. This is a stored format: README.md describes it, and testdata has a record of each version.
 const (
 	copyVersion = "1"
 

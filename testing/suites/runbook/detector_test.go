@@ -4,13 +4,15 @@ package runbook_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 
-	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,12 +22,13 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/headgateprom"
-	"github.com/headgate/headgate/watermark"
 )
 
-// detector is an instance of the service that the runbook's outage is about.
+// detector is an instance of the service that the runbook's outage is about. The manual quotes it.
 type detector struct {
-	url string
+	url   string
+	graph *graphAPI
+	stop  func()
 
 	mu      sync.Mutex
 	handled handled
@@ -33,34 +36,52 @@ type detector struct {
 
 type handled struct{ fresh, early, again int }
 
-func startDetector(t *testing.T, brokers []string) *detector {
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: brokers, WaiverTopic: "waivers"}, nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
-	producing := kafka.DefaultSaramaSyncPublisherConfig()
-	producing.Producer.RequiredAcks = sarama.WaitForAll
-	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: producing}, nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, publisher.Close()) })
-	gate, err := headgate.New(headgate.Config{
-		Tracker: tracker, Name: "aml", Groups: []string{"graph"}, Recheck: &headgate.Recheck{Publisher: publisher, Topic: "payments.recheck"},
-	}, nil)
-	require.NoError(t, err)
+// graphAPI starts out down.
+type graphAPI struct{ up atomic.Bool }
 
-	d, router := &detector{}, message.NewDefaultRouter(nil)
-	for group, topic := range map[string]string{"aml": "payments", "aml-recheck": "payments.recheck"} {
-		subscriber, err := gate.NewSubscriber(kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}}, nil)
-		require.NoError(t, err)
-		t.Cleanup(func() { assert.NoError(t, subscriber.Close()) })
-		router.AddConsumerHandler(group, topic, subscriber, d.handle)
+func (g *graphAPI) Links(context.Context, *message.Message) ([]string, error) {
+	if !g.up.Load() {
+		return nil, errors.New("connection refused")
 	}
+	return []string{"account-7"}, nil
+}
+
+func startDetector(t *testing.T, brokers []string) *detector {
+	d, logger := &detector{graph: &graphAPI{}}, watermill.NopLogger{}
+	graph, score, scoreWithoutGraph, router := d.graph, d.score, d.scoreWithoutGraph, message.NewDefaultRouter(logger)
+	detect := func(msg *message.Message) error {
+		ctx := msg.Context()
+		if early, _ := headgate.EarlyFromCtx(ctx); early.Lacks("graph") {
+			return scoreWithoutGraph(msg) // It went ahead of graph, as under a waiver.
+		}
+		links, err := graph.Links(ctx, msg)
+		if err != nil {
+			return headgate.Unavailable(ctx, "graph", err)
+		}
+		return score(msg, links)
+	}
+
+	subscriberConfig := kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: "aml", Unmarshaler: kafka.DefaultMarshaler{}}
+	subscriber, err := headgate.NewSubscriber(subscriberConfig, headgate.Config{
+		Name:        "aml",
+		Groups:      []string{"graph", "aggregates"},
+		WaiverTopic: "waivers",
+		Recheck:     &headgate.Recheck{Topic: "payments.recheck"},
+	}, logger)
+	require.NoError(t, err)
+	router.AddConsumerHandler("detect", "payments", subscriber, detect)
+	router.AddConsumerHandler("detect again", "payments.recheck", subscriber, detect)
+
 	ended := make(chan error, 1)
 	go func() { ended <- router.Run(context.Background()) }()
-	t.Cleanup(func() {
+	d.stop = sync.OnceFunc(func() {
 		assert.NoError(t, router.Close())
 		assert.NoError(t, <-ended)
+		assert.NoError(t, subscriber.Close())
 	})
+	t.Cleanup(d.stop)
 
+	gate := subscriber.Gate()
 	registry, mux := prometheus.NewPedanticRegistry(), http.NewServeMux()
 	registry.MustRegister(headgateprom.NewCollector(gate))
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
@@ -71,16 +92,19 @@ func startDetector(t *testing.T, brokers []string) *detector {
 	return d
 }
 
-func (d *detector) handle(msg *message.Message) error {
+func (d *detector) scoreWithoutGraph(*message.Message) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	_, early := headgate.EarlyFromCtx(msg.Context())
-	switch _, again := headgate.RecheckFromCtx(msg.Context()); {
-	case early:
-		d.handled.early++
-	case again:
+	d.handled.early++
+	return nil
+}
+
+func (d *detector) score(msg *message.Message, _ []string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, again := headgate.RecheckFromCtx(msg.Context()); again {
 		d.handled.again++
-	default:
+	} else {
 		d.handled.fresh++
 	}
 	return nil

@@ -1,6 +1,7 @@
 package runbook_test
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -21,15 +22,14 @@ func read(t *testing.T, path string) string {
 // An operator who meets an error searches the runbook for its text.
 func TestTheRunbookListsEveryErrorThatAGateLogs(t *testing.T) {
 	runbook := read(t, "../../../docs/runbook.md")
-	for _, dir := range []string{"watermark", "middleware/headgate"} {
-		files, err := filepath.Glob("../../../" + dir + "/*.go")
-		require.NoError(t, err)
+	for _, dir := range []string{"watermark", "middleware"} {
 		var source strings.Builder
-		for _, file := range files {
-			if !strings.HasSuffix(file, "_test.go") {
+		require.NoError(t, filepath.WalkDir("../../../"+dir, func(file string, _ fs.DirEntry, err error) error {
+			if strings.HasSuffix(file, ".go") && !strings.HasSuffix(file, "_test.go") {
 				source.WriteString(read(t, file))
 			}
-		}
+			return err
+		}))
 		lines := regexp.MustCompile(`\.Error\("([^"]+)"`).FindAllStringSubmatch(source.String(), -1)
 		require.NotEmpty(t, lines, dir)
 		for _, line := range lines {

@@ -1,9 +1,12 @@
 //go:build apache
 
-// Package runbook_test runs the commands of docs/runbook.md against Apache Kafka.
+// Package runbook_test runs the commands of docs/outage.md and docs/runbook.md against Apache Kafka.
 package runbook_test
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,61 +16,109 @@ import (
 
 	"github.com/headgate/headgate/testing/headgatetest"
 	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
+// Each part goes on from where the one before has left the cluster.
 func TestApache(t *testing.T) {
 	kit := startIncident(t)
 	sh := newShell(t, kit.Brokers())
-	triage, outage, states := commands(t)
+	for group, offset := range map[string]int64{"graph": 1300, "aggregates": 1200, "aml": 1190} {
+		kit.Commit(t, group, "payments", 3, offset)
+	}
 
+	t.Run("prepare", func(t *testing.T) {
+		c := sh.session(t, "Create the topics")
+		c.run("--topic waivers", `Created topic waivers`)
+		c.run("--topic payments.recheck", `Created topic payments.recheck`)
+		c.run("headgate check", `(?s)ok +waivers .*ok +payments.recheck .*All is well`)
+		kit.Produce(t, "payments.recheck", 0, 42) // These are no copies.
+	})
 	t.Run("triage", func(t *testing.T) {
-		for group, offset := range map[string]int64{"graph": 1300, "aggregates": 1200, "aml": 1190} {
-			kit.Commit(t, group, "payments", 3, offset)
-		}
-		c := sh.session(t, triage)
+		c := sh.session(t, "Find who is behind")
 		c.run("headgate status", `laggard aggregates.*\naml: lag 110, releasable 10, held 100`)
 		c.run("headgate check", `ok +payments +graph .*\nok +payments +aggregates `)
-		c.run("headgate wait", `(?i)caught up`)
 		c.run("--describe --group graph", `graph +payments +3 +1300 +1300 +0`)
 	})
 	t.Run("states", func(t *testing.T) {
-		c := sh.session(t, states)
+		c := sh.session(t, "States")
 		c.run("describe-producers", `(?s)CurrentTransactionStartOffset.*\s7\s*$`)
 		c.run("find-hanging", `StartOffset.*\s*$`) // The open one is not hanging: its coordinator will end it.
 		c.run("--reset-offsets", `graph +payments +3 +1200`)
 		c.run("kafka-acls.sh", `resourceType=GROUP, name=graph.*\s+\(principal=User:aml, host=\*, operation=DESCRIBE, permissionType=ALLOW\)`)
 		c.run("cluster-id", `Cluster ID: \S+`)
-		c.run("--group aml-recheck", `aml-recheck +payments.recheck +0 +42`)
+		c.run("--group aml", `aml +payments.recheck +0 +42`)
 	})
-	// This goes on from there: graph stands at 1200, and the rechecks are past 42 records that are no copies.
-	t.Run("outage", func(t *testing.T) {
-		d := startDetector(t, kit.Brokers())
-		c := sh.session(t, outage, "INSTANCE="+d.url)
-		c.repeat("headgate_retention_left_seconds", `^headgate_retention_left_seconds{gate="aml",size_limited="false",topic="payments"} 604\d\d\d\b`)
+	t.Run("deploys", func(t *testing.T) {
+		kit.Commit(t, "graph-v2", "payments", 3, 1300)
+		c := sh.session(t, "Deploys and renames")
+		c.run("payments:graph-v2", `Caught up`)
+		c.run("--export", `^$`)
+		c.run("--from-file", `links +payments +3 +1200`)
+		assert.EqualValues(t, 1200, kit.Committed(t, "links", "payments", 3))
+	})
+	t.Run("retention", func(t *testing.T) {
+		c := sh.session(t, "Retention is near")
+		c.run("headgate status", `retention may delete it in 6d23h`)
 		c.run("retention.ms", `Completed updating config for topic payments`)
-		d.await(t, handled{fresh: 10})
-
-		c.run("headgate waive ", `Waived group graph for gate aml`)
-		d.await(t, handled{fresh: 10, early: 100})
-		c.run("headgate waivers", `aml +graph .* INC-204`)
-		c.run("headgate_fleet_waiver", `(?s)reason="waived",topic="payments"} 100\n.*gate="aml",group="graph",reason="INC-204"} \d`)
-		d.awaitShown(t, "/metrics", `headgate_recheck_held_partitions{dependency="graph",gate="aml",group="graph",stage_topic="payments",topic="payments"} 1`)
-		d.awaitShown(t, "/headgate", `(?s)Reason: <bdi>INC-204<.*copies to check again`)
-		d.await(t, handled{fresh: 10, early: 100})
+	})
+	t.Run("outage", func(t *testing.T) {
+		kit.Commit(t, "aggregates", "payments", 3, 1300)
+		d := startDetector(t, kit.Brokers())
+		d.awaitShown(t, "/headgate", `<b>graph</b> holds 1 partition of payments .*: <b>unavailable</b>`)
+		d.awaitShown(t, "/metrics", `headgate_retention_left_seconds{gate="aml",size_limited="false",topic="payments"} 1\.209\d+e\+06`)
+		c := waive(t, sh, d, 110) // Ten of them are those that graph had committed.
 
 		kit.Commit(t, "graph", "payments", 3, 1300)
-		c.run("payments:graph", `(?i)caught up`)
+		d.graph.up.Store(true)
+		c.run("headgate status", `graph is waived for gate aml until \S+ and is keeping up`)
 		c.run("headgate enforce", `There is no waiver for the fleet`)
-		c.run("payments.recheck:aml-recheck", `(?i)caught up`)
-		assert.Equal(t, handled{fresh: 10, early: 100, again: 100}, d.count())
+		c.run("--fail-on-deleted", `Caught up`)
+		assert.Equal(t, handled{early: 110, again: 110}, d.count())
 		c.run("--history", `waive +aml +graph .* INC-204\n.* enforce +aml +graph `)
 	})
+	t.Run("the proof fails if retention took the copies", func(t *testing.T) {
+		kit.Produce(t, "payments", 3, 100)
+		kit.Commit(t, "aggregates", "payments", 3, 1400)
+		d := startDetector(t, kit.Brokers())
+		c := waive(t, sh, d, 100)
+		d.stop()
+		rig.NewOperator(t, kit.Brokers()).DeleteBelow(t, "payments.recheck", 0, 42+110+99)
+
+		kit.Commit(t, "graph", "payments", 3, 1400)
+		d = startDetector(t, kit.Brokers())
+		d.graph.up.Store(true)
+		d.await(t, handled{again: 1})
+		c.run("headgate status", `is keeping up`)
+		c.run("headgate enforce", `There is no waiver for the fleet`)
+		// The group has committed past the gap, so only the saved offsets can tell.
+		rig.Until(t, "the last copy is committed", func() bool { return kit.Committed(t, "aml", "payments.recheck", 0) == 42+110+100 })
+		c.expect(`headgate wait "$DEPENDENCIES, payments.recheck:aml" --fail-on-deleted`, 0, `Caught up`)
+		c.fail("--fail-on-deleted", `Deleted, perhaps unread: 99 offsets of payments.recheck`)
+		c.run("--history", `enforce +aml +graph `)
+		d.awaitShown(t, "/headgate", `99 offsets of payments.recheck`)
+	})
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(sh.sections)), slices.Collect(maps.Keys(sh.visited)), "each section with commands must run")
 }
 
-// startIncident starts a cluster with the runbook's topics and an open transaction.
+// waive takes an outage through its first three steps, in which n payments go early.
+func waive(t *testing.T, sh shell, d *detector, n int) *session {
+	c := sh.session(t, "An outage, step by step", "INSTANCE="+d.url)
+	c.run("> before.json", `^$`)
+	c.run("headgate waive ", `Waived group graph for gate aml`)
+	d.await(t, handled{early: n})
+	c.run("headgate_fleet_waiver", fmt.Sprintf(`(?s)reason="waived",topic="payments"} %d\n.*gate="aml",group="graph",reason="INC-204"} \d`, n))
+	d.awaitShown(t, "/metrics", `headgate_recheck_held_partitions{dependency="graph",gate="aml",group="graph",stage_topic="payments",topic="payments"} 1`)
+	d.awaitShown(t, "/headgate", `(?s)Reason: <bdi>INC-204<.*copies to check again`)
+	d.await(t, handled{early: n})
+	return c
+}
+
+// startIncident starts a cluster with the live topics and an open transaction.
 func startIncident(t *testing.T) *headgatetest.Cluster {
 	cluster, err := apache.Start(t.Context(), apache.Config{Properties: map[string]string{
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"num.partitions":        "1",
 		"super.users":           "User:ANONYMOUS",
 	}})
 	require.NoError(t, err)
@@ -76,9 +127,7 @@ func startIncident(t *testing.T) *headgatetest.Cluster {
 	require.NoError(t, err)
 	t.Cleanup(kit.Close)
 	kit.Produce(t, kit.NamedTopic(t, "payments", 4), 3, 1300)
-	kit.Produce(t, kit.NamedTopic(t, "payments.recheck", 1), 0, 42)
 	kit.Produce(t, kit.NamedTopic(t, "edges", 4), 3, 7)
-	kit.NamedTopic(t, "waivers", 1)
 
 	producer, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.TransactionalID("extractor"),
 		kgo.TransactionTimeout(10*time.Minute), kgo.RecordPartitioner(kgo.ManualPartitioner()))

@@ -31,26 +31,33 @@ var mainClasses = map[string]string{
 	"kafka-cluster.sh":         "org.apache.kafka.tools.ClusterTool",
 	"kafka-configs.sh":         "org.apache.kafka.tools.ConfigCommand",
 	"kafka-consumer-groups.sh": "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
+	"kafka-topics.sh":          "org.apache.kafka.tools.TopicCommand",
 	"kafka-transactions.sh":    "org.apache.kafka.tools.TransactionsCommand",
 }
 
-// commands returns every line of the runbook's shell blocks, in three parts.
-func commands(t *testing.T) (triage, outage, states []string) {
-	in := func(text string) (lines []string) {
-		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n *```").FindAllStringSubmatch(text, -1) {
-			lines = append(lines, strings.Split(strings.ReplaceAll(block[1], "\\\n", ""), "\n")...)
+// commands returns every line of the pages' shell blocks, by the heading of its section.
+func commands(t *testing.T, pages ...string) map[string][]string {
+	lines := map[string][]string{}
+	for _, page := range pages {
+		for section := range strings.SplitSeq(read(t, "../../../"+page), "\n## ") {
+			heading, _, _ := strings.Cut(section, "\n")
+			for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n *```").FindAllStringSubmatch(section, -1) {
+				lines[heading] = append(lines[heading], strings.Split(strings.ReplaceAll(block[1], "\\\n", ""), "\n")...)
+			}
 		}
-		return lines
 	}
-	first, rest, _ := strings.Cut(read(t, "../../../docs/runbook.md"), "\n## An outage")
-	second, third, _ := strings.Cut(rest, "\n## States")
-	return in(first), in(second), in(third)
+	return lines
 }
+
+// setUp is the section whose lines come before each command.
+const setUp = "Set up your shell"
 
 // shell has headgate and Kafka's scripts on its path.
 type shell struct {
-	dir string
-	env []string
+	dir      string
+	env      []string
+	sections map[string][]string
+	visited  map[string]bool
 }
 
 func newShell(t *testing.T, brokers []string) shell {
@@ -64,10 +71,11 @@ func newShell(t *testing.T, brokers []string) shell {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(script), 0o700))
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "client.properties"), []byte("security.protocol=PLAINTEXT\n"), 0o600))
-	return shell{dir, []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "BROKERS=" + strings.Join(brokers, ",")}}
+	env := []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "BROKERS=" + strings.Join(brokers, ",")}
+	return shell{dir, env, commands(t, "docs/outage.md", "docs/runbook.md"), map[string]bool{setUp: true}}
 }
 
-// session runs commands in order, and fails the test if one is left out.
+// session runs the commands of a section in order, and fails the test if one is left out.
 type session struct {
 	shell
 
@@ -75,8 +83,10 @@ type session struct {
 	left []string
 }
 
-func (sh shell) session(t *testing.T, commands []string, env ...string) *session {
-	s := &session{shell{sh.dir, slices.Concat(sh.env, env)}, t, commands}
+func (sh shell) session(t *testing.T, section string, env ...string) *session {
+	sh.env = slices.Concat(sh.env, env)
+	s := &session{sh, t, sh.sections[section]}
+	sh.visited[section] = true
 	t.Cleanup(func() { assert.Empty(t, s.left, "these commands of the runbook have not run") })
 	return s
 }
@@ -84,14 +94,13 @@ func (sh shell) session(t *testing.T, commands []string, env ...string) *session
 // run runs the next command, which must have the part, and matches its output against a pattern.
 func (s *session) run(part, prints string) {
 	s.t.Helper()
-	s.expect(s.t, s.next(part), prints)
+	s.expect(s.next(part), 0, prints)
 }
 
-// repeat is run for a command whose output may take a while to come true.
-func (s *session) repeat(part, prints string) {
+// fail is run for a command that must exit with 1.
+func (s *session) fail(part, prints string) {
 	s.t.Helper()
-	line := s.next(part)
-	require.EventuallyWithT(s.t, func(t *assert.CollectT) { s.expect(t, line, prints) }, patience, 5*tick)
+	s.expect(s.next(part), 1, prints)
 }
 
 func (s *session) next(part string) (line string) {
@@ -103,12 +112,13 @@ func (s *session) next(part string) (line string) {
 }
 
 // expect judges by the output too, since some of Kafka's tools exit with 0 after an error.
-func (s *session) expect(t require.TestingT, line, prints string) {
+func (s *session) expect(line string, exitCode int, prints string) {
+	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
-	command := exec.CommandContext(ctx, "sh", "-c", "exec "+line)
+	command := exec.CommandContext(ctx, "sh", "-c", strings.Join(s.sections[setUp], "\n")+"\nexec "+line)
 	command.Dir, command.Env = s.dir, s.env
 	out, err := command.CombinedOutput()
-	require.NoError(t, err, "%s\n%s", line, out)
-	require.Regexp(t, prints, string(out), line)
+	require.Equal(s.t, exitCode, command.ProcessState.ExitCode(), "%s\n%v\n%s", line, err, out)
+	require.Regexp(s.t, prints, string(out), line)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// testWaiverRights grants the rights of docs/waivers.md, on a topic that is made as it says.
+// testWaiverRights grants the rights of docs/outage.md, on a topic that is made as it says.
 func testWaiverRights(t *testing.T, b broker) {
 	const (
 		list    = "waivers --waiver-topic waivers"

@@ -1,7 +1,7 @@
 // Package waiver has the records of the waiver topic, and decides which of the fleet's waivers
 // stand. It imports reading, pace for its times, and ledger to know a topic from its successor.
 //
-// The records are stored data: every later release must read version 1 as it is. The manual has the format.
+// The records are stored data: every later release must read version 1 as it is. README.md has the format.
 package waiver
 
 import (

@@ -43,7 +43,7 @@ func TestVersion1IsReadAsItWasWritten(t *testing.T) {
 }
 
 func TestTheManualsRecordsAreRead(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/waivers.md")
+	manual, err := os.ReadFile("README.md")
 	require.NoError(t, err)
 	records := regexp.MustCompile(`\{"version".*\}`).FindAll(manual, -1)
 	require.Len(t, records, 2)
