@@ -11,6 +11,7 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
+	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
 // Margin is how a record stands against its topic's retention. The zero value means that there is no record.
@@ -63,8 +64,10 @@ func newMargin(record kafka.Record, limits kafka.Limits, now time.Time) Margin {
 	return m
 }
 
-// Near reports whether less than a quarter of the retention is left, which is when a gate warns too.
-func (m Margin) Near() bool { return m.Left != nil && *m.Left < (*m.Age+*m.Left)/4 }
+// Near reports whether so little time is left that a gate would warn.
+func (m Margin) Near() bool {
+	return m.Left != nil && reading.Retention{Time: *m.Age + *m.Left}.Near(*m.Age)
+}
 
 // MayBeNear reports whether what is unknown could hide that.
 func (m Margin) MayBeNear() bool { return m.Unknown != "" && !m.endless }
