@@ -13,12 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
@@ -296,4 +298,38 @@ func TestUnavailableWorksOnGochannel(t *testing.T) {
 	o.down.Store(false)
 	o.untilUnavailable(gate, 0)
 	assert.Len(t, o.full.handled(0), 1)
+}
+
+func TestAWaivedGroupIsSaidToKeepUpAgainOnlyOnceItDoesAndAnswers(t *testing.T) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		o := newOutage(t, form, 0)
+		o.write(&kgo.Record{Timestamp: time.Now().Add(-time.Minute)})
+		gate, _ := o.join(headgate.Config{Waived: []string{o.graph}})
+		o.untilHandled(o.partial, 0, []int64{0})
+		assert.NotContains(t, page(gate), "keeping up")
+
+		// The graph is back, and stays a little behind the detector. Its API is still down.
+		var end atomic.Int64
+		end.Store(1)
+		stop := every(100*time.Millisecond, func() {
+			o.commit(o.graph, end.Load())
+			o.Produce(t, o.topic, 0, 1)
+			end.Add(1)
+		})
+		defer stop()
+		rig.Until(t, "a copy has failed", func() bool { return o.failed.Load() > 2 })
+		for range 30 {
+			require.NotContains(t, page(gate), "keeping up")
+			time.Sleep(100 * time.Millisecond)
+		}
+
+		o.down.Store(false)
+		rig.Until(t, "the page says so", func() bool { return strings.Contains(page(gate), o.graph+" is keeping up again, and can be enforced") })
+		o.log.Await(watermill.InfoLogLevel, "A waived dependency is keeping up again")
+		require.NoError(t, gate.Enforce(o.graph))
+		assert.NotContains(t, page(gate), "keeping up")
+		stop()
+		o.commit(o.graph, end.Load())
+		o.untilCheckedInFull(end.Load())
+	})
 }

@@ -12,7 +12,8 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// Recheck has each message that goes early handled again on fresh data.
+// Recheck has each message that goes early handled again on fresh data. One that a
+// dependency has skipped gets no copy, since its data will never come.
 //
 // The gate publishes a copy of the message first, and holds the message while it
 // can't. Subscribe a handler to Topic with the same gate's [Subscriber], which holds
@@ -30,7 +31,8 @@ type Recheck struct {
 }
 
 // RecheckFromCtx reports whether the message with this context is the copy of one that
-// went early, and gives the original's position. Every dependency is past that.
+// went early, and gives the original's position. Every dependency is past that. If
+// one got there by skipping it, [EarlyFromCtx] says so.
 func RecheckFromCtx(ctx context.Context) (watermark.Position, bool) {
 	return recheck.OriginalFromCtx(ctx)
 }

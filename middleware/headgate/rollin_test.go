@@ -24,8 +24,8 @@ type graphVersion struct {
 	stop  func()
 }
 
-// every calls f at intervals, until stop is called or the test ends.
-func every(t *testing.T, interval time.Duration, f func()) (stop func()) {
+// every calls f at intervals, until stop is called. Defer that, since the test's context ends before its cleanups.
+func every(interval time.Duration, f func()) (stop func()) {
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -38,12 +38,10 @@ func every(t *testing.T, interval time.Duration, f func()) (stop func()) {
 			}
 		}
 	}()
-	stop = sync.OnceFunc(func() {
+	return sync.OnceFunc(func() {
 		close(stopping)
 		<-stopped
 	})
-	t.Cleanup(stop)
-	return stop
 }
 
 // The new version is the slower, so a gate that waited only for the old one would read stale data.
@@ -51,13 +49,14 @@ func TestRollingInANewVersionOfADependencyReadsNothingStale(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		r := newRecheckFixture(t, 0, 0)
 		var produced atomic.Int64
-		stopTraffic := every(t, 20*time.Millisecond, func() {
+		stopTraffic := every(20*time.Millisecond, func() {
 			r.ProduceEach(t, r.topic, 1, 1)
 			produced.Add(1)
 		})
+		defer stopTraffic()
 		startGraph := func(group string, interval time.Duration) *graphVersion {
 			v := &graphVersion{group: group}
-			v.stop = every(t, interval, func() {
+			v.stop = every(interval, func() {
 				end := produced.Load()
 				v.has.Store(end)
 				r.commit(group, end, end)
@@ -84,8 +83,10 @@ func TestRollingInANewVersionOfADependencyReadsNothingStale(t *testing.T) {
 		}
 
 		v1 := startGraph(r.graph, 20*time.Millisecond)
+		defer v1.stop()
 		deploy(v1, v1.group)
 		v2 := startGraph(r.Group(t, "graph-v2"), 300*time.Millisecond)
+		defer v2.stop()
 		require.NoError(t, r.tracker.CatchUp(t.Context(), watermark.Dependency{Topic: r.topic, Group: v2.group}))
 		deploy(v2, v1.group, v2.group)
 		deploy(v2, v2.group)

@@ -16,11 +16,11 @@ func EarlyFromCtx(ctx context.Context) (watermark.Early, bool) {
 	return early, ok
 }
 
-// withEarly adds to what an earlier gate has marked.
+// withEarly adds to what an earlier gate has marked. Stale comes before waived, and that before skipped.
 func withEarly(ctx context.Context, early watermark.Early) context.Context {
 	if before, ok := EarlyFromCtx(ctx); ok {
 		early.Behind = slices.Concat(early.Behind, before.Behind)
-		if before.Reason == watermark.EarlyStale {
+		if before.Reason == watermark.EarlyStale || early.Reason == watermark.EarlySkipped {
 			early.Reason = before.Reason
 		}
 	}

@@ -4,6 +4,7 @@ package judge
 
 import (
 	"context"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
@@ -74,11 +75,16 @@ func Live(watch *watermark.Watch) Maker {
 
 type live struct{ *watermark.Cursor }
 
-func (j live) Arrive(_ *message.Message, offset int64) (watermark.Delivery, bool) {
-	return j.Cursor.Arrive(offset)
+func (j live) Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool) {
+	return j.ArriveAt(offset, Timestamp(msg))
 }
 
 func (live) Wait(ctx context.Context, a *Arrival, beforeEarly func() error) (*watermark.Early, error) {
-	timestamp, _ := kafka.MessageTimestampFromCtx(a.Msg.Context())
-	return a.Delivery.WaitFunc(ctx, timestamp, beforeEarly)
+	return a.Delivery.WaitFunc(ctx, Timestamp(a.Msg), beforeEarly)
+}
+
+// Timestamp is that of the message's record, or zero if it has none.
+func Timestamp(msg *message.Message) time.Time {
+	timestamp, _ := kafka.MessageTimestampFromCtx(msg.Context())
+	return timestamp
 }

@@ -35,9 +35,10 @@ func TestAwaitMarksOnlyAMessageThatGoesEarly(t *testing.T) {
 }
 
 func TestTheMarksOfTwoGatesAddUp(t *testing.T) {
-	const stale, waived = watermark.EarlyStale, watermark.EarlyWaived
+	const stale, waived, skipped = watermark.EarlyStale, watermark.EarlyWaived, watermark.EarlySkipped
 	for _, reasons := range [][3]watermark.EarlyReason{
 		{waived, waived, waived}, {stale, waived, stale}, {waived, stale, stale},
+		{skipped, skipped, skipped}, {skipped, waived, waived}, {waived, skipped, waived}, {stale, skipped, stale}, {skipped, stale, stale},
 	} {
 		a := judge.Arrival{Msg: message.NewMessage("", nil)}
 		for i, reason := range reasons[:2] {

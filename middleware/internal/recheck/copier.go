@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
-	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
@@ -85,8 +84,7 @@ type record struct {
 
 // publish returns nil once the message has a copy.
 func (c *copier) publish(ctx context.Context, a *judge.Arrival) error {
-	timestamp, _ := kafka.MessageTimestampFromCtx(a.Msg.Context())
-	of := record{a.Offset, a.Msg.UUID, timestamp.UnixMilli()}
+	of := record{a.Offset, a.Msg.UUID, judge.Timestamp(a.Msg).UnixMilli()}
 	patience := time.After(publishPatience)
 	for ctx.Err() == nil {
 		p := c.start(a.Msg, of)

@@ -59,7 +59,7 @@ func (j *copyJudge) Arrive(msg *message.Message, offset int64) (watermark.Delive
 		return watermark.Delivery{}, false
 	}
 	msg.SetContext(context.WithValue(msg.Context(), originalKey, original))
-	return cursor.Arrive(original.Offset)
+	return cursor.ArriveAt(original.Offset, judge.Timestamp(msg))
 }
 
 func (j *copyJudge) cursor(from origin) (*watermark.Cursor, error) {
@@ -85,8 +85,7 @@ func (j *copyJudge) cursor(from origin) (*watermark.Cursor, error) {
 
 func (j *copyJudge) Wait(ctx context.Context, a *judge.Arrival, _ func() error) (*watermark.Early, error) {
 	if j.invalid == nil {
-		// With no timestamp, since the copy's says nothing of when the original's topic deletes.
-		return a.Delivery.Wait(ctx, time.Time{})
+		return a.Delivery.Wait(ctx, judge.Timestamp(a.Msg))
 	}
 	j.copies.holdInvalid(ctx, j.reader, a.Offset, func() error { return j.invalid })
 	return nil, ctx.Err()

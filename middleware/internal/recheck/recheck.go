@@ -27,13 +27,14 @@ type Config struct {
 // Copies writes and holds one gate's copies.
 type Copies struct {
 	config Config
-	watch  *watermark.Watch // It has the gate's dependencies, and lets nothing go early.
+	watch  *watermark.Watch // It has the gate's dependencies, and nothing waives them.
 }
 
 // New takes the config of the gate's own watch.
 func New(tracker *watermark.Tracker, live watermark.WatchConfig, config Config) (*Copies, error) {
 	strict := live
 	strict.Waived, strict.ReleaseStaleAfter, strict.IgnoreFleetWaivers = nil, 0, true
+	strict.CopyTopic = config.Topic // A copy lasts as long as that keeps it.
 	watch, err := tracker.NewWatch(strict, copiesLogger{config.Logger})
 	if err != nil {
 		return nil, err
@@ -106,6 +107,7 @@ func OriginalFromCtx(ctx context.Context) (watermark.Position, bool) {
 
 // copiesLogger logs the holds of copies as information, in words of their own.
 // They wait for the same outage as the live messages, whose lines are the alarm.
+// A check that may never be made in full is news, and stays an error.
 type copiesLogger struct{ watermill.LoggerAdapter }
 
 func (l copiesLogger) Info(msg string, fields watermill.LogFields) {
@@ -113,6 +115,10 @@ func (l copiesLogger) Info(msg string, fields watermill.LogFields) {
 }
 
 func (l copiesLogger) Error(msg string, err error, fields watermill.LogFields) {
+	if msg == "Retention may delete held messages" || msg == "Releasing messages that a dependency skipped" {
+		l.LoggerAdapter.Error("Recheck: "+msg, err, fields)
+		return
+	}
 	l.Info(msg, fields.Add(watermill.LogFields{"cause": fmt.Sprint(err)}))
 }
 

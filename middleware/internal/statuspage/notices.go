@@ -1,6 +1,7 @@
 package statuspage
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,8 +12,10 @@ import (
 type notices struct {
 	Gate        string
 	Time        time.Time
-	Retentions  []retentionNotice // One for each topic that has a long hold.
+	Retentions  []retentionNotice // One for each topic whose message at the gate is not new.
 	Lost        []watermark.Lost
+	Skipped     []skippedNotice
+	KeepingUp   []string // Waived groups that can be enforced.
 	Waivers     []watermark.Waiver
 	WaiverTopic *watermark.WaiverTopicStatus
 }
@@ -21,29 +24,55 @@ type notices struct {
 type retentionNotice struct {
 	watermark.Retention
 
-	Topic     string
-	Partition int32
+	Partition int32 // For copies, their originals'.
+	Copies    bool
+}
+
+// skippedNotice is about a dependency that retention has overtaken.
+type skippedNotice struct {
+	watermark.Totals
+
+	Copies bool
 }
 
 func noticesOf(status watermark.Status) notices {
 	n := notices{Gate: status.Name, Time: status.Time, Waivers: status.Waivers, WaiverTopic: status.WaiverTopic}
-	n.Lost = status.Lost
-	if status.Recheck != nil {
-		n.Lost = slices.Concat(n.Lost, status.Recheck.Lost)
+	for _, g := range status.Groups {
+		if g.KeepingUp {
+			n.KeepingUp = append(n.KeepingUp, g.Group)
+		}
 	}
-	n.Lost = slices.DeleteFunc(slices.Clone(n.Lost), func(l watermark.Lost) bool { return l.Offsets == 0 })
+	n.addRetention(status, false)
+	if status.Recheck != nil {
+		n.addRetention(*status.Recheck, true)
+	}
+	return n
+}
+
+// addRetention adds what retention has taken, and what it may take.
+func (n *notices) addRetention(status watermark.Status, copies bool) {
+	for _, l := range status.Lost {
+		if l.Offsets > 0 {
+			n.Lost = append(n.Lost, l)
+		}
+	}
+	for _, t := range status.Totals {
+		if t.EarlySkipped > 0 {
+			n.Skipped = append(n.Skipped, skippedNotice{t, copies})
+		}
+	}
 	for _, p := range status.Partitions {
 		if p.Retention == nil {
 			continue
 		}
-		notice := retentionNotice{*p.Retention, p.Topic, p.Partition}
-		if i := slices.IndexFunc(n.Retentions, func(r retentionNotice) bool { return r.Topic == p.Topic }); i < 0 {
+		notice := retentionNotice{*p.Retention, p.Partition, copies}
+		notice.Topic = cmp.Or(notice.Topic, p.Topic)
+		if i := slices.IndexFunc(n.Retentions, func(r retentionNotice) bool { return r.Topic == notice.Topic }); i < 0 {
 			n.Retentions = append(n.Retentions, notice)
 		} else if notice.Left < n.Retentions[i].Left {
 			n.Retentions[i] = notice
 		}
 	}
-	return n
 }
 
 // needALook leaves out a waiver, which has its section, and a voiding, which is over.

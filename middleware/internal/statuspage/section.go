@@ -77,7 +77,7 @@ type row struct {
 func sectionsOf(status watermark.Status) (sections []*section) {
 	early := map[[2]string]uint64{}
 	for _, t := range status.Totals {
-		early[[2]string{t.Dependency.Topic, t.Dependency.String()}] += t.EarlyWaived + t.EarlyStale
+		early[[2]string{t.Dependency.Topic, t.Dependency.String()}] += t.EarlyWaived + t.EarlyStale + t.EarlySkipped
 	}
 	found := map[situation]*section{}
 	of := func(key situation) *section {
