@@ -26,7 +26,7 @@ func newFollowed(t *testing.T, config watermark.WatchConfig) followed {
 	t.Helper()
 	f := followed{bare: newBare(t, watermark.Config{}), log: rig.NewLog(t)}
 	f.Stage = f.stage(1, 10)
-	f.Produce(t, f.Stage.Topic, 0, 80)
+	f.Produce(t, f.Topic, 0, 80)
 	config.Groups = []string{f.Stage.Group}
 	var err error
 	f.watch, err = f.tracker.NewWatch(config, f.log)
@@ -55,14 +55,14 @@ func (f followed) handle(ctx context.Context, cursor *watermark.Cursor, first, e
 func TestMessagesThatADependencySkippedAreMarkedCountedAndLogged(t *testing.T) {
 	t.Parallel()
 	f := newFollowed(t, watermark.WatchConfig{})
-	cursor := f.cursor(f.watch, f.Stage.Topic, 0)
+	cursor := f.cursor(f.watch, f.Topic, 0)
 	var skipped []int64
 	handling := rig.Go(t, func(ctx context.Context) (err error) {
 		skipped, err = f.handle(ctx, cursor, 0, 100, 0)
 		return err
 	})
 	f.shows(f.watch, 0, watermark.StateBehind, f.Stage)
-	f.DeleteBelow(t, f.Stage.Topic, 0, 60)
+	f.DeleteBelow(t, f.Topic, 0, 60)
 	assert.Contains(t, f.shows(f.watch, 0, watermark.StateDeletedUnread, f.Stage).Detail, "starts at 60")
 	f.commit(f.Stage, 0, 61)
 	f.sees(f.watch, 0, 61)
@@ -75,7 +75,7 @@ func TestMessagesThatADependencySkippedAreMarkedCountedAndLogged(t *testing.T) {
 	assert.Subset(t, f.log.Await(watermill.ErrorLogLevel, text).Fields, watermill.LogFields{"first_skipped": int64(10), "last_skipped": int64(60)})
 
 	copies := f.bare.watch(watermark.WatchConfig{Groups: []string{f.Stage.Group}, CopyTopic: "copies"})
-	skipped, err := f.handle(t.Context(), f.cursor(copies, f.Stage.Topic, 0), 59, 63, 0)
+	skipped, err := f.handle(t.Context(), f.cursor(copies, f.Topic, 0), 59, 63, 0)
 	require.NoError(t, err)
 	assert.Equal(t, []int64{59, 60}, skipped, "a copy has its original's mark")
 	assert.Len(t, f.log.Lines(watermill.ErrorLogLevel, text), 1)
@@ -85,7 +85,7 @@ func TestRetentionWarnsOfAnOldCopyThatIsNotHeld(t *testing.T) {
 	t.Parallel()
 	f := newFollowed(t, watermark.WatchConfig{CopyTopic: "copies"})
 	f.CreateTopic(t, "copies", 1, map[string]string{"retention.ms": "3600000"})
-	cursor := f.cursor(f.watch, f.Stage.Topic, 0)
+	cursor := f.cursor(f.watch, f.Topic, 0)
 	_, err := f.handle(t.Context(), cursor, 0, 1, 0)
 	require.NoError(t, err)
 	time.Sleep(200 * time.Millisecond) // A cursor looks at one message in 100 ms.
@@ -102,7 +102,7 @@ func TestAWaivedGroupThatIsKeepingUpAgainIsShownAndLogged(t *testing.T) {
 	t.Parallel()
 	f := newFollowed(t, watermark.WatchConfig{})
 	require.NoError(t, f.watch.Waive(f.Stage.Group))
-	_, err := f.handle(t.Context(), f.cursor(f.watch, f.Stage.Topic, 0), 10, 100, 0)
+	_, err := f.handle(t.Context(), f.cursor(f.watch, f.Topic, 0), 10, 100, 0)
 	require.NoError(t, err)
 	f.shows(f.watch, 0, watermark.StateBehind, f.Stage)
 	require.False(t, f.watch.Status().Groups[0].KeepingUp)
