@@ -27,7 +27,7 @@ func newFollowed(t *testing.T, config watermark.WatchConfig) followed {
 	f := followed{bare: newBare(t, watermark.Config{}), log: rig.NewLog(t)}
 	f.Stage = f.stage(1, 10)
 	f.Produce(t, f.Topic, 0, 80)
-	config.Groups = []string{f.Stage.Group}
+	config.Groups = []string{f.Group}
 	var err error
 	f.watch, err = f.tracker.NewWatch(config, f.log)
 	require.NoError(t, err)
@@ -44,7 +44,7 @@ func (f followed) handle(ctx context.Context, cursor *watermark.Cursor, first, e
 			if err != nil {
 				return nil, err
 			}
-			if early != nil && early.Reason == watermark.EarlySkipped && early.Lacks(f.Stage.Group) && !copied {
+			if early != nil && early.Reason == watermark.EarlySkipped && early.Lacks(f.Group) && !copied {
 				skipped = append(skipped, offset)
 			}
 		}
@@ -74,7 +74,7 @@ func TestMessagesThatADependencySkippedAreMarkedCountedAndLogged(t *testing.T) {
 	const text = "Releasing messages that a dependency skipped"
 	assert.Subset(t, f.log.Await(watermill.ErrorLogLevel, text).Fields, watermill.LogFields{"first_skipped": int64(10), "last_skipped": int64(60)})
 
-	copies := f.bare.watch(watermark.WatchConfig{Groups: []string{f.Stage.Group}, CopyTopic: "copies"})
+	copies := f.bare.watch(watermark.WatchConfig{Groups: []string{f.Group}, CopyTopic: "copies"})
 	skipped, err := f.handle(t.Context(), f.cursor(copies, f.Topic, 0), 59, 63, 0)
 	require.NoError(t, err)
 	assert.Equal(t, []int64{59, 60}, skipped, "a copy has its original's mark")
@@ -101,15 +101,15 @@ func TestRetentionWarnsOfAnOldCopyThatIsNotHeld(t *testing.T) {
 func TestAWaivedGroupThatIsKeepingUpAgainIsShownAndLogged(t *testing.T) {
 	t.Parallel()
 	f := newFollowed(t, watermark.WatchConfig{})
-	require.NoError(t, f.watch.Waive(f.Stage.Group))
+	require.NoError(t, f.watch.Waive(f.Group))
 	_, err := f.handle(t.Context(), f.cursor(f.watch, f.Topic, 0), 10, 100, 0)
 	require.NoError(t, err)
 	f.shows(f.watch, 0, watermark.StateBehind, f.Stage)
 	require.False(t, f.watch.Status().Groups[0].KeepingUp)
 
 	f.commit(f.Stage, 0, 99)
-	assert.Equal(t, f.Stage.Group, f.log.Await(watermill.InfoLogLevel, "A waived dependency is keeping up again").Fields["group"])
+	assert.Equal(t, f.Group, f.log.Await(watermill.InfoLogLevel, "A waived dependency is keeping up again").Fields["group"])
 	assert.True(t, f.watch.Status().Groups[0].KeepingUp)
-	require.NoError(t, f.watch.Enforce(f.Stage.Group))
+	require.NoError(t, f.watch.Enforce(f.Group))
 	assert.False(t, f.watch.Status().Groups[0].KeepingUp)
 }

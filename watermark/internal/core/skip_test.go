@@ -119,7 +119,7 @@ func TestAStageThatSkipsMarksTheMessagesThatWaitedForIt(t *testing.T) {
 	c := newChained()
 	require.EqualValues(t, 1, c.watermark(3, 10))
 	c.hold(c.g, 0, 1)
-	h := &handled{direct: direct{c.rig, c.g}, cursor: c.g.cursor(0)}
+	h := &handled{direct: direct(c), cursor: c.g.cursor(0)}
 	c.commits["first"][0] = 25 // The two share a topic here, and the first must not skip too.
 	h.move(20, "last", 30)
 	c.end.Offset = rigEnd
