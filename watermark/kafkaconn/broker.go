@@ -26,7 +26,7 @@ type broker struct {
 	waiting   []*call
 	timeout   time.Duration      // For an answer.
 	silent    bool               // It has lost its last connection for want of an answer, and given none since.
-	slowAt    map[kind]time.Time // The kinds whose last answer was late.
+	late      map[kind]lateness  // The kinds whose last answer was late.
 	throttled map[*api]time.Time // Until when a quota forbids each request.
 	alarm     *time.Timer
 }
@@ -34,7 +34,7 @@ type broker struct {
 func newBroker(lifetime context.Context, d *dialer, config Config, addr string, listed bool) *broker {
 	b := &broker{
 		dialer: d, config: config, addr: addr, pool: pool{listed: listed}, timeout: config.Timeout,
-		slowAt: map[kind]time.Time{}, throttled: map[*api]time.Time{},
+		late: map[kind]lateness{}, throttled: map[*api]time.Time{},
 	}
 	b.lifetime, b.close = context.WithCancel(lifetime)
 	b.alarm = time.AfterFunc(time.Hour, func() { b.change(func(time.Time) {}) })
@@ -81,7 +81,7 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 // trim forgets what has not been used since the given time, and reports whether the broker is still needed.
 func (b *broker) trim(since time.Time, listed bool) (needed bool) {
 	b.change(func(time.Time) {
-		maps.DeleteFunc(b.slowAt, func(_ kind, at time.Time) bool { return at.Before(since) })
+		maps.DeleteFunc(b.late, func(_ kind, l lateness) bool { return l.at.Before(since) })
 		b.pool.trim(since, listed)
 		needed = listed || len(b.waiting) > 0 || b.pool.established() > 0
 	})
@@ -128,8 +128,9 @@ func (b *broker) enqueue(c *call, now time.Time) {
 	if c.awaitLogin || b.config.Patient {
 		wait += b.dialer.limit
 	}
-	_, late := b.slowAt[c.kind]
-	c.begin(now, wait, late && !b.config.Patient) // As a slow one, a patient call would only wait for a second login.
+	last := b.late[c.kind]
+	last.alone = last.alone && !b.config.Patient // As a slow one, a patient call would only wait for a second login.
+	c.begin(now, wait, last)
 	b.waiting = append(b.waiting, c)
 	b.failThrottled(c.api, now)
 }
@@ -218,10 +219,12 @@ func (b *broker) requeue(calls batch, now time.Time) {
 
 func (b *broker) ended(conn *conn, calls batch, o outcome, began, now time.Time) {
 	first := calls[0]
-	if len(calls) == 1 && now.Sub(began) > conn.lateAfter() {
-		b.slowAt[first.kind] = now
-	} else {
-		delete(b.slowAt, first.kind)
+	for _, c := range calls {
+		if now.Sub(began) <= conn.lateAfter() {
+			delete(b.late, c.kind)
+		} else if len(calls) == 1 || !c.ended && o.err != nil {
+			b.late[c.kind] = lateness{at: now, alone: len(calls) == 1, company: c.company}
+		}
 	}
 	if o.err == nil {
 		b.answered(now.Sub(began))
@@ -230,9 +233,14 @@ func (b *broker) ended(conn *conn, calls batch, o outcome, began, now time.Time)
 		if first.class == slow {
 			began = time.Time{} // That says nothing of the other connections.
 		}
-		if b.pool.discard(conn, first.class, began, now); b.pool.established() == 0 {
-			clear(b.slowAt) // The broker was at fault, and not these requests.
+		b.pool.discard(conn, first.class, began)
+		if b.pool.established() == 0 {
+			clear(b.late) // The broker was at fault, and not these requests.
 			b.silent = b.silent || is[noAnswer](o.err)
+		}
+		// While others work, a connection that timed out is replaced at once, or slow groups would use up the attempts.
+		if !is[noAnswer](o.err) || b.pool.established() == 0 {
+			b.pool.failed(now)
 		}
 		b.failed(o.err)
 		// Brokers and load balancers close idle connections, and that shows only at the next use.
@@ -258,7 +266,7 @@ func (b *broker) takeBack(conn *conn, a *api, class class, throttle time.Duratio
 	time.AfterFunc(pause, func() {
 		b.change(func(now time.Time) {
 			if throttle > pause {
-				b.pool.discard(conn, class, time.Time{}, now)
+				b.pool.discard(conn, class, time.Time{})
 			} else {
 				b.pool.put(conn, class, now)
 			}

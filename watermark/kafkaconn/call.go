@@ -1,6 +1,7 @@
 package kafkaconn
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -30,15 +31,22 @@ type call struct {
 }
 
 func newCall(r request) *call {
-	return &call{request: r, company: batchGroups, done: make(chan outcome, 1)}
+	return &call{request: r, done: make(chan outcome, 1)}
 }
 
-// begin starts its wait for a connection. late says that the last answer of its kind was.
-func (c *call) begin(now time.Time, wait time.Duration, late bool) {
-	c.began, c.deadline, c.waiting = now, now.Add(wait), true
+// lateness is what a late request showed of a kind. The zero value is that of one that was not late.
+type lateness struct {
+	at      time.Time
+	alone   bool // It had the request to itself, so it is slow.
+	company int  // How far its batch had been split, which the next call goes on from.
+}
+
+// begin starts its wait for a connection.
+func (c *call) begin(now time.Time, wait time.Duration, last lateness) {
+	c.began, c.deadline, c.waiting, c.company = now, now.Add(wait), true, cmp.Or(last.company, batchGroups)
 	if c.api == apiFetch {
 		c.class = fetch
-	} else if late {
+	} else if last.alone {
 		c.class = slow
 	}
 }

@@ -205,3 +205,32 @@ func TestOverloadCostsNoLookup(t *testing.T) {
 	assert.Positive(t, busy)
 	assert.Zero(t, c.requests("FindCoordinator"))
 }
+
+// Groups that are never answered cost a connection each time, and must not use up the attempts to open another.
+func TestMoreSilentGroupsThanConnectionsAreFoundOutInThreeTimeouts(t *testing.T) {
+	t.Parallel()
+	const limit, silent = 2 * time.Second, 10
+	c := newCrowd(t, silent+1, limit, nil)
+	rig.OnTrackerReply(c.Faulty, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
+		if slices.ContainsFunc(groupsIn(call), func(group string) bool { return slices.Contains(c.groups[:silent], group) }) {
+			<-t.Context().Done()
+		}
+		return nil
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 6*limit)
+	defer cancel()
+	began, failedAt := time.Now(), make([]time.Duration, len(c.groups))
+	var groups sync.WaitGroup
+	for i, group := range c.groups {
+		groups.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(25 * time.Millisecond) {
+				if _, _, err := c.client.Commits(ctx, group, kafkaconn.Partitions{c.topic: {0}}); err != nil && ctx.Err() == nil {
+					failedAt[i] = time.Since(began)
+				}
+			}
+		})
+	}
+	groups.Wait()
+	t.Log(failedAt[silent])
+	assert.Less(t, failedAt[silent], 3*limit+limit/2, "the last failure of the group that is answered")
+}

@@ -79,12 +79,14 @@ func (p *pool) put(c *conn, class class, now time.Time) {
 }
 
 // discard closes a connection, and those that have not been seen to work since the given time.
-func (p *pool) discard(c *conn, class class, since, now time.Time) {
+func (p *pool) discard(c *conn, class class, since time.Time) {
 	c.close()
 	p.lent[class]--
-	p.failedAt = now
 	p.closeIdle(func(other idle) bool { return !other.since.After(since) })
 }
+
+// failed spaces the next attempts to connect.
+func (p *pool) failed(now time.Time) { p.failedAt = now }
 
 // trim closes what has not been used since the given time. It keeps the last connection of a listed broker, and none of any other.
 func (p *pool) trim(since time.Time, listed bool) {
@@ -132,6 +134,6 @@ func (p *pool) opened(c *conn, err error, began, now time.Time) {
 	if err == nil {
 		p.idle = append(p.idle, idle{c, now})
 	} else {
-		p.failedAt = now
+		p.failed(now)
 	}
 }
