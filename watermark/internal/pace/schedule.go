@@ -5,11 +5,12 @@ import "time"
 const (
 	// pollEvery is the pause while a message waits and nothing better is known. Where
 	// commits are far apart it is a 24th of the shortest recent gap, up to coarsePoll.
-	// After quietAfter with no commit it is a hundredth of the silence, up to slowPoll.
+	// After quietAfter with no commit it is a hundredth of the silence, up to silentPoll,
+	// which leaves half of a stopped group's ten requests a second for its partitions' starts and ends.
 	pollEvery  = 14 * time.Millisecond
 	coarsePoll = 40 * time.Millisecond
 	quietAfter = 3 * time.Second
-	slowPoll   = 160 * time.Millisecond
+	silentPoll = 200 * time.Millisecond
 	// pollCost makes that pause longer for a silent group with many waiters, so that
 	// all such groups together are polled for 250,000 partitions a second at most.
 	pollCost = 4 * time.Microsecond
@@ -65,7 +66,7 @@ func (s *Schedule) whileWaiting(share time.Duration) time.Time {
 	}
 	poll := min(max(pollEvery, s.timer.shortestGap/24), coarsePoll)
 	if quiet := s.askedAt.Sub(s.aliveAt); quiet > quietAfter {
-		poll = max(min(quiet/100, slowPoll), share)
+		poll = max(min(quiet/100, silentPoll), share)
 	}
 	if due, known := s.prompt.next(s.askedAt, poll); known {
 		return due

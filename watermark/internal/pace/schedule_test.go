@@ -157,7 +157,7 @@ func TestTheScheduleSlowsDownForAStoppedGroup(t *testing.T) {
 		stop := 10 * period
 		member := switching(ticking(period, 0, punctual), stop, never)
 		r := scheduleCase{warmUp: stop + 15*time.Second, length: stop + 40*time.Second, rate: 20, members: []committer{member}}.run(1)
-		assert.InDelta(t, 6.5, r.perSecond(), 1, "after a timer of %s", period)
+		assert.InDelta(t, 5.5, r.perSecond(), 1, "after a timer of %s", period)
 	}
 }
 

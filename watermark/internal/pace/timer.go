@@ -10,6 +10,8 @@ import (
 const (
 	// fineStep is the pause between readings while a commit is expected.
 	fineStep = 4 * time.Millisecond
+	// slowPoll is the pause between the ticks of a timer that is slower than quietAfter.
+	slowPoll = 160 * time.Millisecond
 	// lead is how much sooner than last time a commit is looked for, so that a
 	// reading falls on each side of it.
 	lead = time.Millisecond
