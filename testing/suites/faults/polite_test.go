@@ -44,6 +44,7 @@ func TestTheTrackerOnlyReads(t *testing.T) {
 		for _, call := range calls {
 			switch request := call.Request.(type) {
 			case *kmsg.ApiVersionsRequest, *kmsg.FindCoordinatorRequest, *kmsg.ListOffsetsRequest:
+			case *kmsg.DescribeConfigsRequest: // The retention, if a slow run has let a message grow old.
 			case *kmsg.OffsetFetchRequest:
 				assert.False(t, request.RequireStable)
 			case *kmsg.MetadataRequest:

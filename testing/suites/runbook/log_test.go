@@ -33,7 +33,11 @@ func TestTheRunbookListsEveryErrorThatAGateLogs(t *testing.T) {
 		lines := regexp.MustCompile(`\.Error\("([^"]+)"`).FindAllStringSubmatch(source.String(), -1)
 		require.NotEmpty(t, lines, dir)
 		for _, line := range lines {
-			assert.True(t, strings.Contains(runbook, "\n| `"+line[1]+"` |"), "no row for %q", line[1])
+			text := line[1]
+			if strings.HasSuffix(text, ": ") {
+				text += "…" // A prefix of other lines.
+			}
+			assert.True(t, strings.Contains(runbook, "\n| `"+text+"` |"), "no row for %q", text)
 		}
 	}
 }
