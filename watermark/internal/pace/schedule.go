@@ -5,7 +5,7 @@ import "time"
 const (
 	// pollEvery is the pause while a message waits and nothing better is known. Where
 	// commits are far apart it is a 24th of the shortest recent gap, up to coarsePoll.
-	// After quietAfter with no commit it is a hundredth of the silence, up to silentPoll,
+	// After quietAfter with no commit it is a 75th of the silence, up to silentPoll,
 	// which leaves half of a stopped group's ten requests a second for its partitions' starts and ends.
 	pollEvery  = 14 * time.Millisecond
 	coarsePoll = 40 * time.Millisecond
@@ -66,7 +66,7 @@ func (s *Schedule) whileWaiting(share time.Duration) time.Time {
 	}
 	poll := min(max(pollEvery, s.timer.shortestGap/24), coarsePoll)
 	if quiet := s.askedAt.Sub(s.aliveAt); quiet > quietAfter {
-		poll = max(min(quiet/100, silentPoll), share)
+		poll = max(min(quiet/75, silentPoll), share)
 	}
 	if due, known := s.prompt.next(s.askedAt, poll); known {
 		return due
