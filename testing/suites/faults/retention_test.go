@@ -67,7 +67,9 @@ func retentionDeletes(p *pipeline, consumer func(*sarama.Config), expire func() 
 	for value := make([]byte, recordBytes); p.ends[0] < backlog; p.ends[0]++ {
 		records = append(records, &kgo.Record{Topic: p.topic, Value: value})
 	}
-	require.NoError(t, rig.NewOperator(t, p.kafka.Brokers()).Client.ProduceSync(t.Context(), records...).FirstErr())
+	// Uncompressed, they would stall every other test of the process under -race.
+	producer := rig.NewOperator(t, p.kafka.Brokers()).NewClient(t, kgo.ProducerBatchCompression(kgo.SnappyCompression()))
+	require.NoError(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 	group := p.kafka.Group(t, "detector")
 	p.kafka.Commit(t, group, p.topic, 0, 0)
 	s := p.serve(rig.AsSubscriber, setup{group: group, consumer: func(c *kafka.SubscriberConfig) {
