@@ -118,6 +118,8 @@ func TestARefusingBrokerIsTriedThreeTimesASecondAtMost(t *testing.T) {
 	assert.LessOrEqual(t, float64(attempts), 3*time.Since(start).Seconds())
 	assert.Positive(t, attempts)
 
+	// The limit on connections is for each address, since the tracker can't tell whose alias this is.
+	network.Route(alias, cluster.ListenAddrs()[(coordinator.ID+1)%3])
 	for _, b := range cluster.Brokers {
 		b.Revive()
 	}
@@ -165,6 +167,7 @@ func TestIdleConnectionsAreClosed(t *testing.T) {
 	mend := answerAfter(t, cluster, "neighbour", 50*time.Millisecond)
 	p.neighbours(cluster, s.tracker, 10).finish(p)
 	mend()
+	p.stayFresh(time.Second) // One that is still being opened isn't idle.
 
 	for range 3 {
 		for _, b := range cluster.Brokers {
