@@ -11,7 +11,6 @@ package commit
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
@@ -65,10 +64,7 @@ func (h *handler) Setup(sess sarama.ConsumerGroupSession) error {
 	if err := h.inner.Setup(s); err != nil {
 		return err
 	}
-	var interval time.Duration
-	if limit > 0 {
-		interval = time.Second / time.Duration(limit)
-	} else if h.config.Subscriber.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable {
+	if limit == 0 && h.config.Subscriber.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable {
 		return nil
 	}
 	if h.client == nil {
@@ -78,7 +74,7 @@ func (h *handler) Setup(sess sarama.ConsumerGroupSession) error {
 			return err
 		}
 	}
-	h.writer, h.session = startWriter(h.client, sess, interval, h.failures), s
+	h.writer, h.session = startWriter(h.client, sess, limit, h.failures), s
 	s.writer.Store(h.writer)
 	// A mark in Setup is a seek, so it had to reach sarama. Left pending there, it would undo our first commits.
 	if s.markedInSarama.Load() {

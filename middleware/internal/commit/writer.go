@@ -26,7 +26,7 @@ const (
 type writer struct {
 	client   *kafkaconn.Member
 	member   sarama.ConsumerGroupSession
-	interval time.Duration // The least time from one request to the next, unless somebody waits.
+	limit    limit // Of the requests that nobody waits for.
 	marks    *marks
 	failures *failures
 
@@ -36,10 +36,10 @@ type writer struct {
 	stopped         chan struct{}
 }
 
-func startWriter(client *kafkaconn.Member, member sarama.ConsumerGroupSession, interval time.Duration, failures *failures) *writer {
+func startWriter(client *kafkaconn.Member, member sarama.ConsumerGroupSession, perSecond int, failures *failures) *writer {
 	ctx, cancel := context.WithCancel(context.Background()) // The last commit comes after the session's context has ended.
 	w := &writer{
-		client: client, member: member, interval: interval, marks: newMarks(), failures: failures,
+		client: client, member: member, limit: newLimit(perSecond), marks: newMarks(), failures: failures,
 		marked: make(chan struct{}, 1), awaited: make(chan struct{}, 1), cancel: cancel, stopped: make(chan struct{}),
 	}
 	go w.run(ctx)
@@ -80,7 +80,7 @@ func (w *writer) run(ctx context.Context) {
 			w.failures.fenced(err)
 			return
 		case err != nil:
-			next, hurry = time.Now().Add(max(w.failures.failed(err), w.interval)), nil
+			next, hurry = time.Now().Add(max(w.failures.failed(err), w.limit.every)), nil
 			signal(w.marked)
 		}
 		if pause := time.Until(next); pause > 0 {
@@ -107,7 +107,7 @@ func (w *writer) commit(ctx context.Context) (next time.Time, _ error) {
 	if len(sent) == 0 {
 		return next, nil
 	}
-	next = time.Now().Add(w.interval)
+	next = w.limit.take(time.Now())
 	committed, err := w.client.Commit(ctx, commit)
 	if errors.Is(err, kafkaconn.ErrUnanswered) {
 		w.doubt()
