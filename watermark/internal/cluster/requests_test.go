@@ -142,3 +142,31 @@ func TestTombstonesLimitHowLongACompactedTopicKeepsARecord(t *testing.T) {
 		assert.Equal(t, c.want, client.Retention(t.Context(), name), name)
 	}
 }
+
+func TestManyEndsComeInSmallAnswersEachWithItsPartition(t *testing.T) {
+	t.Parallel()
+	const topic, partitions = "wide", 150
+	broker := startBroker(t, kfake.SeedTopics(partitions, topic))
+	var asked []int32
+	var records []*kgo.Record
+	want, got := map[int32]int64{}, map[int32]int64{}
+	for p := int32(partitions - 1); p >= 0; p-- {
+		asked, want[p] = append(asked, p), int64(p%7)
+		for range want[p] {
+			records = append(records, &kgo.Record{Topic: topic, Partition: p})
+		}
+	}
+	require.NoError(t, broker.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), records...).FirstErr())
+	client := newClient(t, broker, nil)
+	_, _, err := client.Describe(t.Context(), []string{topic})
+	require.NoError(t, err)
+
+	client.Serve(t.Context(), &reading.ReadEnds{Partitions: reading.Partitions{topic: asked}}, func(answer reading.Answer) {
+		ends := answer.(reading.EndsRead)
+		assert.LessOrEqual(t, len(ends.Share[topic]), 64)
+		for i, p := range ends.Share[topic] {
+			got[p] = ends.Offsets[topic][i].Offset
+		}
+	})
+	assert.Equal(t, want, got)
+}

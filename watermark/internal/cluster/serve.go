@@ -11,6 +11,9 @@ import (
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
+// endsAtOnce keeps the tracker's lock short: each end is checked against every group on its topic.
+const endsAtOnce = 64
+
 // Serve asks Kafka what the core wants to know, and gives each answer to emit, which may be called concurrently.
 func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(reading.Answer)) {
 	switch r := request.(type) {
@@ -23,8 +26,15 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 		var leaders sync.WaitGroup
 		for leader, share := range c.kafka.ByLeader(r.Partitions) {
 			leaders.Go(func() {
-				ends := offsetsOf(c.kafka.OffsetsFrom(ctx, leader, kafkaconn.End, share))
-				emit(reading.EndsRead{ReadEnds: r, Leader: leader, Share: share, Offsets: ends})
+				for topic, ends := range offsetsOf(c.kafka.OffsetsFrom(ctx, leader, kafkaconn.End, share)) {
+					for from := 0; from < len(ends); from += endsAtOnce {
+						to := min(from+endsAtOnce, len(ends))
+						emit(reading.EndsRead{
+							ReadEnds: r, Leader: leader,
+							Share: reading.Partitions{topic: share[topic][from:to]}, Offsets: map[string][]reading.Offset{topic: ends[from:to]},
+						})
+					}
+				}
 			})
 		}
 		leaders.Wait()
