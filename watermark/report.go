@@ -183,8 +183,9 @@ func (w *Watch) neverCommitted(now time.Time) (lines []line) {
 func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 	long := map[*core.Report]*episode{}
 	for _, c := range covers {
+		holds := c.HeldSince(now.Add(-longTrouble))
 		for _, r := range c.Reports {
-			worst, ordinary := r.Worst(now.Add(-longTrouble), now)
+			worst, ordinary := r.Worst(holds, now)
 			ep := w.log.long[r]
 			if worst == nil || ep == nil && ordinary && now.Sub(worst.Since) < longWait {
 				continue
@@ -194,7 +195,7 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 			}
 			blocker, holding := r.Holding(worst, now)
 			if long[r] = ep; holding && ep.due(string(blocker.State), now) {
-				lines = append(lines, w.holdLine(c, r, blocker, now))
+				lines = append(lines, func() { w.logHold(c, blocker, now) })
 			}
 		}
 	}
@@ -213,12 +214,19 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 	return lines
 }
 
-func (w *Watch) holdLine(c *core.Cover, r *core.Report, standing core.Standing, now time.Time) line {
-	partitions, holders := map[int32]bool{}, map[string]map[string]bool{}
+// logHold takes the lock anew, since it looks at every hold, and hundreds of dependencies may have a line at once.
+func (w *Watch) logHold(c *core.Cover, standing core.Standing, now time.Time) {
+	r, holds := standing.Report, []*core.Hold{standing.Holding}
+	locked := w.tracker.lock()
 	for h := range c.Held {
-		if _, holding := r.Holding(h, now); !holding {
-			continue
+		if _, holding := r.Holding(h, locked); holding {
+			holds = append(holds, h)
 		}
+	}
+	w.tracker.unlock()
+
+	partitions, holders := map[int32]bool{}, map[string]map[string]bool{}
+	for _, h := range holds {
 		partitions[h.Partition] = true
 		for key, value := range waiterFields(h) {
 			if holders[key] == nil {
@@ -247,12 +255,10 @@ func (w *Watch) holdLine(c *core.Cover, r *core.Report, standing core.Standing, 
 		fields["hint"] = "check the group's name, and that it runs and reads this topic"
 		routine = held < ledger.StallAfter // It may only be starting.
 	}
-	return func() {
-		if routine {
-			w.logger.Info("Holding messages", fields)
-		} else {
-			w.logger.Error("Holding messages", errors.New(blocker.String()), fields)
-		}
+	if routine {
+		w.logger.Info("Holding messages", fields)
+	} else {
+		w.logger.Error("Holding messages", errors.New(blocker.String()), fields)
 	}
 }
 

@@ -130,6 +130,7 @@ func (h *Hold) wait(i int, state reading.State, now time.Time) {
 		h.waitsFor += delta
 		h.cover.dependencies[i].wait(h.Partition, delta, now)
 	}
+	h.cover.Reports[i].moved(h.heldIn[i], state)
 	h.heldIn[i] = state
 }
 

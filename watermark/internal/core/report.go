@@ -16,10 +16,12 @@ type Report struct {
 
 	cover      *Cover
 	dependency *dependency
-	gaveUp     bool                 // On the latest message that the cover held.
-	overtaken  map[int32]*overtaken // By partition.
-	keptUp     bool                 // While waived, it has passed a message that went early in good time, or all of a partition's.
-	skips      map[ledger.Skip]bool // Those that messages were marked for, and whether each has been taken.
+	// holds counts the messages that its readings hold, and troubles those in a state that isn't ordinary.
+	holds, troubles int
+	gaveUp          bool                 // On the latest message that the cover held.
+	overtaken       map[int32]*overtaken // By partition.
+	keptUp          bool                 // While waived, it has passed a message that went early in good time, or all of a partition's.
+	skips           map[ledger.Skip]bool // Those that messages were marked for, and whether each has been taken.
 }
 
 func newReport(c *Cover, d *dependency) *Report {
@@ -143,23 +145,48 @@ func (r *Report) Current(p int32, holds []*Hold, now time.Time) Standing {
 	return r.standing(v, p, nil, now)
 }
 
-// Worst returns the longest held of the messages that the dependency holds in its worst
-// state, or nil, and whether that is an ordinary one. Only those count that arrived before the given time.
-func (r *Report) Worst(before, now time.Time) (worst *Hold, ordinary bool) {
-	i := slices.Index(r.cover.Reports, r)
-	for h := range r.cover.Held {
+// HeldSince returns the messages that show as held and arrived before a time, the longest held first.
+func (c *Cover) HeldSince(before time.Time) []*Hold {
+	holds := slices.DeleteFunc(slices.Collect(c.Held), func(h *Hold) bool { return !h.Since.Before(before) })
+	slices.SortFunc(holds, func(a, b *Hold) int { return a.Since.Compare(b.Since) })
+	return holds
+}
+
+// Worst returns the first of those that the dependency holds in its worst state, or nil, and whether that is an ordinary one.
+func (r *Report) Worst(holds []*Hold, now time.Time) (worst *Hold, ordinary bool) {
+	i, outages := slices.Index(r.cover.Reports, r), len(r.cover.troubled) > 0
+	for _, h := range holds {
+		if !outages && r.troubles == 0 && (worst != nil || r.holds == 0) {
+			break
+		}
 		state := h.heldIn[i]
-		if h.Cursor.outages.shown(r.dependency, now) != nil {
+		if outages && h.Cursor.outages.shown(r.dependency, now) != nil {
 			s, _ := r.Holding(h, now)
 			state = s.State
 		}
-		switch {
-		case state == "" || !h.Since.Before(before):
-		case worst == nil, ordinary && !state.Ordinary(), ordinary == state.Ordinary() && h.Since.Before(worst.Since):
-			worst, ordinary = h, state.Ordinary()
+		if state != "" && !state.Ordinary() {
+			return h, false
+		} else if state != "" && worst == nil {
+			worst = h
 		}
 	}
-	return worst, ordinary
+	return worst, true
+}
+
+// moved follows a message that the dependency holds in another state than before, where "" is none.
+func (r *Report) moved(from, to reading.State) {
+	if from != to {
+		r.count(from, -1)
+		r.count(to, +1)
+	}
+}
+
+func (r *Report) count(state reading.State, delta int) {
+	if state != "" {
+		if r.holds += delta; !state.Ordinary() {
+			r.troubles += delta
+		}
+	}
 }
 
 func (c *Cover) reportEnd(h *Hold, released bool, now time.Time) {

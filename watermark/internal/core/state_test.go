@@ -353,3 +353,24 @@ func TestAnIdleChainShowsTheStageThatItWaitsFor(t *testing.T) {
 	c.watermark(3, 30)
 	require.Equal(t, reading.Clear, c.idle(c.g, 0).State)
 }
+
+func TestTheWorstHoldIsTheLongestInTroubleOrElseTheLongest(t *testing.T) {
+	d := newDirect()
+	d.commits["graph"][1] = 0
+	d.commit(0)
+	worst := func() (*core.Hold, bool) { return d.g.Reports[0].Worst(d.g.HeldSince(d.tick()), d.now) }
+	first, _ := d.hold(d.g, 0, 30)
+	second, _ := d.hold(d.g, 1, 30)
+	for commit := range int64(4) {
+		h, ordinary := worst()
+		require.True(t, h == first && ordinary)
+		d.commit(commit + 1)
+		d.run(11 * time.Second)
+	}
+	h, ordinary := worst()
+	require.True(t, h == second && !ordinary, "its partition has stalled, with no news to say so")
+	d.GiveUp(first, d.tick())
+	d.GiveUp(second, d.tick())
+	h, _ = worst()
+	require.Nil(t, h)
+}
