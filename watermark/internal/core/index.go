@@ -41,7 +41,7 @@ func (t *Tracker) stage(name reading.Stage, now time.Time) *stage {
 	if t.stages[name] == nil {
 		g := t.groups[name.Group]
 		if g == nil {
-			g = &group{GroupCounts: GroupCounts{Name: name.Group}, coordinator: -1, awaited: &t.awaited, schedule: pace.NewSchedule(t.limits, now)}
+			g = &group{GroupCounts: GroupCounts{Name: name.Group}, coordinator: -1, awaited: &t.awaited, schedule: pace.NewSchedule(t.limits, len(t.groups), now)}
 			t.groups[name.Group], t.jobs = g, append(t.jobs, g)
 		}
 		t.stages[name] = &stage{Commits: t.topic(name.Topic).Follow(name.Group, t.limits.MaxAge), group: g}

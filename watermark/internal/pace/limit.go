@@ -36,35 +36,54 @@ func (l Limits) Spacing(n int) time.Duration {
 	return time.Duration(n) * time.Second / time.Duration(l.ReadsPerSecond)
 }
 
-// Rate allows no more than ReadsPerSecond requests in any one second, of which a few may come at once.
+// Rate allows no more than ReadsPerSecond requests in any one second. A busy group gets nearly all of
+// them evenly spaced, and a quiet one many at once. Each of those allowances keeps the limit by
+// itself, and counts every request, so a request may go by either.
 type Rate struct {
-	every, burst time.Duration
-	paidAt       time.Time // When the requests so far would have ended, had they been evenly spaced.
+	busy, quiet allowance
 	// aligned has all groups that are at the limit read at the same moments. A
 	// message that waits for several then waits for one turn, and not for the last of many.
 	aligned bool
 	epoch   time.Time
 }
 
+// allowance gives a request every so often, and lets requests be ahead of that by a burst.
+type allowance struct {
+	every, burst time.Duration
+	paidAt       time.Time // When the requests so far would have ended, had they been evenly spaced.
+}
+
+// newAllowance spaces all but so many of a second's requests.
+func newAllowance(perSecond, extra, burst int) allowance {
+	every := time.Second/time.Duration(perSecond-extra) + 1
+	return allowance{every: every, burst: time.Duration(burst) * every}
+}
+
+func (a *allowance) at() time.Time { return a.paidAt.Add(-a.burst) }
+
+// take forgets a debt that would last beyond the coming second.
+func (a *allowance) take(now time.Time) {
+	a.paidAt = Earliest(Latest(a.paidAt, now), now.Add(a.burst+time.Second)).Add(a.every)
+}
+
 // NewRate returns a rate of which nothing has been taken.
 func NewRate(limits Limits) Rate {
-	perSecond := time.Duration(limits.ReadsPerSecond)
-	extra := min(perSecond/10, max(perSecond/20, 5))
-	every := time.Second/(perSecond-extra) + 1
+	n := limits.ReadsPerSecond
+	extra := min(n/10, max(n/20, 5))
 	if extra < 5 {
-		return Rate{every: every, burst: extra * every}
+		return Rate{busy: newAllowance(n, extra, extra), quiet: newAllowance(n, extra, extra)}
 	}
 	// Aligning takes one of the burst, and another is kept for a request that is sent late.
-	return Rate{every: every, burst: (extra - 2) * every, aligned: true, epoch: limits.Epoch}
+	return Rate{busy: newAllowance(n, extra, extra-2), quiet: newAllowance(n, n/5, n/5-2), aligned: true, epoch: limits.Epoch}
 }
 
 // AllowedAt returns when the next request may be begun.
-func (r *Rate) AllowedAt() time.Time { return r.paidAt.Add(-r.burst) }
+func (r *Rate) AllowedAt() time.Time { return Earliest(r.busy.at(), r.quiet.at()) }
 
 // Take counts a request.
 func (r *Rate) Take(now time.Time) {
-	if r.aligned {
-		now = now.Add(-(now.Sub(r.epoch) % r.every))
+	if r.quiet.take(now); r.aligned {
+		now = now.Add(-(now.Sub(r.epoch) % r.busy.every))
 	}
-	r.paidAt = Latest(r.paidAt, now).Add(r.every)
+	r.busy.take(now)
 }

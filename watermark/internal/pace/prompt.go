@@ -13,6 +13,7 @@ const (
 // group gets a message when the gate does, so its commit follows the start of the wait.
 type prompt struct {
 	lag   time.Duration // From the start of a wait to the commit, at about the median.
+	early int           // How many commits in a row have come within the lag.
 	first time.Time     // The first wait to begin since the latest commit, or else zero.
 	last  time.Time     // The latest wait to begin.
 }
@@ -38,16 +39,17 @@ func (p *prompt) next(askedAt time.Time, poll time.Duration) (due time.Time, kno
 	return due, p.lag < pollEvery
 }
 
-// committed moves the lag a step toward that of a commit.
+// committed moves the lag a step toward that of a commit. The steps down grow in a long row, as when the lag is first learnt.
 func (p *prompt) committed(seen span) {
 	switch lag := seen.from.Sub(p.first); {
 	case p.first.IsZero():
 	case lag < p.lag:
-		p.lag = max(p.lag-p.lag/16, shortestLag)
+		p.early++
+		p.lag = max(p.lag-p.lag/16*time.Duration(min(max(p.early-4, 1), 8)), shortestLag)
 	case lag < notPrompt:
-		p.lag = min(p.lag+p.lag/8, notPrompt)
+		p.lag, p.early = min(p.lag+p.lag/8, notPrompt), 0
 	default:
-		p.lag = min(2*p.lag, notPrompt)
+		p.lag, p.early = min(2*p.lag, notPrompt), 0
 	}
 	p.first = time.Time{}
 }

@@ -22,6 +22,7 @@ const (
 // in between name only the partitions that messages wait on.
 type Schedule struct {
 	idle time.Duration // Between whole readings.
+	skew time.Duration // Shortens that while the group is silent, so that many such groups are not all read at once.
 	rate Rate
 
 	askedAt  time.Time
@@ -41,14 +42,18 @@ type Schedule struct {
 	prompt prompt
 }
 
-// NewSchedule returns the schedule of a group that nothing is known of.
-func NewSchedule(limits Limits, now time.Time) Schedule {
-	return Schedule{idle: min(time.Second, limits.MaxAge/3), rate: NewRate(limits), movedAt: now, aliveAt: now, prompt: prompt{lag: notPrompt}}
+// NewSchedule returns the schedule of a group that nothing is known of, beside so many others.
+func NewSchedule(limits Limits, others int, now time.Time) Schedule {
+	idle := min(time.Second, limits.MaxAge/3)
+	return Schedule{idle: idle, skew: idle * time.Duration(others%100) / 1000, rate: NewRate(limits), movedAt: now, aliveAt: now, prompt: prompt{lag: notPrompt}}
 }
 
 // Next returns when to begin the next reading, given how many messages wait for this group and how many groups are waited for.
 func (s *Schedule) Next(waiters, groups int) time.Time {
 	due := s.wholeAt.Add(s.idle)
+	if s.silent() {
+		due = due.Add(-s.skew)
+	}
 	switch {
 	case s.backoff > 0:
 		due = s.retryAt
@@ -65,14 +70,16 @@ func (s *Schedule) whileWaiting(share time.Duration) time.Time {
 		return s.tickAt
 	}
 	poll := min(max(pollEvery, s.timer.shortestGap/24), coarsePoll)
-	if quiet := s.askedAt.Sub(s.aliveAt); quiet > quietAfter {
-		poll = max(min(quiet/75, silentPoll), share)
+	if s.silent() {
+		poll = max(min(s.askedAt.Sub(s.aliveAt)/75, silentPoll), share)
 	}
 	if due, known := s.prompt.next(s.askedAt, poll); known {
 		return due
 	}
 	return s.askedAt.Add(poll)
 }
+
+func (s *Schedule) silent() bool { return s.askedAt.Sub(s.aliveAt) > quietAfter }
 
 // Demand asks for a reading that is begun after now.
 func (s *Schedule) Demand(now time.Time) { s.wantedAt = now }

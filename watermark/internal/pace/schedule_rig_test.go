@@ -108,7 +108,7 @@ func (c scheduleCase) run(seed uint64) scheduleResult {
 	random := rand.New(rand.NewPCG(seed, 0))
 	log := c.traffic(random)
 	zero := time.Unix(1e9, 0)
-	s := NewSchedule(Limits{MaxAge: 5 * time.Second, ReadsPerSecond: cmp.Or(c.limit, 100)}, zero)
+	s := NewSchedule(Limits{MaxAge: 5 * time.Second, ReadsPerSecond: cmp.Or(c.limit, 100)}, 0, zero)
 	var on Waiting
 	var waiters int
 	wantWhole, readAt := true, make([]time.Time, len(log))

@@ -131,8 +131,40 @@ func TestTheScheduleFollowsCommitsAfterEachMessage(t *testing.T) {
 	}
 }
 
+func TestPromptCommitsAreLearntFromTwentyFive(t *testing.T) {
+	for seed := range uint64(5) {
+		r := scheduleCase{warmUp: 5 * time.Second, length: 10 * time.Second, rate: 5, lag: evenly(milli/2, 2*milli)}.run(seed)
+		assert.Less(t, r.delay(0.8), 3*milli, "seed %d", seed)
+	}
+}
+
+func TestAQuietGroupWaitsForNoTurn(t *testing.T) {
+	r := scheduleCase{warmUp: 5 * time.Second, length: time.Minute, rate: 50, lag: evenly(milli, 3*milli)}.run(1)
+	assert.Less(t, r.delay(0.98), 4*milli)
+}
+
+func TestManySilentGroupsAreNotAllReadAtOnce(t *testing.T) {
+	const groups, partitions = 200, 2000
+	zero, readings := time.Unix(1e9, 0), map[time.Duration]int{}
+	for others := range groups {
+		s, at := NewSchedule(Limits{MaxAge: 5 * time.Second, ReadsPerSecond: 100}, others, zero), zero
+		for at.Sub(zero) < 20*time.Second {
+			s.Begun(true, at)
+			s.Finished()
+			next := s.Next(partitions, groups)
+			require.LessOrEqual(t, next.Sub(at), time.Second)
+			require.True(t, s.WholeIsDue(next) || at.Sub(zero) <= quietAfter)
+			at = next
+		}
+		readings[at.Sub(zero).Truncate(100*milli)]++
+	}
+	for _, together := range readings {
+		assert.Less(t, together, groups/4)
+	}
+}
+
 func TestTheScheduleKeepsItsLimitInEverySecond(t *testing.T) {
-	for _, limit := range []int{1, 2, 9, 10, 25, 100} {
+	for _, limit := range []int{1, 2, 9, 10, 25, 50, 100} {
 		// The pauses let the allowance for a burst build up.
 		bursts := func(r *rand.Rand) time.Duration {
 			if r.IntN(500) == 0 {
