@@ -36,7 +36,7 @@ var cases = []benchCase{
 	{"irregular", "a new period, a rebalance, random commits", irregular},
 	{"prompt", "a commit after each message, against the join", commitsAfterEach},
 	{"sparse", "5 messages a second, behind Watermill's default timer", sparse},
-	{"join", "prompt commits against the join, at 200 and 5,000 a second", againstTheJoin},
+	{"join", "prompt commits against the join, at 50 to 5,000 a second", againstTheJoin},
 	{"cluster", "prompt commits against the join, on three replicas, near and far", onACluster},
 	{"distant", "200 waiting groups, on a broker 50 ms away", distantGroups},
 	{"row", "three gated services in a row, against one", inARow},

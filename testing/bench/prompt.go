@@ -28,7 +28,7 @@ func againstTheJoin(ctx context.Context, l *lab) error {
 		scores, _, err := l.scores(ctx, played)
 		return scores[w], err
 	}
-	for _, rate := range sized(l, []float64{200, 5000}, []float64{200}) {
+	for _, rate := range sized(l, []float64{50, 200, 5000}, []float64{200}) {
 		joined, err := alone(byDefault, join, rate)
 		if err != nil {
 			return err
