@@ -91,8 +91,6 @@ func (c *Cursor) Arrive(offset int64) (d Delivery, passed bool) {
 
 // ArriveAt is Arrive with the record's timestamp, so that the status has the age of a message that isn't held too.
 func (c *Cursor) ArriveAt(offset int64, timestamp time.Time) (d Delivery, passed bool) {
-	// A router starts each handler on a new, small stack. Growing it costs more
-	// than all the rest, so the frames on this path are kept small.
 	d.cursor, d.query.Partition, d.query.Offset = c, c.core.Partition, offset
 	if c.core.Partition < 0 || offset < 0 {
 		return d, false
@@ -102,6 +100,15 @@ func (c *Cursor) ArriveAt(offset int64, timestamp time.Time) (d Delivery, passed
 	passed = c.core.Pass(&d.query, c.watch.tracker.events.Load()) || c.judge(&d.query, timestamp)
 	c.mu.Unlock()
 	return d, passed
+}
+
+// Pass is the cheapest part of Arrive. If it is true the message must be handed over
+// at once. If it is false it has noted nothing, and the message has to Arrive.
+func (c *Cursor) Pass(offset int64) bool {
+	c.mu.Lock()
+	passed := c.core.Pass(&reading.Query{Offset: offset, Since: time.Now()}, c.watch.tracker.events.Load())
+	c.mu.Unlock()
+	return passed
 }
 
 func (c *Cursor) judge(q *reading.Query, timestamp time.Time) bool {

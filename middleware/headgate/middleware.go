@@ -48,18 +48,23 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 			return nil, refuse(msg, err)
 		}
 		defer runtime.KeepAlive(judges) // The caller may have let go of this function.
-		delivery, passed := j.Arrive(msg, position.Offset)
-		if passed {
+		// A router starts each handler on a new, small stack. Growing it costs more
+		// than all the rest, so the frames on this path are kept few and small.
+		if j.Pass(position.Offset) {
 			return j.handle(h, msg, position.Offset)
 		}
-		return holdAndHandle(j, &delivery, position.Offset, msg, h)
+		return holdAndHandle(j, position.Offset, msg, h)
 	}
 }
 
 // holdAndHandle, like errNoPosition and handlerJudges.add, is a function of its own so
 // that a message which may pass fits in its goroutine's first stack.
-func holdAndHandle(j *handlerJudge, delivery *watermark.Delivery, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
-	ctx, arrival := msg.Context(), judge.Arrival{Msg: msg, Offset: offset, Delivery: *delivery}
+func holdAndHandle(j *handlerJudge, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
+	delivery, passed := j.Arrive(msg, offset)
+	if passed {
+		return j.handle(h, msg, offset)
+	}
+	ctx, arrival := msg.Context(), judge.Arrival{Msg: msg, Offset: offset, Delivery: delivery}
 	marked, err := arrival.Await(ctx, j)
 	if err != nil {
 		return nil, refuse(msg, err)

@@ -15,6 +15,8 @@ import (
 
 // Judge decides when the messages of one partition may pass. It is given one message at a time.
 type Judge interface {
+	// Pass may be tried before Arrive, as [watermark.Cursor.Pass] may.
+	Pass(offset int64) bool
 	// Arrive reports whether the message may pass at once.
 	Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool)
 	// Wait follows Arrive, as [watermark.Delivery.WaitFunc] does.

@@ -38,6 +38,16 @@ type following struct {
 	hold     *OwnHold         // Nil unless it has come back with no report.
 }
 
+func (j *following) Pass(offset int64) bool {
+	j.mu.Lock()
+	passed := offset != j.offset && j.back == nil && j.Judge.Pass(offset)
+	if passed {
+		j.offset = offset
+	}
+	j.mu.Unlock()
+	return passed
+}
+
 func (j *following) Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool) {
 	j.mu.Lock()
 	if offset == j.offset {

@@ -41,6 +41,9 @@ type origin struct {
 	partition int32
 }
 
+// Pass is false, since only the record says what it is a copy of.
+func (j *copyJudge) Pass(int64) bool { return false }
+
 func (j *copyJudge) Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool) {
 	var cursor *watermark.Cursor
 	original, err := originalOf(msg)
