@@ -22,12 +22,16 @@ func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...D
 	if position.Partition < 0 || position.Offset < 0 {
 		return errNegative(position)
 	}
-	var room [8]Dependency
-	onTopic := room[:0]
-	for _, d := range dependencies {
-		// A topic that is no name at all may have been meant for this one, and is refused below.
-		if d.Topic == position.Topic || validName("topic", d.Topic) != nil {
-			onTopic = append(onTopic, d)
+	// A topic that is no name at all may have been meant for this one, and is refused below.
+	elsewhere := func(d Dependency) bool { return d.Topic != position.Topic && validName("topic", d.Topic) == nil }
+	onTopic := dependencies
+	if slices.ContainsFunc(dependencies, elsewhere) {
+		var room [8]Dependency
+		onTopic = room[:0]
+		for _, d := range dependencies {
+			if !elsewhere(d) {
+				onTopic = append(onTopic, d)
+			}
 		}
 	}
 	if len(onTopic) == 0 {
