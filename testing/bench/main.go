@@ -2,7 +2,7 @@
 // dependency, and prints each measure beside its target, in Markdown.
 //
 //	go run ./testing/bench -quick
-//	go run ./testing/bench -kafka apache -cases compare -plot docs/performance.svg
+//	go run ./testing/bench -kafka apache -cases compare -plot testing/bench/compare.svg
 //
 // It fails if a message goes early or a run breaks, but not for a missed target.
 // README.md has the method.
