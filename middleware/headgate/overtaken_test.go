@@ -99,7 +99,8 @@ func TestTheWarningFollowsTheAgeOfTheMessageAtTheGate(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 0)
 		r.topic = r.keeping(240*time.Hour, 200*time.Hour-30*time.Minute, 500)
-		var committed int64
+		committed := int64(1)
+		r.commit(r.graph, committed) // Or the page could lead with never_committed.
 		stop := every(200*time.Millisecond, func() {
 			committed++
 			r.commit(r.graph, committed)
