@@ -137,7 +137,9 @@ func TestADeadAPIIsOneUnbrokenHoldWithFewFailedCalls(t *testing.T) {
 			time.Sleep(5 * rig.Tick)
 		}
 		assert.LessOrEqual(t, o.failed.Load(), int64(11))
-		assert.Regexp(t, "^"+o.graph+" holds 1 partition .*: unavailable .*connection refused", page(gate))
+		rig.Eventually(t, func(c *assert.CollectT) { // During a try the message is in the handler, and not held.
+			assert.Regexp(c, "^"+o.graph+" holds 1 partition .*: unavailable .*connection refused", page(gate))
+		})
 
 		o.down.Store(false)
 		o.untilCheckedInFull(1)
