@@ -195,6 +195,7 @@ func clusterRestarts(in *incident) {
 	require.NoError(in.t, in.cluster.Stop(in.t.Context()))
 	in.shows(0, watermark.StateUnreachable, rig.Promptly)
 	in.mend(in.cluster.Restart)
+	in.kafka = rig.Connect(in.t, in.cluster.Addrs()...) // The test's own connections have gone too.
 	in.shows(0, watermark.StateBehind, rig.Patience)
 	in.produceAll(5)
 	in.finish()
