@@ -53,13 +53,13 @@ func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
 		if j.Pass(position.Offset) {
 			return j.handle(h, msg, position.Offset)
 		}
-		return holdAndHandle(j, position.Offset, msg, h)
+		return judgeAndHandle(j, position.Offset, msg, h)
 	}
 }
 
-// holdAndHandle, like errNoPosition and handlerJudges.add, is a function of its own so
+// judgeAndHandle, like errNoPosition and handlerJudges.add, is a function of its own so
 // that a message which may pass fits in its goroutine's first stack.
-func holdAndHandle(j *handlerJudge, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
+func judgeAndHandle(j *handlerJudge, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
 	delivery, passed := j.Arrive(msg, offset)
 	if passed {
 		return j.handle(h, msg, offset)

@@ -218,12 +218,12 @@ func (b *broker) requeue(calls batch, now time.Time) {
 }
 
 func (b *broker) ended(conn *conn, calls batch, o outcome, began, now time.Time) {
-	first := calls[0]
+	first, alone, inTime := calls[0], len(calls) == 1, now.Sub(began) <= conn.lateAfter()
 	for _, c := range calls {
-		if now.Sub(began) <= conn.lateAfter() {
+		if inTime {
 			delete(b.late, c.kind)
-		} else if len(calls) == 1 || !c.ended && o.err != nil {
-			b.late[c.kind] = lateness{at: now, alone: len(calls) == 1, company: c.company}
+		} else if alone || !c.ended && o.err != nil {
+			b.late[c.kind] = lateness{at: now, alone: alone, company: c.company}
 		}
 	}
 	if o.err == nil {
@@ -234,12 +234,13 @@ func (b *broker) ended(conn *conn, calls batch, o outcome, began, now time.Time)
 			began = time.Time{} // That says nothing of the other connections.
 		}
 		b.pool.discard(conn, first.class, began)
-		if b.pool.established() == 0 {
+		wasLast, timedOut := b.pool.established() == 0, is[noAnswer](o.err)
+		if wasLast {
 			clear(b.late) // The broker was at fault, and not these requests.
-			b.silent = b.silent || is[noAnswer](o.err)
+			b.silent = b.silent || timedOut
 		}
 		// While others work, a connection that timed out is replaced at once, or slow groups would use up the attempts.
-		if !is[noAnswer](o.err) || b.pool.established() == 0 {
+		if wasLast || !timedOut {
 			b.pool.failed(now)
 		}
 		b.failed(o.err)

@@ -25,17 +25,7 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 	case *reading.ReadEnds:
 		var leaders sync.WaitGroup
 		for leader, share := range c.kafka.ByLeader(r.Partitions) {
-			leaders.Go(func() {
-				for topic, ends := range offsetsOf(c.kafka.OffsetsFrom(ctx, leader, kafkaconn.End, share)) {
-					for from := 0; from < len(ends); from += endsAtOnce {
-						to := min(from+endsAtOnce, len(ends))
-						emit(reading.EndsRead{
-							ReadEnds: r, Leader: leader,
-							Share: reading.Partitions{topic: share[topic][from:to]}, Offsets: map[string][]reading.Offset{topic: ends[from:to]},
-						})
-					}
-				}
-			})
+			leaders.Go(func() { c.ends(ctx, r, leader, share, emit) })
 		}
 		leaders.Wait()
 	case *reading.ReadStarts:
@@ -87,6 +77,19 @@ func infosOf(topics []string, metadata kafkaconn.Metadata, err error) map[string
 func (c *Client) described(ctx context.Context, r *reading.Describe) reading.Described {
 	infos, gone, _ := c.Describe(ctx, r.Topics)
 	return reading.Described{Describe: r, Infos: infos, Gone: gone}
+}
+
+// ends reads one leader's share in one request, and emits it in small answers.
+func (c *Client) ends(ctx context.Context, r *reading.ReadEnds, leader int32, share reading.Partitions, emit func(reading.Answer)) {
+	for topic, ends := range offsetsOf(c.kafka.OffsetsFrom(ctx, leader, kafkaconn.End, share)) {
+		for from := 0; from < len(ends); from += endsAtOnce {
+			to := min(from+endsAtOnce, len(ends))
+			emit(reading.EndsRead{
+				ReadEnds: r, Leader: leader,
+				Share: reading.Partitions{topic: share[topic][from:to]}, Offsets: map[string][]reading.Offset{topic: ends[from:to]},
+			})
+		}
+	}
 }
 
 func (c *Client) target(ctx context.Context, r *reading.ReadTarget, emit func(reading.Answer)) reading.TargetRead {

@@ -164,9 +164,11 @@ func (r *Report) Worst(holds []*Hold, now time.Time) (worst *Hold, ordinary bool
 			s, _ := r.Holding(h, now)
 			state = s.State
 		}
-		if state != "" && !state.Ordinary() {
+		switch {
+		case state == "":
+		case !state.Ordinary():
 			return h, false
-		} else if state != "" && worst == nil {
+		case worst == nil:
 			worst = h
 		}
 	}
