@@ -109,7 +109,7 @@ func (p *pipeline) holds(partition int32, offset int64, state watermark.State) {
 			assert.Equal(c, offset, status.Held[0].Offset)
 			assert.Equal(c, state, status.Dependencies[0].State)
 			assert.True(c, status.Dependencies[0].Holding)
-			assert.Empty(c, s.unhandled(partition, offset), "lost")
+			s.handledBelow(c, partition, offset)
 		}, "the %s should hold partition %d offset %d as %s", s.form, partition, offset, state)
 	}
 }
@@ -154,7 +154,7 @@ func (p *pipeline) finish() {
 		for i, end := range p.ends {
 			partition := int32(i)
 			rig.Eventually(p.t, func(c *assert.CollectT) {
-				assert.Empty(c, s.unhandled(partition, end), "lost or stuck")
+				s.handledBelow(c, partition, end)
 				assert.Equal(c, watermark.StateClear, s.standing(partition).State)
 				assert.Equal(c, end, s.status(partition).Watermark)
 			}, "the %s on partition %d", s.form, partition)

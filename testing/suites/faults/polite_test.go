@@ -166,8 +166,8 @@ func TestAStoppedDependencyCostsTenRequestsASecondAtMost(t *testing.T) {
 	}
 }
 
+// It isn't parallel, since its six gates keep a core busy.
 func TestRequestsDoNotGrowWithPartitionsHandlersOrGates(t *testing.T) {
-	t.Parallel()
 	const partitions = 24
 	largeCluster, large := embedded(t, partitions)
 	large.crowd(setup{})
@@ -197,7 +197,7 @@ func TestRequestsDoNotGrowWithPartitionsHandlersOrGates(t *testing.T) {
 }
 
 func TestRequestsDoNotGrowWithMessages(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InFormsAlone(t, func(t *testing.T, f rig.Form) {
 		const messages = 10_000
 		cluster, p := embedded(t, 1)
 		p.produce(0, messages)

@@ -18,8 +18,8 @@ import (
 // The backlog is 64 MiB, twice what the subscriber reads ahead, so that it can't hand it all over from memory.
 const backlog, recordBytes = 1024, 64 << 10
 
+// It isn't parallel, since its backlogs keep two cores busy.
 func TestRetentionDeletesHeldMessages(t *testing.T) {
-	t.Parallel()
 	for name, c := range map[string]struct {
 		consumer   func(*sarama.Config)
 		oldestLeft int64

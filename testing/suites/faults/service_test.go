@@ -121,12 +121,22 @@ func (s *service) handledAt(partition int32, offset int64) time.Time {
 
 // unhandled returns the offsets below end that the handler has not had.
 func (s *service) unhandled(partition int32, end int64) (offsets []int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for offset := range end {
-		if s.handledAt(partition, offset).IsZero() {
+		if s.handled[partition][offset].IsZero() {
 			offsets = append(offsets, offset)
 		}
 	}
 	return offsets
+}
+
+// handledBelow asserts that the handler has had every offset below end.
+// It names only the first that is missing, since a wait asks again and again.
+func (s *service) handledBelow(t assert.TestingT, partition int32, end int64) {
+	if missing := s.unhandled(partition, end); len(missing) > 0 {
+		t.Errorf("%d messages are lost or stuck, from offset %d", len(missing), missing[0])
+	}
 }
 
 // status returns the gate's status of a partition, which is empty if it knows of none.

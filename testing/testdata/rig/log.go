@@ -8,7 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 )
 
-// Log is a logger that keeps its lines.
+// Log is a logger that keeps its lines, except Watermill's traces, of which each message has several.
 type Log struct {
 	*watermill.CaptureLoggerAdapter
 
@@ -30,6 +30,14 @@ func NewLog(t testing.TB) *Log {
 		}
 	})
 	return l
+}
+
+// Trace keeps nothing.
+func (*Log) Trace(string, watermill.LogFields) {}
+
+// With returns a logger that adds the fields, and writes to the same log.
+func (l *Log) With(fields watermill.LogFields) watermill.LoggerAdapter {
+	return &Log{l.CaptureLoggerAdapter.With(fields).(*watermill.CaptureLoggerAdapter), l.t}
 }
 
 // Lines returns the lines of a level that start with the text.
