@@ -12,4 +12,5 @@ import (
 	"github.com/headgate/headgate/testing/testdata/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m, 24) }
+// With more at once, two cores are too busy under -race for the trackers to meet their deadlines.
+func TestMain(m *testing.M) { rig.Main(m, 12) }
