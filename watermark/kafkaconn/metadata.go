@@ -36,7 +36,7 @@ func (c *Client) Describe(ctx context.Context, topics ...string) (Metadata, erro
 //
 // A broker that is cut off from the controller goes on listing itself. So the
 // one that answered last, which ends listed, is asked again only if all others
-// fail, however quick it is, and one that has left only after that.
+// fail, however quick it is. The seeds come after that, and one that has left may be behind any of them.
 func (c *Client) metadata(ctx context.Context, listed []string, r request) (reply, error) {
 	r.awaitLogin = len(listed) == 0
 	last := max(len(listed)-1, 0)
@@ -56,11 +56,26 @@ func (c *Client) metadata(ctx context.Context, listed []string, r request) (repl
 	if seeds = slices.DeleteFunc(seeds, func(addr string) bool { return slices.Contains(listed, addr) }); len(seeds) == 0 {
 		return reply{}, failure
 	}
-	answer, err := c.askAny(ctx, seeds, r)
+	answer, err := c.askAny(ctx, seeds, c.unlessOutdated(r))
 	if err != nil {
 		err = moreTelling(failure, err)
 	}
 	return answer, err
+}
+
+// unlessOutdated makes a request for metadata fail on a list of brokers that may be old, so that the next seed is asked.
+func (c *Client) unlessOutdated(r request) request {
+	send := r.send
+	r.send = func(b *sarama.Broker, version int16) (reply, error) {
+		answer, err := send(b, version)
+		if err != nil {
+			return answer, err
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return answer, c.routes.outdated(answer.metadata.Brokers)
+	}
+	return r
 }
 
 func metadataRequest(topics []string) request {

@@ -16,12 +16,13 @@ type routes struct {
 	listedAt     time.Time           // When that metadata was asked for.
 	witness      string              // The broker that gave it.
 	vouchedAt    map[int32]time.Time // When each was last listed by another.
+	left         map[int32]string    // The last address of each that is no longer listed.
 	leaders      map[string][]int32
 	coordinators map[string]int32
 }
 
 func newRoutes() routes {
-	return routes{vouchedAt: map[int32]time.Time{}, leaders: map[string][]int32{}, coordinators: map[string]int32{}}
+	return routes{vouchedAt: map[int32]time.Time{}, left: map[int32]string{}, leaders: map[string][]int32{}, coordinators: map[string]int32{}}
 }
 
 func (r *routes) lists(addr string) bool {
@@ -56,16 +57,29 @@ func (r *routes) relist(brokers []*sarama.Broker, witness string, askedAt time.T
 	before, gone := r.addrs, map[int32]time.Time{}
 	r.addrs, r.listedAt, r.witness = map[int32]string{}, askedAt, witness
 	for _, b := range brokers {
+		delete(r.left, b.ID())
 		if r.addrs[b.ID()] = b.Addr(); b.Addr() != witness {
 			r.vouchedAt[b.ID()] = askedAt
 		}
 	}
-	for id := range before {
+	for id, addr := range before {
 		if _, listed := r.addrs[id]; !listed {
-			gone[id] = r.vouchedAt[id]
+			gone[id], r.left[id] = r.vouchedAt[id], addr
 		}
 	}
 	return gone
+}
+
+// outdated fails for a list that has a broker which has left beside one which is still there. It may be
+// from before the first was cut off, and if that one is truly back, the second will say so.
+func (r *routes) outdated(brokers []*sarama.Broker) error {
+	firstIn := func(addrs map[int32]string) int {
+		return slices.IndexFunc(brokers, func(b *sarama.Broker) bool { return addrs[b.ID()] == b.Addr() })
+	}
+	if i := firstIn(r.left); i >= 0 && firstIn(r.addrs) >= 0 {
+		return fmt.Errorf("it lists broker %d, which has left the cluster, and no broker that stayed answers", brokers[i].ID())
+	}
+	return nil
 }
 
 // askLast makes the next metadata come from another broker than this one, if any other answers.

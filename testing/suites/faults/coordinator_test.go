@@ -253,6 +253,34 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f rig.Form, delay time.Duration) 
 	p.finish()
 }
 
+func TestAFencedCoordinatorIsNotBelievedAgainWhenTheOthersTurnSlow(t *testing.T) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
+		cluster, p := embedded(t, 2)
+		victim, spared := singleOut(cluster, p)
+		handler := pauseAt(1, 7)
+		s := p.serve(f, setup{group: spared(), handle: handler.handle})
+		p.advance(5)
+		p.commit(1, 20)
+		handler.await(t, 1)
+
+		cutOff(cluster, victim, p)
+		cluster.MoveCoordinator(p.dependency, s.group)
+		p.kafka = rig.Connect(t, cluster.ListenAddrs()...)
+		victim.Fence()
+		p.followsTheSuccessor(time.Now(), 0, handler)
+
+		quicken := rig.OnTrackerReply(cluster, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
+			if call.Broker != victim.ID {
+				sleep(t, trackerTimeout+500*time.Millisecond)
+			}
+			return nil
+		})
+		p.withholds(1, 8, 6*trackerTimeout)
+		quicken()
+		p.finish()
+	})
+}
+
 func TestALeaderIsCutOffFromTheController(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
