@@ -231,12 +231,15 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f rig.Form, delay time.Duration) 
 	p.commit(1, 20)
 	handler.await(t, 1)
 
-	rig.OnTrackerReply(cluster, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
-		if call.Broker != victim.ID {
-			sleep(t, delay)
-		}
-		return nil
-	})
+	othersTake := func(d time.Duration) (undo func()) {
+		return rig.OnTrackerReply(cluster, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
+			if call.Broker != victim.ID {
+				sleep(t, d)
+			}
+			return nil
+		})
+	}
+	othersTake(delay)
 	cutOff(cluster, victim, p)
 	cluster.MoveCoordinator(p.dependency, s.group)
 	p.kafka = rig.Connect(t, cluster.ListenAddrs()...)
@@ -250,35 +253,12 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f rig.Form, delay time.Duration) 
 	seeded := rig.WatchedTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()[victim.ID : victim.ID+1]})
 	p.serve(f, setup{tracker: seeded, group: spared()})
 	p.holds(0, 10, watermark.StateBehind)
+
+	// Nor may either believe it again when the others turn too slow to answer.
+	undo := othersTake(trackerTimeout + 500*time.Millisecond)
+	p.withholds(1, 8, 6*trackerTimeout)
+	undo()
 	p.finish()
-}
-
-func TestAFencedCoordinatorIsNotBelievedAgainWhenTheOthersTurnSlow(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
-		cluster, p := embedded(t, 2)
-		victim, spared := singleOut(cluster, p)
-		handler := pauseAt(1, 7)
-		s := p.serve(f, setup{group: spared(), handle: handler.handle})
-		p.advance(5)
-		p.commit(1, 20)
-		handler.await(t, 1)
-
-		cutOff(cluster, victim, p)
-		cluster.MoveCoordinator(p.dependency, s.group)
-		p.kafka = rig.Connect(t, cluster.ListenAddrs()...)
-		victim.Fence()
-		p.followsTheSuccessor(time.Now(), 0, handler)
-
-		quicken := rig.OnTrackerReply(cluster, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
-			if call.Broker != victim.ID {
-				sleep(t, trackerTimeout+500*time.Millisecond)
-			}
-			return nil
-		})
-		p.withholds(1, 8, 6*trackerTimeout)
-		quicken()
-		p.finish()
-	})
 }
 
 func TestALeaderIsCutOffFromTheController(t *testing.T) {
