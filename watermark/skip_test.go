@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/support/apache"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/support/apache"
 )
 
 type fault uint8

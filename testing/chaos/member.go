@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/headgate/headgate/testing/testdata/child"
+	"github.com/headgate/headgate/testing/support/child"
 )
 
 // specVariable makes this program a member of a group. Its value is a spec in JSON.

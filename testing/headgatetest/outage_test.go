@@ -14,7 +14,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 

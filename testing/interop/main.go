@@ -27,7 +27,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/support/apache"
 )
 
 func main() {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/headgate/headgate/testing/testdata/jvm"
+	"github.com/headgate/headgate/testing/support/jvm"
 )
 
 //go:embed programs

@@ -15,8 +15,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/promptcommit"
-	"github.com/headgate/headgate/testing/testdata/child"
-	"github.com/headgate/headgate/testing/testdata/jvm"
+	"github.com/headgate/headgate/testing/support/child"
+	"github.com/headgate/headgate/testing/support/jvm"
 )
 
 // service runs a dependency, or one stage of it, until ctx ends.

@@ -23,7 +23,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/support/apache"
 )
 
 const stopTimeout = 30 * time.Second

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/support/faulty"
 )
 
 func TestWhatIsNotUsedIsForgotten(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/testing/testdata/faulty"
-	"github.com/headgate/headgate/testing/testdata/members"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/members"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 // rareHeartbeats keeps a session alive through a fault that only commits are to notice.

@@ -17,9 +17,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/headgate/headgate/middleware/headgate"
-	"github.com/headgate/headgate/testing/testdata/faulty"
-	"github.com/headgate/headgate/testing/testdata/members"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/members"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 // aloneAndGated runs a test with Watermill's subscriber, for which gate returns nil, and with the gate's.

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/testing/testdata/faulty"
-	"github.com/headgate/headgate/testing/testdata/members"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/members"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 // inEachMembership runs a test for each kind of member. Each call of config is for one more.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/internal/hook"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 // named notes its name as a claim passes through it.

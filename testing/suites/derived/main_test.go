@@ -5,7 +5,7 @@ package derived_test
 import (
 	"testing"
 
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m, 16) }

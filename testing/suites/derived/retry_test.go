@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -117,7 +117,7 @@ func TestTheManualsRecipesAreTheseTests(t *testing.T) {
 		return string(text)
 	}
 	_, recipes, _ := strings.Cut(read("../../../docs/derived-topics.md"), "## Retry topics")
-	tested := read("retry_test.go") + read("../../testdata/rig/router.go")
+	tested := read("retry_test.go") + read("../../support/rig/router.go")
 	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(recipes, -1)
 	require.NotEmpty(t, blocks)
 	for _, block := range blocks {

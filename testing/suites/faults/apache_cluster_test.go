@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/apache"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 

@@ -9,7 +9,7 @@ package faults_test
 import (
 	"testing"
 
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 // With more at once, two cores are too busy under -race for the trackers to meet their deadlines.

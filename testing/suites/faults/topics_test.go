@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/testing/testdata/faulty"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 

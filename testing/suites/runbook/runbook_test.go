@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/testing/headgatetest"
-	"github.com/headgate/headgate/testing/testdata/apache"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/apache"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 // Each part goes on from where the one before has left the cluster.

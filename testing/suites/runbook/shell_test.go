@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/testing/testdata/jvm"
+	"github.com/headgate/headgate/testing/support/jvm"
 )
 
 const patience, tick = time.Minute, 100 * time.Millisecond

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/apache"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/apache"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 // Each password, right or wrong, has this in it.

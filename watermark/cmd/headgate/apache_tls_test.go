@@ -5,7 +5,7 @@ package main
 import (
 	"testing"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/support/apache"
 )
 
 // The broker's certificate is for another host name, as on a cluster that is reached by its addresses.

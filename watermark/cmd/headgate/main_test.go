@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/testing/testdata/faulty"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 // asCommand makes the test binary the command, so that each test runs a process as a user does.

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/support/faulty"
 )
 
 // clientSecret changes if it is escaped for a URL.

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/support/faulty"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 

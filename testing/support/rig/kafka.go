@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/headgate/headgate/testing/headgatetest"
-	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/support/faulty"
 )
 
 // Kafka is the test kit's cluster, with an operator.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/testing/testdata/apache"
+	"github.com/headgate/headgate/testing/support/apache"
 )
 
 // StartApache runs Apache Kafka, which needs Java. Tests that call it have the build tag apache.

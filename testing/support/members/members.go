@@ -18,8 +18,8 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/promptcommit"
-	"github.com/headgate/headgate/testing/testdata/faulty"
-	"github.com/headgate/headgate/testing/testdata/rig"
+	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 

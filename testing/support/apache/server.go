@@ -10,8 +10,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/headgate/headgate/testing/testdata/child"
-	"github.com/headgate/headgate/testing/testdata/jvm"
+	"github.com/headgate/headgate/testing/support/child"
+	"github.com/headgate/headgate/testing/support/jvm"
 )
 
 const clusterID = "aGVhZGdhdGUtdGVzdGluZw"

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/headgate/headgate/testing/testdata/jvm"
+	"github.com/headgate/headgate/testing/support/jvm"
 )
 
 //go:embed pom.xml

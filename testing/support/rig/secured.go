@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
-	"github.com/headgate/headgate/testing/testdata/faulty"
+	"github.com/headgate/headgate/testing/support/faulty"
 	"github.com/headgate/headgate/watermark"
 )
 
