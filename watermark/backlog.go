@@ -3,7 +3,6 @@ package watermark
 import (
 	"cmp"
 	"slices"
-	"weak"
 )
 
 // Backlog is what one subscription has yet to handle on a partition, counted in offsets.
@@ -20,12 +19,8 @@ type Backlog struct {
 }
 
 // backlogs has one element for each cursor that has seen a message. held has the status's messages.
-func backlogs(cursors []weak.Pointer[Cursor], held map[Position]bool) (all []Backlog) {
-	for _, pointer := range cursors {
-		c := pointer.Value()
-		if c == nil {
-			continue
-		}
+func backlogs(cursors []*Cursor, held map[Position]bool) (all []Backlog) {
+	for _, c := range cursors {
 		c.mu.Lock()
 		from, started := c.core.Latest()
 		c.mu.Unlock()

@@ -41,9 +41,9 @@ func newSteadyFlow(t testing.TB) *steadyFlow {
 // cursor returns one that has passed offset 0, which needs a reading of its own.
 func (f *steadyFlow) cursor(t testing.TB) *watermark.Cursor {
 	t.Helper()
-	cursor, err := f.watch.NewCursor(f.topic, 0, nil)
+	cursor, err := f.watch.NewCursorFor(watermark.Waiter{}, f.topic, 0)
 	require.NoError(t, err)
-	first, _ := cursor.Arrive(0)
+	first, _ := cursor.ArriveAt(0, time.Time{})
 	_, err = first.Wait(t.Context(), time.Time{})
 	require.NoError(t, err)
 	return cursor
@@ -59,7 +59,7 @@ func TestAMessageThatMayPassCostsNoAllocationAndNoReading(t *testing.T) {
 
 	allocations := testing.AllocsPerRun(flowRecords-2, func() {
 		offset++
-		_, ok := cursor.Arrive(offset)
+		_, ok := cursor.ArriveAt(offset, time.Time{})
 		if ok && f.tracker.Wait(ctx, watermark.Position{Topic: f.topic, Offset: offset}, f.dependencies...) == nil {
 			passed++
 		}
@@ -92,7 +92,7 @@ func BenchmarkArrive(b *testing.B) {
 			cursor, offset = f.cursor(b), 1
 			b.StartTimer()
 		}
-		if _, passed := cursor.Arrive(offset); !passed {
+		if _, passed := cursor.ArriveAt(offset, time.Time{}); !passed {
 			b.Fatalf("offset %d was held", offset)
 		}
 	}

@@ -2,10 +2,8 @@ package watermark
 
 import (
 	"fmt"
-	"runtime"
 	"sync"
 	"time"
-	"weak"
 
 	"github.com/ThreeDotsLabs/watermill"
 
@@ -34,14 +32,6 @@ type Waiter struct {
 	Fields watermill.LogFields
 }
 
-// NewCursor is [Watch.NewCursorFor] with log fields, of which consumer_group and handler name the waiter.
-func (w *Watch) NewCursor(topic string, partition int32, fields watermill.LogFields) (*Cursor, error) {
-	who := Waiter{Fields: fields}
-	who.ConsumerGroup, _ = fields["consumer_group"].(string)
-	who.Handler, _ = fields["handler"].(string)
-	return w.NewCursorFor(who, topic, partition)
-}
-
 // NewCursorFor returns a cursor, or an error if no dependency applies to the topic.
 // The watch covers the topic until the cursor is closed.
 func (w *Watch) NewCursorFor(who Waiter, topic string, partition int32) (*Cursor, error) {
@@ -56,17 +46,8 @@ func (w *Watch) NewCursorFor(who Waiter, topic string, partition int32) (*Cursor
 	}
 	waiter := core.Waiter{ConsumerGroup: who.ConsumerGroup, Handler: who.Handler, Fields: who.Fields.Copy()}
 	c := &Cursor{watch: w, replaced: t.replaced[topic], core: core.NewCursor(w.cover(topic, now), partition, waiter)}
-	pointer := weak.Make(c)
-	w.cursors[pointer] = true
-	runtime.AddCleanup(c, w.dropCursor, pointer)
+	w.cursors[c] = true
 	return c, nil
-}
-
-// dropCursor follows the collection of a cursor. If that was never closed, its topic stays covered.
-func (w *Watch) dropCursor(pointer weak.Pointer[Cursor]) {
-	w.tracker.lock()
-	defer w.tracker.unlock()
-	delete(w.cursors, pointer)
 }
 
 // Close follows the cursor's last message. A second call does nothing.
@@ -74,7 +55,7 @@ func (c *Cursor) Close() {
 	w := c.watch
 	now := w.tracker.lock()
 	defer w.tracker.unlock()
-	delete(w.cursors, weak.Make(c))
+	delete(w.cursors, c)
 	w.tracker.core.CloseCursor(c.core, now)
 }
 
@@ -83,13 +64,9 @@ func (c *Cursor) Close() {
 // Drop what was fetched until then: the new topic's commits say nothing of it.
 func (c *Cursor) Replaced() <-chan struct{} { return c.replaced }
 
-// Arrive notes a message, and reports whether every dependency is past it. If
+// ArriveAt notes a message, and reports whether every dependency is past it. If
 // not, or if the message can't be handed over at once, call [Delivery.Wait].
-func (c *Cursor) Arrive(offset int64) (d Delivery, passed bool) {
-	return c.ArriveAt(offset, time.Time{})
-}
-
-// ArriveAt is Arrive with the record's timestamp, so that the status has the age of a message that isn't held too.
+// The timestamp is the record's, or zero. It gives the status the age of a message that isn't held.
 func (c *Cursor) ArriveAt(offset int64, timestamp time.Time) (d Delivery, passed bool) {
 	d.cursor, d.query.Partition, d.query.Offset = c, c.core.Partition, offset
 	if c.core.Partition < 0 || offset < 0 {
@@ -102,8 +79,8 @@ func (c *Cursor) ArriveAt(offset int64, timestamp time.Time) (d Delivery, passed
 	return d, passed
 }
 
-// Pass is the cheapest part of Arrive. If it is true the message must be handed over
-// at once. If it is false it has noted nothing, and the message has to Arrive.
+// Pass is the cheapest part of ArriveAt. If it is true the message must be handed over
+// at once. If it is false it has noted nothing, and the caller goes on to ArriveAt.
 func (c *Cursor) Pass(offset int64) bool {
 	c.mu.Lock()
 	passed := c.core.Pass(&reading.Query{Offset: offset, Since: time.Now()}, c.watch.tracker.events.Load())

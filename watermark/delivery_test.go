@@ -15,9 +15,9 @@ func TestAMessageThatWaitFuncRefusesHasNotGoneEarly(t *testing.T) {
 	_, tracker, d := committed(t)
 	watch, err := tracker.NewWatch(watermark.WatchConfig{Groups: []string{d.Group}, Waived: []string{d.Group}}, nil)
 	require.NoError(t, err)
-	cursor, err := watch.NewCursor(d.Topic, 0, nil)
+	cursor, err := watch.NewCursorFor(watermark.Waiter{}, d.Topic, 0)
 	require.NoError(t, err)
-	delivery, _ := cursor.Arrive(7)
+	delivery, _ := cursor.ArriveAt(7, time.Time{})
 
 	refused := errors.New("refused")
 	_, err = delivery.WaitFunc(t.Context(), time.Time{}, func() error { return refused })

@@ -39,15 +39,9 @@ func TestWhatHasEndedKeepsNoMemory(t *testing.T) {
 			assert.ErrorIs(t, waitFor(time.Millisecond, tracker, watermark.Position{Topic: topic}, watermark.Dependency{Topic: topic, Group: group}), watermark.ErrHeld)
 		},
 		"cursor": func(topic string) {
-			if cursor, err := lasting.NewCursor(topic, 0, nil); assert.NoError(t, err) {
-				cursor.Arrive(0)
+			if cursor, err := lasting.NewCursorFor(watermark.Waiter{}, topic, 0); assert.NoError(t, err) {
+				cursor.ArriveAt(0, time.Time{})
 				cursor.Close()
-			}
-		},
-		"unclosed": func(string) {
-			for range 10 {
-				_, err := lasting.NewCursor(topic, 0, nil)
-				assert.NoError(t, err)
 			}
 		},
 		"cover": func(topic string) {

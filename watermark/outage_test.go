@@ -23,7 +23,7 @@ func TestAGroupThatIsReportedUnavailableHoldsUntilATryWorks(t *testing.T) {
 	cursor, err := watch.NewCursorFor(watermark.Waiter{Handler: "detect"}, s.Topic, 0)
 	require.NoError(t, err)
 	deliver := func(offset int64) (early *watermark.Early) {
-		if delivery, passed := cursor.Arrive(offset); !passed {
+		if delivery, passed := cursor.ArriveAt(offset, time.Time{}); !passed {
 			early, err = delivery.Wait(t.Context(), time.Time{})
 			require.NoError(t, err)
 		}

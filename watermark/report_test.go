@@ -67,9 +67,9 @@ func TestALongHoldIsOneLineForAllItsPartitions(t *testing.T) {
 
 	var held sync.WaitGroup
 	for p := range int32(partitions) {
-		cursor, err := watch.NewCursor(topic, p, watermill.LogFields{"handler": "detect"})
+		cursor, err := watch.NewCursorFor(watermark.Waiter{Handler: "detect"}, topic, p)
 		require.NoError(t, err)
-		delivery, _ := cursor.Arrive(2)
+		delivery, _ := cursor.ArriveAt(2, time.Time{})
 		held.Go(func() {
 			_, err := delivery.Wait(t.Context(), time.Time{})
 			assert.NoError(t, err)
@@ -115,13 +115,13 @@ func TestAClosedTrackerSaysOnceThatItHolds(t *testing.T) {
 	watch, err := tracker.NewWatch(watermark.WatchConfig{Groups: []string{d.Group}, ReleaseStaleAfter: time.Millisecond}, log)
 	require.NoError(t, err)
 	require.Equal(t, "default", watch.Status().Name)
-	cursor, err := watch.NewCursor(d.Topic, 0, nil)
+	cursor, err := watch.NewCursorFor(watermark.Waiter{}, d.Topic, 0)
 	require.NoError(t, err)
 	require.NoError(t, tracker.Close())
 
 	for offset := range int64(2) {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-		delivery, _ := cursor.Arrive(offset)
+		delivery, _ := cursor.ArriveAt(offset, time.Time{})
 		_, err = delivery.Wait(ctx, time.Time{})
 		cancel()
 		require.ErrorIs(t, err, context.DeadlineExceeded)
@@ -137,10 +137,10 @@ func TestADependencyThatMessagesOvertakeIsLoggedAndShownBehind(t *testing.T) {
 	log := &recorder{}
 	watch, err := tracker.NewWatch(watermark.WatchConfig{Name: "fraud", Groups: []string{d.Group}, ReleaseStaleAfter: patience}, log)
 	require.NoError(t, err)
-	cursor, err := watch.NewCursor(d.Topic, 0, nil)
+	cursor, err := watch.NewCursorFor(watermark.Waiter{}, d.Topic, 0)
 	require.NoError(t, err)
 	for offset := int64(5); offset < 8; offset++ {
-		delivery, _ := cursor.Arrive(offset)
+		delivery, _ := cursor.ArriveAt(offset, time.Time{})
 		early, err := delivery.Wait(t.Context(), time.Now().Add(-time.Hour))
 		require.NoError(t, err)
 		require.Equal(t, watermark.EarlyStale, early.Reason)

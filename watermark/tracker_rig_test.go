@@ -61,14 +61,14 @@ func (b *bare) watchOn(dependencies ...watermark.Dependency) *watermark.Watch {
 
 func (b *bare) cursor(watch *watermark.Watch, topic string, partition int32) *watermark.Cursor {
 	b.t.Helper()
-	cursor, err := watch.NewCursor(topic, partition, nil)
+	cursor, err := watch.NewCursorFor(watermark.Waiter{}, topic, partition)
 	require.NoError(b.t, err)
 	return cursor
 }
 
 // deliver has a message arrive at a cursor, and wait if it must.
 func (b *bare) deliver(cursor *watermark.Cursor, offset int64) *rig.Call {
-	delivery, passed := cursor.Arrive(offset)
+	delivery, passed := cursor.ArriveAt(offset, time.Time{})
 	return rig.Go(b.t, func(ctx context.Context) (err error) {
 		if !passed {
 			_, err = delivery.Wait(ctx, time.Time{})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	"weak"
 
 	"github.com/ThreeDotsLabs/watermill"
 
@@ -96,9 +95,9 @@ type Watch struct {
 	log     holdLog
 
 	core    *core.Watch
-	covered map[string][]*core.Cover      // One for each call of Cover that Uncover has yet to undo.
-	cursors map[weak.Pointer[Cursor]]bool // Weak, since one need not be closed.
-	ended   bool                          // By its own Close, and not the tracker's.
+	covered map[string][]*core.Cover // One for each call of Cover that Uncover has yet to undo.
+	cursors map[*Cursor]bool         // The cursors that are open.
+	ended   bool                     // By its own Close, and not the tracker's.
 }
 
 // NewWatch returns a watch, and starts to read its Dependencies. The logger may be nil.
@@ -133,7 +132,7 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
 	w := &Watch{
 		tracker: t, config: config, groups: config.groups(), byTopic: map[string][]Dependency{}, logger: logger, log: holdLog{unread: map[reading.Stage]bool{}},
-		core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}, cursors: map[weak.Pointer[Cursor]]bool{},
+		core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}, cursors: map[*Cursor]bool{},
 	}
 	for _, d := range config.Dependencies {
 		w.byTopic[d.Topic] = append(w.byTopic[d.Topic], d)

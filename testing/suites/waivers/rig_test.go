@@ -123,7 +123,7 @@ func (f *fleet) startWith(config watermark.WatchConfig) *instance {
 	var err error
 	i.Watch, err = rig.Tracker(f.t, f.config, i.log).NewWatch(config, i.log)
 	require.NoError(f.t, err)
-	i.cursor, err = i.NewCursor("payments", 0, nil)
+	i.cursor, err = i.NewCursorFor(watermark.Waiter{}, "payments", 0)
 	require.NoError(f.t, err)
 	return i
 }
@@ -132,7 +132,7 @@ func (f *fleet) startWith(config watermark.WatchConfig) *instance {
 func (i *instance) deliver(limit time.Duration) *watermark.Early {
 	ctx, cancel := context.WithTimeout(i.t.Context(), limit)
 	defer cancel()
-	delivery, passed := i.cursor.Arrive(0)
+	delivery, passed := i.cursor.ArriveAt(0, time.Time{})
 	assert.False(i.t, passed, "it passed with no mark")
 	early, err := delivery.Wait(ctx, time.Time{})
 	if early == nil {
