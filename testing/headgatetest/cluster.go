@@ -3,6 +3,7 @@
 //
 // A test that calls [New] needs only Go, since the cluster is embedded in the
 // process. With HEADGATE_TEST_BROKERS set, the same test uses a real one.
+// In a [Bubble] it runs on fake time.
 //
 // A wait for the service, such as [AwaitHeld], fails the test after 10 seconds, or
 // after a minute on a real cluster. HEADGATE_TEST_TIMEOUT, such as 30s, sets another time.
@@ -25,6 +26,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/headgate/headgate/testing/internal/bubble"
 )
 
 const (
@@ -46,7 +49,7 @@ type Cluster struct {
 func New(t testing.TB) *Cluster {
 	t.Helper()
 	open := Start
-	if list := os.Getenv(brokersVariable); list != "" {
+	if list := os.Getenv(brokersVariable); list != "" && !bubble.Inside() {
 		open = func() (*Cluster, error) { return Connect(strings.Split(list, ",")...) }
 	}
 	c, err := open()
@@ -57,11 +60,11 @@ func New(t testing.TB) *Cluster {
 	return c
 }
 
-// Start runs an embedded cluster of three brokers on loopback, whatever the
-// environment says. Like Apache Kafka by default, it creates an unknown topic,
-// with one partition, for a client that asks it to.
+// Start runs an embedded cluster of three brokers on loopback, or in memory in a
+// [Bubble], whatever the environment says. Like Apache Kafka by default, it creates
+// an unknown topic, with one partition, for a client that asks it to.
 func Start() (*Cluster, error) {
-	embedded, err := kfake.NewCluster(
+	embedded, err := bubble.NewCluster(
 		kfake.NumBrokers(3),
 		kfake.AllowAutoTopicCreation(),
 		kfake.DefaultNumPartitions(1),
@@ -119,6 +122,7 @@ func (c *Cluster) Close() {
 func (c *Cluster) newClient() (*kgo.Client, error) {
 	return kgo.NewClient(
 		kgo.SeedBrokers(c.brokers...),
+		kgo.Dialer(bubble.Dialer{}.DialContext),
 		kgo.ClientID("headgatetest"),
 		// Later versions commit by topic ID, which goes stale when a test recreates a topic.
 		kgo.MaxVersions(kversion.V3_9_0()),

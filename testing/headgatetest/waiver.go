@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/IBM/sarama"
+
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -45,7 +47,8 @@ func (c *Cluster) setWaiver(t testing.TB, status func() watermark.Status, group,
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	if err := write(ctx, watermark.Config{Brokers: c.brokers, WaiverTopic: s.WaiverTopic.Topic}, s.Name); err != nil {
+	config := watermark.Config{Brokers: c.brokers, WaiverTopic: s.WaiverTopic.Topic, OverwriteSaramaConfig: c.Configure(sarama.NewConfig())}
+	if err := write(ctx, config, s.Name); err != nil {
 		t.Fatalf("headgatetest: %s: %v", failure, err)
 	}
 	if !await(t, func() bool {

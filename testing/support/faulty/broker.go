@@ -16,7 +16,7 @@ type Broker struct {
 	cluster *Cluster
 
 	mu     sync.Mutex
-	conns  map[*net.TCPConn]bool
+	conns  map[net.Conn]bool
 	dead   bool
 	thawed chan struct{} // Nil unless it is frozen.
 }
@@ -70,7 +70,7 @@ func (b *Broker) Fence() (unfence func()) {
 	})
 }
 
-func (b *Broker) admit(conn *net.TCPConn) bool {
+func (b *Broker) admit(conn net.Conn) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.dead {
@@ -79,7 +79,7 @@ func (b *Broker) admit(conn *net.TCPConn) bool {
 	return !b.dead
 }
 
-func (b *Broker) dismiss(conn *net.TCPConn) {
+func (b *Broker) dismiss(conn net.Conn) {
 	reset(conn)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -98,7 +98,10 @@ func (b *Broker) awaitThaw() {
 	}
 }
 
-func reset(conn *net.TCPConn) {
-	_ = conn.SetLinger(0)
+// reset ends a connection with a TCP reset. One in memory can only be closed.
+func reset(conn net.Conn) {
+	if socket, ok := conn.(*net.TCPConn); ok {
+		_ = socket.SetLinger(0)
+	}
 	_ = conn.Close()
 }

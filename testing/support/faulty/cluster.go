@@ -1,6 +1,6 @@
 // Package faulty is an embedded Kafka cluster whose network belongs to the test.
 // It records every request, and can delay, edit or drop any reply, and freeze,
-// kill or fence any broker.
+// kill or fence any broker. All of it works on fake time too: see rig.Bubble.
 package faulty
 
 import (
@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/testing/internal/bubble"
 )
 
 // Cluster has three brokers, with IDs 0 to 2. Like Apache Kafka by default, it
@@ -62,16 +64,16 @@ func Start(t testing.TB, serverTLS *tls.Config, options ...kfake.Opt) *Cluster {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &Cluster{ctx: ctx, tls: serverTLS}
 	listen := func(network, addr string) (net.Listener, error) {
-		listener, err := net.Listen(network, addr)
+		listener, err := bubble.Listen(network, addr)
 		if err != nil {
 			return nil, err
 		}
-		b := &Broker{ID: int32(len(c.Brokers)), cluster: c, conns: map[*net.TCPConn]bool{}}
+		b := &Broker{ID: int32(len(c.Brokers)), cluster: c, conns: map[net.Conn]bool{}}
 		c.Brokers = append(c.Brokers, b)
 		return door{listener, b}, nil
 	}
 	var err error
-	c.Cluster, err = kfake.NewCluster(append(options,
+	c.Cluster, err = bubble.NewCluster(append(options,
 		kfake.NumBrokers(3), kfake.AllowAutoTopicCreation(), kfake.DefaultNumPartitions(1), kfake.ListenFn(listen))...)
 	t.Cleanup(func() {
 		cancel()

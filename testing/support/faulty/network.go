@@ -5,7 +5,15 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/headgate/headgate/testing/internal/bubble"
 )
+
+// Dialer reaches an embedded cluster, in a bubble or outside. A test's own dialer ends in it.
+type Dialer = bubble.Dialer
+
+// Listen is net.Listen for a test's own server, which Dialer then reaches in a bubble too.
+func Listen() (net.Listener, error) { return bubble.Listen("tcp", "127.0.0.1:0") }
 
 // Network is one client's side of the network, for sarama's Net.Proxy.Dialer. It
 // counts that client's connections, and can send them elsewhere. The zero value works.
@@ -36,7 +44,7 @@ func (n *Network) Dial(network, addr string) (net.Conn, error) {
 		to = addr
 	}
 	n.attempts[to] = append(n.attempts[to], time.Now())
-	socket, err := net.Dial(network, to)
+	socket, err := Dialer{}.Dial(network, to)
 	if err != nil {
 		return nil, err
 	}

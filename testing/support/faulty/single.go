@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/headgate/headgate/testing/internal/bubble"
 )
 
 // Single is one embedded broker with nothing in front of it, for a test that writes whole answers. Its ID is 0.
@@ -15,7 +17,7 @@ type Single struct{ *kfake.Cluster }
 // StartSingle returns a broker with a topic of one partition. It runs until the test ends.
 func StartSingle(t testing.TB, topic string, options ...kfake.Opt) Single {
 	t.Helper()
-	broker, err := kfake.NewCluster(append(options, kfake.NumBrokers(1), kfake.SeedTopics(1, topic))...)
+	broker, err := bubble.NewCluster(append(options, kfake.NumBrokers(1), kfake.SeedTopics(1, topic))...)
 	require.NoError(t, err)
 	t.Cleanup(broker.Close)
 	return Single{broker}
@@ -24,7 +26,7 @@ func StartSingle(t testing.TB, topic string, options ...kfake.Opt) Single {
 // Client returns a client that lasts until the test ends.
 func (s Single) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(s.ListenAddrs()...))...)
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(s.ListenAddrs()...), kgo.Dialer(Dialer{}.DialContext))...)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client

@@ -25,7 +25,7 @@ func (d door) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		b, socket := d.broker, accepted.(*net.TCPConn)
+		b, socket := d.broker, accepted
 		if !b.admit(socket) {
 			reset(socket)
 			continue

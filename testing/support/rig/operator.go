@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/headgate/headgate/testing/internal/bubble"
 )
 
 // Operator does to a cluster what the test kit doesn't.
@@ -28,6 +30,9 @@ type Operator struct {
 // NewOperator connects to a cluster. Each of its clients gets the options.
 func NewOperator(t testing.TB, brokers []string, login ...kgo.Opt) *Operator {
 	t.Helper()
+	if bubble.Inside() {
+		login = append([]kgo.Opt{kgo.Dialer(bubble.Dialer{}.DialContext)}, login...)
+	}
 	o := &Operator{brokers: brokers, login: login}
 	o.Client = o.NewClient(t)
 	o.Admin = kadm.NewClient(o.Client)

@@ -11,15 +11,18 @@
 package rig
 
 import (
+	"cmp"
 	"flag"
 	"strconv"
 	"testing"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/headgate/headgate/testing/internal/bubble"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -34,6 +37,9 @@ func Main(m *testing.M, parallel int, options ...goleak.Option) {
 // Tracker returns a new tracker. The logger may be nil.
 func Tracker(t testing.TB, config watermark.Config, logger watermill.LoggerAdapter) *watermark.Tracker {
 	t.Helper()
+	if bubble.Inside() {
+		config.OverwriteSaramaConfig = Sarama(cmp.Or(config.OverwriteSaramaConfig, sarama.NewConfig()))
+	}
 	tracker, err := watermark.NewTracker(config, logger)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })

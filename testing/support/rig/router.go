@@ -33,14 +33,18 @@ func InForms(t *testing.T, test func(*testing.T, Form), forms ...Form) {
 // InFormsAlone is InForms with no other test of the package running. It is for one that
 // keeps the cores busy, and would make the others miss their deadlines.
 func InFormsAlone(t *testing.T, test func(*testing.T, Form), forms ...Form) {
+	eachForm(t, forms, func(t *testing.T, form Form) {
+		t.Parallel()
+		test(t, form)
+	})
+}
+
+func eachForm(t *testing.T, forms []Form, test func(*testing.T, Form)) {
 	if len(forms) == 0 {
 		forms = []Form{AsMiddleware, AsSubscriber}
 	}
 	for _, form := range forms {
-		t.Run(string(form), func(t *testing.T) {
-			t.Parallel()
-			test(t, form)
-		})
+		t.Run(string(form), func(t *testing.T) { test(t, form) })
 	}
 }
 
@@ -58,7 +62,7 @@ func SubscriberConfig(brokers []string, group string) kafka.SubscriberConfig {
 	config.Consumer.Group.Heartbeat.Interval = 200 * time.Millisecond
 	config.Consumer.Group.Rebalance.Retry.Backoff = 100 * time.Millisecond
 	config.Consumer.MaxWaitTime = 100 * time.Millisecond
-	return kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}
+	return kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: Sarama(config)}
 }
 
 // Publisher writes with acks=all, and spreads messages over the partitions at random.
@@ -66,7 +70,7 @@ func Publisher(t testing.TB, brokers []string) message.Publisher {
 	t.Helper()
 	config := kafka.DefaultSaramaSyncPublisherConfig()
 	config.Producer.RequiredAcks = sarama.WaitForAll
-	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}, nil)
+	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: Sarama(config)}, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, publisher.Close()) })
 	return publisher
@@ -85,6 +89,9 @@ func Router[S message.Subscriber](form Form, gate Gate[S], outer ...message.Hand
 // Subscriber is the gate's if the form has it, and else Watermill's own. The logger may be nil.
 func Subscriber[S message.Subscriber](t testing.TB, form Form, gate Gate[S], config kafka.SubscriberConfig, logger watermill.LoggerAdapter) (s message.Subscriber) {
 	t.Helper()
+	if config.OverwriteSaramaConfig != nil {
+		config.OverwriteSaramaConfig = Sarama(config.OverwriteSaramaConfig)
+	}
 	var err error
 	if form == AsMiddleware {
 		s, err = kafka.NewSubscriber(config, logger)

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
+	"github.com/headgate/headgate/testing/internal/bubble"
 	"github.com/headgate/headgate/testing/support/faulty"
 	"github.com/headgate/headgate/watermark"
 )
@@ -76,14 +77,21 @@ func NewSecured(t testing.TB) *Secured {
 func (s *Secured) connect(t testing.TB, brokers []string) {
 	s.trust = &tls.Config{RootCAs: x509.NewCertPool()}
 	s.trust.RootCAs.AddCert(s.Certificate.Load().Leaf)
-	s.Operator = NewOperator(t, brokers, kgo.DialTLSConfig(s.trust), kgo.SASL(plain.Auth{User: OperatorUser, Pass: Password}.AsMechanism()))
+	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := faulty.Dialer{}.DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return tls.Client(conn, &tls.Config{RootCAs: s.trust.RootCAs, ServerName: "127.0.0.1"}), nil
+	}
+	s.Operator = NewOperator(t, brokers, kgo.Dialer(dial), kgo.SASL(plain.Auth{User: OperatorUser, Pass: Password}.AsMechanism()))
 }
 
 // Login sets a config to log in as the user, and returns it.
 func (s *Secured) Login(config *sarama.Config, user string) *sarama.Config {
 	config.Net.TLS.Enable, config.Net.TLS.Config = true, s.trust
 	config.Net.SASL.Enable, config.Net.SASL.User, config.Net.SASL.Password = true, user, Password
-	return config
+	return bubble.Configure(config)
 }
 
 // TrackerConfig logs in as TrackerUser, with TrackerID.

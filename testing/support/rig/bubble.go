@@ -1,0 +1,65 @@
+package rig
+
+import (
+	"os"
+	"testing"
+
+	"github.com/IBM/sarama"
+
+	"github.com/headgate/headgate/testing/internal/bubble"
+)
+
+// FetchPause is the time between two fetches of a sarama consumer in a bubble.
+const FetchPause = bubble.FetchPause
+
+// Bubble runs a test on fake time, beside the package's other tests. It is for a test with an
+// upper bound on time or requests. All of rig, faulty and headgatetest work inside it.
+//
+// Like faulty.Start, it skips the test if HEADGATE_TEST_BROKERS is set.
+func Bubble(t *testing.T, test func(*testing.T)) {
+	t.Helper()
+	if onRealCluster() {
+		t.Skip("this test runs on fake time: run it without HEADGATE_TEST_BROKERS")
+	}
+	FastForward(t, test)
+}
+
+// FastForward is Bubble for a test that only waits for the clock, and has no upper
+// bound. If HEADGATE_TEST_BROKERS is set, it runs on that cluster and on real time.
+func FastForward(t *testing.T, test func(*testing.T)) {
+	t.Helper()
+	t.Parallel()
+	if onRealCluster() {
+		test(t)
+		return
+	}
+	bubble.Test(t, test)
+}
+
+// InBubbles is InForms with each form in a Bubble.
+func InBubbles(t *testing.T, test func(*testing.T, Form), forms ...Form) {
+	t.Parallel()
+	eachForm(t, forms, func(t *testing.T, form Form) {
+		Bubble(t, func(t *testing.T) { test(t, form) })
+	})
+}
+
+// FastForwardInForms is InForms with each form run by FastForward.
+func FastForwardInForms(t *testing.T, test func(*testing.T, Form), forms ...Form) {
+	t.Parallel()
+	eachForm(t, forms, func(t *testing.T, form Form) {
+		FastForward(t, func(t *testing.T) { test(t, form) })
+	})
+}
+
+// Sarama returns a copy of a config that is fit for a bubble. Outside one it returns the config itself.
+// Tracker, Subscriber, SubscriberConfig and Publisher call it themselves.
+func Sarama(config *sarama.Config) *sarama.Config {
+	if !bubble.Inside() {
+		return config
+	}
+	copied := *config
+	return bubble.Configure(&copied)
+}
+
+func onRealCluster() bool { return os.Getenv("HEADGATE_TEST_BROKERS") != "" }
