@@ -15,7 +15,9 @@ const NoCommit = -1
 // Offset is one partition's part of an answer.
 type Offset struct {
 	Offset int64
-	Err    error
+	// Metadata is the text that was committed with the offset. Only [Client.Commits] sets it.
+	Metadata string
+	Err      error
 }
 
 // Commits returns a group's committed offsets, and the broker that was asked, or -1.
@@ -64,7 +66,7 @@ func (c *Client) commitsIn(response *sarama.OffsetFetchResponse, group string, p
 		found := make([]Offset, len(asked))
 		for i, p := range asked {
 			if block := blocks[p]; block != nil {
-				found[i] = Offset{Offset: block.Offset, Err: c.refusal(block.Err, "Describe", "topic", topic)}
+				found[i] = Offset{Offset: block.Offset, Metadata: block.Metadata, Err: c.refusal(block.Err, "Describe", "topic", topic)}
 			} else {
 				found[i] = absent
 			}
