@@ -5,18 +5,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/IBM/sarama"
 )
 
-// Bound is one of a log's two ends.
-type Bound int64
+// Bound is an offset at which a log starts or ends.
+type Bound int
 
 // The bounds.
 const (
-	Oldest = Bound(sarama.OffsetOldest)
-	End    = Bound(sarama.OffsetNewest) // The high watermark.
+	// Oldest is the offset of the first record that retention has left.
+	Oldest Bound = iota
+	// End is the high watermark, up to which consumers can read.
+	End
+	// LogEnd is the end of the leader's own log. It also covers the records that were acknowledged with
+	// acks=1 and have yet to be replicated, so a new leader may lower it. A broker that refuses to give
+	// it, or that ignores the question, answers with End.
+	LogEnd
 )
 
 func (b Bound) String() string {
@@ -24,6 +31,43 @@ func (b Bound) String() string {
 		return "oldest offset"
 	}
 	return "end"
+}
+
+// logEndReplica is the replica ID with which Kafka gives the log end, and only from the leader. It takes no
+// more rights than a consumer's ID, -1. A follower would answer the debugging ID, -2, with its own shorter log.
+const logEndReplica = -3
+
+// request returns the ListOffsets that asks for the bound.
+func (b Bound) request(version int16, partitions Partitions) *sarama.OffsetRequest {
+	body := &sarama.OffsetRequest{Version: version} // It reads uncommitted, or the end would be the last stable offset.
+	timestamp := sarama.OffsetNewest
+	switch b {
+	case Oldest:
+		timestamp = sarama.OffsetOldest
+	case LogEnd:
+		body.SetReplicaID(logEndReplica)
+	}
+	for topic, asked := range partitions {
+		if unsendable(topic) == nil {
+			for _, p := range asked {
+				body.AddBlock(topic, p, timestamp, 1)
+			}
+		}
+	}
+	return body
+}
+
+// refusesLogEnd reports whether an answer objects to the question itself. An error that may pass is no
+// refusal, since the high watermark would then stand in for a log end that lies above it.
+func refusesLogEnd(answer Offset) bool {
+	code, _ := errors.AsType[sarama.KError](answer.Err)
+	switch code {
+	case sarama.ErrInvalidRequest, sarama.ErrUnsupportedVersion, sarama.ErrPolicyViolation,
+		sarama.ErrClusterAuthorizationFailed, sarama.ErrTopicAuthorizationFailed:
+		return true
+	default:
+		return false
+	}
 }
 
 // Offsets returns a bound of each of a topic's partitions, or an error for it. It asks their leaders at once.
@@ -47,16 +91,28 @@ func (c *Client) Offsets(ctx context.Context, bound Bound, topic string, partiti
 
 // OffsetsFrom is as Offsets, for one leader's share. Element [topic][i] answers partitions[topic][i].
 func (c *Client) OffsetsFrom(ctx context.Context, leader int32, bound Bound, partitions Partitions) map[string][]Offset {
-	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiListOffsets}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
-		body := &sarama.OffsetRequest{Version: version} // It reads uncommitted, or the end would be the last stable offset.
-		for topic, asked := range partitions {
-			if unsendable(topic) == nil {
-				for _, p := range asked {
-					body.AddBlock(topic, p, int64(bound), 1)
-				}
+	offsets := c.listOffsets(ctx, leader, bound, partitions)
+	if bound != LogEnd {
+		return offsets
+	}
+	for topic, found := range offsets {
+		if !slices.ContainsFunc(found, refusesLogEnd) {
+			continue
+		}
+		ends := c.listOffsets(ctx, leader, End, Partitions{topic: partitions[topic]})[topic]
+		for i := range found {
+			if refusesLogEnd(found[i]) {
+				found[i] = ends[i]
 			}
 		}
-		r.offsets, err = b.GetAvailableOffsets(body)
+	}
+	return offsets
+}
+
+// listOffsets makes one request.
+func (c *Client) listOffsets(ctx context.Context, leader int32, bound Bound, partitions Partitions) map[string][]Offset {
+	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiListOffsets}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
+		r.offsets, err = b.GetAvailableOffsets(bound.request(version, partitions))
 		return r, err
 	}})
 	offsets := make(map[string][]Offset, len(partitions))

@@ -91,7 +91,12 @@ func (c *Chain) Begin(now time.Time) reading.Request {
 	if c.step.ends.ask(now); s != nil {
 		s.beginTarget()
 	}
-	return &reading.ReadTarget{Describe: reading.Describe{Asked: asked, Topics: []string{c.step.ends.topic.Name}}}
+	return &reading.ReadTarget{
+		Describe: reading.Describe{Asked: asked, Topics: []string{c.step.ends.topic.Name}},
+		// The held topic's ends become the watermark. A new leader may give the offsets
+		// above the high watermark to later messages, which no target has covered.
+		Replicated: s == nil,
+	}
 }
 
 // Discard follows an answer that can't be used.
@@ -108,16 +113,18 @@ func (c *Chain) RecordProbes(r reading.ProbesRead, now time.Time) {
 func (c *Chain) RecordTarget(r reading.TargetRead, now time.Time) (doubted *ledger.Commits) {
 	c.inFlight = false
 	s := c.step.stage
+	before := c.step.ends.offsets
 	ok, fell := c.step.ends.record(r)
 	if fell {
-		// The offsets above the new ends will be given to other records.
+		// A new leader has cut the log back. No group may ever reach the old targets,
+		// and the offsets above the new ends will be given to other records.
 		for _, s := range c.stages {
 			s.reset()
 		}
 	}
 	switch {
 	case s != nil && fell:
-		s.proofs = nil
+		s.dropProofs(before)
 		return s.Commits
 	case s != nil && ok:
 		s.addTarget(now)

@@ -23,6 +23,11 @@ type proof struct {
 	seenAt   time.Time // When the answer came.
 }
 
+// awaitsKafka reports whether what follows the proof can't be fetched yet.
+func (p *proof) awaitsKafka() bool {
+	return p.stop == reading.AtOpen || p.stop == reading.AtUnreplicated
+}
+
 // A probe of a real backlog fetches records only to find that they are there,
 // so a request has few of those. A gap as small as a marker is always probed.
 const deepProbes = 8
@@ -31,6 +36,16 @@ const deepProbes = 8
 // which takes an ID by which to know the topic again.
 func (s *stage) hasProof() bool {
 	return s.Topic.HasID() && slices.ContainsFunc(s.proofs, func(p proof) bool { return p.to > p.from })
+}
+
+// dropProofs is called when the topic's ends have fallen from those given. Only a topic
+// with an ID is known to be the same one still, so that its other partitions keep their proofs.
+func (s *stage) dropProofs(before []int64) {
+	for p := range int32(len(s.proofs)) {
+		if at(s.ends.offsets, p) < at(before, p) || !s.Topic.HasID() {
+			s.proofs[p] = proof{}
+		}
+	}
 }
 
 // proof returns the partition's proof, if the group's commit lies within it.
@@ -82,7 +97,7 @@ func (s *stage) probeDue(quick time.Duration, now time.Time) time.Time {
 		return s.probedAt.Add(max(quick, time.Second))
 	}
 	for _, p := range short {
-		if proof, ok := s.proof(p, now); !ok || proof.stop != reading.AtOpen {
+		if proof, ok := s.proof(p, now); !ok || !proof.awaitsKafka() {
 			return s.probedAt.Add(quick)
 		}
 	}
@@ -108,7 +123,7 @@ func (s *stage) probes(now time.Time) []reading.Probe {
 				continue
 			}
 		}
-		probes = append(probes, reading.Probe{Partition: p, From: from})
+		probes = append(probes, reading.Probe{Partition: p, From: from, LogEnd: ends[p]})
 	}
 	return probes
 }
@@ -135,6 +150,8 @@ func (p *proof) extend(probe reading.Probe, now time.Time) {
 
 var errDeletedUnread = errors.New("the log starts beyond the commit, and what was deleted is not known to have been only markers or aborted records")
 
+var errUnreplicated = errors.New("the leader has records that its followers have yet to copy, and no group can read them until then")
+
 // short says why the group has not passed a pending target.
 func (s *stage) short(goal *target, since, now time.Time) reading.Verdict {
 	p := s.pending()[0].short // Probes serve the oldest target, and what holds that holds them all.
@@ -153,6 +170,8 @@ func (s *stage) short(goal *target, since, now time.Time) reading.Verdict {
 	case v.State == reading.Rewound, v.Fail(proof.fault):
 	case proof.stop == reading.AtOpen:
 		v.State = reading.OpenTransaction
+	case proof.stop == reading.AtUnreplicated:
+		v.Err = errUnreplicated
 	}
 	return v
 }

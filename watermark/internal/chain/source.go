@@ -84,7 +84,8 @@ func (s *heldEnds) demand(q reading.Query) bool {
 	return true
 }
 
-// topicEnds is the high watermarks of all of a topic's partitions, as a chain last read them.
+// topicEnds is where all of a topic's partitions end, as a chain last read them: the
+// leaders' log ends for a stage, and the high watermarks for the held topic.
 type topicEnds struct {
 	topic   *ledger.Topic
 	offsets []int64

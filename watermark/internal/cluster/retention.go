@@ -19,6 +19,7 @@ const (
 	retentionBytes  = "retention.bytes"
 	tombstoneMillis = "delete.retention.ms"
 	remoteRead      = "redpanda.remote.read"
+	storageMode     = "redpanda.storage.mode"
 )
 
 // Retention returns a topic's limits. It needs DescribeConfigs on the topic.

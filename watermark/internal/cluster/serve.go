@@ -100,18 +100,25 @@ func (c *Client) target(ctx context.Context, r *reading.ReadTarget, emit func(re
 	emit(reading.Described{Describe: &r.Describe, Infos: infos, Gone: metadata.Gone})
 	answer := reading.TargetRead{ReadTarget: r, Err: cmp.Or(infos[topic].Err, fault(doubt))}
 	if answer.Err == nil {
-		answer.Ends, answer.Err = c.topicEnds(ctx, topic, infos[topic].Partitions)
+		answer.Ends, answer.Err = c.topicEnds(ctx, boundOf(r), topic, infos[topic].Partitions)
 	}
 	return answer
 }
 
-// topicEnds returns the high watermarks of all of a topic's partitions, or an error if any is unknown.
-func (c *Client) topicEnds(ctx context.Context, topic string, partitions int) (ends []int64, err error) {
+func boundOf(r *reading.ReadTarget) kafkaconn.Bound {
+	if r.Replicated {
+		return kafkaconn.End
+	}
+	return kafkaconn.LogEnd
+}
+
+// topicEnds returns the ends of all of a topic's partitions, or an error if any is unknown.
+func (c *Client) topicEnds(ctx context.Context, bound kafkaconn.Bound, topic string, partitions int) (ends []int64, err error) {
 	all := make([]int32, partitions)
 	for p := range all {
 		all[p] = int32(p)
 	}
-	found := c.kafka.Offsets(ctx, kafkaconn.End, topic, all)
+	found := c.kafka.Offsets(ctx, bound, topic, all)
 	for _, p := range all {
 		ends, err = append(ends, found[p].Offset), cmp.Or(err, found[p].Err)
 	}

@@ -67,11 +67,21 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 // compacted fails unless compaction explains a fetch that found nothing. Tiered
 // storage answers in just that way when it is slow or throttled.
 func (c *Client) compacted(ctx context.Context, topic string) error {
-	configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy, remoteRead)
-	if err != nil || strings.Contains(configs[cleanupPolicy], "compact") && configs[remoteRead] != "true" {
+	configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy, remoteRead, storageMode)
+	if err != nil {
 		return err
 	}
-	return errors.New("the leader gave no records, though the partition has some")
+	if !strings.Contains(configs[cleanupPolicy], "compact") || readsRemotely(configs) {
+		return errors.New("the leader gave no records, though the partition has some")
+	}
+	return nil
+}
+
+// readsRemotely reports whether Redpanda may serve a topic from object storage.
+// A storage mode that is new to us counts, since a wrong yes only holds for longer.
+func readsRemotely(configs map[string]string) bool {
+	localMode := slices.Contains([]string{"", "unset", "local"}, configs[storageMode])
+	return !localMode || configs[remoteRead] == "true"
 }
 
 // scan is a probe under way. Below next there is no record for the group. To
@@ -125,6 +135,8 @@ func (s *scan) read(answer kafkaconn.Fetched, alone bool, compacted func() error
 		s.next = answer.LastStable
 	}
 	switch {
+	case s.next >= answer.HighWatermark && s.next < s.LogEnd:
+		return s.stop(reading.AtUnreplicated) // No fetch shows what lies above.
 	case s.next >= answer.HighWatermark:
 		s.To = s.next
 		return s.stop(reading.AtEnd)

@@ -66,7 +66,8 @@ type tailLog struct {
 	cut       int   // Bytes missing from a reply of several batches.
 	failFrom  int64 // If set, the first offset that gives an error.
 	compacted bool
-	remote    bool // It is read from Redpanda's tiered storage.
+	redpanda  map[string]string // More of the topic's settings.
+	logEnd    int64             // If set, the leader's log goes on above end.
 	config    *sarama.Config
 }
 
@@ -98,10 +99,11 @@ func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) reading.
 	broker := startBroker(t)
 	policy := map[bool]string{false: "delete", true: "compact"}[l.compacted]
 	require.NoError(t, broker.CreateTopic(topic, 1, map[string]string{"cleanup.policy": policy}))
-	if l.remote {
+	if l.redpanda != nil {
+		l.redpanda["cleanup.policy"] = policy
 		faulty.Answer(broker, func(r *kmsg.DescribeConfigsRequest) kmsg.Response {
 			var configs []kmsg.DescribeConfigsResponseResourceConfig
-			for name, value := range map[string]string{"cleanup.policy": policy, "redpanda.remote.read": "true"} {
+			for name, value := range l.redpanda {
 				if slices.Contains(r.Resources[0].ConfigNames, name) {
 					configs = append(configs, kmsg.DescribeConfigsResponseResourceConfig{Name: name, Value: &value})
 				}
@@ -120,7 +122,7 @@ func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) reading.
 	client := newClient(t, broker, l.config)
 	_, _, err := client.Describe(t.Context(), []string{topic})
 	require.NoError(t, err)
-	probes := []reading.Probe{{From: from}}
+	probes := []reading.Probe{{From: from, LogEnd: l.logEnd}}
 	client.Probe(t.Context(), topic, probes)
 	return probes[0]
 }
@@ -157,6 +159,12 @@ func TestTailsExcuseOnlyWhatAGroupIsNeverGiven(t *testing.T) {
 		"a gap with no batch after it": {
 			log: tailLog{end: 5000, compacted: true}, to: 5000, stop: reading.AtEnd,
 		},
+		"a marker, and records that have yet to be replicated": {
+			log: tailLog{segments: [][]tailBatch{{tailMarker(0, 7)}}, end: 1, logEnd: 4}, to: 1, stop: reading.AtUnreplicated,
+		},
+		"a gap, and records that have yet to be replicated": {
+			log: tailLog{end: 5000, logEnd: 5003, compacted: true}, stop: reading.AtUnreplicated,
+		},
 		"the end of a batch is compacted away": {
 			log: tailLog{segments: [][]tailBatch{{{first: 0, last: 9, kept: []int64{0, 1}}}}, end: 10}, from: 2, to: 10, stop: reading.AtEnd,
 		},
@@ -187,7 +195,7 @@ func TestTailsExcuseOnlyWhatAGroupIsNeverGiven(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			assert.Equal(t, reading.Probe{From: c.from, To: c.to, Stop: c.stop}, c.log.probe(t, c.from))
+			assert.Equal(t, reading.Probe{From: c.from, LogEnd: c.log.logEnd, To: c.to, Stop: c.stop}, c.log.probe(t, c.from))
 		})
 	}
 }
@@ -199,13 +207,28 @@ func TestTailsTakeAnEmptyAnswerForAGapOnlyOnACompactedTopic(t *testing.T) {
 	assert.Zero(t, probe.To)
 	assert.ErrorContains(t, probe.Err, "gave no records")
 
-	probe = tailLog{end: 3, compacted: true, remote: true}.probe(t, 0)
-	assert.Zero(t, probe.To)
-	assert.ErrorContains(t, probe.Err, "gave no records")
-
 	probe = tailLog{end: 3, compacted: true}.probe(t, 0, kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed})
 	assert.Zero(t, probe.To)
 	assert.ErrorContains(t, probe.Err, `needs DescribeConfigs on topic "edges"`)
+}
+
+func TestTailsTakeNoEmptyAnswerFromRedpandasObjectStorageForAGap(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		remoteRead, mode string
+		to               int64
+	}{
+		{"true", "", 0}, {"true", "unset", 0}, {"false", "tiered", 0}, {"false", "cloud", 0}, {"false", "yet to come", 0},
+		{"false", "", 3}, {"false", "unset", 3}, {"false", "local", 3},
+	} {
+		settings := map[string]string{"redpanda.remote.read": c.remoteRead}
+		if c.mode != "" {
+			settings["redpanda.storage.mode"] = c.mode
+		}
+		probe := tailLog{end: 3, compacted: true, redpanda: settings}.probe(t, 0)
+		assert.Equal(t, c.to, probe.To, c)
+		assert.Equal(t, c.to == 0, probe.Err != nil, c)
+	}
 }
 
 func TestTailsKeepWhatTheyProvedBeforeAnError(t *testing.T) {

@@ -48,7 +48,29 @@ func pipelineRandom(seed uint64) *pipelineTracker {
 	whileRough(300*time.Millisecond, func() { w.write(w.anyLog(w.held), nil) })
 	lossy := w.oneIn(2)
 	whileRough(400*time.Millisecond, func() { t.disturb(lossy) })
+	whileRough(2*time.Second, t.pauseFollowers)
 	return t
+}
+
+// pauseFollowers stops the replication of any log for a while. Its leader may die meanwhile,
+// and the lost offsets may be given to new records before the tracker looks again.
+func (t *pipelineTracker) pauseFollowers() {
+	topic := t.stages[t.IntN(len(t.stages))].in
+	if t.oneIn(3) {
+		topic = t.held
+	}
+	l := t.anyLog(topic)
+	l.pause()
+	t.after(t.upTo(3*time.Second), func() {
+		if t.oneIn(2) {
+			lost := l.failOver()
+			for range lost * t.IntN(2) {
+				t.write(t.anyLog(t.stages[0].in), nil)
+				t.write(l, nil)
+			}
+		}
+		l.paused = false
+	})
 }
 
 // disturb does one random thing to a stage or its topic. Unless lossy, only what is committed is deleted.
@@ -134,6 +156,9 @@ func TestPipelineModelCatchesAWrongTarget(t *testing.T) {
 		"the last stable offset": func() func(*pipelineTopic) []int64 {
 			return func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).stable) }
 		},
+		"the high watermark": func() func(*pipelineTopic) []int64 {
+			return func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).highWatermark) }
+		},
 		"ends that were read before the commit": func() func(*pipelineTopic) []int64 {
 			earlier := map[*pipelineLog]int64{}
 			return func(topic *pipelineTopic) []int64 {
@@ -152,6 +177,17 @@ func TestPipelineModelCatchesAWrongTarget(t *testing.T) {
 		}
 		assert.ErrorContains(t, err, "early", name)
 	}
+}
+
+func TestPipelineModelCatchesAWatermarkFromTheLogEnd(t *testing.T) {
+	t.Parallel()
+	var err error
+	for seed := uint64(0); seed < pipelineSeeds && err == nil; seed++ {
+		p := pipelineRandom(seed)
+		p.replicated = p.ends
+		err = p.run(15 * time.Second)
+	}
+	assert.ErrorContains(t, err, "early")
 }
 
 // pipelineSteady returns a pipeline under even load, whose stages keep up and commit on a timer.
@@ -312,6 +348,34 @@ func TestPipelineDistrustsACommitAboveAFallenEnd(t *testing.T) {
 	require.NoError(t, p.run(3*time.Second))
 	require.Len(t, p.holding(), 1)
 	assert.Equal(t, reading.BeyondEnd, p.holding()[0].State)
+}
+
+func TestPipelineHoldsForUnreplicatedRecordsUntilTheyAreLost(t *testing.T) {
+	t.Parallel()
+	p, derived := pipelineByHand()
+	txn := &pipelineTxn{}
+	p.derive(derived[1], txn)
+	p.finish(txn, true)
+	p.derive(derived[0], nil)
+	require.NoError(t, p.run(time.Second))
+	p.catchUp()
+	require.NoError(t, p.run(3*time.Second))
+	derived[1].move(derived[1].end(), derived[1].committed) // Only the tracker's proof tells that this deletes a marker.
+
+	derived[0].pause()
+	p.derive(derived[0], nil)
+	p.catchUp()
+	require.NoError(t, p.run(3*time.Second))
+	steps := p.steps
+	require.NoError(t, p.run(10*time.Second))
+	assert.Less(t, p.steps-steps, 70, "steps in 10 s")
+	require.Len(t, p.holding(), 1)
+	assert.Equal(t, reading.Behind, p.holding()[0].State)
+	assert.ErrorContains(t, p.holding()[0].Err, "followers have yet to copy")
+
+	require.Equal(t, 1, derived[0].failOver())
+	require.NoError(t, p.run(2*time.Second))
+	assert.Empty(t, p.holding())
 }
 
 func TestPipelineProvesTailsDuringALongHold(t *testing.T) {

@@ -26,9 +26,10 @@ type pipelineTracker struct {
 	woken     map[*core.Hold]bool
 	timerAt   time.Time
 
-	flaky  bool                         // Replies fail, or come late.
-	ends   func(*pipelineTopic) []int64 // How a target is read.
-	readAt map[string]time.Time         // When each group's latest answered reading was begun.
+	flaky      bool                         // Replies fail, or come late.
+	ends       func(*pipelineTopic) []int64 // How a target is read.
+	replicated func(*pipelineTopic) []int64 // How the held topic's ends are.
+	readAt     map[string]time.Time         // When each group's latest answered reading was begun.
 
 	rewoundAt time.Time
 	steps     int           // The requests for targets and probes.
@@ -49,7 +50,8 @@ func pipelineTrack(w *pipelineWorld) *pipelineTracker {
 	t := &pipelineTracker{
 		pipelineWorld: w, core: core.NewTracker(pace.Limits{MaxAge: pipelineMaxAge, ReadsPerSecond: 100}), watch: core.NewWatch(0),
 		sizes: map[string]*core.Cover{}, woken: map[*core.Hold]bool{}, readAt: map[string]time.Time{},
-		ends: func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).end) },
+		ends:       func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).end) },
+		replicated: func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).highWatermark) },
 	}
 	d := core.Dependency{Topic: w.held.name, Origin: w.origin}
 	for _, s := range w.stages {
@@ -188,7 +190,9 @@ func (t *pipelineTracker) readCommits(r *reading.ReadCommits) {
 func (t *pipelineTracker) readEnds(r *reading.ReadEnds) {
 	e := reading.EndsRead{ReadEnds: r, Share: r.Partitions}
 	t.request(func() {
-		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) reading.Offset { return reading.Offset{Offset: l.end(), Err: t.fault(30)} })
+		e.Offsets = t.offsets(r.Partitions, func(l *pipelineLog) reading.Offset {
+			return reading.Offset{Offset: l.highWatermark(), Err: t.fault(30)}
+		})
 	}, func() { t.step(e) })
 }
 
@@ -205,8 +209,12 @@ func (t *pipelineTracker) readTarget(r *reading.ReadTarget) {
 		info := described.Infos[r.Topics[0]]
 		e := reading.TargetRead{ReadTarget: r, Err: errors.Join(info.Err, t.fault(20))}
 		t.request(func() {
+			read := t.ends
+			if r.Replicated {
+				read = t.replicated
+			}
 			if e.Err == nil {
-				e.Ends = t.ends(t.topics[r.Topics[0]])[:info.Partitions]
+				e.Ends = read(t.topics[r.Topics[0]])[:info.Partitions]
 			}
 		}, func() { t.step(e) })
 	})

@@ -61,8 +61,9 @@ func (c *pipelineClock) oneIn(n int) bool                   { return c.IntN(n) =
 // pipelineRecord is what lies at one offset, with the ground truth about it.
 type pipelineRecord struct {
 	marker      bool
+	lost        bool // It died with its leader.
 	txn         *pipelineTxn
-	origin      []int64 // The first topic's ends when it was written.
+	origin      []int64 // The first topic's high watermarks when it was written.
 	handlings   []pipelineHandling
 	writtenAt   time.Time
 	committedAt time.Time
@@ -81,7 +82,7 @@ type pipelineTxn struct {
 }
 
 // void reports whether no group is ever given the record.
-func (r *pipelineRecord) void() bool { return r.marker || r.txn != nil && r.txn.aborted }
+func (r *pipelineRecord) void() bool { return r.marker || r.lost || r.txn != nil && r.txn.aborted }
 
 // done reports whether the record and all that came of it has been handled.
 // With current set, work that a rewind has undone must have been done again.
@@ -115,6 +116,9 @@ type pipelineLog struct {
 	start   int64
 	open    map[*pipelineTxn]int64 // Where each began.
 
+	paused bool  // The followers copy nothing,
+	copied int64 // and had got this far.
+
 	position  int64
 	committed int64
 	doneBelow int64 // Saves mayPass from checking a record twice.
@@ -123,8 +127,36 @@ type pipelineLog struct {
 
 func (l *pipelineLog) end() int64 { return int64(len(l.records)) }
 
+func (l *pipelineLog) highWatermark() int64 {
+	if l.paused {
+		return l.copied
+	}
+	return l.end()
+}
+
+// pause stops the followers. Writes are still acknowledged, as with acks=1.
+func (l *pipelineLog) pause() {
+	l.copied = l.highWatermark()
+	l.paused = true
+}
+
+// failOver lets a follower lead, and returns how many records died with the old leader.
+// It spares a log whose tail has a transaction, since those are written with acks=all.
+func (l *pipelineLog) failOver() int {
+	tail := l.records[l.highWatermark():]
+	if slices.ContainsFunc(tail, func(r *pipelineRecord) bool { return r.marker || r.txn != nil }) {
+		return 0
+	}
+	for _, r := range tail {
+		r.lost = true
+	}
+	l.records = l.records[:l.highWatermark()]
+	l.paused = false
+	return len(tail)
+}
+
 func (l *pipelineLog) stable() int64 {
-	stable := l.end()
+	stable := l.highWatermark()
 	for _, first := range l.open {
 		stable = min(stable, first)
 	}
@@ -141,8 +173,11 @@ func (l *pipelineLog) probe(from int64) (int64, reading.Stop) {
 			return from, reading.AtRecord
 		}
 	}
-	if from < l.end() {
+	if from < l.highWatermark() {
 		return from, reading.AtOpen
+	}
+	if from < l.end() {
+		return from, reading.AtUnreplicated
 	}
 	return from, reading.AtEnd
 }
@@ -242,7 +277,7 @@ func (w *pipelineWorld) write(l *pipelineLog, txn *pipelineTxn) *pipelineRecord 
 	}
 	r := &pipelineRecord{txn: txn, writtenAt: w.now}
 	l.records = append(l.records, r)
-	r.origin = w.stages[0].in.offsets((*pipelineLog).end)
+	r.origin = w.stages[0].in.offsets((*pipelineLog).highWatermark)
 	return r
 }
 

@@ -95,10 +95,13 @@ type StartsRead struct {
 	Offsets map[string][]Offset
 }
 
-// ReadTarget asks for the high watermarks of all of one topic's partitions. The
+// ReadTarget asks where the leaders' logs end, on all of one topic's partitions. The
 // list of partitions must be read anew, by answering Describe first.
 type ReadTarget struct {
 	Describe
+
+	// Replicated asks for the high watermarks instead, which a new leader doesn't cut back.
+	Replicated bool
 }
 
 // TargetRead answers ReadTarget, with all the ends or the error that any of them gave.
@@ -130,6 +133,7 @@ type ProbesRead struct {
 type Probe struct {
 	Partition int32
 	From      int64
+	LogEnd    int64 // Where the leader's log was last seen to end.
 
 	To   int64
 	Stop Stop
@@ -141,10 +145,11 @@ type Stop int
 
 // The stops.
 const (
-	AtEnd     Stop = iota // Nothing is left for the group, as far as the probe went.
-	AtRecord              // A record that the group will be given.
-	AtOpen                // A transaction that is still open.
-	AtDeleted             // The log starts beyond the probe.
+	AtEnd          Stop = iota // Nothing is left for the group, as far as the probe went.
+	AtRecord                   // A record that the group will be given.
+	AtOpen                     // A transaction that is still open.
+	AtDeleted                  // The log starts beyond the probe.
+	AtUnreplicated             // The high watermark, with more in the leader's log above it.
 )
 
 // Retention is a topic's limits on how long it keeps a record.
