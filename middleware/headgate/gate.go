@@ -18,9 +18,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/headgate/headgate/middleware/internal/claim"
 	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/middleware/internal/recheck"
+	"github.com/headgate/headgate/middleware/internal/start"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -121,7 +121,7 @@ type Gate struct {
 	copies      *recheck.Copies // Nil if it makes none.
 	copiesTopic string
 	ownHolds    judge.OwnHolds
-	losses      claim.Losses
+	losses      start.Losses
 	groups      []string // Of every dependency and stage.
 	ungated     []string
 	position    func(*message.Message) (watermark.Position, bool)

@@ -11,16 +11,9 @@ type claimHandler struct {
 	sarama.ConsumerGroupHandler
 
 	consumer *Consumer
-	starter  *starter // Of the current session.
-}
-
-func (h *claimHandler) Setup(sess sarama.ConsumerGroupSession) error {
-	h.starter = newStarter(h.consumer, sess)
-	return h.ConsumerGroupHandler.Setup(sess)
 }
 
 func (h *claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
-	newest := c.HighWaterMarkOffset() // Before a fetch moves it.
 	owned, revoke := context.WithCancel(sess.Context())
 	q := newQueue(sess, c)
 	go func() {
@@ -33,10 +26,6 @@ func (h *claimHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.C
 		for range q.out { // Until fill has let go of the claim.
 		}
 	}()
-
-	if c.InitialOffset() < 0 && !h.starter.settle(owned, c.Partition(), newest, q.first) {
-		return nil
-	}
 
 	// Watermill waits for an ack whatever happens to the partition, and marks the
 	// message unless its session has ended. So it gets a session that ends when we

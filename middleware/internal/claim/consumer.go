@@ -1,5 +1,5 @@
 // Package claim reads one topic through Watermill's subscriber so that a message can be held
-// for long and none is lost. It decides where a partition starts, how far it is read ahead, and
+// for long and none is lost. It decides how far a partition is read ahead, and
 // which brokers are used. It judges no message. Of ours it imports any of
 // middleware/internal but recheck and statuspage, kafkaconn, and watermark for its states.
 package claim
@@ -7,7 +7,6 @@ package claim
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
@@ -17,6 +16,7 @@ import (
 	"github.com/headgate/headgate/middleware/internal/commit"
 	"github.com/headgate/headgate/middleware/internal/hook"
 	"github.com/headgate/headgate/middleware/internal/judge"
+	"github.com/headgate/headgate/middleware/internal/start"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
@@ -26,7 +26,7 @@ type Config struct {
 	Topic      string
 	ClusterID  string // Unless empty, the only cluster to talk to.
 	OwnHolds   *judge.OwnHolds
-	Losses     *Losses
+	Losses     *start.Losses
 	Logger     watermill.LoggerAdapter
 	// Own is called before a claim's first message. With no group there are no claims.
 	Own func(partition int32, lease Lease) Owner
@@ -80,7 +80,9 @@ func (c *Consumer) Open() (_ <-chan *message.Message, err error) {
 		return nil, err
 	}
 	config.Tracer = resumingTracer{hook.Around(config, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
-		return commit.Handler(&claimHandler{ConsumerGroupHandler: h, consumer: c}, commit.Config{Subscriber: c.Subscriber, ClusterID: c.ClusterID, Logger: c.Logger})
+		h = &claimHandler{ConsumerGroupHandler: h, consumer: c}
+		h = start.Handler(h, start.Config{Subscriber: c.Subscriber, ClusterID: c.ClusterID, Logger: c.Logger, Gate: &start.Gate{OwnHolds: c.OwnHolds, Losses: c.Losses}})
+		return commit.Handler(h, commit.Config{Subscriber: c.Subscriber, ClusterID: c.ClusterID, Logger: c.Logger})
 	}), c}
 	inner, err := kafka.NewSubscriber(config, c.Logger)
 	if err != nil {
@@ -91,7 +93,7 @@ func (c *Consumer) Open() (_ <-chan *message.Message, err error) {
 		err = explain(wrong)
 	}
 	if err == nil {
-		c.Losses.add(c.reader(0), gap{})
+		c.Losses.Begin(c.Topic, config.ConsumerGroup)
 	}
 	return messages, err
 }
@@ -106,11 +108,4 @@ func (c *Consumer) Close() {
 
 func (c *Consumer) reader(partition int32) judge.Reader {
 	return judge.Reader{Topic: c.Topic, Partition: partition, ConsumerGroup: c.Subscriber.ConsumerGroup}
-}
-
-func (c *Consumer) lost(partition int32, deleted gap) {
-	c.Losses.add(c.reader(partition), deleted)
-	c.Logger.Error("Messages were deleted before they were handled; resuming at the oldest left",
-		fmt.Errorf("offsets %d to %d of topic %q partition %d are lost", deleted.first, deleted.end-1, c.Topic, partition),
-		c.reader(partition).Fields().Add(watermill.LogFields{"first_lost": deleted.first, "last_lost": deleted.end - 1}))
 }

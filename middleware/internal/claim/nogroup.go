@@ -4,12 +4,17 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 
 	"github.com/headgate/headgate/middleware/internal/retry"
+	"github.com/headgate/headgate/middleware/internal/start"
 )
+
+// longestPause is the most time between two attempts at resuming a partition.
+const longestPause = 10 * time.Second
 
 // resumingTracer serves a subscriber with no group. There sarama stops reading a
 // partition whose next offset is gone, and Watermill says nothing of it.
@@ -111,7 +116,7 @@ func (p *resumingPartition) resume(ctx context.Context) error {
 	case p.next < 0:
 		p.next = oldest
 	case p.next < oldest:
-		c.lost(p.partition, gap{p.next, oldest})
+		start.Loss{Reader: c.reader(p.partition), First: p.next, End: oldest}.Report(c.Logger, c.Losses)
 		p.next = oldest
 	case p.next > end:
 		c.Logger.Error("The partition now ends before what was read; resuming at the oldest record",

@@ -26,7 +26,6 @@ type queue struct {
 	sess  sarama.ConsumerGroupSession
 	claim sarama.ConsumerGroupClaim
 	out   chan *sarama.ConsumerMessage
-	first chan int64 // Gets the first message's offset, and closes when fill returns.
 	low   chan struct{}
 
 	messages []*sarama.ConsumerMessage
@@ -34,7 +33,7 @@ type queue struct {
 }
 
 func newQueue(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) *queue {
-	return &queue{sess: sess, claim: c, out: make(chan *sarama.ConsumerMessage, 256), first: make(chan int64, 1), low: make(chan struct{}, 1)}
+	return &queue{sess: sess, claim: c, out: make(chan *sarama.ConsumerMessage, 256), low: make(chan struct{}, 1)}
 }
 
 // marked is called after each message that Watermill has finished with.
@@ -55,10 +54,9 @@ type pausable interface {
 
 // fill returns when the partition is no longer ours.
 func (q *queue) fill(owned context.Context) {
-	defer close(q.first)
 	fetcher, canPause := q.claim.(pausable)
 	var refill <-chan time.Time
-	for started := false; ; {
+	for {
 		if q.topUp() && refill == nil {
 			refill = time.After(refillAfter)
 		}
@@ -86,10 +84,6 @@ func (q *queue) fill(owned context.Context) {
 		case msg, open := <-in:
 			if !open {
 				return
-			}
-			if !started {
-				started = true
-				q.first <- msg.Offset
 			}
 			q.push(msg)
 			for range len(in) { // These need no select, which costs more than the rest.

@@ -1,4 +1,4 @@
-package claim_test
+package start_test
 
 import (
 	"slices"

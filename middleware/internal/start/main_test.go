@@ -1,0 +1,9 @@
+package start_test
+
+import (
+	"testing"
+
+	"github.com/headgate/headgate/testing/support/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m, 16) }
