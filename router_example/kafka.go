@@ -161,8 +161,7 @@ func (c *cluster) route(ctx context.Context, subscriber message.Subscriber, topi
 
 func (c *cluster) newPublisher() (*kafka.Publisher, error) {
 	config := kafka.DefaultSaramaSyncPublisherConfig()
-	// A stage named in Dependency.Then must publish with acks=all, and so must
-	// a caller of CatchUp. Watermill's default is acks=1.
+	// With Watermill's default of acks=1, a leader that dies can take a payment with it.
 	config.Producer.RequiredAcks = sarama.WaitForAll
 	return kafka.NewPublisher(kafka.PublisherConfig{
 		Brokers:               c.brokers,

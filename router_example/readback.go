@@ -26,7 +26,6 @@ const (
 type paymentsAPI struct {
 	names
 
-	// publisher must use acks=all. With acks=1 a write can lie beyond the end that CatchUp reads.
 	publisher message.Publisher
 	tracker   *watermark.Tracker
 	graphAPI  api[relations]

@@ -34,7 +34,7 @@ type Dependency struct {
 
 	// Then follows what Group writes. Each stage must have passed all that the
 	// one before derived from the message. That holds if each stage commits
-	// only once its output has been acknowledged with acks=all.
+	// only once its output has been acknowledged, on Redpanda with acks=all.
 	Then []Stage `json:"then,omitempty"`
 }
 

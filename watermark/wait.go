@@ -57,8 +57,8 @@ func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...D
 }
 
 // CatchUp returns nil once the dependencies are past all that their topics held
-// when it was called. That covers the caller's own write, if that was acknowledged
-// with acks=all. Its errors are those of [Tracker.Wait].
+// when it was called. That covers the caller's own write once Kafka has acknowledged
+// it, which on Redpanda takes acks=all. Its errors are those of [Tracker.Wait].
 //
 // A group need not commit past transaction markers, aborted records or what
 // retention has deleted. Telling the first two from records takes Read on the topic.

@@ -33,6 +33,7 @@ func TestApacheWithThreeBrokers(t *testing.T) {
 		{"the coordinator is cut off from the controller", coordinatorIsCutOff},
 		{"the coordinator is frozen", coordinatorIsFrozen},
 		{"the coordinator is killed", coordinatorIsKilled},
+		{"a follower is paused, and a leader dies with what only it has", followerIsPaused},
 		{"the whole cluster restarts", clusterRestarts},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(newIncident(t, cluster)) })
