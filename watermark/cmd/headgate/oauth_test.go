@@ -30,9 +30,10 @@ const clientSecret = "hunter2+/=~"
 type tokenServer struct {
 	*httptest.Server
 
-	mu     sync.Mutex
-	scopes []string // Of each request that got a token.
-	life   int      // In seconds.
+	mu       sync.Mutex
+	scopes   []string // Of each request that got a token.
+	life     int      // In seconds.
+	audience string   // The latest request asked for it.
 }
 
 func startTokenServer(t *testing.T, serve func(http.Handler) *httptest.Server) *tokenServer {
@@ -53,6 +54,7 @@ func startTokenServer(t *testing.T, serve func(http.Handler) *httptest.Server) *
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.scopes = append(s.scopes, r.FormValue("scope"))
+		s.audience = r.FormValue("audience")
 		audience, _, _ := strings.Cut(r.FormValue("scope"), " ")
 		now := time.Now().Unix()
 		signed := encode([]byte(`{"alg": "RS256", "kid": "1"}`)) + "." +
@@ -88,6 +90,15 @@ func (s *tokenServer) java(scope, options string) string {
 	return s.endpoint() + "sasl.login.callback.handler.class=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler\n" +
 		"sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required clientId='ops' clientSecret='" + clientSecret +
 		"' \\\n  scope='" + scope + "' extension_logicalCluster='lkc-1' extension_identityPoolId='pool-2' " + options + ";\n"
+}
+
+func (s *tokenServer) strimzi(scope, options string) string {
+	return "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n" +
+		"sasl.login.callback.handler.class=io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler\n" +
+		"sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required \\\n" +
+		"  oauth.client.id='ops' oauth.client.secret='" + clientSecret + "' oauth.token.endpoint.uri='" + s.URL + "/token' \\\n" +
+		"  oauth.scope='" + scope + "' oauth.sasl.extension.logicalCluster=lkc-1 oauth.sasl.extension.identityPoolId=pool-2 " +
+		options + " ; // For the team on call.\n"
 }
 
 // tokenBroker takes any login with OAUTHBEARER.
@@ -131,6 +142,7 @@ func TestOAuthInEachSpelling(t *testing.T) {
 	for name, properties := range map[string]string{
 		"librdkafka": server.kcat("kafka read"),
 		"Java":       server.java("kafka read", ""),
+		"Strimzi":    server.strimzi("kafka read", ""),
 		"Java 4.1": server.endpoint() + "sasl.oauthbearer.client.credentials.client.id=ops\nsasl.oauthbearer.client.credentials.client.secret=" + clientSecret +
 			"\nsasl.oauthbearer.scope=kafka read\nsasl.jaas.config=a.OAuthBearerLoginModule required extension_logicalCluster=lkc-1 extension_identityPoolId=pool-2;",
 	} {
@@ -140,7 +152,13 @@ func TestOAuthInEachSpelling(t *testing.T) {
 		assert.Equal(t, []string{"kafka read"}, server.asked(), "%s: one token serves every connection", name)
 	}
 
+	b.logIn(server.strimzi("kafka", "oauth.audience=brokers"))
+	server.asked()
+	assert.Contains(t, b.check(server.strimzi("kafka", "oauth.password.grant.username=ana")).fails(), "oauth.password.grant.username",
+		"Strimzi would log in as another user than the client")
+
 	server.mu.Lock()
+	assert.Equal(t, "brokers", server.audience)
 	server.life = 1
 	server.mu.Unlock()
 	b.logIn(server.kcat("kafka"))
@@ -153,6 +171,7 @@ func TestATokenServerWithItsOwnCA(t *testing.T) {
 	assert.Contains(t, b.check(server.kcat("kafka")).fails(), "unknown authority: give its CA as https.ca.location")
 	b.logIn(server.kcat("kafka") + "https.ca.location=" + ca)
 	b.logIn(server.java("kafka", "ssl.truststore.type=PEM ssl.truststore.location='"+ca+"'"))
+	b.logIn(server.strimzi("kafka", "oauth.ssl.truststore.type=PEM oauth.ssl.truststore.location='"+ca+"'"))
 }
 
 func writeCertificate(t *testing.T, der []byte) string {

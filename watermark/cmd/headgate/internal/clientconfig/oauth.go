@@ -17,27 +17,37 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 )
 
-const tokenEndpoint = "sasl.oauthbearer.token.endpoint.url"
+const (
+	tokenEndpoint         = "sasl.oauthbearer.token.endpoint.url"
+	clientCredentialsOnly = "OAUTHBEARER is supported with client credentials only"
+)
 
 // unstatedLife is how long a token is used if its server doesn't say.
 const unstatedLife = time.Minute
 
 // oauthTokens gets tokens with client credentials. The options are those of sasl.jaas.config.
 func (f File) oauthTokens(options map[string]string, timeout time.Duration) (sarama.AccessTokenProvider, error) {
+	options, err := withStrimziOptions(options)
+	if err != nil {
+		return nil, err
+	}
 	config := clientcredentials.Config{
-		TokenURL:     f.get(tokenEndpoint),
+		TokenURL:     cmp.Or(f.get(tokenEndpoint), options["oauth.token.endpoint.uri"]),
 		ClientID:     cmp.Or(f.get("sasl.oauthbearer.client.credentials.client.id"), options["clientId"], f.get("sasl.oauthbearer.client.id")),
 		ClientSecret: cmp.Or(f.get("sasl.oauthbearer.client.credentials.client.secret"), options["clientSecret"], f.get("sasl.oauthbearer.client.secret")),
 		Scopes:       strings.Fields(cmp.Or(f.get("sasl.oauthbearer.scope"), options["scope"])),
 		AuthStyle:    oauth2.AuthStyleInHeader,
 	}
+	if audience := options["oauth.audience"]; audience != "" {
+		config.EndpointParams = url.Values{"audience": {audience}}
+	}
 	endpoint, err := url.Parse(config.TokenURL)
 	switch {
 	case err != nil || endpoint.Scheme != "https" && endpoint.Scheme != "http":
-		return nil, errors.New("OAUTHBEARER is supported with client credentials only: set " + tokenEndpoint + " to the token server's https:// address")
+		return nil, errors.New(clientCredentialsOnly + ": set " + tokenEndpoint + ", or Strimzi's oauth.token.endpoint.uri, to the token server's https:// address")
 	case config.ClientID == "" || config.ClientSecret == "":
-		return nil, errors.New("OAUTHBEARER is supported with client credentials only: set sasl.oauthbearer.client.id and " +
-			"sasl.oauthbearer.client.secret, or clientId and clientSecret in sasl.jaas.config")
+		return nil, errors.New(clientCredentialsOnly + ": set sasl.oauthbearer.client.id and " +
+			"sasl.oauthbearer.client.secret, or clientId and clientSecret in sasl.jaas.config (for Strimzi, oauth.client.id and oauth.client.secret)")
 	}
 	extensions, err := f.extensions(options)
 	if err != nil {
@@ -105,7 +115,7 @@ func explainTokenError(err error, secret string) error {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		hidden := strings.NewReplacer(secret, "...", url.QueryEscape(secret), "...")
 		cause := strings.Fields(refusal.Response.Status + " " + refusal.ErrorCode + " " + hidden.Replace(refusal.ErrorDescription))
-		return fmt.Errorf("it answers %.300s; check the client's ID, secret and scope, and %s", strings.Join(cause, " "), tokenEndpoint)
+		return fmt.Errorf("it answers %.300s; check the client's ID, secret and scope, and the token server's address", strings.Join(cause, " "))
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		return errors.New("its certificate is from an unknown authority: give its CA as https.ca.location, or as " + trustStore + " inside sasl.jaas.config")
