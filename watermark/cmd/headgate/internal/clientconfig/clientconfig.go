@@ -3,12 +3,8 @@
 package clientconfig
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,13 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/IBM/sarama"
-	"github.com/magiconair/properties"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
-
-// maxFileBytes bounds a properties file, with its placeholders filled in.
-const maxFileBytes = 1 << 20
 
 // File is a client's properties. The zero value connects in plain text, with no login.
 type File struct {
@@ -31,66 +21,15 @@ type File struct {
 	unfilled map[string]error
 }
 
-// librdkafkaKeys are those that mean nothing to the Java tools, and whose values may have a backslash.
-var librdkafkaKeys = []string{
-	"sasl.username", "sasl.password", "ssl.ca.location", "ssl.certificate.location", "ssl.key.location",
-	"ssl.ca.pem", "ssl.certificate.pem", "ssl.key.pem", "sasl.oauthbearer.client.id", "sasl.oauthbearer.client.secret",
-}
-
-// Load reads a file. A backslash is an escape in a file for Java, and a
-// character like any other in one for librdkafka, as in a password.
-func Load(path string) (File, error) {
-	raw, err := readFile(path, maxFileBytes)
-	if err != nil {
-		return File{}, err
-	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil || bytes.ContainsRune(decoded, 0) {
-		return File{}, errors.New("it isn't text: give a properties file")
-	}
-	// The library would end a continued line at the second half of a Windows line end.
-	text := strings.ReplaceAll(string(decoded), "\r\n", "\n")
-
-	f, err := parse(strings.ReplaceAll(text, `\`, `\\`))
-	if err != nil || f.first(librdkafkaKeys...) == "" || f.has("sasl.jaas.config") {
-		f, err = parse(text)
-	}
-	if err != nil {
-		return File{}, err
-	}
-	return f.withEnvironment()
-}
-
-// readFile reads no more than the limit, a whole number of megabytes. Its errors leave out the path, which the caller has.
-func readFile(path string, limit int) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	if len(content) > limit {
-		return nil, fmt.Errorf("it is larger than the limit of %d MB: check that it is the right file", limit>>20)
-	}
-	return content, nil
-}
-
-func parse(text string) (File, error) {
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	// The library takes a last line with a key alone for a file that is cut short.
-	loaded, err := loader.LoadBytes([]byte(text + "\n"))
-	if err != nil {
-		return File{}, err
-	}
-	return File{values: loaded.Map()}, nil
-}
+// brokerKeys are the keys that may list the brokers.
+var brokerKeys = []string{"bootstrap.servers", "metadata.broker.list"}
 
 // BootstrapServers returns the file's list of brokers, which may be empty.
 func (f File) BootstrapServers() (string, error) {
-	key := f.first("bootstrap.servers", "metadata.broker.list")
+	key := f.first(brokerKeys...)
+	if key == "" {
+		return "", f.refusePrefixed(prefixedBrokers)
+	}
 	return f.get(key), f.unfilled[key]
 }
 
@@ -114,6 +53,11 @@ func (f File) RequestTimeout() (time.Duration, error) {
 func (f File) Apply(config *sarama.Config, brokers []string, timeout time.Duration) error {
 	if err := f.filled("client.id", "security.protocol"); err != nil {
 		return err
+	}
+	if f.first(brokerKeys...) == "" && !f.has("security.protocol") {
+		if err := f.refusePrefixed(prefixedProtocol); err != nil {
+			return err
+		}
 	}
 	config.ClientID = cmp.Or(f.get("client.id"), config.ClientID)
 	protocol := strings.ToUpper(cmp.Or(f.get("security.protocol"), "PLAINTEXT"))

@@ -2,22 +2,17 @@ package clientconfig
 
 import (
 	"bytes"
-	"crypto/x509"
-	"encoding/pem"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
-	"github.com/youmark/pkcs8"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/input"
 )
 
 const (
 	pemBegin = "-----BEGIN "
-	// maxKeyFileBytes bounds a store or a PEM file. A system's whole bundle of CAs is under 1 MB.
-	maxKeyFileBytes = 10 << 20
+	// maxKeyFileSize bounds a store, a PEM file or a folder of them. A system's whole bundle of CAs is under 1 MB.
+	maxKeyFileSize input.Megabytes = 10
 )
 
 var pemBoundary = regexp.MustCompile(`-----(BEGIN|END) [A-Z0-9 ]+-----`)
@@ -33,7 +28,7 @@ func (f File) content(key string) ([]byte, error) {
 	if strings.Contains(value, pemBegin) {
 		return nil, fmt.Errorf("%s has PEM text: give it the path of a file", key)
 	}
-	content, err := readAll(value)
+	content, err := input.FileOrFolder(value, maxKeyFileSize)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s %s: %w", key, shown(value), err)
@@ -44,51 +39,3 @@ func (f File) content(key string) ([]byte, error) {
 }
 
 func isPEM(content []byte) bool { return bytes.Contains(content, []byte(pemBegin)) }
-
-// readAll returns a file, or those in a directory that can be read.
-func readAll(path string) ([]byte, error) {
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return readFile(path, maxKeyFileBytes)
-	}
-	var texts [][]byte
-	for _, entry := range entries {
-		if text, err := readFile(filepath.Join(path, entry.Name()), maxKeyFileBytes); err == nil {
-			texts = append(texts, text)
-		}
-	}
-	return bytes.Join(texts, []byte("\n")), nil
-}
-
-// decrypt returns the first encrypted key in the PEM text, decrypted, or the text itself if it has none.
-func decrypt(text []byte, password string) ([]byte, error) {
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		open := decryptPKCS8
-		if block.Headers["DEK-Info"] != "" {
-			open = decryptTraditional
-		} else if block.Type != "ENCRYPTED PRIVATE KEY" {
-			continue
-		}
-		if password == "" {
-			return nil, errors.New("the key is encrypted: set ssl.key.password")
-		}
-		der, err := open(block, []byte(password))
-		if err != nil {
-			return nil, fmt.Errorf("ssl.key.password doesn't open the key (%w): correct it, or decrypt the key with `openssl pkey`", err)
-		}
-		return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), nil
-	}
-	return text, nil
-}
-
-func decryptPKCS8(block *pem.Block, password []byte) ([]byte, error) {
-	key, err := pkcs8.ParsePKCS8PrivateKey(block.Bytes, password)
-	if err != nil {
-		return nil, err
-	}
-	return x509.MarshalPKCS8PrivateKey(key)
-}
-
-func decryptTraditional(block *pem.Block, password []byte) ([]byte, error) {
-	return x509.DecryptPEMBlock(block, password) //nolint:staticcheck // OpenSSL 1 wrote such keys, and librdkafka reads them.
-}

@@ -27,7 +27,7 @@ func (f File) withEnvironment() (File, error) {
 	for key, value := range f.values {
 		size += len(value)
 		filled.values[key] = placeholder.ReplaceAllStringFunc(value, func(text string) string {
-			if filled.unfilled[key] != nil || size > maxFileBytes {
+			if filled.unfilled[key] != nil || maxFileSize.Check(int64(size)) != nil {
 				return text
 			}
 			match := placeholder.FindStringSubmatch(text)
@@ -40,8 +40,8 @@ func (f File) withEnvironment() (File, error) {
 			return variable
 		})
 	}
-	if size > maxFileBytes {
-		return File{}, fmt.Errorf("with the environment filled in, it is larger than the limit of %d MB", maxFileBytes>>20)
+	if err := maxFileSize.Check(int64(size)); err != nil {
+		return File{}, fmt.Errorf("with the environment filled in, %w", err)
 	}
 	return filled, nil
 }

@@ -55,7 +55,9 @@ func (f File) roots(keys ...string) (*x509.CertPool, error) {
 		return nil, err
 	}
 	if key == trustStore && !isPEM(text) {
-		if text, err = f.openTrustStore(text); err != nil {
+		store := text
+		text, err = decodeSafely(func() ([]byte, error) { return f.openTrustStore(store) })
+		if err != nil {
 			return nil, fmt.Errorf("%s %s: %w", key, shown(f.get(key)), err)
 		}
 	}
@@ -82,17 +84,18 @@ func (f File) clientCertificates() ([]tls.Certificate, error) {
 		return nil, err
 	}
 	if chainKey == keyStore && !isPEM(chain) {
-		certificates, err := f.openKeyStore(chain)
+		certificates, err := decodeSafely(func() ([]tls.Certificate, error) { return f.openKeyStore(chain) })
 		if err != nil {
 			return nil, fmt.Errorf("%s %s: %w", keyStore, shown(f.get(keyStore)), err)
 		}
 		return certificates, nil
 	}
-	private, err := f.content(privateKey)
+	stored, err := f.content(privateKey)
 	if err != nil {
 		return nil, err
 	}
-	if private, err = decrypt(private, f.get(keyPassword)); err != nil {
+	private, err := decodeSafely(func() ([]byte, error) { return decrypt(stored, f.get(keyPassword)) })
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", privateKey, err)
 	}
 	certificate, err := tls.X509KeyPair(chain, private)

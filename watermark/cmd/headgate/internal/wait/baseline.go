@@ -1,15 +1,16 @@
 package wait
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/input"
 )
 
 // Baseline is how some groups stood at an earlier time. For a partition or a
@@ -20,33 +21,65 @@ type Baseline struct {
 	marks     map[watermark.Stage]map[int32]mark
 }
 
+// maxBaselineSize bounds the file. A status has about 400 bytes for each partition.
+const maxBaselineSize input.Megabytes = 20
+
+var errNoStatus = errors.New("it is not what `headgate status --json` prints")
+
+// savedStatus has the fields of a status that a baseline needs.
+type savedStatus struct {
+	ClusterID string                 `json:"cluster_id"`
+	Topics    []complete[savedTopic] `json:"topics"`
+}
+
+type savedTopic struct {
+	Topic      string                     `json:"topic"`
+	TopicID    string                     `json:"topic_id"`
+	Partitions []complete[savedPartition] `json:"partitions"`
+}
+
+func (t savedTopic) isComplete() bool { return t.Topic != "" }
+
+type savedPartition struct {
+	Partition *int32           `json:"partition"`
+	Commits   map[string]int64 `json:"commits"`
+	Start     *int64           `json:"start"`
+	End       *int64           `json:"end"`
+}
+
+func (p savedPartition) isComplete() bool {
+	return p.Partition != nil && p.Start != nil && p.End != nil
+}
+
+// complete is an item of a list, which stops the decoding if it lacks a field.
+// A missing offset would read as 0, and a long list of empty items would fill the memory.
+type complete[T interface{ isComplete() bool }] struct{ item T }
+
+func (c *complete[T]) UnmarshalJSON(text []byte) error {
+	if err := json.Unmarshal(text, &c.item); err != nil || !c.item.isComplete() {
+		return errNoStatus
+	}
+	return nil
+}
+
 // ReadBaseline reads a file that `headgate status --json` wrote.
 func ReadBaseline(path string) (*Baseline, error) {
-	file, err := os.Open(path)
+	raw, err := input.File(path, maxBaselineSize)
 	if err != nil {
-		return nil, errors.Unwrap(err) // Without the path, which the caller has.
-	}
-	defer func() { _ = file.Close() }()
-	var saved struct {
-		ClusterID string `json:"cluster_id"`
-		Topics    []struct {
-			Topic      string
-			TopicID    string `json:"topic_id"`
-			Partitions []struct {
-				Partition  int32
-				Commits    map[string]int64
-				Start, End int64
-			}
-		}
+		return nil, err
 	}
 	// PowerShell writes UTF-16.
-	if err := json.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(&saved); err != nil || len(saved.Topics) == 0 {
-		return nil, errors.New("it is not what `headgate status --json` prints")
+	text := transform.NewReader(bytes.NewReader(raw), unicode.BOMOverride(transform.Nop))
+	var saved savedStatus
+	if err := json.NewDecoder(text).Decode(&saved); err != nil || len(saved.Topics) == 0 {
+		return nil, errNoStatus
 	}
 	b := &Baseline{saved.ClusterID, map[string]string{}, map[watermark.Stage]map[int32]mark{}}
-	for _, topic := range saved.Topics {
+	for _, listed := range saved.Topics {
+		topic := listed.item
 		b.topicIDs[topic.Topic] = topic.TopicID
-		for _, p := range topic.Partitions {
+		for _, listed := range topic.Partitions {
+			p := listed.item
 			for group, commit := range p.Commits {
 				stage := watermark.Stage{Topic: topic.Topic, Group: group}
 				if b.marks[stage] == nil {
@@ -54,10 +87,10 @@ func ReadBaseline(path string) (*Baseline, error) {
 				}
 				// A group with no commit, or with one beyond the end, had all that was there before it.
 				m := mark{commit: commit}
-				if commit < 0 || commit > p.End {
-					m = mark{counted: max(p.Start, 0)}
+				if commit < 0 || commit > *p.End {
+					m = mark{counted: max(*p.Start, 0)}
 				}
-				b.marks[stage][p.Partition] = m
+				b.marks[stage][*p.Partition] = m
 			}
 		}
 	}
