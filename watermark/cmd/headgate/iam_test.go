@@ -37,20 +37,23 @@ type fakeAWS struct {
 
 	mu       sync.Mutex
 	requests []*http.Request
+	life     time.Duration // The role's keys last so long.
 }
 
 func startFakeAWS(t *testing.T) *fakeAWS {
-	a := &fakeAWS{}
+	a := &fakeAWS{life: time.Hour}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		if a.requests = append(a.requests, r); !strings.HasSuffix(r.FormValue("RoleArn"), "/oncall") {
+		a.requests = append(a.requests, r)
+		assert.Equal(t, "AssumeRole", r.FormValue("Action"), "nothing may ask for an instance's metadata: %s", r.URL)
+		if !strings.HasSuffix(r.FormValue("RoleArn"), "/oncall") {
 			http.Error(w, `<ErrorResponse><Error><Code>AccessDenied</Code><Message>no such role</Message></Error></ErrorResponse>`, http.StatusForbidden)
 			return
 		}
 		_, _ = fmt.Fprintf(w, `<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ROLE</AccessKeyId><SecretAccessKey>hunter2-role</SecretAccessKey>
 			<SessionToken>session</SessionToken><Expiration>%s</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>`,
-			time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
+			time.Now().Add(a.life).UTC().Format(time.RFC3339))
 	}))
 	t.Cleanup(server.Close)
 	a.env = []string{
@@ -58,7 +61,8 @@ func startFakeAWS(t *testing.T) *fakeAWS {
 		"AWS_ENDPOINT_URL=" + server.URL, "AWS_ENDPOINT_URL_STS=" + server.URL,
 		"AWS_ACCESS_KEY_ID=ENV", "AWS_SECRET_ACCESS_KEY=hunter2-env", "AWS_REGION=eu-north-1",
 		"AWS_SHARED_CREDENTIALS_FILE=" + writeFile(t, "[ops]\naws_access_key_id=PROFILE\naws_secret_access_key=hunter2-profile\n"),
-		"AWS_CONFIG_FILE=" + writeFile(t, "[profile ops]\nregion=ca-west-1\n"),
+		"AWS_CONFIG_FILE=" + writeFile(t, "[profile ops]\nregion=ca-west-1\n"+
+			"[profile oncall]\nsource_profile=ops\nrole_arn=arn:aws:iam::000000000000:role/oncall\n"),
 	}
 	return a
 }
@@ -152,17 +156,44 @@ func TestIAMNamesWhatIsMissing(t *testing.T) {
 	}
 }
 
-// This one signs in the test's own process, since the command would connect to the brokers.
-func TestIAMTakesTheRegionFromABrokersName(t *testing.T) {
+// useFakeAWS is for a test that signs in its own process. It leaves that no other way to get keys.
+func useFakeAWS(t *testing.T) *fakeAWS {
+	t.Setenv("HOME", t.TempDir())
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") {
 			t.Setenv(name, "")
 		}
 	}
-	for _, variable := range startFakeAWS(t).env {
+	aws := startFakeAWS(t)
+	for _, variable := range aws.env {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
+	return aws
+}
+
+func TestIAMRenewsKeysTwoMinutesAhead(t *testing.T) {
+	aws := useFakeAWS(t)
+	for _, options := range []string{iamRole, "awsProfileName=oncall"} {
+		for life, requests := range map[time.Duration]int{115 * time.Second: 2, 3 * time.Minute: 1} {
+			aws.mu.Lock()
+			aws.life = life
+			aws.mu.Unlock()
+			file, err := clientconfig.Load(writeFile(t, iamLogin+options+";"))
+			require.NoError(t, err)
+			config := sarama.NewConfig()
+			require.NoError(t, file.Apply(config, nil, time.Minute))
+			for range 2 {
+				_, err := config.Net.SASL.TokenProvider.Token()
+				require.NoError(t, err)
+			}
+			assert.Len(t, aws.asked(), requests, "%s, with keys for %s", options, life)
+		}
+	}
+}
+
+func TestIAMTakesTheRegionFromABrokersName(t *testing.T) {
+	useFakeAWS(t)
 	file, err := clientconfig.Load(writeFile(t, iamLogin+";"))
 	require.NoError(t, err)
 	for broker, region := range map[string]string{
