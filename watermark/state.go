@@ -19,7 +19,7 @@ const (
 	StateAwaitingReading = State(reading.Unread)
 	// StateBehind means that the group has not committed far enough yet.
 	StateBehind = State(reading.Behind)
-	// StateStalled means that it has held a message for 35 s with no commit on that partition.
+	// StateStalled means that it has been short of a held message for 35 s, with no commit on that partition.
 	StateStalled = State(reading.Stalled)
 	// StateRewound means that its commit fell, and is not back where it was.
 	StateRewound = State(reading.Rewound)
@@ -68,6 +68,9 @@ type Standing struct {
 	// Held is that message, or the longest held of several.
 	Held   HeldMessage `json:"held,omitzero"`
 	Waived bool        `json:"waived"`
+	// StalledFor is how long that message has waited with no commit, in [StateStalled]. It counts from
+	// the record's timestamp at the earliest, so a rebalance or a restart doesn't reset it as it does Held.Since.
+	StalledFor time.Duration `json:"stalled_for_ns,omitempty"`
 	// Overtaken means that a message has gone early which it isn't past yet.
 	Overtaken bool `json:"overtaken"`
 	// Watermark is the first offset on the held partition that this dependency would hold.
@@ -111,6 +114,7 @@ func newStanding(c core.Standing, now time.Time) Standing {
 	}
 	if c.Holding != nil {
 		s.Holding, s.Held = true, newHeldMessage(c.Holding)
+		s.StalledFor = c.StalledFor
 	}
 	if c.Needed > 0 {
 		s.Needed = c.Needed

@@ -51,6 +51,8 @@ type Standing struct {
 	Waived    bool
 	Overtaken bool
 	Holding   *Hold
+	// StalledFor is zero unless it holds a message as Stalled.
+	StalledFor time.Duration
 }
 
 // Dependency returns what the report is about.
@@ -104,7 +106,12 @@ func (r *Report) Holding(h *Hold, now time.Time) (Standing, bool) {
 	if g == nil && h == h.Cursor.outages.try || !r.cover.holdsIn(d, v.State, now) && (g == nil || !g.binding) {
 		return Standing{}, false
 	}
-	return r.standing(v, h.Partition, h, now), true
+	s := r.standing(v, h.Partition, h, now)
+	s.StalledFor = r.stalledFor(v, h, q.Since, now)
+	if s.StalledFor > 0 {
+		s.State = reading.Stalled
+	}
+	return s, true
 }
 
 // Blocker returns the last dependency to hold the message, as it stood then.

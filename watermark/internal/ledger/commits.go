@@ -37,6 +37,7 @@ type commit struct {
 	fault    *reading.Fault // Of the latest reading, for this partition alone.
 	fellFrom int64          // The partition counts as rewound while offset is below this.
 	deleted  deleted
+	activity activity
 
 	check
 }
@@ -145,6 +146,7 @@ func (c *Commits) Record(partitions []int32, offsets []reading.Offset, askedAt, 
 			commit.move(offset, c.Topic.ends[p].offset, now)
 		}
 		commit.readAt = askedAt
+		commit.activity.record(offset, c.Topic.ends[p].offset, now)
 	}
 	return good
 }
