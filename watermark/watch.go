@@ -13,6 +13,7 @@ import (
 	"github.com/headgate/headgate/watermark/internal/core"
 	"github.com/headgate/headgate/watermark/internal/reading"
 	"github.com/headgate/headgate/watermark/internal/waiver"
+	"github.com/headgate/headgate/watermark/textlog"
 )
 
 const defaultName = waiver.DefaultGate
@@ -110,7 +111,7 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 	}
 	config.Name = cmp.Or(config.Name, defaultName)
 	config.Groups, config.Dependencies = slices.Clone(config.Groups), cloneAll(config.Dependencies)
-	logger = orNop(logger).With(watermill.LogFields{"gate": config.Name})
+	logger = textlog.Wrap(logger).With(watermill.LogFields{"gate": config.Name})
 
 	now := t.lock()
 	w := t.newWatch(config, logger, now)
