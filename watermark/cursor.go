@@ -3,6 +3,7 @@ package watermark
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
@@ -17,6 +18,7 @@ import (
 type Cursor struct {
 	watch    *Watch
 	replaced <-chan struct{}
+	releases atomic.Uint64
 
 	mu   sync.Mutex // Taken before the tracker's.
 	core *core.Cursor
@@ -55,7 +57,7 @@ func (c *Cursor) Close() {
 	w := c.watch
 	now := w.tracker.lock()
 	defer w.tracker.unlock()
-	delete(w.cursors, c)
+	w.retire(c)
 	w.tracker.core.CloseCursor(c.core, now)
 }
 
@@ -76,6 +78,9 @@ func (c *Cursor) ArriveAt(offset int64, timestamp time.Time) (d Delivery, passed
 	d.query.Since = time.Now()
 	passed = c.core.Pass(&d.query, c.watch.tracker.events.Load()) || c.judge(&d.query, timestamp)
 	c.mu.Unlock()
+	if passed {
+		d.countRelease()
+	}
 	return d, passed
 }
 
@@ -85,6 +90,9 @@ func (c *Cursor) Pass(offset int64) bool {
 	c.mu.Lock()
 	passed := c.core.Pass(&reading.Query{Offset: offset, Since: time.Now()}, c.watch.tracker.events.Load())
 	c.mu.Unlock()
+	if passed {
+		c.releases.Add(1)
+	}
 	return passed
 }
 

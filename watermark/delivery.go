@@ -11,9 +11,10 @@ import (
 
 // Delivery is one arrival of a message. A resend is another.
 type Delivery struct {
-	cursor  *Cursor
-	query   reading.Query
-	counted bool // As gone early.
+	cursor   *Cursor
+	query    reading.Query
+	counted  bool // As gone early.
+	released bool // As gone at all.
 }
 
 // Wait returns once the message may be handed over. The result is nil unless it
@@ -47,6 +48,9 @@ func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarl
 			}
 			beforeEarly = nil
 		default:
+			if err == nil {
+				d.countRelease()
+			}
 			return d.early(early), err
 		}
 	}

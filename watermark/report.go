@@ -108,6 +108,7 @@ func (w *Watch) report() []line {
 	now := w.tracker.lock()
 	defer w.tracker.unlock()
 	covers := slices.DeleteFunc(w.core.Covers(), (*core.Cover).Closed)
+	w.forgetReleases()
 	if w.ended {
 		delete(w.tracker.watches, w)
 	}

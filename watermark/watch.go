@@ -99,6 +99,9 @@ type Watch struct {
 	covered map[string][]*core.Cover // One for each call of Cover that Uncover has yet to undo.
 	cursors map[*Cursor]bool         // The cursors that are open.
 	ended   bool                     // By its own Close, and not the tracker's.
+
+	// retiredReleases has the counts of the cursors that are closed.
+	retiredReleases map[*core.Cover]uint64
 }
 
 // NewWatch returns a watch, and starts to read its Dependencies. The logger may be nil.
@@ -134,6 +137,7 @@ func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, n
 	w := &Watch{
 		tracker: t, config: config, groups: config.groups(), byTopic: map[string][]Dependency{}, logger: logger, log: holdLog{unread: map[reading.Stage]bool{}},
 		core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}, cursors: map[*Cursor]bool{},
+		retiredReleases: map[*core.Cover]uint64{},
 	}
 	for _, d := range config.Dependencies {
 		w.byTopic[d.Topic] = append(w.byTopic[d.Topic], d)
