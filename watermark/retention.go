@@ -17,8 +17,10 @@ type Retention struct {
 	Topic string `json:"topic,omitempty"`
 	// Unknown, if set, says why the topic's settings can't be read. The fields below are then zero.
 	Unknown string `json:"unknown,omitempty"`
-	// Period is the topic's retention.ms, or zero if time deletes nothing.
+	// Period is how long the topic keeps a record, or zero if time deletes nothing.
 	Period time.Duration `json:"period_ns"`
+	// Setting is the one that gave Period: retention.ms, or on a compacted topic perhaps delete.retention.ms.
+	Setting string `json:"setting,omitempty"`
 	// Left is the time until the message is that old, and negative once it is.
 	Left time.Duration `json:"left_ns"`
 	// SizeLimited means that the topic has a retention.bytes, which may delete it sooner.
@@ -36,7 +38,7 @@ func (w *Watch) retention(c *core.Cover, age time.Duration, aged bool) *Retentio
 	case limits.Time == 0:
 		return &Retention{Topic: w.config.CopyTopic, SizeLimited: limits.SizeLimited}
 	}
-	return &Retention{Topic: w.config.CopyTopic, Period: limits.Time, Left: limits.Time - age, SizeLimited: limits.SizeLimited}
+	return &Retention{Topic: w.config.CopyTopic, Period: limits.Time, Setting: limits.Setting, Left: limits.Time - age, SizeLimited: limits.SizeLimited}
 }
 
 // retentionLog is what has been logged of a topic's retention.
@@ -62,7 +64,7 @@ func (w *Watch) retentionLines(covers []*core.Cover, now time.Time) (lines []lin
 		case limits.Near(age) && log.due("", now):
 			left := max(limits.Time-age, 0).Round(time.Second)
 			fields["left"], fields["retention"], fields["size_limited"] = left.String(), limits.Time.String(), limits.SizeLimited
-			err := fmt.Errorf("the oldest may go in %s: raise retention.ms of topic %q, or end the hold", left, c.RetainedIn())
+			err := fmt.Errorf("the oldest may go in %s: raise %s of topic %q, or end the hold", left, limits.Setting, c.RetainedIn())
 			if limits.SizeLimited {
 				err = fmt.Errorf("%w; retention.bytes may delete it sooner", err)
 			}

@@ -95,7 +95,7 @@ func TestRetentionWarnsOfAnOldCopyThatIsNotHeld(t *testing.T) {
 	assert.Equal(t, "copies", f.log.Await(watermill.ErrorLogLevel, "Retention may delete held messages").Fields["topic"])
 	partition := f.watch.Status().Partitions[0]
 	assert.Equal(t, 50*time.Minute, partition.Age.Round(time.Minute))
-	assert.Equal(t, watermark.Retention{Topic: "copies", Period: time.Hour, Left: time.Hour - partition.Age}, *partition.Retention)
+	assert.Equal(t, watermark.Retention{Topic: "copies", Period: time.Hour, Setting: "retention.ms", Left: time.Hour - partition.Age}, *partition.Retention)
 }
 
 func TestAWaivedGroupThatIsKeepingUpAgainIsShownAndLogged(t *testing.T) {

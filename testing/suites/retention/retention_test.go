@@ -34,7 +34,7 @@ func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 			r.serve(f)
 			first := r.awaitRetention(0)
 			assertLeft(t, 9*time.Hour, first)
-			assert.Equal(t, &watermark.Retention{Period: 10 * time.Hour, Left: first.Left}, first)
+			assert.Equal(t, &watermark.Retention{Period: 10 * time.Hour, Setting: "retention.ms", Left: first.Left}, first)
 			assert.Nil(t, r.retention(1), "nothing is held there")
 			time.Sleep(severalReports)
 			assert.LessOrEqual(t, r.retention(0).Left, first.Left-severalReports)
@@ -59,6 +59,14 @@ func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 			assert.NotContains(t, r.page(), "oldest held message")
 		})
 	}
+}
+
+func TestOnACompactedTopicTheAdviceNamesTheSettingThatGaveThePeriod(t *testing.T) {
+	t.Parallel()
+	r := newService(t, map[string]string{"cleanup.policy": "compact", "delete.retention.ms": tenHours}, kadm.OpDescribeConfigs)
+	r.produce(0, 9*time.Hour)
+	r.serve(rig.AsSubscriber)
+	assert.ErrorContains(t, r.loggedOnce(watermill.ErrorLogLevel, warning).Err, `raise delete.retention.ms of topic "payments"`)
 }
 
 func TestASizeLimitMayDeleteItSooner(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,18 +37,19 @@ func (c *Client) Retention(ctx context.Context, topic string) (r reading.Retenti
 	if strings.Contains(policy, "compact") && configs[tombstoneMillis] != "" {
 		limits = append(limits, tombstoneMillis)
 	}
-	var periods []time.Duration
 	for _, name := range limits {
 		millis, err := strconv.ParseInt(configs[name], 10, 64)
 		if err != nil {
 			return reading.Retention{Err: fmt.Errorf("reading %s of topic %q: %w", name, topic, err)}
 		}
-		if millis >= 0 && millis < math.MaxInt64/int64(time.Millisecond) {
-			periods = append(periods, time.Duration(max(millis, 1))*time.Millisecond)
+		if millis < 0 || millis >= math.MaxInt64/int64(time.Millisecond) {
+			continue
 		}
-	}
-	if len(periods) > 0 {
-		r.Time = slices.Min(periods)
+		period := time.Duration(max(millis, 1)) * time.Millisecond
+		if r.Time == 0 || period < r.Time {
+			r.Time = period
+			r.Setting = name
+		}
 	}
 	return r
 }

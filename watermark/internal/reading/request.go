@@ -155,6 +155,7 @@ const (
 // Retention is a topic's limits on how long it keeps a record.
 type Retention struct {
 	Time        time.Duration // Zero if time deletes nothing.
+	Setting     string        // The topic's setting that gave Time.
 	SizeLimited bool
 	Err         error
 }
