@@ -7,16 +7,6 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// states have their series even at zero, so that none comes and goes.
-var states = []watermark.State{
-	watermark.StateClear, watermark.StateAwaitingReading, watermark.StateBehind, watermark.StateStalled,
-	watermark.StateRewound, watermark.StateNeverCommitted, watermark.StateBeyondEnd, watermark.StateOpenTransaction,
-	watermark.StateDeletedUnread, watermark.StateTopicMissing, watermark.StateLoginFailed,
-	watermark.StateNotAuthorized, watermark.StateUnreachable, watermark.StateClosed,
-	watermark.StateWrongCluster, watermark.StateTopicReplaced, watermark.StateAwaitingOwnCommit,
-	watermark.StateAwaitingCopy, watermark.StateInvalidCopy, watermark.StateUnavailable, watermark.StateRedelivering,
-}
-
 // summary is a gate's status with the partitions summed up. It is keyed by
 // labels, so two dependencies that print alike share series and can't fail a scrape.
 type summary map[dependencyKey]*dependencySummary
@@ -106,7 +96,8 @@ func (d *dependencySummary) addTotals(t watermark.Totals) {
 func (d *dependencySummary) stage(s watermark.Stage) *stageSummary {
 	if d.stages[s] == nil {
 		d.stages[s] = newStageSummary()
-		for _, state := range states {
+		// Every state has its series even at zero, so that none comes and goes.
+		for _, state := range watermark.States() {
 			d.stages[s].partitions[state] = 0
 		}
 	}

@@ -2,7 +2,6 @@ package statuspage
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -163,13 +162,6 @@ func TestPageShowsTheGatesOwnHolds(t *testing.T) {
 	s.OwnHolds[0].Held.Since, s.OwnHolds[0].Detail = s.Time.Add(-3*time.Second), "not authorized to access group"
 	assert.Equal(t, "Gate aml itself holds 1 partition of payments, for 3.0s: awaiting_own_commit Waiting: consumer group detector", s.headline(t))
 	assert.Regexp(t, ` 7 – 3.0s .* not authorized to access group`, s.text(t, false))
-}
-
-func TestPageExplainsEveryStateButClear(t *testing.T) {
-	t.Parallel()
-	source, err := os.ReadFile("../../../watermark/state.go")
-	require.NoError(t, err)
-	assert.Len(t, meanings, strings.Count(string(source), " = State(")-1)
 }
 
 func TestPageShowsGroupsBeforeTheirFirstTopic(t *testing.T) {

@@ -20,30 +20,6 @@ const tenth = time.Second / 10
 // longHold is when an everyday hold needs a look, as in the log.
 const longHold = 10 * time.Second
 
-// meanings has a line for each state. docs/runbook.md says more.
-var meanings = map[watermark.State]string{
-	watermark.StateAwaitingReading:   "A reading is on its way.",
-	watermark.StateBehind:            "It has not committed this far yet.",
-	watermark.StateStalled:           "It has stopped committing here.",
-	watermark.StateRewound:           "Its commit fell, and is not back where it was.",
-	watermark.StateNeverCommitted:    "Kafka has no commit of it here: is the name right?",
-	watermark.StateBeyondEnd:         "Its commit lay beyond the partition's end, and is not believed.",
-	watermark.StateOpenTransaction:   "It waits for a producer's transaction to end.",
-	watermark.StateDeletedUnread:     "Offsets were deleted before it had passed them.",
-	watermark.StateUnavailable:       "It has committed, but the handler's calls to it fail. A waiver lifts this.",
-	watermark.StateTopicMissing:      "The topic or partition doesn't exist.",
-	watermark.StateLoginFailed:       "The tracker can't log in to Kafka.",
-	watermark.StateNotAuthorized:     "The tracker lacks a right.",
-	watermark.StateUnreachable:       "Kafka gives no usable answer.",
-	watermark.StateClosed:            "The gate or its tracker is closed.",
-	watermark.StateWrongCluster:      "The brokers that answer are another cluster's.",
-	watermark.StateTopicReplaced:     "The message is from a topic that was since deleted and created again. Restart this service.",
-	watermark.StateAwaitingOwnCommit: "The subscriber has yet to commit the offset that it starts from.",
-	watermark.StateAwaitingCopy:      "The message would go early, but its copy has not been published.",
-	watermark.StateInvalidCopy:       "A record on the recheck topic names no position to wait for.",
-	watermark.StateRedelivering:      "The handler keeps failing on one message. The gate doesn't hold it, so no waiver helps.",
-}
-
 // situation is what the partitions in a section have in common.
 type situation struct {
 	Gate                   string
@@ -229,7 +205,7 @@ func (s *section) severity() severity {
 // NeedsALook reports whether the section keeps the page from saying that all is well.
 func (s *section) NeedsALook() bool { return s.severity() < heldBriefly }
 
-func (s situation) Meaning() string { return meanings[s.State] }
+func (s situation) Meaning() string { return s.State.Meaning() }
 
 // Redelivering reports whether it is the handler that keeps the partitions where they are.
 func (s situation) Redelivering() bool { return s.State == watermark.StateRedelivering }
