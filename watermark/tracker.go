@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,7 @@ var (
 // in a process. It joins no group, and writes or creates nothing. It reads a
 // group for as long as something depends on it. It is safe for concurrent use.
 type Tracker struct {
+	config     Config
 	client     *cluster.Client
 	logger     watermill.LoggerAdapter
 	ctx        context.Context // Ends at Close.
@@ -63,6 +65,7 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 		return nil, fmt.Errorf("invalid tracker config: %w", err)
 	}
 	config.setDefaults()
+	config = config.clone()
 	client, err := newClient(config)
 	if err != nil {
 		return nil, err
@@ -74,7 +77,7 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 	}
 
 	t := &Tracker{
-		client: client, logger: orNop(logger),
+		config: config, client: client, logger: orNop(logger),
 		core:    core.NewTracker(pace.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond, Epoch: time.Now()}),
 		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Hold]chan struct{}{}, replaced: map[string]chan struct{}{},
 	}
@@ -97,6 +100,15 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 	return t, nil
 }
 
+// clone returns a config that later changes to the brokers or to sarama's settings don't reach.
+func (c Config) clone() Config {
+	c.Brokers = slices.Clone(c.Brokers)
+	if c.OverwriteSaramaConfig != nil {
+		c.OverwriteSaramaConfig = new(*c.OverwriteSaramaConfig)
+	}
+	return c
+}
+
 // newClient takes a valid config with its defaults set.
 func newClient(config Config) (*cluster.Client, error) {
 	client, err := cluster.New(config.Brokers, config.OverwriteSaramaConfig, config.Timeout)
@@ -115,6 +127,12 @@ func orNop(logger watermill.LoggerAdapter) watermill.LoggerAdapter {
 
 // ClusterID returns the ID of the Kafka cluster that the tracker reads, or "" if that gives none.
 func (t *Tracker) ClusterID() string { return t.client.ClusterID() }
+
+// Config returns a copy of the tracker's config, with the defaults filled in.
+func (t *Tracker) Config() Config { return t.config.clone() }
+
+// Done returns a channel that closes when the tracker does.
+func (t *Tracker) Done() <-chan struct{} { return t.ctx.Done() }
 
 // Close stops the tracker without waiting for Kafka. From then on Wait fails, and
 // gates hold each message until its context ends, so close routers first.
