@@ -88,6 +88,23 @@ groups:
         annotations:
           summary: 'Messages of {{ $labels.topic }} that went early at gate {{ $labels.gate }} still wait for {{ $labels.group }}: {{ $labels.state }}'
 
+      # No message can go early, so a waiver would release nothing.
+      - alert: HeadgateRecheckTopicUnusable
+        expr: headgate_recheck_topic_usable == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Gate {{ $labels.gate }} can write no copy to {{ $labels.recheck_topic }}: its status page says why'
+
+      - alert: HeadgateCopiesUnread
+        expr: headgate_recheck_unread_copies > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Nothing reads the {{ $value }} copies of gate {{ $labels.gate }} on {{ $labels.recheck_topic }}'
+
       # A handler has reported that the group doesn't answer. A waiver is the
       # way out, so this is quiet under one.
       - alert: HeadgateDependencyUnavailable

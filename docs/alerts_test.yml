@@ -218,6 +218,31 @@ tests:
               summary: 'Messages of payments that went early at gate aml still wait for graph: stalled'
       - {alertname: HeadgateCopiesWaiting, eval_time: 72m, exp_alerts: []}
 
+  - name: the recheck topic is missing, and once it is created nothing reads it
+    interval: 1m
+    input_series:
+      - series: 'headgate_recheck_topic_usable{gate="aml", recheck_topic="payments.recheck"}'
+        values: 0x9 1x30
+      - series: 'headgate_recheck_unread_copies{gate="aml", recheck_topic="payments.recheck"}'
+        values: 0x19 50x9 0x10
+    alert_rule_test:
+      - {alertname: HeadgateRecheckTopicUnusable, eval_time: 4m, exp_alerts: []}
+      - alertname: HeadgateRecheckTopicUnusable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, gate: aml, recheck_topic: payments.recheck}
+            exp_annotations:
+              summary: 'Gate aml can write no copy to payments.recheck: its status page says why'
+      - {alertname: HeadgateRecheckTopicUnusable, eval_time: 11m, exp_alerts: []}
+      - {alertname: HeadgateCopiesUnread, eval_time: 24m, exp_alerts: []}
+      - alertname: HeadgateCopiesUnread
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, recheck_topic: payments.recheck}
+            exp_annotations:
+              summary: 'Nothing reads the 50 copies of gate aml on payments.recheck'
+      - {alertname: HeadgateCopiesUnread, eval_time: 31m, exp_alerts: []}
+
   - name: an API is away for one scrape, then dies, and is waived
     interval: 1m
     input_series:

@@ -33,6 +33,8 @@ type Status struct {
 	WaiverTopic *WaiverTopicStatus `json:"waiver_topic,omitempty"`
 	// Recheck is how the copies of early messages stand, by their originals' positions. It is nil if the gate makes none.
 	Recheck *Status `json:"recheck,omitempty"`
+	// RecheckTopic is nil if the gate makes no copies.
+	RecheckTopic *RecheckTopicStatus `json:"recheck_topic,omitempty"`
 }
 
 // OwnHold is a partition that a gate holds for a reason of its own.

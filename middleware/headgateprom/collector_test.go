@@ -204,6 +204,8 @@ func TestMetricsKeepTheirNamesTypesAndLabels(t *testing.T) {
 		"headgate_readings_total COUNTER [gate group]",
 		"headgate_recheck_held_partitions GAUGE [dependency gate group stage_topic topic]",
 		"headgate_recheck_longest_hold_seconds GAUGE [dependency gate group stage_topic state topic]",
+		"headgate_recheck_topic_usable GAUGE [gate recheck_topic]",
+		"headgate_recheck_unread_copies GAUGE [gate recheck_topic]",
 		"headgate_retention_left_seconds GAUGE [gate size_limited topic]",
 		"headgate_retention_period_seconds GAUGE [gate topic]",
 		"headgate_retention_unknown GAUGE [gate topic]",

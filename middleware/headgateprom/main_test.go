@@ -125,6 +125,7 @@ func withEveryMetric(t *testing.T) scraped {
 	status.Partitions[0].Retention = &watermark.Retention{Period: time.Hour}
 	status.Waivers = []watermark.Waiver{{Group: "graph"}}
 	status.WaiverTopic = &watermark.WaiverTopicStatus{Topic: "waivers", Voided: "recreated"}
+	status.RecheckTopic = &watermark.RecheckTopicStatus{Topic: "payments.recheck"}
 	return snapshot(t, status)
 }
 

@@ -119,7 +119,7 @@ func (m *metrics) collect(ch chan<- prometheus.Metric, status watermark.Status) 
 	}
 	m.backlog.collect(gauge, status.Backlogs)
 	m.loss.collect(gauge, counter, status)
-	m.recheck.collect(gauge, counter, status.Recheck)
+	m.recheck.collect(gauge, counter, status)
 	m.retention.collect(gauge, status)
 	m.waivers.collect(gauge, status)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // recheckMetrics have names of their own. Copies are meant to wait out an outage, which an alert on long holds must not report.
-type recheckMetrics struct{ heldPartitions, longestHold, skipped *prometheus.Desc }
+type recheckMetrics struct{ heldPartitions, longestHold, skipped, usable, unread *prometheus.Desc }
 
 func newRecheckMetrics(desc describe) recheckMetrics {
 	return recheckMetrics{
@@ -18,10 +18,19 @@ func newRecheckMetrics(desc describe) recheckMetrics {
 			"topic", "dependency", "group", "stage_topic", "state"),
 		skipped: desc("headgate_recheck_skipped_total",
 			"Copies that could not be checked in full, since the dependency skipped their originals.", "topic", "dependency"),
+		usable: desc("headgate_recheck_topic_usable",
+			"1 if the recheck topic can take copies, and 0 if a problem keeps every message from going early.", "recheck_topic"),
+		unread: desc("headgate_recheck_unread_copies",
+			"Records on the recheck topic while nothing reads it, and 0 while something does.", "recheck_topic"),
 	}
 }
 
-func (m recheckMetrics) collect(gauge setGauge, counter setCounter, copies *watermark.Status) {
+func (m recheckMetrics) collect(gauge setGauge, counter setCounter, status watermark.Status) {
+	if topic := status.RecheckTopic; topic != nil {
+		gauge(m.usable, asValue(topic.Problem == ""), topic.Topic)
+		gauge(m.unread, float64(topic.Unread), topic.Topic)
+	}
+	copies := status.Recheck
 	if copies == nil {
 		return
 	}

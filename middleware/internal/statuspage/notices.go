@@ -10,14 +10,15 @@ import (
 
 // notices is what the page says of one gate, above the table.
 type notices struct {
-	Gate        string
-	Time        time.Time
-	Retentions  []retentionNotice // One for each topic whose message at the gate is not new.
-	Lost        []watermark.Lost
-	Skipped     []skippedNotice
-	KeepingUp   []string // Waived groups that can be enforced.
-	Waivers     []watermark.Waiver
-	WaiverTopic *watermark.WaiverTopicStatus
+	Gate         string
+	Time         time.Time
+	Retentions   []retentionNotice // One for each topic whose message at the gate is not new.
+	Lost         []watermark.Lost
+	Skipped      []skippedNotice
+	KeepingUp    []string // Waived groups that can be enforced.
+	Waivers      []watermark.Waiver
+	WaiverTopic  *watermark.WaiverTopicStatus
+	RecheckTopic *watermark.RecheckTopicStatus
 }
 
 // retentionNotice is about the partition of a topic that has the least time left.
@@ -36,7 +37,7 @@ type skippedNotice struct {
 }
 
 func noticesOf(status watermark.Status) notices {
-	n := notices{Gate: status.Name, Time: status.Time, Waivers: status.Waivers, WaiverTopic: status.WaiverTopic}
+	n := notices{Gate: status.Name, Time: status.Time, Waivers: status.Waivers, WaiverTopic: status.WaiverTopic, RecheckTopic: status.RecheckTopic}
 	for _, g := range status.Groups {
 		if g.KeepingUp {
 			n.KeepingUp = append(n.KeepingUp, g.Group)
@@ -77,7 +78,9 @@ func (n *notices) addRetention(status watermark.Status, copies bool) {
 
 // needALook leaves out a waiver, which has its section, and a voiding, which is over.
 func (n notices) needALook() bool {
-	return n.WaiverTopic != nil && n.WaiverTopic.Problem != "" || slices.ContainsFunc(n.Retentions, retentionNotice.Soon)
+	cannotWaive := n.WaiverTopic != nil && n.WaiverTopic.Problem != ""
+	cannotRecheck := n.RecheckTopic != nil && (n.RecheckTopic.Problem != "" || n.RecheckTopic.Unread > 0)
+	return cannotWaive || cannotRecheck || slices.ContainsFunc(n.Retentions, retentionNotice.Soon)
 }
 
 // Soon reports whether less than a quarter of the retention is left, which is when the log warns.
