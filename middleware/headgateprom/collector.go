@@ -1,8 +1,11 @@
-// Package headgateprom exports gates' status as Prometheus metrics.
+// Package headgateprom exports gates' status as Prometheus metrics. Register
+// one collector for all the gates of a process:
 //
-// Only the backlogs and the age have a series for each partition. The number of the others
-// follows the gates, topics and dependencies. docs/monitoring.md describes each
-// metric, and docs/alerts.yml has alert rules.
+//	prometheus.MustRegister(headgateprom.NewCollector(gate))
+//
+// docs/monitoring.md describes each metric, and comes with alert rules and a dashboard.
+// A series has the label partition only while this instance has had a message of that
+// partition, so the number of the others follows the gates, topics and dependencies.
 package headgateprom
 
 import (
@@ -21,32 +24,33 @@ import (
 // if two have the same name.
 func NewCollector(gates ...*headgate.Gate) prometheus.Collector {
 	if len(gates) == 0 {
-		return refused{errors.New("headgateprom: no gate: give NewCollector at least one")}
+		return invalidCollector{errors.New("headgateprom: no gate: give NewCollector at least one")}
 	}
 	c := collector{}
-	for i, g := range gates {
-		if g == nil {
-			return refused{fmt.Errorf("headgateprom: gate %d is nil: make it with headgate.New first", i+1)}
+	for i, gate := range gates {
+		if gate == nil {
+			return invalidCollector{fmt.Errorf("headgateprom: gate %d is nil: make it with headgate.Attach or headgate.New first", i+1)}
 		}
-		name := g.Status().Name
+		name := gate.Status().Name
 		if _, taken := c[name]; taken {
-			return refused{fmt.Errorf("headgateprom: two gates are named %q: give each its own Config.Name", name)}
+			return invalidCollector{fmt.Errorf("headgateprom: two gates are named %q: give each its own Config.Name", name)}
 		}
-		c[name] = namedGate{g, newMetrics(name)}
+		c[name] = collectedGate{gate: gate, metrics: newMetrics(name)}
 	}
 	return c
 }
 
-type collector map[string]namedGate
+// collector has the gates by their names.
+type collector map[string]collectedGate
 
-type namedGate struct {
+type collectedGate struct {
 	gate    *headgate.Gate
 	metrics *metrics
 }
 
 func (c collector) Describe(ch chan<- *prometheus.Desc) {
 	for _, g := range c {
-		for _, desc := range g.metrics.all {
+		for _, desc := range g.metrics.descs {
 			ch <- desc
 		}
 	}
@@ -58,11 +62,13 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-// refused is how a collector tells a registry that it is invalid.
-type refused struct{ err error }
+// invalidCollector makes a registry refuse it with the error.
+type invalidCollector struct{ err error }
 
-func (r refused) Describe(ch chan<- *prometheus.Desc) { ch <- prometheus.NewInvalidDesc(r.err) }
+func (c invalidCollector) Describe(ch chan<- *prometheus.Desc) {
+	ch <- prometheus.NewInvalidDesc(c.err)
+}
 
-func (r refused) Collect(ch chan<- prometheus.Metric) {
-	ch <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(r.err), r.err)
+func (c invalidCollector) Collect(ch chan<- prometheus.Metric) {
+	ch <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(c.err), c.err)
 }

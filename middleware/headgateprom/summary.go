@@ -7,49 +7,44 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// summary is a gate's status with the partitions summed up. It is keyed by
-// labels, so two dependencies that print alike share series and can't fail a scrape.
+// A summary is a gate's status with the partitions summed up. It is keyed by labels,
+// so two dependencies that print alike share their series and can't fail a scrape.
 type summary map[dependencyKey]*dependencySummary
 
 type dependencyKey struct{ topic, name string }
 
 type dependencySummary struct {
-	holds, earlyWaived, earlyStale, earlySkipped uint64
-	heldFor, readingAge                          time.Duration
-	buckets                                      map[float64]uint64
-	waived                                       float64
-	stages                                       map[watermark.Stage]*stageSummary
+	// holds, heldFor and buckets are the histogram of the holds that have ended.
+	holds   uint64
+	heldFor time.Duration
+	buckets map[float64]uint64
+
+	early      map[watermark.EarlyReason]uint64
+	readingAge time.Duration
+	waived     bool
+	stages     map[watermark.Stage]*stageSummary
 }
 
+const unknownLag = -1
+
 type stageSummary struct {
-	held        int
-	distance    int64
-	lag         int64 // Negative if it isn't known.
+	// held counts the partitions on which the stage holds a message.
+	held int
+	// distance and lag are the greatest on any partition.
+	distance, lag int64
+
 	partitions  map[watermark.State]int
 	longestHold map[watermark.State]time.Duration
 }
 
 func summarize(status watermark.Status) summary {
 	sum := summary{}
-	for _, t := range status.Totals {
-		sum.of(t.Dependency).addTotals(t)
+	for _, totals := range status.Totals {
+		sum.of(totals.Dependency).addTotals(totals)
 	}
 	for _, p := range status.Partitions {
-		for _, s := range p.Dependencies {
-			d := sum.of(s.Dependency)
-			d.readingAge = max(d.readingAge, s.ReadingAge)
-			if s.Waived {
-				d.waived = 1
-			}
-			stage := d.stage(s.Stage)
-			stage.partitions[s.State]++
-			stage.distance = max(stage.distance, s.Needed-max(s.Committed, 0))
-			if s.Committed >= 0 {
-				stage.lag = max(stage.lag, s.End-s.Committed)
-			}
-			if s.Holding {
-				stage.hold(s.State, status.Time.Sub(s.Held.Since))
-			}
+		for _, standing := range p.Dependencies {
+			sum.of(standing.Dependency).addStanding(standing, status.Time)
 		}
 	}
 	return sum
@@ -64,15 +59,20 @@ func summarizeOwnHolds(status watermark.Status) map[watermark.Stage]*stageSummar
 			sum[own] = newStageSummary()
 		}
 		sum[own].partitions[h.State]++
-		sum[own].hold(h.State, status.Time.Sub(h.Held.Since))
+		sum[own].addHold(h.State, status.Time.Sub(h.Held.Since))
 	}
 	return sum
 }
 
+// of returns a dependency's summary, which it adds if there is none.
 func (sum summary) of(d watermark.Dependency) *dependencySummary {
-	key := dependencyKey{d.Topic, d.String()}
+	key := dependencyKey{topic: d.Topic, name: d.String()}
 	if sum[key] == nil {
-		sum[key] = &dependencySummary{buckets: map[float64]uint64{}, stages: map[watermark.Stage]*stageSummary{}}
+		sum[key] = &dependencySummary{
+			buckets: map[float64]uint64{},
+			early:   map[watermark.EarlyReason]uint64{},
+			stages:  map[watermark.Stage]*stageSummary{},
+		}
 	}
 	return sum[key]
 }
@@ -80,12 +80,13 @@ func (sum summary) of(d watermark.Dependency) *dependencySummary {
 func (d *dependencySummary) addTotals(t watermark.Totals) {
 	d.holds += t.Holds
 	d.heldFor += t.HeldFor
-	d.earlyWaived += t.EarlyWaived
-	d.earlyStale += t.EarlyStale
-	d.earlySkipped += t.EarlySkipped
 	for _, b := range t.HoldBuckets {
 		d.buckets[b.UpTo.Seconds()] += b.Holds
 	}
+	d.early[watermark.EarlyWaived] += t.EarlyWaived
+	d.early[watermark.EarlyStale] += t.EarlyStale
+	d.early[watermark.EarlySkipped] += t.EarlySkipped
+
 	// Every stage has its series, also one that has never held.
 	d.stage(watermark.Stage{Topic: cmp.Or(t.Dependency.Origin, t.Dependency.Topic), Group: t.Dependency.Group})
 	for _, s := range t.Dependency.Then {
@@ -93,6 +94,14 @@ func (d *dependencySummary) addTotals(t watermark.Totals) {
 	}
 }
 
+// addStanding adds how the dependency stands on one partition.
+func (d *dependencySummary) addStanding(s watermark.Standing, now time.Time) {
+	d.readingAge = max(d.readingAge, s.ReadingAge)
+	d.waived = d.waived || s.Waived
+	d.stage(s.Stage).addStanding(s, now)
+}
+
+// stage returns a stage's summary, which it adds if there is none.
 func (d *dependencySummary) stage(s watermark.Stage) *stageSummary {
 	if d.stages[s] == nil {
 		d.stages[s] = newStageSummary()
@@ -105,10 +114,25 @@ func (d *dependencySummary) stage(s watermark.Stage) *stageSummary {
 }
 
 func newStageSummary() *stageSummary {
-	return &stageSummary{lag: -1, partitions: map[watermark.State]int{}, longestHold: map[watermark.State]time.Duration{}}
+	return &stageSummary{
+		lag:         unknownLag,
+		partitions:  map[watermark.State]int{},
+		longestHold: map[watermark.State]time.Duration{},
+	}
 }
 
-func (s *stageSummary) hold(state watermark.State, heldFor time.Duration) {
+func (s *stageSummary) addStanding(standing watermark.Standing, now time.Time) {
+	s.partitions[standing.State]++
+	s.distance = max(s.distance, standing.Needed-max(standing.Committed, 0))
+	if standing.Committed >= 0 {
+		s.lag = max(s.lag, standing.End-standing.Committed)
+	}
+	if standing.Holding {
+		s.addHold(standing.State, now.Sub(standing.Held.Since))
+	}
+}
+
+func (s *stageSummary) addHold(state watermark.State, heldFor time.Duration) {
 	s.held++
 	s.longestHold[state] = max(s.longestHold[state], heldFor)
 }
