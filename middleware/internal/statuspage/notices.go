@@ -12,10 +12,10 @@ import (
 type notices struct {
 	Gate         string
 	Time         time.Time
-	Retentions   []retentionNotice // One for each topic whose message at the gate is not new.
+	Retentions   []retentionNotice
 	Lost         []watermark.Lost
 	Skipped      []skippedNotice
-	KeepingUp    []string // Waived groups that can be enforced.
+	KeepingUp    []string // These groups are waived, and can be enforced.
 	Waivers      []watermark.Waiver
 	WaiverTopic  *watermark.WaiverTopicStatus
 	RecheckTopic *watermark.RecheckTopicStatus
@@ -25,7 +25,7 @@ type notices struct {
 type retentionNotice struct {
 	watermark.Retention
 
-	Partition int32 // For copies, their originals'.
+	Partition int32 // For copies, it is the partition of their originals.
 	Copies    bool
 }
 
@@ -43,15 +43,17 @@ func noticesOf(status watermark.Status) notices {
 			n.KeepingUp = append(n.KeepingUp, g.Group)
 		}
 	}
+	n.addLosses(status, false)
 	n.addRetention(status, false)
 	if status.Recheck != nil {
+		n.addLosses(*status.Recheck, true)
 		n.addRetention(*status.Recheck, true)
 	}
 	return n
 }
 
-// addRetention adds what retention has taken, and what it may take.
-func (n *notices) addRetention(status watermark.Status, copies bool) {
+// addLosses adds the messages that the service or a dependency never got.
+func (n *notices) addLosses(status watermark.Status, copies bool) {
 	for _, l := range status.Lost {
 		if l.Offsets > 0 {
 			n.Lost = append(n.Lost, l)
@@ -62,13 +64,18 @@ func (n *notices) addRetention(status watermark.Status, copies bool) {
 			n.Skipped = append(n.Skipped, skippedNotice{t, copies})
 		}
 	}
+}
+
+// addRetention adds, for each topic, the partition that has the least time left.
+func (n *notices) addRetention(status watermark.Status, copies bool) {
 	for _, p := range status.Partitions {
 		if p.Retention == nil {
 			continue
 		}
 		notice := retentionNotice{*p.Retention, p.Partition, copies}
 		notice.Topic = cmp.Or(notice.Topic, p.Topic)
-		if i := slices.IndexFunc(n.Retentions, func(r retentionNotice) bool { return r.Topic == notice.Topic }); i < 0 {
+		i := slices.IndexFunc(n.Retentions, func(r retentionNotice) bool { return r.Topic == notice.Topic })
+		if i < 0 {
 			n.Retentions = append(n.Retentions, notice)
 		} else if notice.Left < n.Retentions[i].Left {
 			n.Retentions[i] = notice
@@ -76,7 +83,7 @@ func (n *notices) addRetention(status watermark.Status, copies bool) {
 	}
 }
 
-// needALook leaves out a waiver, which has its section, and a voiding, which is over.
+// needALook reports whether a notice tells of trouble that goes on. A waiver has its own section, and a voiding is over.
 func (n notices) needALook() bool {
 	cannotWaive := n.WaiverTopic != nil && n.WaiverTopic.Problem != ""
 	cannotRecheck := n.RecheckTopic != nil && (n.RecheckTopic.Problem != "" || n.RecheckTopic.Unread > 0)

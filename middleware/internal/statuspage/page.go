@@ -5,12 +5,9 @@ package statuspage
 import (
 	"cmp"
 	_ "embed"
-	"fmt"
 	"html/template"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/headgate/headgate/watermark"
@@ -19,8 +16,12 @@ import (
 //go:embed page.html
 var pageHTML string
 
-var pageTemplate = template.Must(template.New("status").
-	Funcs(template.FuncMap{"offset": offsetText, "age": ageText, "clock": clockText}).Parse(pageHTML))
+var pageTemplate = template.Must(template.New("status").Funcs(template.FuncMap{
+	"offset":     offsetText,
+	"age":        ageText,
+	"clock":      clockText,
+	"partitions": partitionsText,
+}).Parse(pageHTML))
 
 // Write writes the page. Unless all is set, it shows a few partitions of each kind and names the rest.
 func Write(w io.Writer, statuses []watermark.Status, all bool) error {
@@ -32,8 +33,8 @@ type page struct {
 	Time     time.Time
 	All      bool
 	Gates    []watermark.Status
-	Sections []*section // The worst first.
-	Notices  []notices  // One for each gate.
+	Sections []*section // The worst comes first.
+	Notices  []notices  // Each gate has one element.
 }
 
 func newPage(statuses []watermark.Status, all bool) page {
@@ -45,15 +46,16 @@ func newPage(statuses []watermark.Status, all bool) page {
 	for _, s := range p.Sections {
 		s.arrange(all)
 	}
-	slices.SortStableFunc(p.Sections, func(a, b *section) int {
-		// Those that hold nothing keep their order. By lag, each refresh would shuffle them.
-		x, y := a.longestHeld(), b.longestHeld()
-		return cmp.Or(cmp.Compare(a.severity(), b.severity()), cmp.Compare(y.HeldFor, x.HeldFor), cmp.Compare(y.Lag(), x.Lag()))
-	})
+	slices.SortStableFunc(p.Sections, worstFirst)
 	return p
 }
 
-// Headline is the worst of what needs a look, or nil if nothing does.
+// worstFirst orders sections. Those that hold nothing keep their order, since by lag each refresh would shuffle them.
+func worstFirst(a, b *section) int {
+	return cmp.Or(cmp.Compare(a.severity(), b.severity()), longestHeldFirst(a.longestHeld(), b.longestHeld()))
+}
+
+// Headline returns the worst section that needs a look, or nil if nothing does.
 func (p page) Headline() *section {
 	if len(p.Sections) > 0 && p.Sections[0].NeedsALook() {
 		return p.Sections[0]
@@ -87,31 +89,4 @@ func (p page) Chains() bool {
 // Gating reports whether any gate has a topic.
 func (p page) Gating() bool {
 	return slices.ContainsFunc(p.Sections, func(s *section) bool { return s.Topic != "" })
-}
-
-func offsetText(offset int64) string {
-	if offset < 0 {
-		return "–"
-	}
-	return strconv.FormatInt(offset, 10)
-}
-
-func clockText(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") }
-
-// ageText gives the two largest units, as in "6d 23h", and leaves out a second one that is zero.
-func ageText(d time.Duration) string {
-	const day = 24 * time.Hour
-	format, large, small := "%dd %dh", day, time.Hour
-	switch {
-	case d <= 0:
-		return "–"
-	case d < time.Minute:
-		return fmt.Sprintf("%.1fs", d.Seconds())
-	case d < time.Hour:
-		format, large, small = "%dm %ds", time.Minute, time.Second
-	case d < day:
-		format, large, small = "%dh %dm", time.Hour, time.Minute
-	}
-	text, _, _ := strings.Cut(fmt.Sprintf(format, d/large, d%large/small), " 0")
-	return text
 }
