@@ -41,8 +41,7 @@ func TestAChainWaitsForAPartitionThatSomeBrokersHaveNotHeardOf(t *testing.T) {
 		"one, and another is silent":       {[]int32{2}, 0, none},
 		"all but one that is silent since": {[]int32{1, 2}, 0, none},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			b := newBare(t, watermark.Config{})
 			first, derived := b.stageOff(0, 1, 20), b.stageOff(0, 2, 20)
 			b.commit(derived, 1, 19)
@@ -87,47 +86,49 @@ func TestAChainWaitsForAPartitionThatSomeBrokersHaveNotHeardOf(t *testing.T) {
 }
 
 func TestASilentBrokerThatHasNothingOfOursIsNotWaitedFor(t *testing.T) {
-	t.Parallel()
-	const timeout = 4 * time.Second
-	b := newBare(t, watermark.Config{Timeout: timeout, MaxAge: 3 * timeout})
-	s := b.stageOff(0, 1, 20)
-	// That leaves two brokers, so the silent one is the only other to ask.
-	other := 3 - b.Faulty.CoordinatorFor(s.Group)
-	require.NoError(t, b.Faulty.MoveTopicPartition(s.Topic, 0, b.Faulty.CoordinatorFor(s.Group)))
-	b.Faulty.Brokers[other].Fence()
-	b.tracker = rig.WatchedTracker(t, watermark.Config{Brokers: b.Brokers()[:1], Timeout: timeout, MaxAge: 3 * timeout})
-	b.catchUp(dependencyOn(s)).Passes()
-
-	b.Faulty.Brokers[0].Freeze()
-	b.catchUp(dependencyOn(s)).Passes() // This finds out.
-	for range 4 {
-		began := time.Now()
+	rig.Bubble(t, func(t *testing.T) {
+		const timeout = 4 * time.Second
+		b := newBare(t, watermark.Config{Timeout: timeout, MaxAge: 3 * timeout})
+		s := b.stageOff(0, 1, 20)
+		// That leaves two brokers, so the silent one is the only other to ask.
+		other := 3 - b.Faulty.CoordinatorFor(s.Group)
+		require.NoError(t, b.Faulty.MoveTopicPartition(s.Topic, 0, b.Faulty.CoordinatorFor(s.Group)))
+		b.Faulty.Brokers[other].Fence()
+		b.tracker = rig.WatchedTracker(t, watermark.Config{Brokers: b.Brokers()[:1], Timeout: timeout, MaxAge: 3 * timeout})
 		b.catchUp(dependencyOn(s)).Passes()
-		assert.Less(t, time.Since(began), timeout, "it waited for a request to time out")
-	}
+
+		b.Faulty.Brokers[0].Freeze()
+		b.catchUp(dependencyOn(s)).Passes() // This finds out.
+		for range 4 {
+			began := time.Now()
+			b.catchUp(dependencyOn(s)).Passes()
+			assert.Less(t, time.Since(began), timeout, "it waited for a request to time out")
+		}
+	})
 }
 
 // Event Hubs answers so when it throttles badly.
 func TestAThrottledFetchWithNoRecordsIsNoCompactedGap(t *testing.T) {
-	t.Parallel()
-	b := newBare(t, watermark.Config{})
-	first, derived := b.stage(1, 20), watermark.Stage{Topic: "edges", Group: "graph"}
-	b.CreateTopic(t, derived.Topic, 1, map[string]string{"cleanup.policy": "compact"})
-	b.Produce(t, derived.Topic, 0, 1000)
-	b.commit(derived, 0, 1)
-	var fetches atomic.Int32
-	rig.OnTrackerReply(b.Faulty, func(_ faulty.Call, reply *kmsg.FetchResponse) error {
-		reply.ThrottleMillis, reply.Topics[0].Partitions[0].RecordBatches = 50, []byte{}
-		fetches.Add(1)
-		return nil
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		first, derived := b.stage(1, 20), watermark.Stage{Topic: "edges", Group: "graph"}
+		b.CreateTopic(t, derived.Topic, 1, map[string]string{"cleanup.policy": "compact"})
+		b.Produce(t, derived.Topic, 0, 1000)
+		b.commit(derived, 0, 1)
+		var fetches atomic.Int32
+		rig.OnTrackerReply(b.Faulty, func(_ faulty.Call, reply *kmsg.FetchResponse) error {
+			reply.ThrottleMillis, reply.Topics[0].Partitions[0].RecordBatches = 50, []byte{}
+			fetches.Add(1)
+			return nil
+		})
+		calls := []*rig.Call{b.catchUp(dependencyOn(derived)), b.wait(dependencyOn(first, derived), 0, 19)}
+		rig.Until(t, "a throttled fetch", func() bool { return fetches.Load() > 0 })
+		for _, call := range calls {
+			call.StaysFor(time.Second)
+		}
+		b.commit(derived, 0, 1000)
+		for _, call := range calls {
+			call.Passes()
+		}
 	})
-	calls := []*rig.Call{b.catchUp(dependencyOn(derived)), b.wait(dependencyOn(first, derived), 0, 19)}
-	rig.Until(t, "a throttled fetch", func() bool { return fetches.Load() > 0 })
-	for _, call := range calls {
-		call.StaysFor(time.Second)
-	}
-	b.commit(derived, 0, 1000)
-	for _, call := range calls {
-		call.Passes()
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -29,10 +30,11 @@ func TestValidateTakesOnlyTopicNamesThatKafkaAllows(t *testing.T) {
 }
 
 func TestTheStatusNamesTheGroupsBeforeTheFirstMessage(t *testing.T) {
-	t.Parallel()
-	watch, err := newTracker(t, headgatetest.New(t)).NewWatch(watermark.WatchConfig{
-		Groups: []string{"graph", "aggregates"}, Waived: []string{"aggregates"},
-	}, nil)
-	require.NoError(t, err)
-	assert.ElementsMatch(t, []watermark.GroupTotals{{Group: "graph"}, {Group: "aggregates", Waived: true}}, watch.Status().Groups)
+	rig.FastForward(t, func(t *testing.T) {
+		watch, err := newTracker(t, headgatetest.New(t)).NewWatch(watermark.WatchConfig{
+			Groups: []string{"graph", "aggregates"}, Waived: []string{"aggregates"},
+		}, nil)
+		require.NoError(t, err)
+		assert.ElementsMatch(t, []watermark.GroupTotals{{Group: "graph"}, {Group: "aggregates", Waived: true}}, watch.Status().Groups)
+	})
 }

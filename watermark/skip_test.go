@@ -53,63 +53,66 @@ func (f followed) handle(ctx context.Context, cursor *watermark.Cursor, first, e
 }
 
 func TestMessagesThatADependencySkippedAreMarkedCountedAndLogged(t *testing.T) {
-	t.Parallel()
-	f := newFollowed(t, watermark.WatchConfig{})
-	cursor := f.cursor(f.watch, f.Topic, 0)
-	var skipped []int64
-	handling := rig.Go(t, func(ctx context.Context) (err error) {
-		skipped, err = f.handle(ctx, cursor, 0, 100, 0)
-		return err
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFollowed(t, watermark.WatchConfig{})
+		cursor := f.cursor(f.watch, f.Topic, 0)
+		var skipped []int64
+		handling := rig.Go(t, func(ctx context.Context) (err error) {
+			skipped, err = f.handle(ctx, cursor, 0, 100, 0)
+			return err
+		})
+		f.shows(f.watch, 0, watermark.StateBehind, f.Stage)
+		f.DeleteBelow(t, f.Topic, 0, 60)
+		assert.Contains(t, f.shows(f.watch, 0, watermark.StateDeletedUnread, f.Stage).Detail, "starts at 60")
+		f.commit(f.Stage, 0, 61)
+		f.sees(f.watch, 0, 61)
+		f.commit(f.Stage, 0, 100)
+		handling.Passes()
+
+		assert.Equal(t, rig.Offsets(10, 61), skipped)
+		assert.EqualValues(t, 51, f.watch.Status().Totals[0].EarlySkipped)
+		const text = "Releasing messages that a dependency skipped"
+		assert.Subset(t, f.log.Await(watermill.ErrorLogLevel, text).Fields, watermill.LogFields{"first_skipped": int64(10), "last_skipped": int64(60)})
+
+		copies := f.bare.watch(watermark.WatchConfig{Groups: []string{f.Group}, CopyTopic: "copies"})
+		skipped, err := f.handle(t.Context(), f.cursor(copies, f.Topic, 0), 59, 63, 0)
+		require.NoError(t, err)
+		assert.Equal(t, []int64{59, 60}, skipped, "a copy has its original's mark")
+		assert.Len(t, f.log.Lines(watermill.ErrorLogLevel, text), 1)
 	})
-	f.shows(f.watch, 0, watermark.StateBehind, f.Stage)
-	f.DeleteBelow(t, f.Topic, 0, 60)
-	assert.Contains(t, f.shows(f.watch, 0, watermark.StateDeletedUnread, f.Stage).Detail, "starts at 60")
-	f.commit(f.Stage, 0, 61)
-	f.sees(f.watch, 0, 61)
-	f.commit(f.Stage, 0, 100)
-	handling.Passes()
-
-	assert.Equal(t, rig.Offsets(10, 61), skipped)
-	assert.EqualValues(t, 51, f.watch.Status().Totals[0].EarlySkipped)
-	const text = "Releasing messages that a dependency skipped"
-	assert.Subset(t, f.log.Await(watermill.ErrorLogLevel, text).Fields, watermill.LogFields{"first_skipped": int64(10), "last_skipped": int64(60)})
-
-	copies := f.bare.watch(watermark.WatchConfig{Groups: []string{f.Group}, CopyTopic: "copies"})
-	skipped, err := f.handle(t.Context(), f.cursor(copies, f.Topic, 0), 59, 63, 0)
-	require.NoError(t, err)
-	assert.Equal(t, []int64{59, 60}, skipped, "a copy has its original's mark")
-	assert.Len(t, f.log.Lines(watermill.ErrorLogLevel, text), 1)
 }
 
 func TestRetentionWarnsOfAnOldCopyThatIsNotHeld(t *testing.T) {
-	t.Parallel()
-	f := newFollowed(t, watermark.WatchConfig{CopyTopic: "copies"})
-	f.CreateTopic(t, "copies", 1, map[string]string{"retention.ms": "3600000"})
-	cursor := f.cursor(f.watch, f.Topic, 0)
-	_, err := f.handle(t.Context(), cursor, 0, 1, 0)
-	require.NoError(t, err)
-	time.Sleep(200 * time.Millisecond) // A cursor looks at one message in 100 ms.
-	_, err = f.handle(t.Context(), cursor, 1, 10, 50*time.Minute)
-	require.NoError(t, err)
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFollowed(t, watermark.WatchConfig{CopyTopic: "copies"})
+		f.CreateTopic(t, "copies", 1, map[string]string{"retention.ms": "3600000"})
+		cursor := f.cursor(f.watch, f.Topic, 0)
+		_, err := f.handle(t.Context(), cursor, 0, 1, 0)
+		require.NoError(t, err)
+		time.Sleep(200 * time.Millisecond) // A cursor looks at one message in 100 ms.
+		_, err = f.handle(t.Context(), cursor, 1, 10, 50*time.Minute)
+		require.NoError(t, err)
 
-	assert.Equal(t, "copies", f.log.Await(watermill.ErrorLogLevel, "Retention may delete held messages").Fields["topic"])
-	partition := f.watch.Status().Partitions[0]
-	assert.Equal(t, 50*time.Minute, partition.Age.Round(time.Minute))
-	assert.Equal(t, watermark.Retention{Topic: "copies", Period: time.Hour, Setting: "retention.ms", Left: time.Hour - partition.Age}, *partition.Retention)
+		assert.Equal(t, "copies", f.log.Await(watermill.ErrorLogLevel, "Retention may delete held messages").Fields["topic"])
+		partition := f.watch.Status().Partitions[0]
+		assert.Equal(t, 50*time.Minute, partition.Age.Round(time.Minute))
+		assert.Equal(t, watermark.Retention{Topic: "copies", Period: time.Hour, Setting: "retention.ms", Left: time.Hour - partition.Age}, *partition.Retention)
+	})
 }
 
 func TestAWaivedGroupThatIsKeepingUpAgainIsShownAndLogged(t *testing.T) {
-	t.Parallel()
-	f := newFollowed(t, watermark.WatchConfig{})
-	require.NoError(t, f.watch.Waive(f.Group))
-	_, err := f.handle(t.Context(), f.cursor(f.watch, f.Topic, 0), 10, 100, 0)
-	require.NoError(t, err)
-	f.shows(f.watch, 0, watermark.StateBehind, f.Stage)
-	require.False(t, f.watch.Status().Groups[0].KeepingUp)
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFollowed(t, watermark.WatchConfig{})
+		require.NoError(t, f.watch.Waive(f.Group))
+		_, err := f.handle(t.Context(), f.cursor(f.watch, f.Topic, 0), 10, 100, 0)
+		require.NoError(t, err)
+		f.shows(f.watch, 0, watermark.StateBehind, f.Stage)
+		require.False(t, f.watch.Status().Groups[0].KeepingUp)
 
-	f.commit(f.Stage, 0, 99)
-	assert.Equal(t, f.Group, f.log.Await(watermill.InfoLogLevel, "A waived dependency is keeping up again").Fields["group"])
-	assert.True(t, f.watch.Status().Groups[0].KeepingUp)
-	require.NoError(t, f.watch.Enforce(f.Group))
-	assert.False(t, f.watch.Status().Groups[0].KeepingUp)
+		f.commit(f.Stage, 0, 99)
+		assert.Equal(t, f.Group, f.log.Await(watermill.InfoLogLevel, "A waived dependency is keeping up again").Fields["group"])
+		assert.True(t, f.watch.Status().Groups[0].KeepingUp)
+		require.NoError(t, f.watch.Enforce(f.Group))
+		assert.False(t, f.watch.Status().Groups[0].KeepingUp)
+	})
 }

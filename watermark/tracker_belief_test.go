@@ -21,8 +21,7 @@ import (
 func TestOneLowEndDoesNotCondemnATrueCommit(t *testing.T) {
 	t.Parallel()
 	for name, flowing := range map[string]bool{"at the start": false, "later": true} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			b := newBare(t, watermark.Config{})
 			s := b.stage(1, 20)
 			watch := b.watch(watermark.WatchConfig{Groups: []string{s.Group}})
@@ -52,8 +51,7 @@ func TestACommitThatCannotBeCheckedIsBelievedForTwoSeconds(t *testing.T) {
 		"the end is denied":     {kerr.TopicAuthorizationFailed, watermark.StateNotAuthorized},
 		"the leader is silent":  {nil, watermark.StateUnreachable},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			b := newBare(t, watermark.Config{})
 			s := b.stage(1, 20)
 			watch := b.watchOn(dependencyOn(s))
@@ -92,84 +90,87 @@ func TestACommitThatCannotBeCheckedIsBelievedForTwoSeconds(t *testing.T) {
 
 // Brokers before Kafka 2.8 give no topic ID, so in an upgrade some give one and some don't.
 func TestAZeroTopicIDIsNoReplacement(t *testing.T) {
-	t.Parallel()
-	b := newBare(t, watermark.Config{})
-	s := b.stage(1, 5)
-	var described atomic.Int32
-	rig.OnTrackerReply(b.Faulty, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
-		if len(reply.Topics) > 0 && described.Add(1)%2 == 1 {
-			reply.Topics[0].TopicID = [16]byte{}
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		s := b.stage(1, 5)
+		var described atomic.Int32
+		rig.OnTrackerReply(b.Faulty, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+			if len(reply.Topics) > 0 && described.Add(1)%2 == 1 {
+				reply.Topics[0].TopicID = [16]byte{}
+			}
+			return nil
+		})
+		watch := b.watchOn(dependencyOn(s))
+		cursor := b.cursor(watch, s.Topic, 0)
+		held := b.deliver(cursor, 5)
+		require.Eventually(t, func() bool { return described.Load() > 4 }, rig.Patience, rig.Tick)
+		select {
+		case <-cursor.Replaced():
+			require.FailNow(t, "the topic was taken for a new one")
+		default:
 		}
-		return nil
-	})
-	watch := b.watchOn(dependencyOn(s))
-	cursor := b.cursor(watch, s.Topic, 0)
-	held := b.deliver(cursor, 5)
-	require.Eventually(t, func() bool { return described.Load() > 4 }, rig.Patience, rig.Tick)
-	select {
-	case <-cursor.Replaced():
-		require.FailNow(t, "the topic was taken for a new one")
-	default:
-	}
-	b.commit(s, 0, 6)
-	held.Passes()
+		b.commit(s, 0, 6)
+		held.Passes()
 
-	// Two real IDs still differ, with a zero one between them.
-	b.DeleteTopic(t, s.Topic)
-	b.CreateTopic(t, s.Topic, 1, nil)
-	select {
-	case <-cursor.Replaced():
-	case <-time.After(rig.Patience):
-		require.FailNow(t, "the new topic was taken for the old one")
-	}
+		// Two real IDs still differ, with a zero one between them.
+		b.DeleteTopic(t, s.Topic)
+		b.CreateTopic(t, s.Topic, 1, nil)
+		select {
+		case <-cursor.Replaced():
+		case <-time.After(rig.Patience):
+			require.FailNow(t, "the new topic was taken for the old one")
+		}
+	})
 }
 
 func TestAMessageOfARecreatedTopicIsHeldUntilARestart(t *testing.T) {
-	t.Parallel()
-	b := newBare(t, watermark.Config{})
-	s := b.stage(1, 5)
-	watch := b.watchOn(dependencyOn(s))
-	old := b.deliver(b.cursor(watch, s.Topic, 0), 5)
-	b.shows(watch, 0, watermark.StateBehind, s)
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		s := b.stage(1, 5)
+		watch := b.watchOn(dependencyOn(s))
+		old := b.deliver(b.cursor(watch, s.Topic, 0), 5)
+		b.shows(watch, 0, watermark.StateBehind, s)
 
-	b.DeleteTopic(t, s.Topic)
-	b.CreateTopic(t, s.Topic, 1, nil)
-	standing := b.shows(watch, 0, watermark.StateTopicReplaced, s)
-	assert.True(t, standing.Holding)
-	assert.Contains(t, strings.ToLower(standing.Detail), "restart")
+		b.DeleteTopic(t, s.Topic)
+		b.CreateTopic(t, s.Topic, 1, nil)
+		standing := b.shows(watch, 0, watermark.StateTopicReplaced, s)
+		assert.True(t, standing.Holding)
+		assert.Contains(t, strings.ToLower(standing.Detail), "restart")
 
-	// The new topic's commits release its own messages, and say nothing of the old one's.
-	b.Produce(t, s.Topic, 0, 10)
-	b.commit(s, 0, 10)
-	b.deliver(b.cursor(watch, s.Topic, 0), 9).Passes()
-	old.StaysFor(500 * time.Millisecond)
-	assert.ErrorContains(t, old.GiveUp(), string(watermark.StateTopicReplaced))
+		// The new topic's commits release its own messages, and say nothing of the old one's.
+		b.Produce(t, s.Topic, 0, 10)
+		b.commit(s, 0, 10)
+		b.deliver(b.cursor(watch, s.Topic, 0), 9).Passes()
+		old.StaysFor(500 * time.Millisecond)
+		assert.ErrorContains(t, old.GiveUp(), string(watermark.StateTopicReplaced))
+	})
 }
 
 func TestANameThatKafkaCannotHaveFailsOnlyItsOwnWait(t *testing.T) {
-	t.Parallel()
-	b := newBare(t, watermark.Config{})
-	s, huge := b.stage(1, 5), strings.Repeat("x", 40_000)
-	for _, d := range []watermark.Dependency{
-		{Topic: huge, Group: s.Group},
-		{Topic: s.Topic, Origin: huge, Group: s.Group},
-		dependencyOn(s, watermark.Stage{Topic: huge, Group: s.Group}),
-	} {
-		ctx, cancel := context.WithTimeout(t.Context(), rig.Promptly)
-		err := b.tracker.Wait(ctx, watermark.Position{Topic: d.Topic}, d)
-		cancel()
-		assert.ErrorIs(t, err, watermark.ErrHeld)
-		assert.NotErrorIs(t, err, context.DeadlineExceeded, "it was not refused")
-	}
-	hugeGroup := b.wait(watermark.Dependency{Topic: s.Topic, Group: huge}, 0, 0)
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		s, huge := b.stage(1, 5), strings.Repeat("x", 40_000)
+		for _, d := range []watermark.Dependency{
+			{Topic: huge, Group: s.Group},
+			{Topic: s.Topic, Origin: huge, Group: s.Group},
+			dependencyOn(s, watermark.Stage{Topic: huge, Group: s.Group}),
+		} {
+			ctx, cancel := context.WithTimeout(t.Context(), rig.Promptly)
+			err := b.tracker.Wait(ctx, watermark.Position{Topic: d.Topic}, d)
+			cancel()
+			assert.ErrorIs(t, err, watermark.ErrHeld)
+			assert.NotErrorIs(t, err, context.DeadlineExceeded, "it was not refused")
+		}
+		hugeGroup := b.wait(watermark.Dependency{Topic: s.Topic, Group: huge}, 0, 0)
 
-	other := b.stage(1, 5)
-	watch := b.watchOn(dependencyOn(other))
-	b.deliver(b.cursor(watch, other.Topic, 0), 4).Passes()
-	b.wait(dependencyOn(s), 0, 4).Passes()
-	time.Sleep(rig.Promptly)
-	b.commit(s, 0, 6)
-	b.wait(dependencyOn(s), 0, 5).Passes()
-	assert.Zero(t, watch.Status().Groups[0].Errors)
-	_ = hugeGroup.GiveUp()
+		other := b.stage(1, 5)
+		watch := b.watchOn(dependencyOn(other))
+		b.deliver(b.cursor(watch, other.Topic, 0), 4).Passes()
+		b.wait(dependencyOn(s), 0, 4).Passes()
+		time.Sleep(rig.Promptly)
+		b.commit(s, 0, 6)
+		b.wait(dependencyOn(s), 0, 5).Passes()
+		assert.Zero(t, watch.Status().Groups[0].Errors)
+		_ = hugeGroup.GiveUp()
+	})
 }

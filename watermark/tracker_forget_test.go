@@ -31,80 +31,83 @@ func (b *bare) covers(watch *watermark.Watch, topics ...string) {
 }
 
 func TestATopicIsForgottenWithItsLastCursor(t *testing.T) {
-	t.Parallel()
-	b := newBare(t, watermark.Config{})
-	ended, kept := b.stage(1, 5), b.stage(2, 5)
-	kept.Group = ended.Group
-	b.commit(kept, 1, 5)
-	watch := b.watch(watermark.WatchConfig{Groups: []string{ended.Group}})
-	only, first, second := b.cursor(watch, ended.Topic, 0), b.cursor(watch, kept.Topic, 0), b.cursor(watch, kept.Topic, 1)
-	b.deliver(only, 4).Passes()
-	held := b.deliver(second, 5)
-	b.covers(watch, ended.Topic, kept.Topic)
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		ended, kept := b.stage(1, 5), b.stage(2, 5)
+		kept.Group = ended.Group
+		b.commit(kept, 1, 5)
+		watch := b.watch(watermark.WatchConfig{Groups: []string{ended.Group}})
+		only, first, second := b.cursor(watch, ended.Topic, 0), b.cursor(watch, kept.Topic, 0), b.cursor(watch, kept.Topic, 1)
+		b.deliver(only, 4).Passes()
+		held := b.deliver(second, 5)
+		b.covers(watch, ended.Topic, kept.Topic)
 
-	only.Close()
-	first.Close()
-	first.Close() // This must not count for the other cursor.
-	b.covers(watch, kept.Topic)
-	rig.StopsAsking(b.t, b.Faulty, ended.Topic)
-	b.commit(kept, 1, 6)
-	held.Passes()
+		only.Close()
+		first.Close()
+		first.Close() // This must not count for the other cursor.
+		b.covers(watch, kept.Topic)
+		rig.StopsAsking(b.t, b.Faulty, ended.Topic)
+		b.commit(kept, 1, 6)
+		held.Passes()
 
-	b.commit(ended, 0, 3)
-	again := b.deliver(b.cursor(watch, ended.Topic, 0), 4)
-	b.covers(watch, ended.Topic, kept.Topic)
-	again.StaysFor(300 * time.Millisecond)
-	b.commit(ended, 0, 5)
-	again.Passes()
+		b.commit(ended, 0, 3)
+		again := b.deliver(b.cursor(watch, ended.Topic, 0), 4)
+		b.covers(watch, ended.Topic, kept.Topic)
+		again.StaysFor(300 * time.Millisecond)
+		b.commit(ended, 0, 5)
+		again.Passes()
+	})
 }
 
 func TestUncoverUndoesCover(t *testing.T) {
-	t.Parallel()
-	b := newBare(t, watermark.Config{})
-	s := b.stage(1, 5)
-	watch := b.watch(watermark.WatchConfig{Groups: []string{s.Group}})
-	watch.Uncover("never-covered")
-	require.NoError(t, watch.Cover(s.Topic))
-	b.sees(watch, 0, 5)
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		s := b.stage(1, 5)
+		watch := b.watch(watermark.WatchConfig{Groups: []string{s.Group}})
+		watch.Uncover("never-covered")
+		require.NoError(t, watch.Cover(s.Topic))
+		b.sees(watch, 0, 5)
 
-	// A cursor keeps the topic for itself.
-	cursor := b.cursor(watch, s.Topic, 0)
-	watch.Uncover(s.Topic)
-	held := b.deliver(cursor, 5)
-	b.shows(watch, 0, watermark.StateBehind, s)
-	b.commit(s, 0, 6)
-	held.Passes()
+		// A cursor keeps the topic for itself.
+		cursor := b.cursor(watch, s.Topic, 0)
+		watch.Uncover(s.Topic)
+		held := b.deliver(cursor, 5)
+		b.shows(watch, 0, watermark.StateBehind, s)
+		b.commit(s, 0, 6)
+		held.Passes()
 
-	// And so does each Cover.
-	require.NoError(t, watch.Cover(s.Topic))
-	require.NoError(t, watch.Cover(s.Topic))
-	watch.Uncover(s.Topic)
-	cursor.Close()
-	b.commit(s, 0, 7)
-	b.sees(watch, 0, 7)
+		// And so does each Cover.
+		require.NoError(t, watch.Cover(s.Topic))
+		require.NoError(t, watch.Cover(s.Topic))
+		watch.Uncover(s.Topic)
+		cursor.Close()
+		b.commit(s, 0, 7)
+		b.sees(watch, 0, 7)
 
-	watch.Uncover(s.Topic)
-	b.covers(watch)
-	rig.StopsAsking(b.t, b.Faulty, s.Topic, s.Group)
+		watch.Uncover(s.Topic)
+		b.covers(watch)
+		rig.StopsAsking(b.t, b.Faulty, s.Topic, s.Group)
+	})
 }
 
 func TestAClosedWatchIsForgottenAndAnOpenOneKeepsWorking(t *testing.T) {
-	t.Parallel()
-	b := newBare(t, watermark.Config{})
-	shared, first, last := b.stage(1, 5), b.stage(1, 5), b.stage(1, 20)
-	closed, open := b.watchOn(dependencyOn(shared), dependencyOn(first, last)), b.watchOn(dependencyOn(shared))
-	b.deliver(b.cursor(closed, first.Topic, 0), 4).Passes()
-	// The config's Dependencies are covered with no cursor.
-	b.cursor(open, shared.Topic, 0).Close()
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		shared, first, last := b.stage(1, 5), b.stage(1, 5), b.stage(1, 20)
+		closed, open := b.watchOn(dependencyOn(shared), dependencyOn(first, last)), b.watchOn(dependencyOn(shared))
+		b.deliver(b.cursor(closed, first.Topic, 0), 4).Passes()
+		// The config's Dependencies are covered with no cursor.
+		b.cursor(open, shared.Topic, 0).Close()
 
-	require.NoError(t, closed.Close())
-	require.NoError(t, closed.Close())
-	assert.Empty(t, closed.Status().Partitions)
-	rig.StopsAsking(b.t, b.Faulty, first.Topic, first.Group, last.Topic, last.Group)
+		require.NoError(t, closed.Close())
+		require.NoError(t, closed.Close())
+		assert.Empty(t, closed.Status().Partitions)
+		rig.StopsAsking(b.t, b.Faulty, first.Topic, first.Group, last.Topic, last.Group)
 
-	b.commit(shared, 0, 10)
-	b.sees(open, 0, 10)
-	b.deliver(b.cursor(open, shared.Topic, 0), 9).Passes()
+		b.commit(shared, 0, 10)
+		b.sees(open, 0, 10)
+		b.deliver(b.cursor(open, shared.Topic, 0), 9).Passes()
+	})
 }
 
 func TestWhatIsClosedHolds(t *testing.T) {
@@ -118,8 +121,7 @@ func TestWhatIsClosedHolds(t *testing.T) {
 			"fully waived":           func(c *watermark.WatchConfig) { c.Waived = c.Groups },
 			"with ReleaseStaleAfter": func(c *watermark.WatchConfig) { c.ReleaseStaleAfter = 10 * time.Millisecond },
 		} {
-			t.Run(what+", "+how, func(t *testing.T) {
-				t.Parallel()
+			rig.Case(t, what+", "+how, func(t *testing.T) {
 				b := newBare(t, watermark.Config{})
 				s := b.stage(1, 10)
 				config := watermark.WatchConfig{Groups: []string{s.Group}}
@@ -142,24 +144,25 @@ func TestWhatIsClosedHolds(t *testing.T) {
 }
 
 func TestAnEndedWaitIsForgottenAndAWaitingOneIsNot(t *testing.T) {
-	t.Parallel()
-	b := newBare(t, watermark.Config{})
-	released, first, last, awaited := b.stage(1, 5), b.stage(1, 5), b.stage(1, 2), b.stage(1, 5)
-	waiting := b.wait(dependencyOn(awaited), 0, 5)
-	abandoned := []*rig.Call{
-		b.wait(dependencyOn(first, last), 0, 4),
-		b.wait(watermark.Dependency{Topic: "misspelt", Group: awaited.Group}, 0, 0),
-	}
-	b.wait(dependencyOn(released), 0, 4).Passes()
-	for _, call := range abandoned {
-		call.StaysFor(200 * time.Millisecond)
-		_ = call.GiveUp()
-	}
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		released, first, last, awaited := b.stage(1, 5), b.stage(1, 5), b.stage(1, 2), b.stage(1, 5)
+		waiting := b.wait(dependencyOn(awaited), 0, 5)
+		abandoned := []*rig.Call{
+			b.wait(dependencyOn(first, last), 0, 4),
+			b.wait(watermark.Dependency{Topic: "misspelt", Group: awaited.Group}, 0, 0),
+		}
+		b.wait(dependencyOn(released), 0, 4).Passes()
+		for _, call := range abandoned {
+			call.StaysFor(200 * time.Millisecond)
+			_ = call.GiveUp()
+		}
 
-	rig.StopsAsking(b.t, b.Faulty, released.Topic, released.Group, first.Topic, first.Group, last.Topic, last.Group, "misspelt")
-	b.commit(awaited, 0, 6)
-	waiting.Passes()
-	b.wait(dependencyOn(released), 0, 4).Passes()
+		rig.StopsAsking(b.t, b.Faulty, released.Topic, released.Group, first.Topic, first.Group, last.Topic, last.Group, "misspelt")
+		b.commit(awaited, 0, 6)
+		waiting.Passes()
+		b.wait(dependencyOn(released), 0, 4).Passes()
+	})
 }
 
 // user is a way to have the tracker follow a dependency for one message. The
@@ -195,8 +198,7 @@ func (b *bare) outlast(u user) {
 func TestACommitBeyondTheEndIsRememberedAfterItsUserEnds(t *testing.T) {
 	t.Parallel()
 	for name, use := range map[string]user{"a cursor": throughACursor, "a watch": throughAWatch, "a wait": throughWait} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			b := newBare(t, watermark.Config{})
 			s := b.stage(1, 25)
 			call, end := use(b, dependencyOn(s), 0)
@@ -222,8 +224,7 @@ func TestACommitBeyondTheEndIsRememberedAfterItsUserEnds(t *testing.T) {
 func TestATailsProofIsRememberedAfterItsUserEnds(t *testing.T) {
 	t.Parallel()
 	for name, use := range map[string]user{"a watch": throughAWatch, "a wait": throughWait} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			b := newBare(t, watermark.Config{})
 			first, last := b.stage(1, 5), b.stage(1, 20)
 			b.Begin(t).Write(last.Topic, 0, 1, nil).End(kgo.TryCommit)

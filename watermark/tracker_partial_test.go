@@ -55,71 +55,72 @@ func (l *largeTopic) isPartial(call faulty.Call) bool {
 }
 
 func TestFastReadingsNameOnlyThePartitionsWithWaiters(t *testing.T) {
-	t.Parallel()
-	l := newLargeTopic(t, watermark.Config{})
+	rig.Bubble(t, func(t *testing.T) {
+		l := newLargeTopic(t, watermark.Config{})
 
-	start := time.Now()
-	var slow int
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		fast, readings := 0, make([]int, manyPartitions)
-		slow = 0
-		for _, call := range rig.TrafficSince(l.Faulty, start).Calls {
-			named := rig.PartitionsRead(call)[l.graph.Topic]
-			for _, partition := range named {
-				readings[partition]++
+		start := time.Now()
+		var slow int
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			fast, readings := 0, make([]int, manyPartitions)
+			slow = 0
+			for _, call := range rig.TrafficSince(l.Faulty, start).Calls {
+				named := rig.PartitionsRead(call)[l.graph.Topic]
+				for _, partition := range named {
+					readings[partition]++
+				}
+				if !l.isPartial(call) {
+					slow++
+				} else if len(named) > 0 {
+					fast++
+				}
 			}
-			if !l.isPartial(call) {
-				slow++
-			} else if len(named) > 0 {
-				fast++
-			}
+			assert.GreaterOrEqual(c, fast, 20, "readings of the awaited partitions alone")
+			assert.GreaterOrEqual(c, slices.Min(readings), 2, "readings of the partition that is read least")
+		}, rig.Patience, 10*rig.Tick)
+		assert.LessOrEqual(t, float64(slow), 2+2*time.Since(start).Seconds(), "readings of partitions with no waiter")
+
+		// The slow readings show a rise and a fall where nothing waits.
+		l.commit(l.graph, unawaited, 15)
+		l.sees(l.watch, unawaited, 15)
+		l.commit(l.graph, unawaited, 2)
+		l.shows(l.watch, unawaited, watermark.StateRewound, l.graph)
+		for i, partition := range l.awaited {
+			l.commit(l.graph, partition, 11)
+			l.held[i].Passes()
 		}
-		assert.GreaterOrEqual(c, fast, 20, "readings of the awaited partitions alone")
-		assert.GreaterOrEqual(c, slices.Min(readings), 2, "readings of the partition that is read least")
-	}, rig.Patience, 10*rig.Tick)
-	assert.LessOrEqual(t, float64(slow), 2+2*time.Since(start).Seconds(), "readings of partitions with no waiter")
-
-	// The slow readings show a rise and a fall where nothing waits.
-	l.commit(l.graph, unawaited, 15)
-	l.sees(l.watch, unawaited, 15)
-	l.commit(l.graph, unawaited, 2)
-	l.shows(l.watch, unawaited, watermark.StateRewound, l.graph)
-	for i, partition := range l.awaited {
-		l.commit(l.graph, partition, 11)
-		l.held[i].Passes()
-	}
+	})
 }
 
 func TestAPartialReadingDoesNotRenewTheOtherPartitions(t *testing.T) {
-	t.Parallel()
-	const maxAge = 3 * time.Second
-	l := newLargeTopic(t, watermark.Config{MaxAge: maxAge})
-	cursor := l.cursor(l.watch, l.graph.Topic, unawaited)
-	l.deliver(cursor, 0).Passes()
+	rig.Bubble(t, func(t *testing.T) {
+		const maxAge = 3 * time.Second
+		l := newLargeTopic(t, watermark.Config{MaxAge: maxAge})
+		cursor := l.cursor(l.watch, l.graph.Topic, unawaited)
+		l.deliver(cursor, 0).Passes()
 
-	mend := rig.OnTrackerReply(l.Faulty, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
-		if l.isPartial(call) {
-			return nil
+		mend := rig.OnTrackerReply(l.Faulty, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
+			if l.isPartial(call) {
+				return nil
+			}
+			return rig.ErrReset
+		})
+		time.Sleep(maxAge)
+		held := []*rig.Call{l.deliver(cursor, 1), l.wait(dependencyOn(l.graph), unawaited, 1)}
+		for _, call := range held {
+			call.StaysFor(300 * time.Millisecond)
 		}
-		return rig.ErrReset
+		assert.GreaterOrEqual(t, standingOn(l.watch, unawaited).ReadingAge, maxAge)
+		mend()
+		for _, call := range held {
+			call.Passes()
+		}
 	})
-	time.Sleep(maxAge)
-	held := []*rig.Call{l.deliver(cursor, 1), l.wait(dependencyOn(l.graph), unawaited, 1)}
-	for _, call := range held {
-		call.StaysFor(300 * time.Millisecond)
-	}
-	assert.GreaterOrEqual(t, standingOn(l.watch, unawaited).ReadingAge, maxAge)
-	mend()
-	for _, call := range held {
-		call.Passes()
-	}
 }
 
 func TestALateReadingNeverReplacesANewerOne(t *testing.T) {
 	t.Parallel()
 	for name, partial := range map[string]bool{"a partial reading": true, "a slow reading": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			l := newLargeTopic(t, watermark.Config{})
 
 			// The late reply would release every message that it names.

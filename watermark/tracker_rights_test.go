@@ -15,8 +15,9 @@ import (
 )
 
 func TestCatchUpNeedsDescribeAndReadOnlyBehindAMarker(t *testing.T) {
-	t.Parallel()
-	catchUpRights(t, rig.NewSecured(t))
+	rig.Bubble(t, func(t *testing.T) {
+		catchUpRights(t, rig.NewSecured(t))
+	})
 }
 
 // catchUpRights starts with no rights, and grants each once an error has asked for it.

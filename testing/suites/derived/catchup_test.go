@@ -75,98 +75,103 @@ func (c *chain) direct() watermark.Dependency {
 }
 
 func TestCatchUpWaitsForEveryPartitionOfEveryDependency(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 3)
-	c.Produce(t, c.payments, 0, 1)
-	c.Produce(t, c.edges, 0, 2)
-	c.Produce(t, c.edges, 2, 2)
-	call := c.catchUp(c.tracker(), c.direct(), watermark.Dependency{Topic: c.payments, Group: c.extractor})
-	c.graphed(0, 2)
-	c.graphed(2, 1)
-	call.waits(aWhile)
-	c.graphed(2, 2)
-	call.waits(aWhile)
-	c.Commit(t, c.extractor, c.payments, 0, 1)
-	call.returns()
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 3)
+		c.Produce(t, c.payments, 0, 1)
+		c.Produce(t, c.edges, 0, 2)
+		c.Produce(t, c.edges, 2, 2)
+		call := c.catchUp(c.tracker(), c.direct(), watermark.Dependency{Topic: c.payments, Group: c.extractor})
+		c.graphed(0, 2)
+		c.graphed(2, 1)
+		call.waits(aWhile)
+		c.graphed(2, 2)
+		call.waits(aWhile)
+		c.Commit(t, c.extractor, c.payments, 0, 1)
+		call.returns()
+	})
 }
 
 func TestCatchUpCoversAWriteJustBeforeTheCall(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 1)
-	tracker, producer := c.tracker(), c.Client
-	for offset := range int64(10) {
-		require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: c.edges}).FirstErr())
-		call := c.catchUp(tracker, c.direct())
-		call.waits(100 * time.Millisecond)
-		c.graphed(0, offset+1)
-		call.returns()
-	}
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 1)
+		tracker, producer := c.tracker(), c.Client
+		for offset := range int64(10) {
+			require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: c.edges}).FirstErr())
+			call := c.catchUp(tracker, c.direct())
+			call.waits(100 * time.Millisecond)
+			c.graphed(0, offset+1)
+			call.returns()
+		}
 
-	c.AddPartitions(t, c.edges, 2)
-	c.Produce(t, c.edges, 1, 1)
-	call := c.catchUp(tracker, c.direct())
-	call.waits(aWhile)
-	c.graphed(1, 1)
-	call.returns()
+		c.AddPartitions(t, c.edges, 2)
+		c.Produce(t, c.edges, 1, 1)
+		call := c.catchUp(tracker, c.direct())
+		call.waits(aWhile)
+		c.graphed(1, 1)
+		call.returns()
+	})
 }
 
 func TestCatchUpReadsAStagesEndOnceTheStageBeforeHasPassed(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 2)
-	c.Produce(t, c.payments, 0, 1)
-	tracker := c.tracker()
-	call := c.catchUp(tracker, c.dependency())
-	call.waits(aWhile) // The graph is at the end of its topic, which is empty.
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 2)
+		c.Produce(t, c.payments, 0, 1)
+		tracker := c.tracker()
+		call := c.catchUp(tracker, c.dependency())
+		call.waits(aWhile) // The graph is at the end of its topic, which is empty.
 
-	c.Produce(t, c.edges, 1, 2)
-	c.graphed(1, 1)
-	c.Commit(t, c.extractor, c.payments, 0, 1)
-	c.blames(tracker, watermark.StateBehind, c.last(), c.dependency())
-	call.waits(aWhile)
-	c.graphed(1, 2)
-	call.returns()
+		c.Produce(t, c.edges, 1, 2)
+		c.graphed(1, 1)
+		c.Commit(t, c.extractor, c.payments, 0, 1)
+		c.blames(tracker, watermark.StateBehind, c.last(), c.dependency())
+		call.waits(aWhile)
+		c.graphed(1, 2)
+		call.returns()
+	})
 }
 
 func TestCatchUpWaitsForTheOrigin(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 1)
-	c.Produce(t, c.payments, 0, 2)
-	c.Commit(t, c.extractor, c.payments, 0, 1)
-	// Nothing has been made from the payments yet.
-	enriched := c.dependency()
-	enriched.Topic, enriched.Origin = c.Topic(t, 1), c.payments
-	tracker := c.tracker()
-	whole := c.catchUp(tracker, enriched)
-	enriched.Then = nil
-	firstStage := c.catchUp(tracker, enriched)
-	firstStage.waits(aWhile)
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 1)
+		c.Produce(t, c.payments, 0, 2)
+		c.Commit(t, c.extractor, c.payments, 0, 1)
+		// Nothing has been made from the payments yet.
+		enriched := c.dependency()
+		enriched.Topic, enriched.Origin = c.Topic(t, 1), c.payments
+		tracker := c.tracker()
+		whole := c.catchUp(tracker, enriched)
+		enriched.Then = nil
+		firstStage := c.catchUp(tracker, enriched)
+		firstStage.waits(aWhile)
 
-	c.Produce(t, c.edges, 0, 1)
-	c.Commit(t, c.extractor, c.payments, 0, 2)
-	firstStage.returns()
-	whole.waits(aWhile)
-	c.graphed(0, 1)
-	whole.returns()
+		c.Produce(t, c.edges, 0, 1)
+		c.Commit(t, c.extractor, c.payments, 0, 2)
+		firstStage.returns()
+		whole.waits(aWhile)
+		c.graphed(0, 1)
+		whole.returns()
+	})
 }
 
 func TestCatchUpReturnsUnderEndlessTraffic(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 1)
-	producer, sent := c.Client, int64(0)
-	// Neither group is ever at the end of its topic.
-	flow := func() {
-		require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: c.payments}, &kgo.Record{Topic: c.edges}).FirstErr())
-		sent++
-		c.Commit(t, c.extractor, c.payments, 0, max(sent-5, 0))
-		c.graphed(0, max(sent-5, 0))
-		time.Sleep(2 * rig.Tick)
-	}
-	flow()
-	call := c.catchUp(c.tracker(), c.direct(), c.dependency())
-	for len(call.result) == 0 {
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 1)
+		producer, sent := c.Client, int64(0)
+		// Neither group is ever at the end of its topic.
+		flow := func() {
+			require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: c.payments}, &kgo.Record{Topic: c.edges}).FirstErr())
+			sent++
+			c.Commit(t, c.extractor, c.payments, 0, max(sent-5, 0))
+			c.graphed(0, max(sent-5, 0))
+			time.Sleep(2 * rig.Tick)
+		}
 		flow()
-	}
-	call.returns()
+		call := c.catchUp(c.tracker(), c.direct(), c.dependency())
+		for len(call.result) == 0 {
+			flow()
+		}
+		call.returns()
+	})
 }
 
 func TestCatchUpExcusesWhatAGroupIsNeverGiven(t *testing.T) {
@@ -192,8 +197,7 @@ func TestCatchUpExcusesWhatAGroupIsNeverGiven(t *testing.T) {
 			c.AwaitEnd(c.t, c.edges, 1, 5)
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			c := newChain(t, 2)
 			prepare(c)
 			c.extracted()
@@ -204,32 +208,34 @@ func TestCatchUpExcusesWhatAGroupIsNeverGiven(t *testing.T) {
 }
 
 func TestCatchUpWaitsForTheRecordsThatRetentionLeft(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 1)
-	c.Produce(t, c.edges, 0, 5)
-	c.graphed(0, 2)
-	c.DeleteBelow(c.t, c.edges, 0, 4)
-	tracker := c.tracker()
-	call := c.catchUp(tracker, c.direct())
-	c.blames(tracker, watermark.StateBehind, c.last(), c.direct())
-	c.graphed(0, 4)
-	call.waits(aWhile)
-	c.graphed(0, 5)
-	call.returns()
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 1)
+		c.Produce(t, c.edges, 0, 5)
+		c.graphed(0, 2)
+		c.DeleteBelow(c.t, c.edges, 0, 4)
+		tracker := c.tracker()
+		call := c.catchUp(tracker, c.direct())
+		c.blames(tracker, watermark.StateBehind, c.last(), c.direct())
+		c.graphed(0, 4)
+		call.waits(aWhile)
+		c.graphed(0, 5)
+		call.returns()
+	})
 }
 
 // What CatchUp excuses for itself is no proof for a message.
 func TestCatchUpOnAnEmptiedPartitionReleasesNoMessage(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 1)
-	c.Produce(t, c.edges, 0, 5)
-	c.graphed(0, 2)
-	c.DeleteBelow(c.t, c.edges, 0, 5)
-	c.extracted()
-	tracker := c.tracker()
-	d := c.detect(rig.AsSubscriber, tracker, nil, c.dependency())
-	c.catchUp(tracker, c.dependency()).returns()
-	d.keepsHolding(hold{0, watermark.StateDeletedUnread, c.last(), 0})
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 1)
+		c.Produce(t, c.edges, 0, 5)
+		c.graphed(0, 2)
+		c.DeleteBelow(c.t, c.edges, 0, 5)
+		c.extracted()
+		tracker := c.tracker()
+		d := c.detect(rig.AsSubscriber, tracker, nil, c.dependency())
+		c.catchUp(tracker, c.dependency()).returns()
+		d.keepsHolding(hold{0, watermark.StateDeletedUnread, c.last(), 0})
+	})
 }
 
 func TestCatchUpNamesWhatItDoesNotExcuse(t *testing.T) {
@@ -251,8 +257,7 @@ func TestCatchUpNamesWhatItDoesNotExcuse(t *testing.T) {
 			c.Begin(c.t).Write(c.edges, 0, 2, nil)
 		},
 	} {
-		t.Run(string(state), func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, string(state), func(t *testing.T) {
 			c := newChain(t, 1)
 			prepare(c)
 			c.blames(c.tracker(), state, c.last(), c.direct())
@@ -261,27 +266,28 @@ func TestCatchUpNamesWhatItDoesNotExcuse(t *testing.T) {
 }
 
 func TestCatchUpRefusesWhatCouldNeverPassAndEndsWithItsTracker(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 1)
-	tracker := c.tracker()
-	for name, dependencies := range map[string][]watermark.Dependency{
-		"no dependency": nil,
-		"no group":      {c.direct(), {Topic: c.payments}},
-		"a loop":        {{Topic: c.edges, Group: c.graph, Then: []watermark.Stage{c.last()}}},
-	} {
-		err := <-c.catchUp(tracker, dependencies...).result
-		assert.ErrorIs(t, err, watermark.ErrHeld, name)
-		assert.NotErrorIs(t, err, context.DeadlineExceeded, name)
-	}
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 1)
+		tracker := c.tracker()
+		for name, dependencies := range map[string][]watermark.Dependency{
+			"no dependency": nil,
+			"no group":      {c.direct(), {Topic: c.payments}},
+			"a loop":        {{Topic: c.edges, Group: c.graph, Then: []watermark.Stage{c.last()}}},
+		} {
+			err := <-c.catchUp(tracker, dependencies...).result
+			assert.ErrorIs(t, err, watermark.ErrHeld, name)
+			assert.NotErrorIs(t, err, context.DeadlineExceeded, name)
+		}
 
-	c.Produce(t, c.edges, 0, 1)
-	call := c.catchUp(tracker, c.direct())
-	call.waits(aWhile)
-	require.NoError(t, tracker.Close())
-	// The payments are empty, and a closed tracker can't know that.
-	for _, call := range []caller{call, c.catchUp(tracker, watermark.Dependency{Topic: c.payments, Group: c.extractor})} {
-		err := <-call.result
-		assert.ErrorIs(t, err, watermark.ErrHeld)
-		assert.ErrorIs(t, err, watermark.ErrClosed)
-	}
+		c.Produce(t, c.edges, 0, 1)
+		call := c.catchUp(tracker, c.direct())
+		call.waits(aWhile)
+		require.NoError(t, tracker.Close())
+		// The payments are empty, and a closed tracker can't know that.
+		for _, call := range []caller{call, c.catchUp(tracker, watermark.Dependency{Topic: c.payments, Group: c.extractor})} {
+			err := <-call.result
+			assert.ErrorIs(t, err, watermark.ErrHeld)
+			assert.ErrorIs(t, err, watermark.ErrClosed)
+		}
+	})
 }

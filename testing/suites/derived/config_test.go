@@ -12,52 +12,54 @@ import (
 )
 
 func TestAChainThatCanNeverReleaseIsRefused(t *testing.T) {
-	t.Parallel()
-	b := newBroker(t)
-	tracker := b.tracker()
-	then := func(stages ...watermark.Stage) watermark.Dependency {
-		return watermark.Dependency{Topic: "payments", Group: "extractor", Then: stages}
-	}
-	graph := watermark.Stage{Topic: "edges", Group: "graph"}
-	for cause, dependency := range map[string]watermark.Dependency{
-		"a topic is empty":                               then(watermark.Stage{Group: "graph"}),
-		"a group is empty":                               then(graph, watermark.Stage{Topic: "paths"}),
-		`topic "edges " has space around it`:             then(watermark.Stage{Topic: "edges ", Group: "graph"}),
-		`topic " " has space around it`:                  {Topic: "enriched", Origin: " ", Group: "graph"},
-		`group "graph" is on topic "edges" twice`:        then(graph, watermark.Stage{Topic: "retries", Group: "requeuer"}, graph),
-		`group "extractor" is on topic "payments" twice`: then(watermark.Stage{Topic: "payments", Group: "extractor"}),
-		`group "graph" is on topic "payments" twice`: {
-			Topic: "enriched", Origin: "payments", Group: "graph", Then: []watermark.Stage{{Topic: "payments", Group: "graph"}},
-		},
-	} {
-		_, err := headgate.New(headgate.Config{Tracker: tracker, Dependencies: []watermark.Dependency{dependency}}, nil)
-		assert.ErrorContains(t, err, cause)
-		err = tracker.Wait(t.Context(), watermark.Position{Topic: dependency.Topic}, dependency)
-		assert.ErrorContains(t, err, cause)
-		assert.ErrorIs(t, err, watermark.ErrHeld)
-	}
+	rig.FastForward(t, func(t *testing.T) {
+		b := newBroker(t)
+		tracker := b.tracker()
+		then := func(stages ...watermark.Stage) watermark.Dependency {
+			return watermark.Dependency{Topic: "payments", Group: "extractor", Then: stages}
+		}
+		graph := watermark.Stage{Topic: "edges", Group: "graph"}
+		for cause, dependency := range map[string]watermark.Dependency{
+			"a topic is empty":                               then(watermark.Stage{Group: "graph"}),
+			"a group is empty":                               then(graph, watermark.Stage{Topic: "paths"}),
+			`topic "edges " has space around it`:             then(watermark.Stage{Topic: "edges ", Group: "graph"}),
+			`topic " " has space around it`:                  {Topic: "enriched", Origin: " ", Group: "graph"},
+			`group "graph" is on topic "edges" twice`:        then(graph, watermark.Stage{Topic: "retries", Group: "requeuer"}, graph),
+			`group "extractor" is on topic "payments" twice`: then(watermark.Stage{Topic: "payments", Group: "extractor"}),
+			`group "graph" is on topic "payments" twice`: {
+				Topic: "enriched", Origin: "payments", Group: "graph", Then: []watermark.Stage{{Topic: "payments", Group: "graph"}},
+			},
+		} {
+			_, err := headgate.New(headgate.Config{Tracker: tracker, Dependencies: []watermark.Dependency{dependency}}, nil)
+			assert.ErrorContains(t, err, cause)
+			err = tracker.Wait(t.Context(), watermark.Position{Topic: dependency.Topic}, dependency)
+			assert.ErrorContains(t, err, cause)
+			assert.ErrorIs(t, err, watermark.ErrHeld)
+		}
 
-	gate := newDetector(t, headgate.Config{Tracker: tracker, Dependencies: []watermark.Dependency{then(graph)}}).gate
-	for _, group := range []string{"extractor", "graph"} {
-		_, err := gate.NewSubscriber(rig.SubscriberConfig(b.Brokers(), group), nil)
-		assert.ErrorContains(t, err, `"`+group+`" would wait for itself`)
-	}
+		gate := newDetector(t, headgate.Config{Tracker: tracker, Dependencies: []watermark.Dependency{then(graph)}}).gate
+		for _, group := range []string{"extractor", "graph"} {
+			_, err := gate.NewSubscriber(rig.SubscriberConfig(b.Brokers(), group), nil)
+			assert.ErrorContains(t, err, `"`+group+`" would wait for itself`)
+		}
+	})
 }
 
 func TestAGroupMayBeTwoStages(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 1)
-	c.graph = c.extractor
-	c.Produce(t, c.edges, 0, 1)
-	c.extracted()
-	d := c.start(rig.AsSubscriber)
-	d.explains(hold{0, watermark.StateNeverCommitted, c.last(), 0})
-	c.graphed(0, 1)
-	d.released(1)
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 1)
+		c.graph = c.extractor
+		c.Produce(t, c.edges, 0, 1)
+		c.extracted()
+		d := c.start(rig.AsSubscriber)
+		d.explains(hold{0, watermark.StateNeverCommitted, c.last(), 0})
+		c.graphed(0, 1)
+		d.released(1)
+	})
 }
 
 func TestWaivingAStagesGroupWaivesEachChainThatHasIt(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 1)
 		linker, aggregates := c.Group(t, "linker"), c.Group(t, "aggregates")
 		c.Produce(t, c.edges, 0, 1)

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnOpenTransactionBelowTheTargetHolds(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 2)
 		c.Produce(t, c.edges, 1, 1)
 		c.graphed(1, 1)
@@ -38,8 +38,7 @@ func TestAnOpenTransactionBelowTheTargetHolds(t *testing.T) {
 func TestARewoundStageHolds(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		for name, stage := range map[string]func(*chain) watermark.Stage{"first": (*chain).first, "last": (*chain).last} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
+			rig.Case(t, name, func(t *testing.T) {
 				c := newChain(t, 1)
 				rewound := stage(c)
 				c.Produce(t, c.edges, 0, 2)
@@ -61,7 +60,7 @@ func TestARewoundStageHolds(t *testing.T) {
 }
 
 func TestAnAddedPartitionHoldsUntilItIsRead(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 1)
 		c.extracted()
 		d := c.start(f)
@@ -77,7 +76,7 @@ func TestAnAddedPartitionHoldsUntilItIsRead(t *testing.T) {
 }
 
 func TestRecordsDeletedUnreadHold(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 2)
 		c.Produce(t, c.edges, 1, 5)
 		c.graphed(1, 2)
@@ -93,19 +92,20 @@ func TestRecordsDeletedUnreadHold(t *testing.T) {
 }
 
 func TestAMissingDerivedTopicHolds(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, 1)
-	c.edges += "-misspelt"
-	c.extracted()
-	c.start(rig.AsSubscriber).explains(hold{0, watermark.StateTopicMissing, c.last(), 0})
+	rig.FastForward(t, func(t *testing.T) {
+		c := newChain(t, 1)
+		c.edges += "-misspelt"
+		c.extracted()
+		c.start(rig.AsSubscriber).explains(hold{0, watermark.StateTopicMissing, c.last(), 0})
 
-	topics, err := c.Admin.ListTopics(t.Context())
-	require.NoError(t, err)
-	assert.False(t, topics.Has(c.edges), "the tracker created it")
+		topics, err := c.Admin.ListTopics(t.Context())
+		require.NoError(t, err)
+		assert.False(t, topics.Has(c.edges), "the tracker created it")
+	})
 }
 
 func TestABarrierWaitsForEveryPartition(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		b := newBroker(t)
 		payments, graph := b.Topic(t, 2), b.Group(t, "graph")
 		b.Produce(t, payments, 1, 1)

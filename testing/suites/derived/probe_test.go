@@ -44,7 +44,7 @@ func TestAnAbortedTailOfAnyShapeIsExcusedAndARecordAfterItIsNot(t *testing.T) {
 		"zstd":          {2, 300, text, kgo.ZstdCompression()},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			t.Parallel() // On real time, since sarama's one zstd decoder can't serve two bubbles.
 			// With more partitions than brokers, some share a fetch, in which only the first is promised a whole batch.
 			const partitions = 4
 			c := newChain(t, partitions)
@@ -82,7 +82,10 @@ func (c *chain) compact() {
 		require.NoError(c.t, err)
 	}
 	c.configure(set("cleanup.policy", "compact"), set("min.cleanable.dirty.ratio", "0"))
-	require.Eventually(c.t, func() bool { return c.secondOffset() > 1 }, rig.Patience, 500*time.Millisecond, "no compaction")
+	rig.Until(c.t, "the edges are compacted", func() bool {
+		time.Sleep(500 * time.Millisecond)
+		return c.secondOffset() > 1
+	})
 }
 
 func (c *chain) configure(configs ...kadm.AlterConfig) {
@@ -94,11 +97,8 @@ func (c *chain) configure(configs ...kadm.AlterConfig) {
 
 // secondOffset returns that of the second record, be it aborted or a marker.
 func (c *chain) secondOffset() int64 {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Brokers()...), kgo.FetchMaxWait(100*time.Millisecond), kgo.KeepControlRecords(),
+	client := c.NewClient(c.t, kgo.FetchMaxWait(100*time.Millisecond), kgo.KeepControlRecords(),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.edges: {0: kgo.NewOffset().At(1)}}))
-	if err != nil {
-		return -1
-	}
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Second)
 	defer cancel()
@@ -125,30 +125,32 @@ func (c *chain) edge(key string, age time.Duration) {
 }
 
 func TestACompactedGapWithNothingAfterItIsExcused(t *testing.T) {
-	t.Parallel()
-	c := rollingChain(t)
-	c.Begin(c.t).Write(c.edges, 0, 1000, []byte("edge")).End(kgo.TryAbort)
-	c.AwaitEnd(c.t, c.edges, 0, 1002)
-	c.Begin(c.t).Write(c.edges, 0, 1, []byte("edge")).End(kgo.TryAbort)
-	c.AwaitEnd(c.t, c.edges, 0, 1004)
-	c.compact()
-	c.extracted()
-	c.start(rig.AsSubscriber).released(1)
+	rig.FastForward(t, func(t *testing.T) {
+		c := rollingChain(t)
+		c.Begin(c.t).Write(c.edges, 0, 1000, []byte("edge")).End(kgo.TryAbort)
+		c.AwaitEnd(c.t, c.edges, 0, 1002)
+		c.Begin(c.t).Write(c.edges, 0, 1, []byte("edge")).End(kgo.TryAbort)
+		c.AwaitEnd(c.t, c.edges, 0, 1004)
+		c.compact()
+		c.extracted()
+		c.start(rig.AsSubscriber).released(1)
+	})
 }
 
 func TestACompactedGapWithARecordAfterItHolds(t *testing.T) {
-	t.Parallel()
-	c := rollingChain(t)
-	c.edge("alice", 2*time.Second)
-	c.extracted()
-	d := c.start(rig.AsSubscriber)
-	require.EqualValues(t, 2, d.holds(hold{0, watermark.StateBehind, c.last(), 0}).Needed)
+	rig.FastForward(t, func(t *testing.T) {
+		c := rollingChain(t)
+		c.edge("alice", 2*time.Second)
+		c.extracted()
+		d := c.start(rig.AsSubscriber)
+		require.EqualValues(t, 2, d.holds(hold{0, watermark.StateBehind, c.last(), 0}).Needed)
 
-	// All that is unread below the target goes, and the record that replaces it lies above.
-	c.edge("alice", time.Second)
-	c.edge("bob", 0)
-	c.compact()
-	d.keepsHolding(hold{0, watermark.StateBehind, c.last(), 0})
-	c.graphed(0, 3)
-	d.released(1)
+		// All that is unread below the target goes, and the record that replaces it lies above.
+		c.edge("alice", time.Second)
+		c.edge("bob", 0)
+		c.compact()
+		d.keepsHolding(hold{0, watermark.StateBehind, c.last(), 0})
+		c.graphed(0, 3)
+		d.released(1)
+	})
 }

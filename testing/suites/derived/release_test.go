@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnEmptyPartitionNeedsNoCommit(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 3)
 		c.Produce(t, c.edges, 1, 2)
 		c.extracted()
@@ -27,7 +27,7 @@ func TestAnEmptyPartitionNeedsNoCommit(t *testing.T) {
 }
 
 func TestARecordThatProducedNothingIsReleased(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 2)
 		c.Produce(t, c.payments, 0, 1)
 		d := c.start(f)
@@ -39,7 +39,7 @@ func TestARecordThatProducedNothingIsReleased(t *testing.T) {
 }
 
 func TestMarkersAndAbortedRecordsNeedNoCommit(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		c := newChain(t, 3)
 		c.Begin(c.t).Write(c.edges, 0, 2, nil).Write(c.edges, 1, 2, nil).End(kgo.TryCommit)
 		c.AwaitEnd(c.t, c.edges, 1, 3)
@@ -73,12 +73,10 @@ func TestMarkersAndAbortedRecordsNeedNoCommit(t *testing.T) {
 }
 
 func TestTheLastStageMayCommitLessOftenThanMaxAge(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
 		const maxAge = 2 * time.Second
 		c := newChain(t, 1)
-		tracker, err := watermark.NewTracker(watermark.Config{Brokers: c.Brokers(), MaxAge: maxAge}, nil)
-		require.NoError(t, err)
-		t.Cleanup(func() { require.NoError(t, tracker.Close()) })
+		tracker := rig.Tracker(t, watermark.Config{Brokers: c.Brokers(), MaxAge: maxAge}, nil)
 		c.Produce(t, c.edges, 0, 1)
 		c.extracted()
 		c.graphed(0, 0)

@@ -22,7 +22,7 @@ func TestADerivedTopicsLeaderIsCutOffFromTheController(t *testing.T) {
 	t.Parallel()
 	for last := range int32(3) {
 		t.Run(fmt.Sprintf("after the turn of broker %d", last), func(t *testing.T) {
-			rig.InForms(t, func(t *testing.T, f rig.Form) { derivedLeaderIsCutOff(t, f, last) })
+			rig.InBubbles(t, func(t *testing.T, f rig.Form) { derivedLeaderIsCutOff(t, f, last) })
 		})
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,7 +20,7 @@ import (
 var errNack = errors.New("the handler fails, so that the message is sent again")
 
 func TestADependencyIsResetWhileAMessageIsInTheHandler(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		_, p := embedded(t, 1)
 		handler := pauseAt(0, 10)
 		s := p.serve(f, setup{handle: handler.handle})
@@ -41,7 +40,7 @@ func TestADependencyIsResetWhileAMessageIsInTheHandler(t *testing.T) {
 }
 
 func TestADependencyIsResetWhileAMessageIsResent(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		_, p := embedded(t, 1)
 		var attempts atomic.Int32
 		var mended atomic.Bool
@@ -137,39 +136,33 @@ var beyondTheEnd = map[string]func(*pipeline, rig.Form){
 }
 
 func TestAnOrdinaryReleaseDoesNotWaitForTheEnd(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		p.serve(f, setup{})
 		p.advance(5)
 
-		var (
-			answering sync.RWMutex
-			asked     atomic.Int32
-		)
-		rig.OnTrackerReply(cluster, func(faulty.Call, *kmsg.ListOffsetsResponse) error {
-			answering.RLock()
-			defer answering.RUnlock()
-			asked.Add(1)
-			return nil
-		})
 		// Each commit lies beyond the last end that the tracker has seen, and no end is given until it has released.
 		for range 5 {
-			before := asked.Load()
-			func() {
-				answering.Lock()
-				defer answering.Unlock()
-				p.produce(0, 10)
-				p.releasesBy(0, p.ends[0]-1, p.commit(0, p.ends[0]).Add(rig.Promptly))
-			}()
+			var asked atomic.Int32
+			released, answer := context.WithCancel(t.Context())
+			remove := rig.OnTrackerReply(cluster, func(faulty.Call, *kmsg.ListOffsetsResponse) error {
+				<-released.Done()
+				asked.Add(1)
+				return nil
+			})
+			p.produce(0, 10)
+			p.releasesBy(0, p.ends[0]-1, p.commit(0, p.ends[0]).Add(rig.Promptly))
+			answer()
 			time.Sleep(time.Second)
-			require.Eventually(t, func() bool { return asked.Load() > before }, rig.Patience, 10*time.Millisecond, "the commit was never checked")
+			require.Eventually(t, func() bool { return asked.Load() > 0 }, rig.Patience, 10*time.Millisecond, "the commit was never checked")
+			remove()
 		}
 		p.finish()
 	})
 }
 
 func TestADependencyCommitsTheLastOffsetThatItHandled(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		_, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.commit(0, 19)

@@ -50,7 +50,7 @@ func (p *pipeline) without(brokers []string, victim int32) {
 }
 
 func TestTheCoordinatorIsKilledAndItsSuccessorLoadsSlowly(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 2)
 		victim, spared := singleOut(cluster, p)
 		s := p.serve(f, setup{group: spared()})
@@ -79,7 +79,7 @@ func TestTheCoordinatorIsKilledAndItsSuccessorLoadsSlowly(t *testing.T) {
 }
 
 func TestTheCoordinatorMovesAndNoBrokerLeaves(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.advance(5)
@@ -107,7 +107,7 @@ func (p *pipeline) stayFresh(d time.Duration) {
 }
 
 // closesAtOnce checks that a tracker closes without waiting for its request to a frozen coordinator.
-func closesAtOnce(t *testing.T, tracker *watermark.Tracker, topic, group string) {
+func closesAtOnce(t *testing.T, tracker *watermark.Tracker, topic, group string) (took time.Duration) {
 	t.Helper()
 	waited := make(chan error, 1)
 	go func() {
@@ -117,7 +117,9 @@ func closesAtOnce(t *testing.T, tracker *watermark.Tracker, topic, group string)
 	began := time.Now()
 	require.NoError(t, tracker.Close())
 	assert.ErrorIs(t, <-waited, watermark.ErrClosed)
-	assert.Less(t, time.Since(began), time.Second)
+	// Its request would take a minute to time out.
+	assert.Less(t, time.Since(began), rig.Patience)
+	return time.Since(began)
 }
 
 // patientTracker returns a tracker whose requests would outlast any test.
@@ -126,7 +128,7 @@ func patientTracker(t *testing.T, brokers []string) *watermark.Tracker {
 }
 
 func TestTheCoordinatorIsFrozen(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		victim, spared := singleOut(cluster, p)
 		s := p.serve(f, setup{group: spared()})
@@ -138,7 +140,7 @@ func TestTheCoordinatorIsFrozen(t *testing.T) {
 
 		victim.Freeze()
 		defer victim.Revive()
-		closesAtOnce(t, doomed, p.topic, p.dependency)
+		assert.Zero(t, closesAtOnce(t, doomed, p.topic, p.dependency))
 		other.stayFresh(4 * time.Second)
 		p.holds(0, 5, watermark.StateUnreachable)
 
@@ -155,19 +157,20 @@ func TestTheCoordinatorIsFrozen(t *testing.T) {
 }
 
 func TestATrackerStartsWhileItsFirstBrokerIsFrozen(t *testing.T) {
-	t.Parallel()
-	cluster, p := embedded(t, 1)
-	victim := cluster.Brokers[0]
-	require.NoError(t, cluster.MoveTopicPartition(p.topic, 0, 1))
-	p.dependency = p.groupWhere("graph", func(group string) bool { return cluster.CoordinatorFor(group) != victim.ID })
-	p.commit(0, 5)
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 1)
+		victim := cluster.Brokers[0]
+		require.NoError(t, cluster.MoveTopicPartition(p.topic, 0, 1))
+		p.dependency = p.groupWhere("graph", func(group string) bool { return cluster.CoordinatorFor(group) != victim.ID })
+		p.commit(0, 5)
 
-	victim.Freeze()
-	defer victim.Revive()
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
-	defer cancel()
-	tracker := rig.WatchedTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()})
-	assert.NoError(t, tracker.Wait(ctx, watermark.Position{Topic: p.topic, Offset: 4}, watermark.Dependency{Topic: p.topic, Group: p.dependency}))
+		victim.Freeze()
+		defer victim.Revive()
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		tracker := rig.WatchedTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()})
+		assert.NoError(t, tracker.Wait(ctx, watermark.Position{Topic: p.topic, Offset: 4}, watermark.Dependency{Topic: p.topic, Group: p.dependency}))
+	})
 }
 
 // cutOff makes a broker go on as the tracker's coordinator, with the dependency's commits as they are now.
@@ -217,7 +220,7 @@ func TestTheCoordinatorIsCutOffFromTheController(t *testing.T) {
 	// Brokers that have taken on the victim's load may be slower to answer than it is.
 	for _, delay := range []time.Duration{0, 600 * time.Millisecond} {
 		t.Run(fmt.Sprintf("the others take %s", delay), func(t *testing.T) {
-			rig.InForms(t, func(t *testing.T, f rig.Form) { embeddedCoordinatorIsCutOff(t, f, delay) })
+			rig.InBubbles(t, func(t *testing.T, f rig.Form) { embeddedCoordinatorIsCutOff(t, f, delay) })
 		})
 	}
 }
@@ -251,6 +254,7 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f rig.Form, delay time.Duration) 
 
 	// Nor may a tracker believe it that knew no other broker to begin with.
 	seeded := rig.WatchedTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()[victim.ID : victim.ID+1]})
+	time.Sleep(rig.Tick) // Of two lists of brokers that were asked for at one instant, the tracker keeps the first.
 	p.serve(f, setup{tracker: seeded, group: spared()})
 	p.holds(0, 10, watermark.StateBehind)
 
@@ -262,7 +266,7 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f rig.Form, delay time.Duration) 
 }
 
 func TestALeaderIsCutOffFromTheController(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		victim := cluster.Brokers[(cluster.CoordinatorFor(p.dependency)+1)%3]
 		require.NoError(t, cluster.MoveTopicPartition(p.topic, 0, victim.ID))
@@ -287,7 +291,7 @@ func TestALeaderIsCutOffFromTheController(t *testing.T) {
 }
 
 func TestTheWholeClusterRestarts(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 3)
 		p.serve(f, setup{})
 		p.advance(5)

@@ -12,5 +12,4 @@ import (
 	"github.com/headgate/headgate/testing/support/rig"
 )
 
-// With more at once, two cores are too busy under -race for the trackers to meet their deadlines.
 func TestMain(m *testing.M) { rig.Main(m, 12) }

@@ -36,7 +36,7 @@ func embedded(t *testing.T, partitions int) (*faulty.Cluster, *pipeline) {
 
 // onEmbedded runs in each form a scenario that Apache Kafka can run too.
 func onEmbedded(t *testing.T, scenario func(*pipeline, rig.Form)) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		_, p := embedded(t, 1)
 		scenario(p, f)
 	})

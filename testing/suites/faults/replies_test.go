@@ -27,7 +27,7 @@ func sleep(t *testing.T, d time.Duration) {
 }
 
 func TestOneReplyComesAfterTheTimeout(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.advance(5)
@@ -47,7 +47,7 @@ func TestOneReplyComesAfterTheTimeout(t *testing.T) {
 }
 
 func TestAConnectionIsReset(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.advance(5)
@@ -61,7 +61,7 @@ func TestAConnectionIsReset(t *testing.T) {
 
 // Before the first release, each of these replies is on the path.
 func TestTheFirstReplyOfEachKindIsLost(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		tracker := rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers()})
 		never := func() error { <-t.Context().Done(); return rig.ErrReset }
@@ -107,7 +107,7 @@ func TestOnePartitionOfAReplyIsBad(t *testing.T) {
 		{"missing", func(all partitions) partitions { return slices.DeleteFunc(all, second) }, watermark.StateNeverCommitted, "", assert.Zero},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			rig.InForms(t, func(t *testing.T, f rig.Form) {
+			rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 				cluster, p := embedded(t, 3)
 				s := p.serve(f, setup{})
 				p.advance(5)
@@ -133,7 +133,7 @@ func TestOnePartitionOfAReplyIsBad(t *testing.T) {
 }
 
 func TestOnePartitionsEndCannotBeRead(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 3)
 		mend := rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ListOffsetsResponse) error {
 			for i, partition := range reply.Topics[0].Partitions {
@@ -158,7 +158,7 @@ func TestOnePartitionsEndCannotBeRead(t *testing.T) {
 
 // Here no reading has failed yet: only its age can stop the last good one from releasing.
 func TestAReadingOlderThanMaxAgeReleasesNothing(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		const maxAge, timeout = 3 * time.Second, 2900 * time.Millisecond
 		cluster, p := embedded(t, 1)
 		handler := pauseAt(0, 2)
@@ -186,9 +186,8 @@ func TestAReadingOlderThanMaxAgeReleasesNothing(t *testing.T) {
 		p.holds(0, 3, watermark.StateUnreachable)
 		standing := s.standing(0)
 		assert.Greater(t, standing.ReadingAge, maxAge)
-		if s.failedReadings() == failed {
-			assert.Contains(t, standing.Detail, "MaxAge")
-		}
+		assert.Equal(t, failed, s.failedReadings())
+		assert.Contains(t, standing.Detail, "MaxAge")
 		mend()
 		p.finish()
 	})

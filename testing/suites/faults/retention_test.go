@@ -18,8 +18,8 @@ import (
 // The backlog is 64 MiB, twice what the subscriber reads ahead, so that it can't hand it all over from memory.
 const backlog, recordBytes = 1024, 64 << 10
 
-// It isn't parallel, since its backlogs keep two cores busy.
 func TestRetentionDeletesHeldMessages(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		consumer   func(*sarama.Config)
 		oldestLeft int64
@@ -33,8 +33,7 @@ func TestRetentionDeletesHeldMessages(t *testing.T) {
 			c.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
 		}, backlog - 50},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			cluster, p := embedded(t, 1)
 			retentionDeletes(p, c.consumer, func() int64 {
 				require.NoError(t, cluster.DeleteRecords(p.topic, 0, c.oldestLeft))
@@ -48,7 +47,7 @@ func TestRetentionDeletesHeldMessages(t *testing.T) {
 func startAtNewest(c *sarama.Config) { c.Consumer.Offsets.Initial = sarama.OffsetNewest }
 
 func TestRetentionDeletesOnlyWhatWasReadAhead(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		s := p.serve(f, setup{})
 		p.advance(19)

@@ -42,7 +42,7 @@ func (c secured) serveAs(p *pipeline, f rig.Form, group string) *service {
 }
 
 func TestDescribeIsDeniedAndThenGranted(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster := secured{rig.NewSecured(t)}
 		describeIsDenied(t, cluster, f)
 	})
@@ -85,10 +85,11 @@ func describeIsDenied(t *testing.T, cluster secured, f rig.Form) {
 }
 
 func TestABadLoginIsRefusedAtTheStart(t *testing.T) {
-	t.Parallel()
-	cluster := secured{rig.NewSecured(t)}
-	// The embedded broker hangs up on a wrong password, where Apache Kafka says why.
-	assert.ErrorContains(t, badLoginIsRefused(t, cluster), "SASL")
+	rig.Bubble(t, func(t *testing.T) {
+		cluster := secured{rig.NewSecured(t)}
+		// The embedded broker hangs up on a wrong password, where Apache Kafka says why.
+		assert.ErrorContains(t, badLoginIsRefused(t, cluster), "SASL")
+	})
 }
 
 // badLoginIsRefused returns the error for a wrong password.
@@ -133,7 +134,7 @@ func TestALoginStopsWorking(t *testing.T) {
 		},
 	} {
 		t.Run(detail, func(t *testing.T) {
-			rig.InForms(t, func(t *testing.T, f rig.Form) {
+			rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 				cluster := secured{rig.NewSecured(t)}
 				brokers, certificate := cluster.Faulty, &cluster.Certificate
 				p := cluster.pipeline(t)

@@ -63,7 +63,7 @@ func topicIsRecreated(p *pipeline, f rig.Form) {
 
 // Apache Kafka shows the old commit for a moment. Here it shows it until the dependency commits again.
 func TestTheTopicIsRecreatedAndTheOldCommitLingers(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		p.produce(0, 30)
 		p.serve(f, setup{})
@@ -122,7 +122,7 @@ func topicIsDeleted(p *pipeline, f rig.Form) {
 
 // A broker that lags behind the controller, as one does after a restart, may not know the topic.
 func TestTheTopicSeemsMissingForAMoment(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		p.serve(f, setup{})
 		p.advance(5)
@@ -144,18 +144,19 @@ func TestTheTopicSeemsMissingForAMoment(t *testing.T) {
 
 // The middleware has no such test: nothing ends its wait for a message of the old topic.
 func TestTheTopicIsRecreatedSmallerWhileTheSubscriberHolds(t *testing.T) {
-	t.Parallel()
-	_, p := embedded(t, 3)
-	s := p.serve(rig.AsSubscriber, setup{})
-	p.advance(5)
-	for partition := range int32(3) {
-		p.awaitCommit(s, partition, 5)
-	}
+	rig.Bubble(t, func(t *testing.T) {
+		_, p := embedded(t, 3)
+		s := p.serve(rig.AsSubscriber, setup{})
+		p.advance(5)
+		for partition := range int32(3) {
+			p.awaitCommit(s, partition, 5)
+		}
 
-	p.ends = p.ends[:1]
-	p.replaceTopic()
-	p.produce(0, 10)
-	p.holds(0, 0, watermark.StateNeverCommitted)
-	p.finish()
-	require.Eventually(t, func() bool { return len(s.gate.Status().Partitions) == 1 }, rig.Patience, rig.Tick)
+		p.ends = p.ends[:1]
+		p.replaceTopic()
+		p.produce(0, 10)
+		p.holds(0, 0, watermark.StateNeverCommitted)
+		p.finish()
+		require.Eventually(t, func() bool { return len(s.gate.Status().Partitions) == 1 }, rig.Patience, rig.Tick)
+	})
 }

@@ -22,8 +22,7 @@ func TestErrorsAreSeenInEveryProtocolVersion(t *testing.T) {
 	t.Parallel()
 	for name, broker := range map[string]*kversion.Versions{"1.0": kversion.V1_0_0(), "2.4": kversion.V2_4_0(), "latest": kversion.Stable()} {
 		for _, client := range []sarama.KafkaVersion{sarama.V1_0_0_0, sarama.MaxVersion} {
-			t.Run(fmt.Sprintf("broker %s and config %s", name, client), func(t *testing.T) {
-				t.Parallel()
+			rig.Case(t, fmt.Sprintf("broker %s and config %s", name, client), func(t *testing.T) {
 				cluster, p := embedded(t, 1)
 				rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.ApiVersionsResponse) error {
 					for i, key := range reply.ApiKeys {

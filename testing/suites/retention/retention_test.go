@@ -26,8 +26,7 @@ func assertLeft(t *testing.T, want time.Duration, got *watermark.Retention) {
 func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 	t.Parallel()
 	for _, f := range []rig.Form{rig.AsMiddleware, rig.AsSubscriber} {
-		t.Run(string(f), func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, string(f), func(t *testing.T) {
 			r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
 			r.produce(0, time.Hour)
 			r.produce(0, time.Minute)
@@ -70,15 +69,16 @@ func TestOnACompactedTopicTheAdviceNamesTheSettingThatGaveThePeriod(t *testing.T
 }
 
 func TestASizeLimitMayDeleteItSooner(t *testing.T) {
-	t.Parallel()
-	r := newService(t, map[string]string{"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact,delete"}, kadm.OpDescribeConfigs)
-	r.produce(0, 9*time.Hour)
-	r.serve(rig.AsSubscriber)
-	assert.True(t, r.awaitRetention(0).SizeLimited)
-	assertLeft(t, time.Hour, r.retention(0))
-	assert.ErrorContains(t, r.loggedOnce(watermill.ErrorLogLevel, warning).Err, "retention.bytes may delete it sooner")
-	assert.Regexp(t, `headgate_retention_left_seconds{gate="aml",size_limited="true",topic="payments"} 35\d\d\b`, r.metrics())
-	assert.Contains(t, r.page(), "may delete it sooner")
+	rig.Bubble(t, func(t *testing.T) {
+		r := newService(t, map[string]string{"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact,delete"}, kadm.OpDescribeConfigs)
+		r.produce(0, 9*time.Hour)
+		r.serve(rig.AsSubscriber)
+		assert.True(t, r.awaitRetention(0).SizeLimited)
+		assertLeft(t, time.Hour, r.retention(0))
+		assert.ErrorContains(t, r.loggedOnce(watermill.ErrorLogLevel, warning).Err, "retention.bytes may delete it sooner")
+		assert.Regexp(t, `headgate_retention_left_seconds{gate="aml",size_limited="true",topic="payments"} 35\d\d\b`, r.metrics())
+		assert.Contains(t, r.page(), "may delete it sooner")
+	})
 }
 
 func TestWhereTimeDeletesNothingThereIsNoWarning(t *testing.T) {
@@ -94,8 +94,7 @@ func TestWhereTimeDeletesNothingThereIsNoWarning(t *testing.T) {
 			"retention.ms": tenHours, "retention.bytes": "1000000", "cleanup.policy": "compact", "delete.retention.ms": "9223372036854775807",
 		}, watermark.Retention{}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, name, func(t *testing.T) {
 			r := newService(t, test.settings, kadm.OpDescribeConfigs)
 			r.produce(0, 9*time.Hour)
 			r.serve(rig.AsSubscriber)
@@ -109,42 +108,44 @@ func TestWhereTimeDeletesNothingThereIsNoWarning(t *testing.T) {
 }
 
 func TestAMissingRightIsSaidOnceAndChangesNothingElse(t *testing.T) {
-	t.Parallel()
-	const cause = `the tracker needs DescribeConfigs on topic "payments"`
-	r := newService(t, map[string]string{"retention.ms": tenHours})
-	r.produce(0, 9*time.Hour)
-	r.produce(0, 9*time.Hour)
-	r.serve(rig.AsSubscriber)
-	assert.Equal(t, &watermark.Retention{Unknown: cause}, r.awaitRetention(0))
-	assert.Equal(t, cause, r.loggedOnce(watermill.InfoLogLevel, unknown).Fields["cause"])
-	assert.Contains(t, r.metrics(), `headgate_retention_unknown{gate="aml",topic="payments"} 1`)
-	assert.NotContains(t, r.metrics(), "headgate_retention_left_seconds")
-	assert.Contains(t, r.page(), "the tracker needs DescribeConfigs")
-	status := r.gate.Status()
-	assert.Equal(t, watermark.StateBehind, status.Partitions[0].Dependencies[0].State)
-	assert.Zero(t, status.Groups[0].Errors)
+	rig.Bubble(t, func(t *testing.T) {
+		const cause = `the tracker needs DescribeConfigs on topic "payments"`
+		r := newService(t, map[string]string{"retention.ms": tenHours})
+		r.produce(0, 9*time.Hour)
+		r.produce(0, 9*time.Hour)
+		r.serve(rig.AsSubscriber)
+		assert.Equal(t, &watermark.Retention{Unknown: cause}, r.awaitRetention(0))
+		assert.Equal(t, cause, r.loggedOnce(watermill.InfoLogLevel, unknown).Fields["cause"])
+		assert.Contains(t, r.metrics(), `headgate_retention_unknown{gate="aml",topic="payments"} 1`)
+		assert.NotContains(t, r.metrics(), "headgate_retention_left_seconds")
+		assert.Contains(t, r.page(), "the tracker needs DescribeConfigs")
+		status := r.gate.Status()
+		assert.Equal(t, watermark.StateBehind, status.Partitions[0].Dependencies[0].State)
+		assert.Zero(t, status.Groups[0].Errors)
 
-	r.commit(0, 1)
-	r.awaitHandled(1)
-	r.loggedOnce(watermill.InfoLogLevel, unknown)
-	assert.Empty(t, r.log.Captured()[watermill.ErrorLogLevel])
-	assert.Equal(t, 1, r.asked(kmsg.DescribeConfigs))
+		r.commit(0, 1)
+		r.awaitHandled(1)
+		r.loggedOnce(watermill.InfoLogLevel, unknown)
+		assert.Empty(t, r.log.Captured()[watermill.ErrorLogLevel])
+		assert.Equal(t, 1, r.asked(kmsg.DescribeConfigs))
+	})
 }
 
 // It is the missing right that the operator can do something about.
 func TestAPassingErrorDoesNotHideAMissingRight(t *testing.T) {
-	t.Parallel()
-	r := newService(t, nil)
-	mend := faulty.OnReply(r.cluster.Faulty, func(_ faulty.Call, reply *kmsg.DescribeConfigsResponse) error {
-		reply.Resources[0].ErrorCode = kerr.UnknownServerError.Code
-		return nil
+	rig.Bubble(t, func(t *testing.T) {
+		r := newService(t, nil)
+		mend := faulty.OnReply(r.cluster.Faulty, func(_ faulty.Call, reply *kmsg.DescribeConfigsResponse) error {
+			reply.Resources[0].ErrorCode = kerr.UnknownServerError.Code
+			return nil
+		})
+		r.produce(0, 0)
+		r.serve(rig.AsSubscriber)
+		r.loggedOnce(watermill.InfoLogLevel, unknown)
+		mend()
+		require.Eventually(t, func() bool { return len(r.log.Lines(watermill.InfoLogLevel, unknown)) == 2 }, 15*time.Second, rig.Tick)
+		assert.Contains(t, r.log.Lines(watermill.InfoLogLevel, unknown)[1].Fields["cause"], "needs DescribeConfigs")
 	})
-	r.produce(0, 0)
-	r.serve(rig.AsSubscriber)
-	r.loggedOnce(watermill.InfoLogLevel, unknown)
-	mend()
-	require.Eventually(t, func() bool { return len(r.log.Lines(watermill.InfoLogLevel, unknown)) == 2 }, 15*time.Second, rig.Tick)
-	assert.Contains(t, r.log.Lines(watermill.InfoLogLevel, unknown)[1].Fields["cause"], "needs DescribeConfigs")
 }
 
 // Something is held all the time, for longer in all than it takes one hold to be long.
@@ -152,7 +153,7 @@ func (r *service) holdBriefly(t *testing.T, age time.Duration, check func()) {
 	r.serve(rig.AsSubscriber)
 	for offset := range int64(16) {
 		r.produce(0, age)
-		time.Sleep(500 * time.Millisecond)
+		time.Sleep(500*time.Millisecond + rig.FetchPause)
 		check()
 		r.commit(0, offset+1)
 		r.awaitHandled(offset + 1)
@@ -161,17 +162,19 @@ func (r *service) holdBriefly(t *testing.T, age time.Duration, check func()) {
 }
 
 func TestShortHoldsOfOldMessagesWarn(t *testing.T) {
-	t.Parallel()
-	r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
-	r.holdBriefly(t, 9*time.Hour, func() { assertLeft(t, time.Hour, r.awaitRetention(0)) })
-	r.loggedOnce(watermill.ErrorLogLevel, warning)
-	assert.Equal(t, 1, r.asked(kmsg.DescribeConfigs))
+	rig.Bubble(t, func(t *testing.T) {
+		r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
+		r.holdBriefly(t, 9*time.Hour, func() { assertLeft(t, time.Hour, r.awaitRetention(0)) })
+		r.loggedOnce(watermill.ErrorLogLevel, warning)
+		assert.Equal(t, 1, r.asked(kmsg.DescribeConfigs))
+	})
 }
 
 func TestShortHoldsOfNewMessagesCostNoRequest(t *testing.T) {
-	t.Parallel()
-	r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
-	r.holdBriefly(t, 0, func() { assert.Nil(t, r.retention(0)) })
-	assert.Positive(t, r.asked(kmsg.OffsetFetch))
-	assert.Zero(t, r.asked(kmsg.DescribeConfigs))
+	rig.Bubble(t, func(t *testing.T) {
+		r := newService(t, map[string]string{"retention.ms": tenHours}, kadm.OpDescribeConfigs)
+		r.holdBriefly(t, 0, func() { assert.Nil(t, r.retention(0)) })
+		assert.Positive(t, r.asked(kmsg.OffsetFetch))
+		assert.Zero(t, r.asked(kmsg.DescribeConfigs))
+	})
 }

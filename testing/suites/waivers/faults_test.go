@@ -50,7 +50,7 @@ func TestNoWaiverIsInForceWhileTheTopicIsUnreadable(t *testing.T) {
 		"records that never come": {editing(func(a *answer) { a.HighWatermark++ }), "no record at offset 1"},
 		"a corrupt batch":         {editing(func(a *answer) { a.RecordBatches = append(make([]byte, 16), 2, 0) }), "corrupt"},
 	} {
-		t.Run(name, func(t *testing.T) {
+		rig.Case(t, name, func(t *testing.T) {
 			f := newFleet(t)
 			i := f.waivedInstance()
 			repair := c.fault(f)
@@ -66,41 +66,45 @@ func TestNoWaiverIsInForceWhileTheTopicIsUnreadable(t *testing.T) {
 }
 
 func TestAQuotaOnFetchesLeavesAWaiverUntilThereIsANewRecord(t *testing.T) {
-	f := newFleet(t)
-	i := f.waivedInstance()
-	var throttled atomic.Int32
-	faulty.OnReply(f.Faulty, func(call faulty.Call, reply *kmsg.FetchResponse) error {
-		reply.Topics, reply.ThrottleMillis = nil, 1500
-		throttled.Add(1)
-		return nil
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFleet(t)
+		i := f.waivedInstance()
+		var throttled atomic.Int32
+		faulty.OnReply(f.Faulty, func(call faulty.Call, reply *kmsg.FetchResponse) error {
+			reply.Topics, reply.ThrottleMillis = nil, 1500
+			throttled.Add(1)
+			return nil
+		})
+		for deadline := time.Now().Add(rig.Patience); throttled.Load() < 2 && time.Now().Before(deadline); time.Sleep(rig.Tick) {
+			require.Empty(t, i.Status().WaiverTopic.Problem)
+		}
+		f.enforce("graph")
+		i.hasProblem("quota")
 	})
-	for deadline := time.Now().Add(rig.Patience); throttled.Load() < 2 && time.Now().Before(deadline); time.Sleep(rig.Tick) {
-		require.Empty(t, i.Status().WaiverTopic.Problem)
-	}
-	f.enforce("graph")
-	i.hasProblem("quota")
 }
 
 func TestAMissingTopicIsNotCreatedAndWorksOnceItIs(t *testing.T) {
-	f := newFleet(t)
-	f.DeleteTopic(t, topic)
-	const howTo = "kafka-topics.sh --bootstrap-server BROKERS --create --topic waivers --partitions 1"
-	i := f.start()
-	i.hasProblem(howTo)
-	f.refusesAll(howTo)
-	topics, err := f.Admin.ListTopics(t.Context())
-	require.NoError(t, err)
-	require.False(t, topics.Has(topic))
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFleet(t)
+		f.DeleteTopic(t, topic)
+		const howTo = "kafka-topics.sh --bootstrap-server BROKERS --create --topic waivers --partitions 1"
+		i := f.start()
+		i.hasProblem(howTo)
+		f.refusesAll(howTo)
+		topics, err := f.Admin.ListTopics(t.Context())
+		require.NoError(t, err)
+		require.False(t, topics.Has(topic))
 
-	f.NamedTopic(t, topic, 1)
-	i.follows(f.waive("graph"))
-	assert.Empty(t, i.Status().WaiverTopic.Voided)
+		f.NamedTopic(t, topic, 1)
+		i.follows(f.waive("graph"))
+		assert.Empty(t, i.Status().WaiverTopic.Voided)
+	})
 }
 
 func TestNoWaiverOutlivesItsTopic(t *testing.T) {
 	t.Parallel()
 	for name, withIDs := range map[string]bool{"with topic IDs": true, "before Kafka 2.8": false} {
-		t.Run(name, func(t *testing.T) {
+		rig.Case(t, name, func(t *testing.T) {
 			f := newFleet(t)
 			faulty.OnReply(f.Faulty, func(call faulty.Call, reply *kmsg.MetadataResponse) error {
 				for i := range reply.Topics {
@@ -121,16 +125,18 @@ func TestNoWaiverOutlivesItsTopic(t *testing.T) {
 }
 
 func TestARecreationBetweenTwoReadingsEndsTheWaivers(t *testing.T) {
-	f := newFleet(t)
-	f.config.MaxAge, f.config.Timeout = 2*time.Minute, time.Minute
-	i := f.waivedInstance()
-	resume := f.pauseReadings()
-	f.DeleteTopic(t, topic)
-	f.NamedTopic(t, topic, 1)
-	// The new topic ends where the old one did, so only its ID tells.
-	require.NoError(t, f.newClient().ProduceSync(t.Context(), byHand("rules", time.Now().Add(time.Hour))).FirstErr())
-	resume()
-	i.isVoided("deleted and created again")
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFleet(t)
+		f.config.MaxAge, f.config.Timeout = 2*time.Minute, time.Minute
+		i := f.waivedInstance()
+		resume := f.pauseReadings()
+		f.DeleteTopic(t, topic)
+		f.NamedTopic(t, topic, 1)
+		// The new topic ends where the old one did, so only its ID tells.
+		require.NoError(t, f.newClient().ProduceSync(t.Context(), byHand("rules", time.Now().Add(time.Hour))).FirstErr())
+		resume()
+		i.isVoided("deleted and created again")
+	})
 }
 
 // pauseReadings keeps the answer to an instance's next fetch from it.
@@ -149,46 +155,52 @@ func (f *fleet) pauseReadings() (resume func()) {
 }
 
 func TestASecondPartitionEndsTheWaivers(t *testing.T) {
-	f := newFleet(t)
-	i := f.waivedInstance()
-	f.AddPartitions(t, topic, 2)
-	i.hasProblem("it has 2 partitions")
-	f.start().hasProblem("it has 2 partitions")
-	f.refusesAll("it has 2 partitions")
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFleet(t)
+		i := f.waivedInstance()
+		f.AddPartitions(t, topic, 2)
+		i.hasProblem("it has 2 partitions")
+		f.start().hasProblem("it has 2 partitions")
+		f.refusesAll("it has 2 partitions")
 
-	f.DeleteTopic(t, topic)
-	f.NamedTopic(t, topic, 1)
-	i.follows(f.waive("graph"))
+		f.DeleteTopic(t, topic)
+		f.NamedTopic(t, topic, 1)
+		i.follows(f.waive("graph"))
+	})
 }
 
 func TestRecordsDeletedUnreadEndTheWaivers(t *testing.T) {
-	f := newFleet(t)
-	f.config.MaxAge, f.config.Timeout = 2*time.Minute, time.Minute
-	i := f.waivedInstance()
-	resume := f.pauseReadings()
-	f.enforce("graph")
-	f.DeleteBelow(t, topic, 0, 2)
-	resume()
-	i.isVoided("offset 1, which was to be read next")
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFleet(t)
+		f.config.MaxAge, f.config.Timeout = 2*time.Minute, time.Minute
+		i := f.waivedInstance()
+		resume := f.pauseReadings()
+		f.enforce("graph")
+		f.DeleteBelow(t, topic, 0, 2)
+		resume()
+		i.isVoided("offset 1, which was to be read next")
 
-	waiver, late := f.waive("graph"), f.start()
-	i.follows(waiver)
-	late.follows(waiver)
-	assert.Empty(t, late.Status().WaiverTopic.Voided, "a topic need not start at 0")
+		waiver, late := f.waive("graph"), f.start()
+		i.follows(waiver)
+		late.follows(waiver)
+		assert.Empty(t, late.Status().WaiverTopic.Voided, "a topic need not start at 0")
+	})
 }
 
 // An unclean election loses the newest records. The reader is told that its offset is out of range, and finds the older ones.
 func TestALogThatIsCutBackRevivesNoWaiver(t *testing.T) {
-	f := newFleet(t)
-	i := f.waivedInstance()
-	var told atomic.Bool
-	f.onFetch(func(_ int64, answer *kmsg.FetchResponseTopicPartition) {
-		if !told.Swap(true) {
-			answer.ErrorCode = int16(sarama.ErrOffsetOutOfRange)
-		}
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFleet(t)
+		i := f.waivedInstance()
+		var told atomic.Bool
+		f.onFetch(func(_ int64, answer *kmsg.FetchResponseTopicPartition) {
+			if !told.Swap(true) {
+				answer.ErrorCode = int16(sarama.ErrOffsetOutOfRange)
+			}
+		})
+		i.isVoided("offset 1, which was to be read next")
+		i.follows(f.waive("graph"))
 	})
-	i.isVoided("offset 1, which was to be read next")
-	i.follows(f.waive("graph"))
 }
 
 func TestARefusedRecordEndsEveryWaiverBeforeIt(t *testing.T) {
@@ -197,19 +209,25 @@ func TestARefusedRecordEndsEveryWaiverBeforeIt(t *testing.T) {
 		r.Timestamp = time.Now().Add(shift)
 		return r
 	}
-	now := time.Now()
-	for cause, record := range map[string]*kgo.Record{
-		"invalid character":               kgo.StringRecord("enforce graph"),
-		"unexpected end":                  {},
-		"its version is 2":                kgo.StringRecord(`{"version":2}`),
-		"the reason has 1001 bytes":       kgo.StringRecord(`{"version":1,"action":"enforce","gate":"a","group":"b","reason":"` + strings.Repeat("x", 1001) + `"}`),
-		"more than 24h0m0s after":         byHand("rules", now.Add(25*time.Hour)),
-		"lies in the future":              stamped(10*time.Minute, byHand("rules", now.Add(time.Hour))),
-		"it was written in a transaction": byHand("rules", now.Add(time.Hour)),
+	text := func(value string) func() *kgo.Record {
+		return func() *kgo.Record { return kgo.StringRecord(value) }
+	}
+	lasting := func(d time.Duration) func() *kgo.Record {
+		return func() *kgo.Record { return byHand("rules", time.Now().Add(d)) }
+	}
+	for cause, newRecord := range map[string]func() *kgo.Record{
+		"invalid character":               text("enforce graph"),
+		"unexpected end":                  func() *kgo.Record { return &kgo.Record{} },
+		"its version is 2":                text(`{"version":2}`),
+		"the reason has 1001 bytes":       text(`{"version":1,"action":"enforce","gate":"a","group":"b","reason":"` + strings.Repeat("x", 1001) + `"}`),
+		"more than 24h0m0s after":         lasting(25 * time.Hour),
+		"lies in the future":              func() *kgo.Record { return stamped(10*time.Minute, lasting(time.Hour)()) },
+		"it was written in a transaction": lasting(time.Hour),
 	} {
-		t.Run(cause, func(t *testing.T) {
+		rig.Case(t, cause, func(t *testing.T) {
 			f := newFleet(t)
 			i := f.waivedInstance()
+			record := newRecord()
 			if strings.Contains(cause, "transaction") {
 				client := f.newClient(kgo.TransactionalID("writer"))
 				require.NoError(t, client.BeginTransaction())
@@ -237,9 +255,11 @@ func TestARefusedRecordEndsEveryWaiverBeforeIt(t *testing.T) {
 }
 
 func TestARefusedRecordIsReportedHoweverOldItsTimestamp(t *testing.T) {
-	f := newFleet(t)
-	i := f.waivedInstance()
-	f.produce(&kgo.Record{Value: []byte("{"), Timestamp: time.Now().Add(-48 * time.Hour)})
-	i.isVoided("offset 1 is refused")
-	f.start().isVoided("offset 1 is refused")
+	rig.Bubble(t, func(t *testing.T) {
+		f := newFleet(t)
+		i := f.waivedInstance()
+		f.produce(&kgo.Record{Value: []byte("{"), Timestamp: time.Now().Add(-48 * time.Hour)})
+		i.isVoided("offset 1 is refused")
+		f.start().isVoided("offset 1 is refused")
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,7 +22,7 @@ import (
 )
 
 const (
-	topic, gate, clientID = "waivers", "aml", "headgate"
+	topic, gate, clientID = "waivers", "aml", "sarama-headgate"
 
 	logWaived     = "Dependency waived for the fleet: it holds nothing, and messages may go early"
 	logEnded      = "The fleet's waiver is no longer in force"
@@ -41,13 +42,12 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T) *fleet {
-	t.Parallel()
 	k := rig.NewFaulty(t)
 	k.NamedTopic(t, topic, 1)
 	k.Produce(t, k.NamedTopic(t, "payments", 1), 0, 3)
 	k.Commit(t, "graph", "payments", 0, 0)
 	k.Commit(t, "rules", "payments", 0, 0)
-	return &fleet{Kafka: k, t: t, config: watermark.Config{Brokers: k.Brokers(), WaiverTopic: topic}}
+	return &fleet{Kafka: k, t: t, config: watermark.Config{Brokers: k.Brokers(), WaiverTopic: topic, OverwriteSaramaConfig: rig.Sarama(sarama.NewConfig())}}
 }
 
 // newClient writes to the waiver topic.

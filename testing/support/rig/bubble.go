@@ -36,6 +36,12 @@ func FastForward(t *testing.T, test func(*testing.T)) {
 	bubble.Test(t, test)
 }
 
+// Case runs one case of a table as a subtest, in the way of FastForward. On a faulty cluster that is a Bubble.
+func Case(t *testing.T, name string, test func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { FastForward(t, test) })
+}
+
 // InBubbles is InForms with each form in a Bubble.
 func InBubbles(t *testing.T, test func(*testing.T, Form), forms ...Form) {
 	t.Parallel()

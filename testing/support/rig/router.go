@@ -81,7 +81,7 @@ func Router[S message.Subscriber](form Form, gate Gate[S], outer ...message.Hand
 	router := message.NewDefaultRouter(nil)
 	router.AddMiddleware(outer...)
 	if form != AsSubscriber {
-		router.AddMiddleware(gate.Middleware)
+		router.AddMiddleware(uncollected(gate.Middleware))
 	}
 	return router
 }
