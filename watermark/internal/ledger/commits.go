@@ -126,29 +126,50 @@ func (c *Commits) News() []int32 { return c.news }
 
 // Record takes the part of a reading that answers for some partitions, and reports whether it had no error.
 func (c *Commits) Record(partitions []int32, offsets []reading.Offset, askedAt, now time.Time) (good bool) {
-	recovered, tooOld := c.fault != nil, now.Add(-c.maxAge)
-	good, c.fault, c.news, c.skips = true, nil, c.news[:0], nil
+	groupRecovered := c.fault != nil
+	c.fault = nil
+	c.news = c.news[:0]
+	c.skips = nil
+
+	good = true
 	for i, p := range partitions {
-		commit := &c.partitions[p]
-		offset := max(offsets[i].Offset, reading.None)
-		if offsets[i].Err == nil && c.followStart(p, offset, askedAt) || offsets[i] != (reading.Offset{Offset: commit.offset}) || recovered || commit.fault != nil ||
-			!commit.readAt.After(commit.wantedAt) || commit.readAt.Before(tooOld) {
+		changed := c.recordPartition(p, offsets[i], askedAt, now)
+		if changed || groupRecovered {
 			c.news = append(c.news, p)
 		}
-		if commit.fault = reading.FaultOf(offsets[i].Err); commit.fault != nil {
-			good, c.broken = false, p
-			continue
+		if offsets[i].Err != nil {
+			good = false
 		}
-		if offset != commit.offset {
-			if offset < commit.offset {
-				c.falls++
-			}
-			commit.move(offset, c.Topic.ends[p].offset, now)
-		}
-		commit.readAt = askedAt
-		commit.activity.record(offset, c.Topic.ends[p].offset, now)
 	}
 	return good
+}
+
+// recordPartition takes one partition's answer, and reports whether a verdict on the partition may have changed.
+func (c *Commits) recordPartition(p int32, answer reading.Offset, askedAt, now time.Time) (changed bool) {
+	commit := &c.partitions[p]
+	if answer.Err != nil {
+		commit.fault = reading.FaultOf(answer.Err)
+		c.broken = p
+		return true
+	}
+	answer.Offset = max(answer.Offset, reading.None)
+
+	recovered := commit.fault != nil
+	wasWanted := !commit.readAt.After(commit.wantedAt)
+	wasTooOld := now.Sub(commit.readAt) > c.maxAge
+	moved := answer.Offset != commit.offset
+	deletedChanged := c.followStart(p, answer.Offset, askedAt)
+
+	if answer.Offset < commit.offset {
+		c.falls++
+	}
+	if moved {
+		commit.move(answer.Offset, c.Topic.ends[p].offset, now)
+	}
+	commit.fault = nil
+	commit.readAt = askedAt
+	commit.activity.record(answer.Offset, c.Topic.ends[p].offset, now)
+	return moved || recovered || wasWanted || wasTooOld || deletedChanged
 }
 
 func (c *commit) move(offset, end int64, now time.Time) {
