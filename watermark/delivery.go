@@ -28,7 +28,7 @@ func (d *Delivery) Wait(ctx context.Context, timestamp time.Time) (*Early, error
 
 // WaitFunc is as Wait, but if the message is about to go early it first calls beforeEarly,
 // once. If that fails, the message is not released, and the error also matches that one.
-// It isn't called for [EarlySkipped], since the dependency will never have the message.
+// It isn't called for [EarlySkipped] or [EarlyUnproven], since no wait would change what the dependency has.
 func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarly func() error) (*Early, error) {
 	w, c := d.cursor.watch, d.cursor.core
 	if d.query.Partition < 0 || d.query.Offset < 0 {
@@ -42,7 +42,7 @@ func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarl
 			if w.config.OnHoldEnd(ctx, *ended); err != nil {
 				return nil, err
 			}
-		case early != nil && early.Reason != core.Skipped && beforeEarly != nil:
+		case early != nil && early.CanRecheck() && beforeEarly != nil:
 			if err := beforeEarly(); err != nil {
 				return nil, fmt.Errorf("%w: %w", ErrHeld, err)
 			}

@@ -291,10 +291,14 @@ func (w *Watch) skips(covers []*core.Cover) (lines []line) {
 	for _, c := range covers {
 		for _, r := range c.Reports {
 			for _, skip := range r.TakeSkips() {
-				fields := dependencyFields(r).Add(watermill.LogFields{
-					"group": skip.Stage.Group, "stage_topic": skip.Stage.Topic, "partition": skip.Partition, "first_skipped": skip.From, "last_skipped": skip.To - 1,
-				})
-				lines = append(lines, func() { w.logger.Error("Releasing messages that a dependency skipped", skip, fields) })
+				fields := dependencyFields(r).Add(watermill.LogFields{"group": skip.Stage.Group, "stage_topic": skip.Stage.Topic, "partition": skip.Partition})
+				text, reason := "Releasing messages that a dependency skipped", EarlySkipped
+				if skip.Unproven {
+					text, reason = "Releasing messages that a dependency may not have read", EarlyUnproven
+				}
+				fields["first_"+string(reason)] = skip.From
+				fields["last_"+string(reason)] = skip.To - 1
+				lines = append(lines, func() { w.logger.Error(text, skip, fields) })
 			}
 		}
 	}

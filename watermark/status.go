@@ -93,10 +93,11 @@ type Totals struct {
 	HeldFor time.Duration `json:"held_for_ns"`
 	// HoldBuckets is a cumulative histogram of those holds.
 	HoldBuckets []Bucket `json:"hold_buckets"`
-	// EarlyWaived, EarlyStale and EarlySkipped count the deliveries that went early with it first in Early.Behind.
-	EarlyWaived  uint64 `json:"early_waived"`
-	EarlyStale   uint64 `json:"early_stale"`
-	EarlySkipped uint64 `json:"early_skipped"`
+	// EarlyWaived, EarlyStale, EarlySkipped and EarlyUnproven count the deliveries that went early with it first in Early.Behind.
+	EarlyWaived   uint64 `json:"early_waived"`
+	EarlyStale    uint64 `json:"early_stale"`
+	EarlySkipped  uint64 `json:"early_skipped"`
+	EarlyUnproven uint64 `json:"early_unproven"`
 }
 
 // Bucket counts the holds that lasted UpTo or less.
@@ -202,7 +203,7 @@ func newTotals(w *core.Report) Totals {
 	c := w.Totals
 	totals := Totals{
 		Dependency: newDependency(w.Dependency()), Holds: c.Holds, HeldFor: c.HeldFor,
-		EarlyWaived: c.Early[core.Waived], EarlyStale: c.Early[core.Stale], EarlySkipped: c.Early[core.Skipped],
+		EarlyWaived: c.Early[core.Waived], EarlyStale: c.Early[core.Stale], EarlySkipped: c.Early[core.Skipped], EarlyUnproven: c.Early[core.Unproven],
 	}
 	for i, limit := range core.HoldBuckets {
 		totals.HoldBuckets = append(totals.HoldBuckets, Bucket{limit, c.UpTo[i]})

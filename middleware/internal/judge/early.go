@@ -16,11 +16,14 @@ func EarlyFromCtx(ctx context.Context) (watermark.Early, bool) {
 	return early, ok
 }
 
-// withEarly adds to what an earlier gate has marked. Stale comes before waived, and that before skipped.
+// precedence has the reasons in the order in which they count, where two gates mark one message.
+var precedence = []watermark.EarlyReason{watermark.EarlyStale, watermark.EarlyWaived, watermark.EarlySkipped, watermark.EarlyUnproven}
+
+// withEarly adds to what an earlier gate has marked.
 func withEarly(ctx context.Context, early watermark.Early) context.Context {
 	if before, ok := EarlyFromCtx(ctx); ok {
 		early.Behind = slices.Concat(early.Behind, before.Behind)
-		if before.Reason == watermark.EarlyStale || early.Reason == watermark.EarlySkipped {
+		if slices.Index(precedence, before.Reason) < slices.Index(precedence, early.Reason) {
 			early.Reason = before.Reason
 		}
 	}

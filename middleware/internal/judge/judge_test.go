@@ -36,9 +36,11 @@ func TestAwaitMarksOnlyAMessageThatGoesEarly(t *testing.T) {
 
 func TestTheMarksOfTwoGatesAddUp(t *testing.T) {
 	const stale, waived, skipped = watermark.EarlyStale, watermark.EarlyWaived, watermark.EarlySkipped
+	const unproven = watermark.EarlyUnproven
 	for _, reasons := range [][3]watermark.EarlyReason{
 		{waived, waived, waived}, {stale, waived, stale}, {waived, stale, stale},
 		{skipped, skipped, skipped}, {skipped, waived, waived}, {waived, skipped, waived}, {stale, skipped, stale}, {skipped, stale, stale},
+		{unproven, skipped, skipped}, {skipped, unproven, skipped}, {waived, unproven, waived}, {unproven, unproven, unproven},
 	} {
 		a := judge.Arrival{Msg: message.NewMessage("", nil)}
 		for i, reason := range reasons[:2] {

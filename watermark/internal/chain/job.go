@@ -128,6 +128,7 @@ func (c *Chain) RecordTarget(r reading.TargetRead, now time.Time) (doubted *ledg
 		return s.Commits
 	case s != nil && ok:
 		s.addTarget(now)
+		s.noteWaits(c.waiters > 0 && !c.catchingUp(), now)
 	}
 	return nil
 }

@@ -21,6 +21,8 @@ type proof struct {
 	stop     reading.Stop
 	fault    *reading.Fault
 	seenAt   time.Time // When the answer came.
+	// endsAtRecord means that a probe has found a record at to. It stays so when retention deletes the record.
+	endsAtRecord bool
 }
 
 // awaitsKafka reports whether what follows the proof can't be fetched yet.
@@ -139,9 +141,11 @@ func (p *proof) extend(probe reading.Probe, now time.Time) {
 		*p = proof{from: probe.From, to: probe.From}
 	}
 	wasDeleted := p.stop == reading.AtDeleted
+	p.endsAtRecord = p.endsAtRecord && probe.To <= p.to
 	p.to = max(p.to, probe.To) // A long tail may take several probes that each run out of time.
 	if p.fault = reading.FaultOf(probe.Err); p.fault == nil {
 		p.stop = probe.Stop
+		p.endsAtRecord = p.endsAtRecord || probe.Stop == reading.AtRecord
 	}
 	if !wasDeleted || p.stop != reading.AtDeleted {
 		p.seenAt = now
@@ -174,20 +178,4 @@ func (s *stage) short(goal *target, since, now time.Time) reading.Verdict {
 		v.Err = errUnreplicated
 	}
 	return v
-}
-
-// Mark marks the messages that were waiting for a stage which has skipped, unless it is proven to have
-// skipped no record. Nothing tells which of them the records came from. Call it before Advance.
-func (c *Chain) Mark(marks *ledger.Marks, skip ledger.Skip) {
-	for _, s := range c.stages {
-		if s.Stage != skip.Stage || c.catchingUp() {
-			continue
-		}
-		if p := int(skip.Partition); p < len(s.proofs) && s.proofs[p].from <= skip.From && s.proofs[p].to >= skip.Start {
-			return
-		}
-		for p := range int32(len(s.input)) {
-			marks.Add(p, ledger.Mark{From: max(at(s.output(), p), 0), To: s.input[p], Skip: skip})
-		}
-	}
 }

@@ -1,5 +1,5 @@
 // Package cluster answers the core's requests with calls of the Kafka client. It
-// decides what an answer proves, and imports only kafkaconn, reading and waiver.
+// decides what an answer proves, and imports only commitmeta, kafkaconn, reading and waiver.
 package cluster
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/headgate/headgate/watermark/commitmeta"
 	"github.com/headgate/headgate/watermark/internal/reading"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
@@ -76,9 +77,15 @@ func offsetsOf(answer map[string][]kafkaconn.Offset) map[string][]reading.Offset
 	for topic, found := range answer {
 		converted := make([]reading.Offset, len(found))
 		for i, o := range found {
-			converted[i] = reading.Offset{Offset: o.Offset, Err: fault(o.Err)}
+			converted[i] = reading.Offset{Offset: o.Offset, Unbroken: unbrokenIn(o.Metadata), Err: fault(o.Err)}
 		}
 		offsets[topic] = converted
 	}
 	return offsets
+}
+
+// unbrokenIn returns what a commit's metadata states of where its group's reading starts.
+func unbrokenIn(text string) reading.Unbroken {
+	metadata, _ := commitmeta.Parse(text)
+	return reading.Unbroken{Stated: metadata.Start.Stated(), From: metadata.Start.Offset}
 }

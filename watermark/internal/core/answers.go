@@ -54,7 +54,7 @@ func (t *Tracker) commitsRead(e reading.CommitsRead, void bool, now time.Time) {
 	for _, s := range g.stages {
 		if len(s.asked) > 0 || e.Err != nil {
 			t.endCheck.Consider(s.Commits, s.asked, now)
-			s.markSkips()
+			s.passOnSkips(now)
 			t.refreshOn(s.dependencies, s.News(), now)
 		}
 	}
@@ -103,6 +103,7 @@ func (t *Tracker) described(e reading.Described, void bool, now time.Time) {
 	}
 	t.metadata.Answered(e.Describe)
 	t.plan(t.metadata, now)
+	t.plan(&t.starts, now)
 }
 
 // describe reports whether a verdict on the topic may have changed.
@@ -121,7 +122,8 @@ func (t *Tracker) describe(on *topic, info reading.TopicInfo, askedAt, now time.
 				d.chain.Replaced(&on.Topic)
 			}
 			if d.held == on {
-				d.marks = nil
+				d.chainRanges = nil
+				d.uncommitted = nil
 			}
 		}
 	}
@@ -189,6 +191,7 @@ func (t *Tracker) dependencies(yield func(*dependency) bool) {
 func (t *Tracker) refresh(d *dependency, now time.Time) {
 	if d.chain != nil && d.used() {
 		d.chain.Advance(now)
+		d.markUncommitted()
 	}
 	for _, c := range d.covers {
 		t.refreshHolds(c, d, maps.Keys(c.holds), now)

@@ -93,10 +93,7 @@ func (t *Tracker) Arrive(c *Cursor, q *reading.Query, timestamp time.Time, event
 func (c *Cursor) renew(q reading.Query, events uint64, now time.Time) {
 	below := int64(math.MaxInt64)
 	for _, d := range c.Cover.dependencies {
-		below = min(below, d.watermark(q.Partition, now))
-		if mark := d.nextMark(q); mark != nil {
-			below = min(below, mark.From)
-		}
+		below = min(below, d.watermark(q.Partition, now), d.nextSkipped(q))
 	}
 	q.Offset = below - 1
 	if until := now.Add(verdictLasts); q.Offset > c.previous && c.Cover.Passes(q, until) {

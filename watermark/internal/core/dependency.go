@@ -43,8 +43,11 @@ type dependency struct {
 	stages []*stage
 	first  *stage // The first of them, if its commits are offsets of the messages that wait.
 	chain  *chain.Chain
-	marks  ledger.Marks // Of the messages that were waiting for a stage of the chain when it skipped.
 	covers []*Cover
+
+	// These are of the messages that a later stage of the chain has skipped, or may have; see skip.go.
+	chainRanges ledger.Ranges
+	uncommitted map[int32]uncommitted
 }
 
 func (d *dependency) link(limits pace.Limits, now time.Time) {
@@ -89,25 +92,6 @@ func (d *dependency) judge(q reading.Query, now time.Time) (v reading.Verdict) {
 		v.State, v.Err = reading.TopicReplaced, errReplaced
 	}
 	return v
-}
-
-// nextMark returns the mark of a message that the dependency has skipped, or else the first above it, or else nil.
-func (d *dependency) nextMark(q reading.Query) *ledger.Mark {
-	mark := d.marks.Next(q.Partition, q.Offset)
-	if d.first != nil {
-		if own := d.first.Marks().Next(q.Partition, q.Offset); own != nil && (mark == nil || own.From < mark.From) {
-			return own
-		}
-	}
-	return mark
-}
-
-// skipped returns the skip that concerns a message, or nil.
-func (d *dependency) skipped(q reading.Query) *ledger.Skip {
-	if mark := d.nextMark(q); mark != nil && mark.From <= q.Offset {
-		return &mark.Skip
-	}
-	return nil
 }
 
 // watermark returns the first offset of a partition that would be held, or None if all would.
@@ -180,5 +164,5 @@ func (d *dependency) expire() {
 
 // remembers reports whether it knows something that couldn't be found out again.
 func (d *dependency) remembers() bool {
-	return len(d.marks) > 0 || slices.ContainsFunc(d.stages, (*stage).HasFinding) || d.chain != nil && d.chain.HasProof()
+	return len(d.chainRanges) > 0 || slices.ContainsFunc(d.stages, (*stage).HasFinding) || d.chain != nil && d.chain.HasProof()
 }

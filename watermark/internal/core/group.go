@@ -143,17 +143,6 @@ func (s *stage) record(offsets []reading.Offset, askedAt, now time.Time) (good b
 	return s.Record(s.asked, offsets, askedAt, now)
 }
 
-// markSkips has each chain mark what the latest reading shows the stage to have skipped.
-func (s *stage) markSkips() {
-	for _, skip := range s.Skips() {
-		for _, d := range s.dependencies {
-			if d.chain != nil {
-				d.chain.Mark(&d.marks, skip)
-			}
-		}
-	}
-}
-
 // brokerGone voids the readings that came from a broker.
 func (g *group) brokerGone(broker int32, now time.Time) {
 	for _, s := range g.stages {

@@ -49,7 +49,6 @@ func (t *Tracker) Release(h *Hold, now time.Time) (*Early, bool) {
 	}
 	if c := h.cover; h.HeldAt.IsZero() {
 		h.HeldAt, c.holds[h.Partition], h.Cursor.outages.try = now, append(c.holds[h.Partition], h), nil
-		t.followStarts(c, now)
 		if known(h.timestamp) {
 			t.followRetention(c, h.retentionDue())
 		}
@@ -130,6 +129,9 @@ func (h *Hold) wait(i int, state reading.State, now time.Time) {
 		h.waitsFor += delta
 		h.cover.dependencies[i].wait(h.Partition, delta, now)
 	}
+	if first := h.cover.dependencies[i].first; first != nil && waits(state) {
+		first.AwaitRecord(h.Partition, h.Offset, now)
+	}
 	h.cover.Reports[i].moved(h.heldIn[i], state)
 	h.heldIn[i] = state
 }
@@ -168,6 +170,7 @@ const (
 	Stale Reason = iota
 	Waived
 	Skipped
+	Unproven
 )
 
 // Early describes a message that goes before its dependencies are known to be past it, or that one has skipped.
@@ -178,6 +181,9 @@ type Early struct {
 
 	query reading.Query
 }
+
+// CanRecheck reports whether a later check of the message could fare better. It can't once every dependency has committed past it.
+func (e *Early) CanRecheck() bool { return e.Reason == Stale || e.Reason == Waived }
 
 // early returns nil if every dependency is past the message.
 func (h *Hold) early(now time.Time) (early *Early) {
@@ -194,7 +200,7 @@ func (h *Hold) early(now time.Time) (early *Early) {
 			if skip == nil {
 				continue
 			}
-			v, reason = skip.Verdict(), Skipped
+			v, reason = skip.Verdict(), reasonFor(*skip)
 		}
 		if early == nil {
 			early = &Early{Reason: reason, query: h.Query}

@@ -105,6 +105,8 @@ func (t *Tracker) switched(d *dependency, now time.Time) {
 	if d.chain != nil {
 		d.chain.Run(d.used(), now)
 	}
+	t.starts.follow(d)
+	t.plan(&t.starts, now)
 	t.plan(t.metadata, now)
 	t.planDependency(d, now)
 }

@@ -51,6 +51,7 @@ type model struct {
 	*rig
 
 	rng        *rand.Rand
+	beganAt    time.Time
 	groups     []*modelGroup
 	ends       [rigPartitions][]answer
 	startsRead [rigPartitions][]answer
@@ -62,6 +63,7 @@ type model struct {
 
 func newModel(t *testing.T, seed uint64, counts map[string]int) *model {
 	m := &model{T: t, rig: newRig(), rng: rand.New(rand.NewPCG(seed, 0)), counts: counts, rough: true}
+	m.beganAt = m.now
 	for _, name := range []string{"graph", "aggregates"} {
 		m.groups = append(m.groups, &modelGroup{rigGate: m.gate(name), name: name})
 	}
@@ -114,7 +116,8 @@ func (m *model) marks(h modelHold) (may, must bool) {
 				may = may || over && max(from, 0) < start.Offset.Offset && start.Offset.Offset <= to
 			}
 			if start.answeredAt.Before(r.answeredAt) {
-				if latest = max(latest, start.Offset.Offset); start.Offset.Offset == latest && !start.answeredAt.Before(before.askedAt) {
+				latest = start.Offset.Offset
+				if !start.answeredAt.Before(before.askedAt) {
 					latest = math.MaxInt64 // It may have moved between the two readings.
 				}
 			}
@@ -123,6 +126,20 @@ func (m *model) marks(h modelHold) (may, must bool) {
 		before = r
 	}
 	return may, must
+}
+
+// mayDoubt reports whether a step over the message began where a consumer couldn't go on, and came 10 s or more into the run.
+func (m *model) mayDoubt(h modelHold) bool {
+	readings := slices.DeleteFunc(slices.Clone(h.group.readings[h.Partition]), func(r answer) bool { return r.Err != nil })
+	for i := 1; i < len(readings); i++ {
+		from, to := readings[i-1].Offset.Offset, readings[i].Offset.Offset
+		over := from <= h.Offset && h.Offset < to
+		late := readings[i].askedAt.Sub(m.beganAt) >= 10*time.Second
+		if over && late && from < m.starts[h.Partition] {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *model) disturb() {
@@ -201,7 +218,11 @@ func (m *model) deliver(i int) {
 		}
 	case reading.StartsRead:
 		for i, p := range e.Share[rigTopic] {
-			if n := len(m.startsRead[p]); n == 0 || e.Offsets[rigTopic][i].Offset > m.startsRead[p][n-1].Offset.Offset && r.askedAt.After(m.startsRead[p][n-1].askedAt) {
+			var latest answer
+			if n := len(m.startsRead[p]); n > 0 {
+				latest = m.startsRead[p][n-1]
+			}
+			if e.Offsets[rigTopic][i].Offset != latest.Offset.Offset && r.askedAt.After(latest.askedAt) {
 				m.startsRead[p] = append(m.startsRead[p], answer{e.Offsets[rigTopic][i], r.askedAt, m.now})
 			}
 		}
@@ -251,7 +272,12 @@ func (m *model) wake() {
 			require.True(m, may, "released early: %+v", h.Query)
 			m.counts["released"]++
 			mayMark, mustMark := m.marks(h)
-			require.True(m, early != nil && early.Reason == core.Skipped && mayMark || early == nil && !mustMark, "%+v went as %+v", h.Query, early)
+			if early != nil && early.Reason == core.Skipped {
+				require.True(m, mayMark, "%+v went as %+v", h.Query, early)
+			} else {
+				require.False(m, mustMark, "%+v went as %+v", h.Query, early)
+				require.True(m, early == nil || early.Reason == core.Unproven && m.mayDoubt(h), "%+v went as %+v", h.Query, early)
+			}
 			if mustMark {
 				m.counts["skipped"]++
 			}

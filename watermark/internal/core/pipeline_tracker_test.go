@@ -258,7 +258,7 @@ func (t *pipelineTracker) consume(p int32, c *pipelineConsumer) {
 		}
 		if early != nil {
 			t.marked++
-			if s := early.Behind[0]; early.Reason != core.Skipped || !t.topics[s.Stage.Topic].logs[s.Partition].overtaken {
+			if s := early.Behind[0]; early.CanRecheck() || !t.topics[s.Stage.Topic].logs[s.Partition].overtaken {
 				t.wrong = fmt.Errorf("marked for nothing: %+v", s.Verdict)
 			}
 		}

@@ -39,7 +39,7 @@ type Totals struct {
 	Holds   uint64
 	HeldFor time.Duration
 	UpTo    [len(HoldBuckets)]uint64
-	Early   [Skipped + 1]uint64 // By reason.
+	Early   [Unproven + 1]uint64 // By reason.
 }
 
 // Standing is where a dependency stands on a partition of the held topic.
@@ -241,6 +241,10 @@ func (c *Cursor) Backlog(from int64, now time.Time) (releasable, held int64) {
 	}
 	if watermark == math.MaxInt64 {
 		watermark = end
+	}
+	isHeld := slices.ContainsFunc(c.Cover.holds[p], func(h *Hold) bool { return h.Cursor == c })
+	if !isHeld && end-from <= ledger.MarkerGap && watermark-from <= ledger.MarkerGap {
+		return 0, 0 // What is left may be a final transaction marker, which nobody is ever given.
 	}
 	return max(watermark-from, 0), max(end-max(watermark, from), 0)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/headgate/headgate/watermark/internal/ledger"
 	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
@@ -47,14 +48,16 @@ func (t *Tracker) sight(c *Cursor, timestamp, now time.Time) {
 	}
 	if age >= retentionAfter {
 		t.followRetention(c.Cover, now)
-		t.followStarts(c.Cover, now)
 	}
 }
 
 // passed follows a message that goes as usual. If it is the partition's last, and came for the first time, nothing is left to lose.
 func (c *Cursor) passed(offset int64) {
-	if seen := c.Cover.seen; seen[c.Partition].cursor == c && !c.resent && c.Cover.watch.CopyTopic == "" && offset+1 == c.Cover.end(c.Partition) {
-		seen[c.Partition] = sighting{}
+	left := c.Cover.end(c.Partition) - (offset + 1)
+	isLast := left >= 0 && left <= ledger.MarkerGap // Transaction markers may follow it.
+	isLive := c.Cover.watch.CopyTopic == ""
+	if isLast && isLive && !c.resent && c.Cover.seen[c.Partition].cursor == c {
+		c.Cover.seen[c.Partition] = sighting{}
 	}
 }
 

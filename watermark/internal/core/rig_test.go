@@ -38,6 +38,7 @@ type rig struct {
 	end     reading.Offset // Of every partition.
 	leader  int32
 	starts  map[int32]int64
+	stated  map[string]reading.Unbroken // By group, on partition 0.
 	// targetPartitions is how many the broker knows that a target is read from.
 	targetPartitions int
 }
@@ -61,7 +62,7 @@ func newRig() *rig {
 	return &rig{
 		Tracker: core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
 		topic: reading.TopicInfo{ID: [16]byte{1}, Partitions: rigPartitions}, commits: map[string][]int64{}, end: reading.Offset{Offset: rigEnd},
-		targetPartitions: rigPartitions, starts: map[int32]int64{},
+		targetPartitions: rigPartitions, starts: map[int32]int64{}, stated: map[string]reading.Unbroken{},
 	}
 }
 
@@ -129,7 +130,7 @@ func (r *rig) reply(request reading.Request) reading.Answer {
 	}
 	switch q := request.(type) {
 	case *reading.ReadCommits:
-		return reading.CommitsRead{ReadCommits: q, Offsets: each(q.Partitions, func(p int32) reading.Offset { return reading.Offset{Offset: r.commits[q.Group][p]} })}
+		return reading.CommitsRead{ReadCommits: q, Offsets: each(q.Partitions, func(p int32) reading.Offset { return r.commitOf(q.Group, p) })}
 	case *reading.ReadEnds:
 		return reading.EndsRead{ReadEnds: q, Leader: r.leader, Share: q.Partitions, Offsets: each(q.Partitions, func(int32) reading.Offset { return r.end })}
 	case *reading.ReadStarts:
@@ -149,6 +150,14 @@ func (r *rig) reply(request reading.Request) reading.Answer {
 		results[i].To, results[i].Stop = results[i].From, reading.AtRecord
 	}
 	return reading.ProbesRead{ReadProbes: probes, Results: results}
+}
+
+func (r *rig) commitOf(group string, p int32) reading.Offset {
+	commit := reading.Offset{Offset: r.commits[group][p]}
+	if p == 0 {
+		commit.Unbroken = r.stated[group]
+	}
+	return commit
 }
 
 func (r *rig) step(e reading.Answer) {

@@ -57,7 +57,7 @@ func TestWhatAGroupSkipsIsMarked(t *testing.T) {
 		"its buffer reaches past an earlier start": {5, [][2]int64{{10, 5}, {30, 8}, {30, 15}}, [2]int64{}},
 		"retention behind the commit":              {5, [][2]int64{{5, 20}, {20, 30}}, [2]int64{}},
 		"a new group":                              {reading.None, [][2]int64{{20, 30}}, [2]int64{0, 20}},
-		"only a marker was deleted":                {5, [][2]int64{{6, 30}}, [2]int64{5, 6}},
+		"two records of a backlog were deleted":    {5, [][2]int64{{7, rigEnd}}, [2]int64{5, rigEnd}},
 		"it is set back to read what is left":      {5, [][2]int64{{20, rigEnd}, {20, 20}, {20, rigEnd}}, [2]int64{5, 20}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,11 +77,13 @@ func TestWhatAGroupSkipsIsMarked(t *testing.T) {
 
 func TestACommitBelowTheStartShowsAndStillReleasesWhatItHasPassed(t *testing.T) {
 	h := newOvertaken(5, "graph")
+	h.end.Offset = 6
 	h.move(6, "graph", 5)
 	require.Equal(t, reading.Clear, h.idle(h.g, 0).State, "that may have been a marker")
 	require.Equal(t, reading.Behind, h.state(h.g, 6))
 	require.Equal(t, reading.DeletedUnread, h.state(h.g, 5))
 
+	h.end.Offset = rigEnd
 	h.move(20, "graph", 5)
 	require.Equal(t, reading.DeletedUnread, h.idle(h.g, 0).State)
 	require.EqualValues(t, 5, h.idle(h.g, 0).Watermark)
@@ -106,26 +108,46 @@ func TestAStartIsComparedOnlyWithALaterReading(t *testing.T) {
 	require.Zero(t, h.marked(t, 30))
 }
 
-func TestStartsAreFollowedOnlyWhileAMessageWaits(t *testing.T) {
-	h := newHandled(0, "graph")
-	require.Zero(t, count[*reading.ReadStarts](h.run(time.Minute)))
-	held, _ := h.hold(h.g, 1, 0)
-	require.InDelta(t, 40, count[*reading.ReadStarts](h.run(time.Minute)), 1)
-	h.GiveUp(held, h.tick())
-	require.LessOrEqual(t, count[*reading.ReadStarts](h.run(time.Minute)), 1)
+func TestStartsAreFollowedForAsLongAsATopicIsCovered(t *testing.T) {
+	r := newRig()
+	g := r.gate("graph")
+	require.InDelta(t, 40, count[*reading.ReadStarts](r.run(time.Minute)), 1)
+	r.Uncover(g.Cover, r.tick())
+	require.Zero(t, count[*reading.ReadStarts](r.run(time.Minute)))
 }
 
-func TestAStageThatSkipsMarksTheMessagesThatWaitedForIt(t *testing.T) {
+func TestASkipIsFoundWhileNothingWaits(t *testing.T) {
+	h := newHandledAt(5, 0, "graph")
+	h.move(20, "graph", rigEnd)
+	require.Equal(t, [2]int64{5, rigEnd}, h.marked(t, rigEnd))
+}
+
+// newChainHandled returns a chain whose watermark is 1. Its first stage is at 25, and a message waits for the last, which is at 10.
+func newChainHandled(t *testing.T) *handled {
+	t.Helper()
 	c := newChained()
 	require.EqualValues(t, 1, c.watermark(3, 10))
 	c.hold(c.g, 0, 1)
-	h := &handled{direct: direct(c), cursor: c.g.cursor(0)}
 	c.commits["first"][0] = 25 // The two share a topic here, and the first must not skip too.
-	h.move(20, "last", 30)
-	c.end.Offset = rigEnd
-	require.EqualValues(t, 30, c.watermark(30, rigEnd))
-	require.Equal(t, [2]int64{1, 25}, h.marked(t, 30))
-	require.Equal(t, "last", c.g.Reports[0].TakeSkips()[0].Stage.Group)
+	c.run(2 * time.Second)
+	return &handled{direct: direct(c), cursor: c.g.cursor(0)}
+}
+
+func TestAStageThatSkipsMarksTheMessagesThatWaitedForIt(t *testing.T) {
+	for name, skip := range map[string]func(*handled){
+		"by retention":     func(h *handled) { h.move(20, "last", 30) },
+		"by its statement": func(h *handled) { h.states("last", 20, 30) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newChainHandled(t)
+			skip(h)
+			h.end.Offset = rigEnd
+			require.EqualValues(t, rigEnd, chained(h.direct).watermark(rigEnd, rigEnd))
+			// The first stage may have written the output of 25 to 29. The rest didn't exist yet.
+			require.Equal(t, "1-24 skipped, 25-29 unproven", h.runs(0, rigEnd))
+			require.Equal(t, "last", h.g.Reports[0].TakeSkips()[0].Stage.Group)
+		})
+	}
 }
 
 func TestAWaiverOutranksASkipSoThatACopyIsMade(t *testing.T) {

@@ -10,43 +10,45 @@ import (
 // startsEvery leaves room for the answer, within the two seconds that the manual promises.
 const startsEvery = 1500 * time.Millisecond
 
-// starts is the job that follows where partitions start, to find what a group skips; see ledger/skip.go.
-// It names every partition, since the copy at the head of a queue has those of all the others behind it.
+// starts is the job that follows where partitions start, to find what a group skips; see ledger/deleted.go.
+// It runs whether or not a message waits, since retention can overtake a group while the handler is busy.
 type starts struct {
-	covers  map[*Cover]bool // Those that have had a message wait, or an old one, since the latest request.
-	askedAt time.Time
+	dependencies map[*dependency]bool // The dependencies in use, but for those of callers that catch up.
+	askedAt      time.Time
 }
 
-func (t *Tracker) followStarts(c *Cover, now time.Time) {
-	if !c.dependencies[0].CatchUp {
-		t.starts.covers[c] = true
-		t.plan(&t.starts, now)
+// follow is called when a dependency comes into use or goes out of it.
+func (s *starts) follow(d *dependency) {
+	if d.used() && !d.CatchUp {
+		s.dependencies[d] = true
+	} else {
+		delete(s.dependencies, d)
+	}
+}
+
+// stages yields the stages whose topics can be asked about.
+func (s *starts) stages(yield func(*stage) bool) {
+	for d := range s.dependencies {
+		for _, stage := range d.stages {
+			if stage.Topic.Readable() && !yield(stage) {
+				return
+			}
+		}
 	}
 }
 
 func (s *starts) DueAt(time.Time) time.Time {
-	if len(s.covers) == 0 {
-		return pace.Never
+	for range s.stages {
+		return s.askedAt.Add(startsEvery)
 	}
-	return s.askedAt.Add(startsEvery)
+	return pace.Never
 }
 
 func (s *starts) Begin(now time.Time) reading.Request {
+	s.askedAt = now
 	r := &reading.ReadStarts{Asked: reading.Asked{At: now}, Partitions: reading.Partitions{}}
-	for c := range s.covers {
-		for _, d := range c.dependencies {
-			for _, stage := range d.stages {
-				if !c.closed && stage.Topic.Readable() {
-					r.Partitions[stage.Topic.Name] = stage.Topic.Partitions()
-				}
-			}
-		}
-		if c.closed || !c.Holding() {
-			delete(s.covers, c)
-		}
-	}
-	if s.askedAt = now; len(r.Partitions) == 0 {
-		return nil
+	for stage := range s.stages {
+		r.Partitions[stage.Topic.Name] = stage.Topic.Partitions()
 	}
 	return r
 }

@@ -71,7 +71,7 @@ type Ready struct {
 func NewTracker(limits pace.Limits) *Tracker {
 	t := &Tracker{
 		limits: limits, topics: map[string]*topic{}, groups: map[string]*group{}, stages: map[reading.Stage]*stage{},
-		unused: map[*dependency]time.Time{}, forgetAt: pace.Never, metadata: ledger.NewMetadata(), retentions: retentions{}, starts: starts{covers: map[*Cover]bool{}},
+		unused: map[*dependency]time.Time{}, forgetAt: pace.Never, metadata: ledger.NewMetadata(), retentions: retentions{}, starts: starts{dependencies: map[*dependency]bool{}},
 		chains: map[reading.Request]*dependency{}, ready: Ready{Next: pace.Never}, jitter: rand.New(rand.NewPCG(uint64(limits.Epoch.UnixNano()), 0)),
 	}
 	t.endCheck = ledger.NewEndCheck(limits, func(c *ledger.Commits) bool { return t.stages[c.Stage] != nil && t.stages[c.Stage].wanted() })

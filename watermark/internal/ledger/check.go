@@ -112,6 +112,10 @@ func (c *Commits) claim(partitions []int32) {
 func (c *Commits) checkClaims(partitions []int32, leader int32, askedAt time.Time) {
 	for _, p := range partitions {
 		commit, end := &c.partitions[p], &c.Topic.ends[p]
+		if end.fault == nil {
+			commit.deleted.noteEnd(end.start)
+			commit.noteEnd(end.offset, askedAt)
+		}
 		if end.fault == nil && !commit.claim.readAt.IsZero() && !commit.checkAgainst(end.offset, leader, askedAt) {
 			c.falls++
 		}
@@ -155,5 +159,5 @@ func (c *Commits) Retract(broker int32) {
 
 // HasFinding reports whether the commits have shown something that couldn't be found out again.
 func (c *Commits) HasFinding() bool {
-	return len(c.marks) > 0 || slices.ContainsFunc(c.partitions, func(c commit) bool { return c.beyondEnd })
+	return len(c.skipped) > 0 || slices.ContainsFunc(c.partitions, func(c commit) bool { return c.beyondEnd })
 }

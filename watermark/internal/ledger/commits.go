@@ -27,7 +27,8 @@ type Commits struct {
 	falls      int
 	news       []int32
 	skips      []Skip
-	marks      Marks
+	skipped    Ranges
+	restoredAt map[int32]time.Time // When a partition last got a stored range that no reading has checked yet.
 }
 
 type commit struct {
@@ -38,6 +39,8 @@ type commit struct {
 	fellFrom int64          // The partition counts as rewound while offset is below this.
 	deleted  deleted
 	activity activity
+	unbroken reading.Unbroken // The latest statement since the commit last fell.
+	wait     wait
 
 	check
 }
@@ -158,8 +161,9 @@ func (c *Commits) recordPartition(p int32, answer reading.Offset, askedAt, now t
 	wasWanted := !commit.readAt.After(commit.wantedAt)
 	wasTooOld := now.Sub(commit.readAt) > c.maxAge
 	moved := answer.Offset != commit.offset
-	deletedChanged := c.followStart(p, answer.Offset, askedAt)
 
+	c.findSkips(p, answer, askedAt)
+	deletedChanged := commit.followStart(c.Topic.ends[p].start, answer.Offset, askedAt)
 	if answer.Offset < commit.offset {
 		c.falls++
 	}
@@ -181,6 +185,7 @@ func (c *commit) move(offset, end int64, now time.Time) {
 	}
 	c.offset, c.movedAt = offset, now
 	c.moved(offset, end)
+	c.wait.commitMoved(offset, now)
 }
 
 // Fail takes a reading that failed as a whole.
@@ -193,6 +198,7 @@ func (c *Commits) Expire() {
 	c.fault = nil
 	for p := range c.partitions {
 		c.partitions[p].readAt, c.partitions[p].fault, c.partitions[p].deleted = time.Time{}, nil, deleted{}
+		c.partitions[p].wait = wait{}
 	}
 	c.Doubt()
 }

@@ -38,6 +38,7 @@ const (
 // end is a partition's high watermark, and its start while that is followed.
 type end struct {
 	offset   int64
+	readAt   time.Time // When the request that gave the offset was begun.
 	first    int64     // The first that was read.
 	askedAt  time.Time // Of the request in flight, or else zero.
 	fault    *reading.Fault
@@ -78,6 +79,11 @@ func (t *Topic) End(p int32) int64 {
 		return reading.None
 	}
 	return t.ends[p].offset
+}
+
+// EndReadAfter reports whether a partition's end comes from a request that was begun after a time.
+func (t *Topic) EndReadAfter(p int32, at time.Time) bool {
+	return t.Has(p) && t.ends[p].readAt.After(at)
 }
 
 // Fault returns why the topic can't be read, if a broker has said so.
@@ -160,7 +166,7 @@ func (t *Topic) replace(now time.Time) {
 		t.retired = append(t.retired[max(len(t.retired)+1-keptRetired, 0):], t.id)
 	}
 	for _, c := range t.groups {
-		c.partitions, c.marks, c.broken, c.falls = nil, nil, 0, c.falls+1
+		c.partitions, c.skipped, c.broken, c.falls = nil, nil, 0, c.falls+1
 	}
 }
 
@@ -214,7 +220,7 @@ func (t *Topic) RecordEnds(r reading.EndsRead, void bool) []int32 {
 	for i, p := range r.Share[t.Name] {
 		if t.Has(p) && t.ends[p].askedAt.Equal(r.At) {
 			if answered, t.ends[p].askedAt = append(answered, p), (time.Time{}); !void {
-				t.ends[p].record(offsets[i])
+				t.ends[p].record(offsets[i], r.At)
 			}
 		}
 	}
@@ -226,12 +232,14 @@ func (t *Topic) RecordEnds(r reading.EndsRead, void bool) []int32 {
 	return answered
 }
 
-func (e *end) record(answer reading.Offset) {
+func (e *end) record(answer reading.Offset, askedAt time.Time) {
 	if e.fault = reading.FaultOf(answer.Err); e.fault != nil {
 		e.failures++
 		return
 	}
 	e.offset, e.failures = answer.Offset, 0
+	e.readAt = askedAt
+	e.start.noteEnd(e.offset, askedAt)
 	if e.first == reading.None {
 		e.first = e.offset
 	}

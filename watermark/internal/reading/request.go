@@ -21,7 +21,15 @@ type Partitions = map[string][]int32
 // Offset is one partition's part of an answer.
 type Offset struct {
 	Offset int64
-	Err    error
+	// Unbroken is what a commit's metadata states. Only a [CommitsRead] has it.
+	Unbroken Unbroken
+	Err      error
+}
+
+// Unbroken is a group's statement that it has read a partition without a break from an offset on.
+type Unbroken struct {
+	Stated bool // If this is false, From means nothing.
+	From   int64
 }
 
 // ReadCommits asks for a reading of a group.
