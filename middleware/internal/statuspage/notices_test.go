@@ -11,19 +11,26 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-func TestPageSaysHowLongTheOldestHeldMessageHas(t *testing.T) {
+func TestRetentionIsANoticeOnlyWhenItIsNear(t *testing.T) {
 	t.Parallel()
-	const well, notWell = "All is well", "See the notices below"
+	const week = 7 * 24 * time.Hour
 	for _, test := range []struct {
-		retention      watermark.Retention
-		headline, says string
+		retention        watermark.Retention
+		notice, footnote string
 	}{
-		{watermark.Retention{Period: 8 * time.Hour, Left: 2 * time.Hour}, well, "of payments in 2h, on partition 1. Dependency"},
-		{watermark.Retention{Period: 8 * time.Hour, Left: 119 * time.Minute, SizeLimited: true}, notWell, "in 1h 59m, on partition 1. A size limit may delete it sooner."},
-		{watermark.Retention{Period: 8 * time.Hour, Left: -time.Minute}, notWell, "of payments at any moment"},
-		{watermark.Retention{SizeLimited: true}, well, "payments has no time limit, but a size limit may delete"},
-		{watermark.Retention{}, well, "retention won't delete the oldest held message of payments"},
-		{watermark.Retention{Unknown: "no right"}, well, "has left is unknown: no right."},
+		{retention: watermark.Retention{Period: week, Left: week - time.Hour}},
+		{retention: watermark.Retention{Period: 8 * time.Hour, Left: 2 * time.Hour}},
+		{retention: watermark.Retention{}},
+		{
+			retention: watermark.Retention{Period: 8 * time.Hour, Setting: "retention.ms", Left: 119 * time.Minute, SizeLimited: true},
+			notice:    "in 1h 59m, on partition 1. A size limit may delete it sooner. Raise retention.ms, or end the hold.",
+		},
+		{
+			retention: watermark.Retention{Period: 8 * time.Hour, Setting: "delete.retention.ms", Left: -time.Minute},
+			notice:    "at any moment, on partition 1. Raise delete.retention.ms, or end the hold.",
+		},
+		{retention: watermark.Retention{SizeLimited: true}, footnote: "can't foresee when the size limit of payments deletes"},
+		{retention: watermark.Retention{Unknown: "no right"}, footnote: "can't warn of the retention of payments: no right."},
 	} {
 		s := pageStatus{watermark.Status{Name: "aml"}}
 		for p, later := range []time.Duration{time.Hour, 0, time.Minute} {
@@ -31,9 +38,14 @@ func TestPageSaysHowLongTheOldestHeldMessageHas(t *testing.T) {
 			s.Partitions[p].Retention = new(test.retention)
 			s.Partitions[p].Retention.Left += later
 		}
-		assert.Equal(t, test.headline, s.headline(t), test.says)
-		assert.Contains(t, s.text(t, false), test.says)
-		assert.Equal(t, 1, strings.Count(s.text(t, false), "Gate aml: "))
+		if test.notice == "" {
+			assert.Equal(t, "All is well", s.headline(t))
+			assert.Empty(t, s.element(t, "ul"))
+		} else {
+			assert.Equal(t, "See the notices below", s.headline(t))
+			assert.Equal(t, "Gate aml: retention may delete the oldest held message of payments "+test.notice, s.element(t, "ul"))
+		}
+		assert.Contains(t, s.text(t, false), test.footnote)
 	}
 }
 
@@ -80,9 +92,9 @@ func TestPageShowsHeldCopiesBelowTheLiveTrouble(t *testing.T) {
 	assert.Equal(t, "All is well", s.headline(t))
 
 	copies.add("graph", watermark.StateStalled, time.Hour)
-	assert.Equal(t, "graph holds copies from 1 partition of payments at gate aml, for 1h: stalled", s.headline(t))
+	assert.Equal(t, "graph holds copies of payments for 1h", s.headline(t))
 	live.State, live.Waived, live.Overtaken = watermark.StateStalled, true, true
-	assert.Equal(t, "graph is waived, and messages of payments go early, at gate aml: stalled", s.headline(t))
+	assert.Equal(t, "graph is waived on payments", s.headline(t))
 	assert.Regexp(t, `1 more to look at .* payments copies to check again.* 2 23 1h`, s.text(t, false))
 }
 

@@ -36,7 +36,7 @@ func (s *pageStatus) text(t *testing.T, all bool) string {
 	var html strings.Builder
 	require.NoError(t, Write(&html, []watermark.Status{s.Status}, all))
 	_, body, _ := strings.Cut(html.String(), "</style>")
-	return strings.Join(strings.Fields(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(body, "")), " ")
+	return words(body)
 }
 
 func TestPagePutsTheWorstFirst(t *testing.T) {
@@ -74,7 +74,7 @@ func TestPageKeepsEveryBlockerInSightAmong500Partitions(t *testing.T) {
 	}
 
 	text := s.text(t, false)
-	assert.Regexp(t, `^aggregates holds 499 partitions of payments at gate aml, the longest for 5m: stalled 1 more to look at below`, text)
+	assert.Regexp(t, `^aggregates holds payments for 5m stalled: .* 499 partitions of payments at gate aml. 1 more to look at below`, text)
 	assert.Regexp(t, ` 250 23 5m .* 0 23 2m .* and 495 more: 3–249, 251–376, 378–499 graph beyond_end .* 377 23 1m .* ended at 5`, text)
 	assert.Equal(t, 3, strings.Count(text, " 23 2m"))
 	assert.Equal(t, 498, strings.Count(s.text(t, true), " 23 2m"))
@@ -101,7 +101,31 @@ func TestPageShowsThePartitionsThatLagMostInOrder(t *testing.T) {
 // headline returns the words of the page's heading.
 func (s *pageStatus) headline(t *testing.T) string {
 	t.Helper()
-	return regexp.MustCompile(`^(.*?)( \d+ more to look at below.)? Headgate at`).FindStringSubmatch(s.text(t, false))[1]
+	return s.element(t, "h1")
+}
+
+// header returns the words of the heading and of the lines below it.
+func (s *pageStatus) header(t *testing.T) string {
+	t.Helper()
+	return s.element(t, "header")
+}
+
+func (s *pageStatus) element(t *testing.T, name string) string {
+	t.Helper()
+	var html strings.Builder
+	require.NoError(t, Write(&html, []watermark.Status{s.Status}, false))
+	return words(regexp.MustCompile(`(?s)<` + name + `.*</` + name + `>`).FindString(html.String()))
+}
+
+func words(html string) string {
+	return strings.Join(strings.Fields(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(html, "")), " ")
+}
+
+func TestAStallThatIsOlderThanTheHoldShowsItsOwnAge(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{watermark.Status{Name: "aml"}}
+	s.add("graph", watermark.StateStalled, 2*time.Second).StalledFor = 230 * time.Second
+	assert.Equal(t, "graph holds payments for 3m 50s", s.headline(t))
 }
 
 // Each step adds something worse than all before it.
@@ -115,21 +139,21 @@ func TestPageHeadlineIsTheWorstTrouble(t *testing.T) {
 	assert.Equal(t, "All is well", s.headline(t), "waiting for the next commit is no trouble")
 
 	s.add("scores", watermark.StateClear, 0).Waived = true
-	assert.Equal(t, "scores is waived on payments at gate aml: clear", s.headline(t))
+	assert.Equal(t, "scores is waived on payments", s.headline(t))
 	s.add("flink", watermark.StateBehind, 20*time.Second)
-	assert.Equal(t, "flink holds 1 partition of payments at gate aml, for 20.0s: behind", s.headline(t))
+	assert.Equal(t, "flink holds payments for 20.0s", s.headline(t))
 	overtaken := s.add("slow", watermark.StateBehind, 0)
 	overtaken.Overtaken, overtaken.Needed, overtaken.End = true, 590, 600
 	s.Totals = []watermark.Totals{{Dependency: overtaken.Dependency, EarlyStale: 590}}
-	assert.Equal(t, "Messages of payments go early, ahead of slow, at gate aml: behind", s.headline(t))
+	assert.Equal(t, "Messages go early, ahead of slow", s.headline(t))
 	assert.Contains(t, s.text(t, false), "slow 590 early since")
 	dead := s.add("pricing", watermark.StateStalled, 0)
 	dead.Waived, dead.Overtaken, dead.Needed = true, true, 300
-	assert.Equal(t, "pricing is waived, and messages of payments go early, at gate aml: stalled", s.headline(t))
+	assert.Equal(t, "pricing is waived on payments stalled: It has stopped committing here. Messages went ahead of it. 1 partition of payments at gate aml.", s.header(t))
 	s.add("graph", watermark.StateTopicMissing, 0)
-	assert.Equal(t, "graph would hold payments at gate aml: topic_missing", s.headline(t))
+	assert.Equal(t, "graph would hold payments", s.headline(t))
 	s.add("graph", watermark.StateRewound, time.Second)
-	assert.Equal(t, "graph holds 1 partition of payments at gate aml, for 1.0s: rewound", s.headline(t))
+	assert.Equal(t, "graph holds payments for 1.0s", s.headline(t))
 	assert.Contains(t, s.text(t, false), " 5 more to look at below.")
 }
 
@@ -138,7 +162,8 @@ func TestPageIsNotWellWhileABriefHoldFollowsEarlyMessages(t *testing.T) {
 	t.Parallel()
 	s := pageStatus{watermark.Status{Name: "fraud"}}
 	s.add("graph", watermark.StateBehind, 200*time.Millisecond).Overtaken = true
-	assert.Equal(t, "graph holds 1 partition of payments at gate fraud, for 0.2s, and earlier messages went ahead of it: behind", s.headline(t))
+	assert.Equal(t, "graph holds payments for 0.2s", s.headline(t))
+	assert.Contains(t, s.header(t), "behind: It has not committed this far yet. Messages went ahead of it. 1 partition of payments at gate fraud.")
 }
 
 func TestPageNamesWhoIsWaiting(t *testing.T) {
@@ -147,7 +172,7 @@ func TestPageNamesWhoIsWaiting(t *testing.T) {
 	graph := s.add("graph", watermark.StateStalled, time.Minute)
 	graph.Held.ConsumerGroup = "detector"
 	s.Partitions[0].Held = []watermark.HeldMessage{graph.Held, {Offset: 23, Handler: "audit"}, {Offset: 5, ConsumerGroup: "held by another"}}
-	assert.Equal(t, "graph holds 1 partition of payments at gate aml, for 1m: stalled Waiting: consumer group detector, handler audit", s.headline(t))
+	assert.Regexp(t, `at gate aml. Waiting: consumer group detector, handler audit.$`, s.header(t))
 }
 
 func TestPageShowsTheGatesOwnHolds(t *testing.T) {
@@ -160,7 +185,8 @@ func TestPageShowsTheGatesOwnHolds(t *testing.T) {
 	assert.Equal(t, "All is well", s.headline(t), "every new group begins so")
 
 	s.OwnHolds[0].Held.Since, s.OwnHolds[0].Detail = s.Time.Add(-3*time.Second), "not authorized to access group"
-	assert.Equal(t, "Gate aml itself holds 1 partition of payments, for 3.0s: awaiting_own_commit Waiting: consumer group detector", s.headline(t))
+	assert.Equal(t, "Gate aml itself holds payments for 3.0s", s.headline(t))
+	assert.Regexp(t, `awaiting_own_commit: .* not authorized to access group .* Waiting: consumer group detector`, s.header(t))
 	assert.Regexp(t, ` 7 – 3.0s .* not authorized to access group`, s.text(t, false))
 }
 
@@ -170,7 +196,7 @@ func TestPageShowsGroupsBeforeTheirFirstTopic(t *testing.T) {
 	assert.Equal(t, "No topic is being gated", s.headline(t))
 	assert.Regexp(t, ` graph No topic .* gate aml scores No topic .* gate aml`, s.text(t, false))
 	s.Groups[1].Waived = true
-	assert.Equal(t, "scores is waived at gate aml", s.headline(t))
+	assert.Equal(t, "scores is waived At gate aml.", s.header(t))
 }
 
 func TestPageNamesTheCluster(t *testing.T) {
@@ -186,7 +212,8 @@ func TestPageHeadlineNamesTheStageAndKeepsNamesText(t *testing.T) {
 	stage := s.add(name, watermark.StateStalled, time.Minute)
 	stage.Stage.Topic, stage.Held.ConsumerGroup, stage.Detail = "edges", name, name
 	stage.Dependency.Then = []watermark.Stage{stage.Stage}
-	assert.Equal(t, strings.ReplaceAll("X, reading edges, holds 1 partition of payments at gate X, for 1m: stalled Waiting: consumer group X", "X", escaped), s.headline(t))
+	const header = "X holds payments for 1m stalled: It has stopped committing here. X 1 partition of payments at gate X. The group reads edges. Waiting: consumer group X."
+	assert.Equal(t, strings.ReplaceAll(header, "X", escaped), s.header(t))
 
 	var html strings.Builder
 	require.NoError(t, Write(&html, []watermark.Status{s.Status}, false))
@@ -226,5 +253,6 @@ func TestAMessageThatKeepsComingBackIsTheHeadlineUnderAWaiverToo(t *testing.T) {
 	s.OwnHolds = []watermark.OwnHold{{
 		Topic: "payments", State: watermark.StateRedelivering, Held: watermark.HeldMessage{Offset: 4, Since: s.Time.Add(-6 * time.Second), Handler: "detect"},
 	}}
-	assert.Equal(t, "A message keeps coming back from its handler, on 1 partition of payments at gate aml, for 6.0s: redelivering Waiting: handler detect", s.headline(t))
+	assert.Equal(t, "A handler has failed on payments for 6.0s", s.headline(t))
+	assert.Regexp(t, `redelivering: .* Waiting: handler detect`, s.header(t))
 }

@@ -55,8 +55,10 @@ type row struct {
 func (s *section) add(standing watermark.Standing, p watermark.PartitionStatus, now time.Time) {
 	r := row{Standing: standing, HeldPartition: p.Partition}
 	if standing.Holding {
+		// A stall may be older than the hold, which began anew at the latest rebalance.
+		heldFor := max(now.Sub(standing.Held.Since), standing.StalledFor)
 		// The time is rounded as it is shown, so that holds which look equal are sorted as equal.
-		r.HeldFor = max(now.Sub(standing.Held.Since).Round(tenth), tenth)
+		r.HeldFor = max(heldFor.Round(tenth), tenth)
 		s.noteWaiting(standing.Held)
 		for _, m := range p.Held {
 			if m.Offset >= standing.Held.Offset { // What holds one offset holds every later one.
@@ -110,6 +112,19 @@ func (s *section) longestHeld() row {
 		return row{}
 	}
 	return s.Rows[0]
+}
+
+// HeldFor returns how long the section's longest hold has lasted.
+func (s *section) HeldFor() time.Duration { return s.longestHeld().HeldFor }
+
+// Detail returns the first detail that a row has, for the headline.
+func (s *section) Detail() string {
+	for _, r := range s.Rows {
+		if r.Detail != "" {
+			return r.Detail
+		}
+	}
+	return ""
 }
 
 // Redelivering reports whether it is the handler that keeps the partitions where they are.

@@ -41,7 +41,7 @@ const (
 
 func (s *section) severity() severity {
 	trouble := s.Trouble()
-	long := s.longestHeld().HeldFor >= longHold
+	long := s.HeldFor() >= longHold
 	switch {
 	case s.Copies && (trouble || long):
 		return copiesHeld
