@@ -138,7 +138,7 @@ func TestADeadAPIIsOneUnbrokenHoldWithFewFailedCalls(t *testing.T) {
 		}
 		assert.LessOrEqual(t, o.failed.Load(), int64(11))
 		rig.Eventually(t, func(c *assert.CollectT) { // During a try the message is in the handler, and not held.
-			assert.Regexp(c, "^"+o.graph+" holds 1 partition .*: unavailable .*connection refused", page(gate))
+			assert.Regexp(c, "^"+o.graph+" holds .* unavailable: .*connection refused 1 partition of ", page(gate))
 		})
 
 		o.down.Store(false)
@@ -235,7 +235,7 @@ func TestAHandlerThatReportsNothingShowsAsRedelivering(t *testing.T) {
 		assert.GreaterOrEqual(t, time.Since(hold.Held.Since), 5*time.Second)
 		assert.Greater(t, hold.Deliveries, 2)
 		assert.LessOrEqual(t, int64(hold.Deliveries), o.failed.Load())
-		assert.Regexp(t, `^A message keeps coming back from its handler, on 2 partitions .*: redelivering .* delivered \d+ times`, page(gate))
+		assert.Regexp(t, `^A handler has failed on .* redelivering: .* delivered \d+ times.* 2 partitions of `, page(gate))
 		stop()
 		o.untilOwnHolds(gate, watermark.StateRedelivering, 0)
 

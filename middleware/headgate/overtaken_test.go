@@ -46,7 +46,7 @@ func TestWhatADependencySkippedGoesMarkedAndCountedWithNoCopy(t *testing.T) {
 		s.holds(10)
 		r.DeleteBelow(t, r.topic, 0, 60)
 		r.untilStatusHolds(s.gate.Status, watermark.StateDeletedUnread)
-		assert.Regexp(t, "^"+r.graph+" holds 1 partition .*: deleted_unread", page(s.gate))
+		assert.Regexp(t, "^"+r.graph+" holds .* deleted_unread: .* 1 partition of ", page(s.gate))
 
 		r.commit(r.graph, 61) // The whole step is marked, since a reset to the newest offset looks the same.
 		s.holds(61)

@@ -65,7 +65,7 @@ func TestApache(t *testing.T) {
 	t.Run("outage", func(t *testing.T) {
 		kit.Commit(t, "aggregates", "payments", 3, 1300)
 		d := startDetector(t, kit.Brokers())
-		d.awaitShown(t, "/headgate", `<b>graph</b> holds 1 partition of payments .*: <b>unavailable</b>`)
+		d.awaitShown(t, "/headgate", `<b>graph</b> holds payments for .*\n.*>unavailable</b>`)
 		d.awaitShown(t, "/metrics", `headgate_retention_left_seconds{gate="aml",size_limited="false",topic="payments"} 1\.209\d+e\+06`)
 		c := waive(t, sh, d, 110) // Ten of them are those that graph had committed.
 
