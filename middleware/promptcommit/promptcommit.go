@@ -16,6 +16,8 @@ import (
 
 	"github.com/headgate/headgate/middleware/internal/commit"
 	"github.com/headgate/headgate/middleware/internal/hook"
+	"github.com/headgate/headgate/middleware/internal/start"
+	"github.com/headgate/headgate/watermark/textlog"
 )
 
 // Config configures [Wrap].
@@ -59,17 +61,19 @@ func Wrap(subscriber kafka.SubscriberConfig, config Config, logger watermill.Log
 		return kafka.SubscriberConfig{}, errors.New("no brokers to commit to: set Brokers before promptcommit.Wrap")
 	}
 	config.setDefaults()
-	if logger == nil {
-		logger = watermill.NopLogger{}
-	}
+	logger = textlog.Wrap(logger)
 
-	subscriber.OverwriteSaramaConfig = hook.OwnSaramaConfig(subscriber)
+	settings := hook.OwnSaramaConfig(subscriber)
 	// With AutoCommit off, Watermill would wait for a commit after each ack. With it on, sarama has nothing to commit.
-	subscriber.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable = true
+	settings.Consumer.Offsets.AutoCommit.Enable = true
+	// With this off, a commit that is out of range would stop the group before its start could be mended.
+	settings.Consumer.Group.ResetInvalidOffsets = true
+	subscriber.OverwriteSaramaConfig = settings
 
+	starts := start.Config{Subscriber: subscriber, Logger: logger}
 	commits := commit.Config{Subscriber: subscriber, MaxPerSecond: config.MaxCommitsPerSecond, Logger: logger}
 	subscriber.Tracer = hook.Around(subscriber, func(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
-		return commit.Handler(h, commits)
+		return commit.Handler(start.Handler(h, starts), commits)
 	})
 	return subscriber, nil
 }

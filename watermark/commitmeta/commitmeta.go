@@ -19,8 +19,11 @@ const header = "headgate/1"
 
 // Metadata is what one partition's commit states. The zero value states nothing.
 type Metadata struct {
-	// Start is stated by a group that has promptcommit.Wrap.
+	// Start is stated by a group that has promptcommit.Wrap or a gate.
 	Start Start
+	// Partitions is how many the topic had when the group began at the newest offset, or else zero.
+	// It tells the group's other members that those were not added later.
+	Partitions int
 	// Ranges are stated by a gated service.
 	Ranges []Range
 }
@@ -42,6 +45,9 @@ const (
 	Began Cause = "began"
 	// Resumed means that the group could not go on from its commit, and has had a break below the offset.
 	Resumed Cause = "resumed"
+	// Continued means that one or two offsets were deleted before the group had passed them.
+	// They may have been transaction markers, so this shows no fault of the group's.
+	Continued Cause = "continued"
 )
 
 // Range is a run of offsets that a gate marks as early, from First up to but not including End.
@@ -82,11 +88,15 @@ func Parse(text string) (metadata Metadata, ours bool) {
 func (m *Metadata) parseField(field string) bool {
 	name, value, _ := strings.Cut(field, "=")
 	switch name {
-	case string(Began), string(Resumed):
+	case string(Began), string(Resumed), string(Continued):
 		offset, valid := parseOffset(value)
 		repeated := m.Start.Stated()
 		m.Start = Start{Cause: Cause(name), Offset: offset}
 		return valid && !repeated
+	case "partitions":
+		count, err := strconv.ParseUint(value, 10, 31)
+		m.Partitions = int(count)
+		return err == nil
 	case string(Skipped), string(Unproven):
 		marked, valid := parseRange(Reason(name), value)
 		m.Ranges = append(m.Ranges, marked)
@@ -116,6 +126,9 @@ func (m Metadata) String() string {
 	var fields strings.Builder
 	if m.Start.Stated() {
 		fmt.Fprintf(&fields, " %s=%d", m.Start.Cause, m.Start.Offset)
+	}
+	if m.Partitions > 0 {
+		fmt.Fprintf(&fields, " partitions=%d", m.Partitions)
 	}
 	for _, marked := range fit(m.Ranges, MaxBytes-len(header)-fields.Len()) {
 		fields.WriteString(marked.field())

@@ -22,6 +22,8 @@ func TestVersion1IsReadAndWrittenAsItWasStored(t *testing.T) {
 		{Start: Start{Began, 5}, Ranges: []Range{{5, 205, Unproven, "aggregates"}, {10, 60, Skipped, "graph"}, {90, 91, Skipped, "graph"}}},
 		{Ranges: []Range{{0, math.MaxInt64, Skipped, ""}}},
 		{Ranges: []Range{{3, 5, Unproven, "fraud team/gräph:v=2%"}}},
+		{Start: Start{Began, 200}, Partitions: 12},
+		{Start: Start{Continued, 3}},
 	}
 	stored, err := os.ReadFile("testdata/v1.txt")
 	require.NoError(t, err)
@@ -38,7 +40,7 @@ func TestVersion1IsReadAndWrittenAsItWasStored(t *testing.T) {
 func TestOtherTextStatesNothing(t *testing.T) {
 	for _, text := range []string{
 		"", "AgAAAZQ=", `{"began":3}`, "began=3", "headgate/2 began=3", "headgate/10 began=3",
-		"headgate/1 began", "headgate/1 began=-1", "headgate/1 began=9223372036854775808", "headgate/1 began=1 resumed=2",
+		"headgate/1 began", "headgate/1 partitions=-1", "headgate/1 began=-1", "headgate/1 began=9223372036854775808", "headgate/1 began=1 resumed=2",
 		"headgate/1 began=1 skipped=5", "headgate/1 skipped=5-4", "headgate/1 skipped=1-2:%zz", "headgate/1 skipped=0-9223372036854775807",
 	} {
 		got, ours := Parse(text)

@@ -170,18 +170,45 @@ func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partiti
 	return committed, err
 }
 
-// Committed returns the group's commit on each partition, or NoCommit.
-func (m *Member) Committed(ctx context.Context, partitions ...Partition) (map[Partition]int64, error) {
-	asked, commits := byTopic(partitions), map[Partition]int64{}
-	return commits, m.withCoordinator(ctx, func(int32) error {
+// Committed returns the group's commit on each partition. Its offset is NoCommit if there is none.
+func (m *Member) Committed(ctx context.Context, partitions ...Partition) (map[Partition]Mark, error) {
+	asked := byTopic(partitions)
+	marks := map[Partition]Mark{}
+	return marks, m.withCoordinator(ctx, func(int32) error {
 		offsets, _, err := m.client.Commits(ctx, m.group, asked)
 		for topic, found := range offsets {
 			for i, commit := range found {
-				commits[Partition{topic, asked[topic][i]}], err = commit.Offset, cmp.Or(err, commit.Err)
+				marks[Partition{topic, asked[topic][i]}] = Mark{Next: commit.Offset, Metadata: commit.Metadata}
+				err = cmp.Or(err, commit.Err)
 			}
 		}
 		return err
 	})
+}
+
+// CommittedOnTopic is as Committed, for all of a topic's partitions in their order.
+func (m *Member) CommittedOnTopic(ctx context.Context, topic string) ([]Mark, error) {
+	var partitions []Partition
+	err := m.inTurn(ctx, func() error {
+		defer m.disconnectOthers()
+		metadata, err := m.client.Describe(ctx, topic)
+		for index := range int32(metadata.Topics[topic].Partitions) {
+			partitions = append(partitions, Partition{topic, index})
+		}
+		return cmp.Or(err, metadata.Topics[topic].Err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	committed, err := m.Committed(ctx, partitions...)
+	if err != nil {
+		return nil, err
+	}
+	marks := make([]Mark, len(partitions))
+	for i, p := range partitions {
+		marks[i] = committed[p]
+	}
+	return marks, nil
 }
 
 // Bounds is a partition's oldest offset and its end, or why they are not known.

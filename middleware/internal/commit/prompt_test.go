@@ -64,6 +64,7 @@ func TestACommitCarriesWhatSaramasWould(t *testing.T) {
 	for _, prompt := range []bool{false, true} {
 		r := members.New(t, 1)
 		r.Produce(1)
+		r.Commit(members.Group, 0) // A group that had commits has no start to state.
 		config := r.Config(func(c *sarama.Config) {
 			c.Version, c.Consumer.Offsets.Retention, c.Consumer.Offsets.AutoCommit.Interval = sarama.V2_0_0_0, time.Hour, rig.Tick
 		})

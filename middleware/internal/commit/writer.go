@@ -138,7 +138,7 @@ func (w *writer) readBack(ctx context.Context) {
 	}
 	for p, offset := range settled {
 		// No late request removes a commit. Deleting the topic does, and then the offset means nothing.
-		if found[p] != offset && found[p] != kafkaconn.NoCommit {
+		if found[p].Next != offset && found[p].Next != kafkaconn.NoCommit {
 			w.marks.repeat(p)
 			signal(w.marked)
 		}

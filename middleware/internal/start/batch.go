@@ -1,6 +1,7 @@
 package start
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -15,18 +16,24 @@ const gatherFor = 200 * time.Millisecond
 type batcher[R any] struct {
 	session context.Context
 	size    func() int // A batch of this many partitions has nobody to wait for.
-	call    func([]kafkaconn.Partition) (map[kafkaconn.Partition]R, error)
+	call    func([]kafkaconn.Partition) (map[kafkaconn.Partition]result[R], error)
 
 	calling sync.Mutex
 	mu      sync.Mutex
 	next    *batch[R]
 }
 
+// result is one partition's part of a call that did not fail as a whole.
+type result[R any] struct {
+	value R
+	err   error
+}
+
 type batch[R any] struct {
 	partitions []kafkaconn.Partition
 	full       chan struct{} // It holds one signal.
 	done       chan struct{} // It is closed once results and err are set.
-	results    map[kafkaconn.Partition]R
+	results    map[kafkaconn.Partition]result[R]
 	err        error
 }
 
@@ -35,7 +42,8 @@ func (b *batcher[R]) do(ctx context.Context, p kafkaconn.Partition) (none R, _ e
 	joined := b.join(p)
 	select {
 	case <-joined.done:
-		return joined.results[p], joined.err
+		own := joined.results[p]
+		return own.value, cmp.Or(joined.err, own.err)
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}

@@ -1,14 +1,15 @@
 // Package start decides where a consumer group begins to read each partition that it claims,
-// so that no restart passes over a record in silence.
+// so that no restart passes over a record in silence. It also makes each of the group's commits
+// state that start, and the ranges that a gate has marked, in the format of package commitmeta.
+//
+// plan.go has the decision, free of I/O, and start.go the steps around it.
 //
 // A session may be wrapped several times, by gates and by promptcommit. The outermost handler
 // starts its partitions, and those further in only ask it to report to them too.
-// Of ours it imports judge, retry, kafkaconn, and watermark for its states.
+// Of ours it imports judge, retry, commitmeta, kafkaconn, and watermark for its states.
 package start
 
 import (
-	"context"
-
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
@@ -28,10 +29,12 @@ type Config struct {
 	Gate *Gate
 }
 
-// Gate is where a gate's status learns what happened at a start.
+// Gate is what a gate asks of a start, and where its status learns what happened.
 type Gate struct {
 	OwnHolds *judge.OwnHolds
 	Losses   *Losses
+	// FromOldest, unless empty, is a topic that a new group reads from its oldest record, whatever Offsets.Initial says.
+	FromOldest string
 }
 
 // Handler returns a handler that gives inner a claim only once its start is safe. It belongs
@@ -47,21 +50,17 @@ type handler struct {
 	starter *starter // It is nil if a handler further out starts this session's partitions.
 }
 
-// configsKey leads from the context of a session in Setup to the configs of all its handlers.
-// A context is the one thing that gets through the wrappers of a user's tracer.
-type configsKey struct{}
-
 func (h *handler) Setup(sess sarama.ConsumerGroupSession) error {
-	if outer, ok := sess.Context().Value(configsKey{}).(*[]Config); ok {
-		*outer = append(*outer, h.config)
+	if outer := sessionBehind(sess); outer != nil {
+		outer.configs = append(outer.configs, h.config)
 		return h.inner.Setup(sess)
 	}
-	configs := []Config{h.config}
-	err := h.inner.Setup(session{sess, context.WithValue(sess.Context(), configsKey{}, &configs)})
+	own := newSession(sess, h.config)
+	err := h.inner.Setup(own)
 	if err != nil {
 		return err
 	}
-	h.starter, err = newStarter(sess, configs)
+	h.starter, err = newStarter(own)
 	return err
 }
 
@@ -70,26 +69,21 @@ func (h *handler) ConsumeClaim(sess sarama.ConsumerGroupSession, claim sarama.Co
 		return h.inner.ConsumeClaim(sess, claim)
 	}
 	waiting := newWaitingClaim(sess.Context(), claim)
-	if claim.InitialOffset() < 0 && !h.starter.settle(waiting) {
+	if !h.starter.start(waiting) {
 		return nil // That ends the session, and sarama joins again.
 	}
+	own := h.starter.sess
+	defer own.statement(claim.Topic(), claim.Partition()).end()
 	started, stop := waiting.handOver()
 	defer stop()
-	return h.inner.ConsumeClaim(sess, started)
+	return h.inner.ConsumeClaim(own, started)
 }
 
 func (h *handler) Cleanup(sess sarama.ConsumerGroupSession) error {
 	if h.starter != nil {
-		h.starter.client.Disconnect()
+		h.starter.lookup.close()
+		sess = h.starter.sess
 		h.starter = nil
 	}
 	return h.inner.Cleanup(sess)
 }
-
-type session struct {
-	sarama.ConsumerGroupSession
-
-	ctx context.Context
-}
-
-func (s session) Context() context.Context { return s.ctx }

@@ -38,6 +38,8 @@ func newWaitingClaim(session context.Context, claim sarama.ConsumerGroupClaim) *
 	}
 }
 
+func (w *waitingClaim) initialOffset() int64 { return w.claim.InitialOffset() }
+
 // whileOwned runs work with a context that ends when the partition is no longer ours, and
 // reports whether it succeeded before that.
 //
