@@ -25,7 +25,7 @@ type Config struct {
 	// The default is 5 s.
 	MaxAge time.Duration
 
-	// Timeout bounds each request, and also its wait for a connection. It must be
+	// Timeout bounds each request, and also its wait for a new connection. It must be
 	// below MaxAge. The default is 2 s, or half of a shorter MaxAge. A login goes
 	// on when its request is given up, for 10 s or five times Timeout if that is more.
 	Timeout time.Duration

@@ -66,7 +66,7 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 	}
 	config.setDefaults()
 	config = config.clone()
-	client, err := newClient(config)
+	client, err := cluster.New(config.Brokers, config.OverwriteSaramaConfig, config.Timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -107,15 +107,6 @@ func (c Config) clone() Config {
 		c.OverwriteSaramaConfig = new(*c.OverwriteSaramaConfig)
 	}
 	return c
-}
-
-// newClient takes a valid config with its defaults set.
-func newClient(config Config) (*cluster.Client, error) {
-	client, err := cluster.New(config.Brokers, config.OverwriteSaramaConfig, config.Timeout)
-	if err != nil {
-		return nil, fmt.Errorf("invalid OverwriteSaramaConfig: %w", err)
-	}
-	return client, nil
 }
 
 func orNop(logger watermill.LoggerAdapter) watermill.LoggerAdapter {

@@ -109,7 +109,7 @@ func openWaiverTopic(ctx context.Context, config Config) (*cluster.Client, error
 		return nil, fmt.Errorf("invalid config: %w", err)
 	}
 	config.setDefaults()
-	client, err := newClient(config)
+	client, err := cluster.NewOnDemand(config.Brokers, config.OverwriteSaramaConfig, config.Timeout)
 	if err != nil {
 		return nil, err
 	}

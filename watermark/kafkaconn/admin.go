@@ -14,7 +14,7 @@ import (
 // Configs returns those of a topic's settings that a broker gives. It needs DescribeConfigs on the topic.
 func (c *Client) Configs(ctx context.Context, topic string, names ...string) (map[string]string, error) {
 	resource := &sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: names}
-	answer, err := c.askAny(ctx, c.rotation(0), request{kind: kind{api: apiDescribeConfigs}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
+	answer, err := c.askAny(ctx, c.rotation(0), request{kind: kind{api: apiDescribeConfigs}, awaitLogin: true, send: func(b *sarama.Broker, version int16) (r reply, err error) {
 		r.configs, err = b.DescribeConfigs(&sarama.DescribeConfigsRequest{Version: version, Resources: []*sarama.ConfigResource{resource}})
 		return r, err
 	}})

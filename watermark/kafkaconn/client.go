@@ -3,7 +3,7 @@
 // internal folder can serve both the tracker and the middleware.
 //
 // sarama does the framing, TLS, logins and record decoding. This package adds calls that end
-// with their context, a few connections to each broker, routing, and keeping to one cluster.
+// with their context, a connection for each group, routing, and keeping to one cluster.
 // It retries only a read whose connection turns out to be closed. It imports nothing of ours.
 package kafkaconn
 
@@ -33,6 +33,7 @@ type Config struct {
 	Timeout time.Duration
 	// Patient makes a call wait for a login too, and doubles a broker's
 	// Timeout each time that it runs out, up to sarama's Net.ReadTimeout.
+	// Calls that don't overlap then share one connection, and so one login.
 	Patient bool
 }
 

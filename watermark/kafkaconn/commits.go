@@ -12,6 +12,10 @@ import (
 // NoCommit is the offset of a partition on which a group has no commit.
 const NoCommit = -1
 
+// lookupConnections is how many connections the lookups of coordinators may have to one broker.
+// Every group needs a lookup at the start, and sarama's FindCoordinator takes one group only.
+const lookupConnections = 6
+
 // Offset is one partition's part of an answer.
 type Offset struct {
 	Offset int64
@@ -21,21 +25,27 @@ type Offset struct {
 }
 
 // Commits returns a group's committed offsets, and the broker that was asked, or -1.
-// offsets[topic][i] answers partitions[topic][i]. Calls that wait for the same broker share a request.
+// offsets[topic][i] answers partitions[topic][i]. The group has a connection of its own.
 //
 // It names every partition, since Kafka otherwise leaves out forbidden topics in silence. It
 // doesn't ask for stable offsets, so a commit in an open transaction shows as the one before it.
 func (c *Client) Commits(ctx context.Context, group string, partitions Partitions) (offsets map[string][]Offset, coordinator int32, err error) {
-	if coordinator, err = c.coordinator(ctx, group); err != nil {
+	return c.readCommits(ctx, group, partitions, request{kind: kind{api: apiOffsetFetch, name: group}})
+}
+
+// readCommits is Commits on the connections that r names. It supplies r.send.
+func (c *Client) readCommits(ctx context.Context, group string, partitions Partitions, r request) (offsets map[string][]Offset, coordinator int32, err error) {
+	coordinator, err = c.coordinator(ctx, group)
+	if err != nil {
 		return nil, -1, err
 	}
-	asked := Partitions{} // Nil would ask for all.
-	for topic, indexes := range partitions {
-		if unsendable(topic) == nil {
-			asked[topic] = indexes
-		}
+	asked := sarama.OffsetFetchRequestGroup{GroupId: group, Partitions: sendablePartitions(partitions)}
+	r.send = func(b *sarama.Broker, version int16) (r reply, err error) {
+		body := &sarama.OffsetFetchRequest{Version: min(version, batchVersion-1), Groups: []sarama.OffsetFetchRequestGroup{asked}}
+		r.commits, err = b.FetchOffset(body)
+		return r, err
 	}
-	answer, err := c.ask(ctx, coordinator, request{kind: kind{apiOffsetFetch, group}, partitions: asked})
+	answer, err := c.ask(ctx, coordinator, r)
 	if err == nil {
 		offsets, err = c.commitsIn(answer.commits, group, partitions)
 	}
@@ -43,6 +53,17 @@ func (c *Client) Commits(ctx context.Context, group string, partitions Partition
 		c.Forget(nil, []string{group})
 	}
 	return offsets, coordinator, err
+}
+
+// sendablePartitions leaves out the topics whose names can't be sent. It never returns nil, which would ask for all.
+func sendablePartitions(partitions Partitions) Partitions {
+	sendable := Partitions{}
+	for topic, indexes := range partitions {
+		if unsendable(topic) == nil {
+			sendable[topic] = indexes
+		}
+	}
+	return sendable
 }
 
 func (c *Client) commitsIn(response *sarama.OffsetFetchResponse, group string, partitions Partitions) (map[string][]Offset, error) {
@@ -89,7 +110,7 @@ func (c *Client) coordinator(ctx context.Context, group string) (int32, error) {
 	if len(group) > math.MaxInt16 {
 		return -1, fmt.Errorf("the name of group %.40q is too long for Kafka", group)
 	}
-	answer, err := c.askAny(ctx, c.rotation(0), request{kind: kind{api: apiFindCoordinator}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
+	answer, err := c.askAny(ctx, c.rotation(0), request{kind: kind{api: apiFindCoordinator}, connections: lookupConnections, send: func(b *sarama.Broker, version int16) (r reply, err error) {
 		r.coordinator, err = b.FindCoordinator(&sarama.FindCoordinatorRequest{Version: version, CoordinatorKey: group})
 		return r, err
 	}})
@@ -111,7 +132,7 @@ func (c *Client) coordinator(ctx context.Context, group string) (int32, error) {
 
 // misrouted reports whether a failure at a group's coordinator may mean that the group has moved.
 func misrouted(ctx context.Context, err error) bool {
-	if err == nil || ctx.Err() != nil || overloaded(err) {
+	if err == nil || ctx.Err() != nil || errors.Is(err, ErrThrottled) {
 		return false
 	}
 	switch code, refused := errors.AsType[sarama.KError](err); code {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -21,7 +20,9 @@ import (
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
-// crowd is groups with one coordinator, which is 50 ms away. Group i has committed offset i.
+const roundTrip = 50 * time.Millisecond
+
+// crowd is groups with one coordinator, which answers a reading after a roundTrip. Group i has committed offset i.
 type crowd struct {
 	*rig.Kafka
 
@@ -54,7 +55,7 @@ func newCrowd(t *testing.T, size int, limit time.Duration, edit func(*faulty.Clu
 		return err
 	})
 	rig.OnTrackerReply(k.Faulty, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(roundTrip)
 		return nil
 	})
 	return c
@@ -88,6 +89,16 @@ func withoutBatches(cluster *faulty.Cluster) {
 	})
 }
 
+// silence leaves every request that names one of the groups unanswered.
+func (c *crowd) silence(groups ...string) {
+	rig.OnTrackerReply(c.Faulty, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
+		if slices.ContainsFunc(groupsIn(call), func(group string) bool { return slices.Contains(groups, group) }) {
+			<-c.t.Context().Done()
+		}
+		return nil
+	})
+}
+
 func groupsIn(call faulty.Call) []string {
 	request := call.Request.(*kmsg.OffsetFetchRequest)
 	groups := []string{request.Group}
@@ -97,140 +108,147 @@ func groupsIn(call faulty.Call) []string {
 	return groups
 }
 
-func TestGroupsThatWaitForAConnectionShareARequest(t *testing.T) {
-	t.Parallel()
-	c := newCrowd(t, 200, timeout, nil)
-	const denied, leftOut = 100, 150
-	c.Faulty.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Group: c.groups[denied], Err: kerr.GroupAuthorizationFailed, Count: -1})
-	rig.OnTrackerReply(c.Faulty, func(call faulty.Call, reply *kmsg.OffsetFetchResponse) error {
-		reply.Groups = slices.DeleteFunc(reply.Groups, func(g kmsg.OffsetFetchResponseGroup) bool { return g.Group == c.groups[leftOut] })
-		if groupsIn(call)[0] == c.groups[leftOut] {
-			reply.ErrorCode = kerr.UnknownServerError.Code // It happened to go alone.
-		}
-		return nil
-	})
-	for i, err := range c.read(t.Context(), 200) {
-		switch i {
-		case denied:
-			assert.ErrorIs(t, err, kafkaconn.ErrDenied)
-		case leftOut:
-			assert.ErrorContains(t, err, c.groups[leftOut], "a group that is left out doesn't pass for one with no commits")
-		default:
-			assert.NoError(t, err)
+// search reads all the groups with one call, checks the commits that it gets, and returns each group's error.
+func (c *crowd) search() (errs []error) {
+	found := c.client.SearchCommits(c.t.Context(), c.groups, kafkaconn.Partitions{c.topic: {0}})
+	for i, group := range c.groups {
+		errs = append(errs, found[group].Err)
+		if found[group].Err == nil {
+			assert.Equal(c.t, []kafkaconn.Offset{{Offset: int64(i)}}, found[group].Offsets[c.topic])
 		}
 	}
-	assert.Less(t, c.requests("OffsetFetch"), 200/3)
+	return errs
 }
 
-func TestGroupsGoOneByOneToABrokerWithNoVersion8(t *testing.T) {
-	t.Parallel()
-	c := newCrowd(t, 30, timeout, withoutBatches)
-	assert.Equal(t, make([]error, 30), c.read(t.Context(), 30))
-	assert.Equal(t, 30, c.requests("OffsetFetch"))
-}
-
-func TestOneGroupThatIsNeverAnsweredHoldsUpNoOtherInItsRequest(t *testing.T) {
-	t.Parallel()
-	c := newCrowd(t, 200, time.Hour, nil)
-	const stuck = 100
-	rig.OnTrackerReply(c.Faulty, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
-		if slices.Contains(groupsIn(call), c.groups[stuck]) {
-			<-t.Context().Done()
+func TestASearchAsksForManyGroupsInOneRequest(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		const denied, leftOut = 100, 150
+		c := newCrowd(t, 300, timeout, nil)
+		c.Faulty.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Group: c.groups[denied], Err: kerr.GroupAuthorizationFailed, Count: -1})
+		rig.OnTrackerReply(c.Faulty, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
+			reply.Groups = slices.DeleteFunc(reply.Groups, func(g kmsg.OffsetFetchResponseGroup) bool { return g.Group == c.groups[leftOut] })
+			return nil
+		})
+		began := time.Now()
+		for i, err := range c.search() {
+			switch i {
+			case denied:
+				assert.ErrorIs(t, err, kafkaconn.ErrDenied)
+			case leftOut:
+				assert.ErrorContains(t, err, c.groups[leftOut], "a group that is left out doesn't pass for one with no commits")
+			default:
+				assert.NoError(t, err)
+			}
 		}
-		return nil
+		assert.Equal(t, 2, c.requests("OffsetFetch"))
+		assert.Equal(t, roundTrip, time.Since(began))
 	})
-	// No request times out before sarama's 30 s, so the others have to be asked again.
-	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
-	defer cancel()
-	for i, err := range c.read(ctx, 200) {
-		assert.Equal(t, i == stuck, err != nil, "group %d: %v", i, err)
-	}
+}
+
+func TestASearchAsksABrokerWithNoVersion8ForSixGroupsAtATime(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		c := newCrowd(t, 30, timeout, withoutBatches)
+		began := time.Now()
+		assert.Equal(t, make([]error, 30), c.search())
+		assert.Equal(t, 30, c.requests("OffsetFetch"))
+		assert.Equal(t, 30/6*roundTrip, time.Since(began))
+	})
+}
+
+func TestASearchOutlastsAGroupThatCostsItsConnection(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		const bad = 10
+		c := newCrowd(t, 30, timeout, nil)
+		rig.OnTrackerReply(c.Faulty, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
+			if slices.Contains(groupsIn(call), c.groups[bad]) {
+				return rig.ErrReset
+			}
+			return nil
+		})
+		for i, err := range c.search() {
+			assert.Equal(t, i == bad, err != nil, "group %d: %v", i, err)
+		}
+	})
+}
+
+func TestASearchOutlastsAGroupThatIsNeverAnswered(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		const stuck = 10
+		c := newCrowd(t, 60, 2*time.Second, nil)
+		c.silence(c.groups[stuck])
+		for i, err := range c.search() {
+			assert.Equal(t, i == stuck, err != nil, "group %d: %v", i, err)
+		}
+	})
+}
+
+func TestGroupsThatAreNeverAnsweredHoldUpNoOther(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		const limit, silent = 2 * time.Second, 20
+		c := newCrowd(t, silent+10, limit, nil)
+		c.silence(c.groups[:silent]...)
+		began := time.Now()
+		var groups sync.WaitGroup
+		for i, group := range c.groups {
+			groups.Go(func() {
+				for time.Since(began) < 4*limit {
+					asked := time.Now()
+					_, _, err := c.client.Commits(t.Context(), group, kafkaconn.Partitions{c.topic: {0}})
+					if i < silent {
+						assert.ErrorContains(t, err, "no answer within 2s")
+					} else {
+						assert.NoError(t, err)
+						assert.Equal(t, roundTrip, time.Since(asked))
+					}
+				}
+			})
+		}
+		groups.Wait()
+	})
 }
 
 func TestOnlyAFailureOfTheCoordinatorCostsALookup(t *testing.T) {
-	t.Parallel()
-	const connections = 6
-	c := newCrowd(t, connections+1, time.Hour, nil)
-	last := c.groups[connections]
-	readLast := func(limit time.Duration) error {
-		ctx, cancel := context.WithTimeout(t.Context(), limit)
-		defer cancel()
-		_, _, err := c.client.Commits(ctx, last, kafkaconn.Partitions{c.topic: {0}})
-		return err
-	}
+	rig.Bubble(t, func(t *testing.T) {
+		c := newCrowd(t, 1, timeout, nil)
+		group := c.groups[0]
+		readWithin := func(limit time.Duration) error {
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
+			defer cancel()
+			return c.read(ctx, 1)[0]
+		}
 
-	kept, letGo := context.WithCancel(t.Context())
-	rig.OnTrackerReply(c.Faulty, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
-		<-kept.Done()
-		return nil
+		require.Error(t, readWithin(roundTrip/2))
+		require.NoError(t, readWithin(timeout))
+		assert.Zero(t, c.requests("FindCoordinator"), "after the caller gave up")
+
+		c.Faulty.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Group: group, Err: kerr.CoordinatorLoadInProgress, Count: 1})
+		require.Error(t, readWithin(timeout))
+		require.NoError(t, readWithin(timeout))
+		assert.Zero(t, c.requests("FindCoordinator"), "while it loads")
+
+		c.Faulty.MoveCoordinator(group)
+		require.ErrorIs(t, readWithin(timeout), sarama.ErrNotCoordinatorForConsumer)
+		assert.NoError(t, readWithin(timeout))
 	})
-	for i, group := range c.groups[:connections] {
-		rig.Go(t, func(ctx context.Context) error {
-			_, _, err := c.client.Commits(ctx, group, kafkaconn.Partitions{c.topic: {0}})
-			return err
-		})
-		rig.Until(t, "a busy connection", func() bool { return c.requests("OffsetFetch") > i })
-	}
-	require.Error(t, readLast(100*time.Millisecond))
-	letGo()
-	require.NoError(t, readLast(timeout))
-	assert.Zero(t, c.requests("FindCoordinator"), "after waiting for a connection")
-
-	c.Faulty.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Group: last, Err: kerr.CoordinatorLoadInProgress, Count: 1})
-	require.Error(t, readLast(timeout))
-	require.NoError(t, readLast(timeout))
-	assert.Zero(t, c.requests("FindCoordinator"), "while it loads")
-
-	c.Faulty.MoveCoordinator(last)
-	require.ErrorIs(t, readLast(timeout), sarama.ErrNotCoordinatorForConsumer)
-	assert.NoError(t, readLast(timeout))
 }
 
-func TestOverloadCostsNoLookup(t *testing.T) {
-	t.Parallel()
-	const groups, limit = 30, time.Second
-	c := newCrowd(t, groups, limit, withoutBatches)
-	rig.OnTrackerReply(c.Faulty, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
-		time.Sleep(limit / 3)
-		return nil
-	})
-	busy := 0
-	for range 2 {
+func TestAQuotaCostsNoLookup(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		const groups = 10
+		c := newCrowd(t, groups, time.Second, nil)
+		mend := rig.OnTrackerReply(c.Faulty, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
+			reply.ThrottleMillis = 3_600_000
+			return nil
+		})
+		require.NoError(t, c.read(t.Context(), 1)[0])
+		mend()
 		for _, err := range c.read(t.Context(), groups) {
-			if err != nil && strings.Contains(err.Error(), "its connections are busy") {
-				busy++
-			}
+			assert.ErrorIs(t, err, kafkaconn.ErrThrottled)
 		}
-	}
-	assert.Positive(t, busy)
-	assert.Zero(t, c.requests("FindCoordinator"))
-}
+		assert.Equal(t, 1, c.requests("OffsetFetch"), "no other connection gets around the quota")
 
-// Groups that are never answered cost a connection each time, and must not use up the attempts to open another.
-func TestMoreSilentGroupsThanConnectionsAreFoundOutInThreeTimeouts(t *testing.T) {
-	t.Parallel()
-	const limit, silent = 2 * time.Second, 10
-	c := newCrowd(t, silent+1, limit, nil)
-	rig.OnTrackerReply(c.Faulty, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
-		if slices.ContainsFunc(groupsIn(call), func(group string) bool { return slices.Contains(c.groups[:silent], group) }) {
-			<-t.Context().Done()
-		}
-		return nil
+		time.Sleep(30 * time.Second)
+		assert.Equal(t, make([]error, groups), c.read(t.Context(), groups))
+		assert.Zero(t, c.requests("FindCoordinator"))
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), 6*limit)
-	defer cancel()
-	began, failedAt := time.Now(), make([]time.Duration, len(c.groups))
-	var groups sync.WaitGroup
-	for i, group := range c.groups {
-		groups.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(25 * time.Millisecond) {
-				if _, _, err := c.client.Commits(ctx, group, kafkaconn.Partitions{c.topic: {0}}); err != nil && ctx.Err() == nil {
-					failedAt[i] = time.Since(began)
-				}
-			}
-		})
-	}
-	groups.Wait()
-	t.Log(failedAt[silent])
-	assert.Less(t, failedAt[silent], 3*limit+limit/2, "the last failure of the group that is answered")
 }

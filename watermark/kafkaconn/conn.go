@@ -18,12 +18,8 @@ import (
 	"github.com/rcrowley/go-metrics"
 )
 
-const (
-	// replaceAhead is how long before its login expires a connection's successor is opened.
-	replaceAhead = 15 * time.Second
-	// An answer is late after lateBy and two round trips.
-	lateBy = 200 * time.Millisecond
-)
+// replaceAhead is how long before its login expires a connection's successor is opened.
+const replaceAhead = 15 * time.Second
 
 // conn is a sarama.Broker that can be closed at any moment. sarama's own calls
 // take no context, and its Close waits for a read or a login in progress.
@@ -33,10 +29,10 @@ type conn struct {
 	close    func()
 	identity *identity
 
-	offered   []sarama.ApiVersionsResponseKey
-	clusterID string
-	openedAt  time.Time
-	roundTrip time.Duration
+	offered    []sarama.ApiVersionsResponseKey
+	clusterID  string
+	openedAt   time.Time
+	generation int // This was its connector's generation when the attempt began.
 	// A login may last for a time only. Both are zero if it doesn't.
 	replaceAt, expiresAt time.Time
 }
@@ -48,7 +44,7 @@ func newConn(socket net.Conn, cancel func(), addr string, identity *identity) *c
 	})}
 }
 
-// greet logs in, and asks for the broker's versions and its cluster. The connection closes when ctx ends.
+// greet logs in, and asks for the broker's versions. The connection closes when ctx ends.
 func (c *conn) greet(ctx context.Context, user *sarama.Config) error {
 	config := sarama.NewConfig() // With none of the user's other settings, and no metrics in their registry.
 	config.Net, config.ClientID, config.Version = user.Net, user.ClientID, user.Version
@@ -83,16 +79,33 @@ func (c *conn) greet(ctx context.Context, user *sarama.Config) error {
 		return fmt.Errorf("asking for its versions: %w", sarama.KError(versions.ErrorCode))
 	}
 	c.offered = versions.ApiKeys
-	began := time.Now()
+	return nil
+}
+
+// identify asks for the broker's cluster, and fails unless that is the client's.
+func (c *conn) identify() error {
 	version, err := c.version(apiMetadata)
-	if err == nil {
-		_, err = c.exchange(metadataRequest(nil).send, version)
+	if err != nil {
+		return err
 	}
-	c.openedAt, c.roundTrip = time.Now(), time.Since(began)
+	_, err = c.exchange(metadataRequest(nil).send, version)
+	c.openedAt = time.Now()
 	return err
 }
 
-func (c *conn) lateAfter() time.Duration { return lateBy + 2*c.roundTrip }
+// loginExpired reports whether sarama would log in again within the next request.
+func (c *conn) loginExpired() bool {
+	return !c.expiresAt.IsZero() && time.Now().After(c.expiresAt)
+}
+
+// needsSuccessor reports whether the login is about to expire. It says so only once.
+func (c *conn) needsSuccessor() bool {
+	if c.replaceAt.IsZero() || time.Now().Before(c.replaceAt) {
+		return false
+	}
+	c.replaceAt = time.Time{}
+	return true
+}
 
 // timeLogin notes when sarama would log in again. It would do so inside a call, which has no time
 // for that, so the connection is replaced before. Should sarama rename the field, that call may fail.
@@ -113,18 +126,17 @@ func (c *conn) version(a *api) (int16, error) {
 	return 0, fmt.Errorf("it offers no %s request of version %d to %d", a.name, a.least, a.most)
 }
 
-// exchange lets no answer through from another cluster. A connection's first is Metadata, and
-// a proxy may change what lies behind it later. After an error the connection is of no use.
+// exchange sends a request, and lets no metadata through from another cluster. After an error the connection is of no use.
 func (c *conn) exchange(send sender, version int16) (reply, error) {
 	r, err := send(c.sarama, version)
 	if err != nil {
 		return r, connError(err)
 	}
-	if r.from = c.sarama.Addr(); r.metadata != nil {
-		if c.clusterID = ""; r.metadata.ClusterID != nil {
-			c.clusterID = *r.metadata.ClusterID
-		}
+	r.from = c.sarama.Addr()
+	if r.metadata == nil {
+		return r, nil
 	}
+	c.clusterID = clusterIDIn(r.metadata)
 	return r, c.identity.check(r.from, c.clusterID)
 }
 

@@ -17,7 +17,7 @@ import (
 type dialer struct {
 	config   sarama.Config
 	identity identity
-	limit    time.Duration // For a connection with its login.
+	limit    time.Duration // Each step of connecting has this long.
 }
 
 func newDialer(config Config) (*dialer, error) {
@@ -41,35 +41,43 @@ func newDialer(config Config) (*dialer, error) {
 }
 
 // open returns a connection that is logged in to our cluster. It closes when lifetime ends.
+// Each step has the whole limit, so a broker that can answer a request in time can also be connected to.
 func (d *dialer) open(lifetime context.Context, addr string, limit time.Duration) (*conn, error) {
 	ctx, cancel := context.WithCancel(lifetime)
-	late := time.NewTimer(limit)
-	defer late.Stop()
-
 	var c *conn
-	done := make(chan error, 1)
-	// A user's dialer or token provider may block where no socket can end it.
-	go func() {
+	dial := func() error {
 		socket, err := d.dial(ctx, "tcp", addr)
-		if err == nil {
-			c = newConn(socket, cancel, addr, &d.identity)
-			err = c.greet(ctx, &d.config)
+		if err != nil {
+			return err
 		}
-		done <- err
-	}()
-	var err error
-	select {
-	case err = <-done:
-		if err == nil {
-			return c, nil
-		}
-	case <-late.C:
-		err = fmt.Errorf("connecting and logging in: %w", noAnswer(limit))
-	case <-lifetime.Done():
-		err = lifetime.Err()
+		c = newConn(socket, cancel, addr, &d.identity)
+		context.AfterFunc(ctx, c.close)
+		return nil
 	}
-	cancel()
-	return nil, err
+	greet := func() error { return c.greet(ctx, &d.config) }
+	identify := func() error { return c.identify() }
+	for _, step := range []func() error{dial, greet, identify} {
+		if err := within(ctx, limit, step); err != nil {
+			cancel()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// within gives up on a step of connecting after the limit. The step has a goroutine of its own,
+// since a user's dialer or token provider may block where no socket can end it.
+func within(ctx context.Context, limit time.Duration, step func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- step() }()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(limit):
+		return fmt.Errorf("connecting and logging in: %w", noAnswer(limit))
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // dial does as sarama would, but ends with ctx.

@@ -1,6 +1,7 @@
 package kafkaconn_test
 
 import (
+	"context"
 	"errors"
 	"net"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
@@ -81,12 +83,32 @@ func TestConnectionsComeFromLocalAddr(t *testing.T) {
 }
 
 func TestAShorterReadTimeoutBoundsARequest(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		broker := startBroker(t)
+		config := sarama.NewConfig()
+		config.Net.ReadTimeout = time.Second
+		neverAnswer(broker, kmsg.OffsetFetch)
+		began := time.Now()
+		_, _, err := connect(t, broker, config).Commits(t.Context(), "graph", firstPartition)
+		assert.ErrorContains(t, err, "no answer within 1s")
+		assert.Equal(t, time.Second, time.Since(began))
+	})
+}
+
+// It is on real time, since a bubble needs a dialer, with which connecting has ten seconds.
+func TestABrokerThatAnswersInTimeCanBeConnectedTo(t *testing.T) {
 	t.Parallel()
-	broker, config := startBroker(t), sarama.NewConfig()
-	config.Net.ReadTimeout = time.Second
-	broker.ControlKey(kmsg.OffsetFetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, nil, true })
-	_, _, err := connect(t, broker, config).Commits(t.Context(), "graph", map[string][]int32{payments: {0}})
-	assert.ErrorContains(t, err, "no answer within 1s")
+	const limit = time.Second
+	broker := startBroker(t)
+	broker.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+		time.Sleep(limit * 55 / 100)
+		return nil, nil, false
+	})
+	client := clientOf(t, kafkaconn.Config{Brokers: broker.ListenAddrs(), Timeout: limit})
+	rig.Insist(t, func(ctx context.Context) error {
+		_, err := client.Describe(ctx)
+		return err
+	})
 }
 
 func TestAProxyWithNoDialerIsRefused(t *testing.T) {

@@ -20,8 +20,8 @@ var (
 	// ErrUnanswered marks a write that got no reply. It may still take effect, and later than the next one.
 	ErrUnanswered = errors.New("the request got no reply")
 
-	errBusy   = errors.New("its connections are busy")
-	errHungUp = errors.New("the connection was closed")
+	errConnecting = errors.New("still connecting or logging in")
+	errHungUp     = errors.New("the connection was closed")
 
 	errLeftOut          = errors.New("it is missing from Kafka's answer")
 	errPartitionLeftOut = errors.New("the partition is missing from Kafka's answer")
@@ -59,9 +59,6 @@ func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
 }
-
-// overloaded reports whether a call was never sent, though its broker answers.
-func overloaded(err error) bool { return errors.Is(err, errBusy) || errors.Is(err, ErrThrottled) }
 
 // moreTelling returns the later of two failures, unless the earlier names a cause.
 func moreTelling(earlier, later error) error {

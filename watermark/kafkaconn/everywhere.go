@@ -28,7 +28,7 @@ func (c *Client) DescribeEverywhere(ctx context.Context, topic string) (m Metada
 		r.unlessSilent = false
 		answers, failure = c.askAll(ctx, addrs, r)
 	}
-	if overloaded(failure) {
+	if errors.Is(failure, ErrThrottled) {
 		doubt = failure // That broker is alive, and may be the one that knows.
 	}
 	// A broker that another doesn't list is fenced, and its partitions' ends may be old.
@@ -58,7 +58,7 @@ func (c *Client) DescribeEverywhere(ctx context.Context, topic string) (m Metada
 
 var errTwoLists = errors.New("the brokers disagree on which of them are in the cluster")
 
-// askAll returns the answers of all of addrs that give one, and a failure of the rest: that of an overloaded one, if any is.
+// askAll returns the answers of all of addrs that give one, and a failure of the rest: that of a throttled one, if any is.
 func (c *Client) askAll(ctx context.Context, addrs []string, r request) (answers []reply, failure error) {
 	outcomes := make([]outcome, len(addrs))
 	var brokers sync.WaitGroup
@@ -69,9 +69,9 @@ func (c *Client) askAll(ctx context.Context, addrs []string, r request) (answers
 	for _, o := range outcomes {
 		if o.err == nil {
 			answers = append(answers, o.reply)
-		} else if overloaded(o.err) {
+		} else if errors.Is(o.err, ErrThrottled) {
 			failure = o.err
-		} else if !overloaded(failure) {
+		} else if !errors.Is(failure, ErrThrottled) {
 			failure = moreTelling(failure, o.err)
 		}
 	}

@@ -56,26 +56,27 @@ func TestOneBrokersAnswerCanLeaveADoubt(t *testing.T) {
 
 // The one that still answers at once may be cut off, with the others slowed by its load.
 func TestOneBrokerOfThreeIsNotBelievedUntilTheOthersHaveHadTheirTime(t *testing.T) {
-	t.Parallel()
-	k, client, topic := describing(t, 5*time.Second)
-	others := k.Faulty.Brokers[1:]
-	for _, b := range others {
-		b.Kill()
-	}
-	_, _, err := client.DescribeEverywhere(t.Context(), topic)
-	require.NoError(t, err)
-
-	k.Faulty.Brokers[0].Fence()
-	faulty.OnReply(k.Faulty, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
-		if call.Broker != 0 {
-			time.Sleep(400 * time.Millisecond)
+	rig.Bubble(t, func(t *testing.T) {
+		k, client, topic := describing(t, 5*time.Second)
+		others := k.Faulty.Brokers[1:]
+		for _, b := range others {
+			b.Kill()
 		}
-		return nil
+		_, _, err := client.DescribeEverywhere(t.Context(), topic)
+		require.NoError(t, err)
+
+		k.Faulty.Brokers[0].Fence()
+		faulty.OnReply(k.Faulty, func(call faulty.Call, _ *kmsg.MetadataResponse) error {
+			if call.Broker != 0 {
+				time.Sleep(400 * time.Millisecond)
+			}
+			return nil
+		})
+		for _, b := range others {
+			b.Revive()
+		}
+		metadata, doubt, err := client.DescribeEverywhere(t.Context(), topic)
+		require.NoError(t, errors.Join(doubt, err))
+		assert.Contains(t, metadata.Gone, int32(0))
 	})
-	for _, b := range others {
-		b.Revive()
-	}
-	metadata, doubt, err := client.DescribeEverywhere(t.Context(), topic)
-	require.NoError(t, errors.Join(doubt, err))
-	assert.Contains(t, metadata.Gone, int32(0))
 }

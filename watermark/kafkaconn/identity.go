@@ -9,6 +9,17 @@ import (
 	"github.com/IBM/sarama"
 )
 
+// redpandaInitializing is what a Redpanda from before mid-2023 gives as its cluster's ID until it has one.
+const redpandaInitializing = "redpanda.initializing"
+
+// clusterIDIn returns the cluster's ID, or "" if the broker gives none.
+func clusterIDIn(metadata *sarama.MetadataResponse) string {
+	if metadata.ClusterID == nil || *metadata.ClusterID == redpandaInitializing {
+		return ""
+	}
+	return *metadata.ClusterID
+}
+
 // identity is the ID of a client's cluster. A mirror has the same topics and
 // groups with other offsets, so nothing else tells the two apart.
 type identity struct {

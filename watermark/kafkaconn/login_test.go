@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
@@ -105,19 +106,30 @@ func TestHangingUpBeforeAnyAnswerIsNoFailedLogin(t *testing.T) {
 }
 
 func TestALoginIsReplacedBeforeItExpires(t *testing.T) {
-	t.Parallel()
-	const lifetime = 2 * time.Second
-	var logins atomic.Int32
-	client := connect(t, welcoming(t, lifetime), withTokens(func() error {
-		if logins.Add(1) > 1 {
-			<-t.Context().Done()
+	rig.Bubble(t, func(t *testing.T) {
+		const lifetime, connectTime = time.Minute, 5 * time.Second
+		var logins, dials atomic.Int32
+		config := withTokens(func() error {
+			logins.Add(1)
+			return nil
+		})
+		config.Net.Proxy = withDialer(func(network, addr string) (net.Conn, error) {
+			dials.Add(1)
+			time.Sleep(connectTime)
+			return faulty.Dialer{}.Dial(network, addr)
+		}).Net.Proxy
+		client := connect(t, welcoming(t, lifetime), config)
+
+		began := time.Now()
+		const calls = 170
+		for range calls {
+			time.Sleep(time.Second)
+			_, err := client.Describe(t.Context())
+			require.NoError(t, err)
 		}
-		return nil
-	}))
-	// The second login hangs, so the call that begins it can succeed only on the first connection.
-	for start := time.Now(); logins.Load() == 1; time.Sleep(20 * time.Millisecond) {
-		require.Less(t, time.Since(start), 2*lifetime, "no second login")
-		_, err := client.Describe(t.Context())
-		require.NoError(t, err)
-	}
+		assert.Equal(t, calls*time.Second, time.Since(began), "no call waits for a connection")
+		assert.GreaterOrEqual(t, logins.Load(), int32(4))
+		assert.LessOrEqual(t, logins.Load(), dials.Load(), "sarama never logs in again within a call")
+		assert.LessOrEqual(t, dials.Load(), int32(5))
+	})
 }

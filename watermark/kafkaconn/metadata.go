@@ -123,7 +123,9 @@ func (c *Client) learn(answer reply, err error, topics []string, askedAt time.Ti
 		}
 	}
 	for addr, b := range c.brokers {
-		if !b.trim(askedAt.Add(-spareFor), c.routes.lists(addr)) {
+		listed := c.routes.lists(addr)
+		b.connector.setListed(listed)
+		if !listed && !b.inUse() {
 			b.close()
 			delete(c.brokers, addr)
 		}

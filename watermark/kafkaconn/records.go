@@ -41,7 +41,7 @@ func (f Fetched) cutShortAt(offset int64) bool {
 // Fetch reads some of a topic's partitions from their leader, and waits for no new record. Element i answers
 // from[i]. Kafka promises a whole batch only to one partition of a request. It needs Read on the topic.
 func (c *Client) Fetch(ctx context.Context, leader int32, topic string, isolation sarama.IsolationLevel, from ...From) []Fetched {
-	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiFetch}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
+	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiFetch, name: topic}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
 		// With MinBytes at 0 a leader answers at once from its own disk. But on
 		// Kafka 3.6 and 3.7 the wait is also the deadline of a read from tiered storage.
 		wait := min(c.config.Timeout/2, time.Minute)

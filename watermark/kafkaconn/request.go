@@ -31,9 +31,9 @@ type sender func(b *sarama.Broker, version int16) (reply, error)
 type request struct {
 	kind
 
-	// A reading of a group's commits has the partitions, and any other request has send.
-	partitions Partitions
-	send       sender
+	send sender
+	// connections, if above 1, is how many the requests of this kind may open while those that they have are in use.
+	connections int
 	// write means that it must not reach the broker twice.
 	write bool
 	// awaitLogin makes it wait for a login, however slow.
@@ -44,11 +44,19 @@ type request struct {
 	extra time.Duration
 }
 
-// kind has the requests that are likely to take equally long.
+// kind names the requests that share a connection.
 type kind struct {
-	api   *api
-	group string // Set if that group alone may make it slow.
+	api    *api
+	name   string // This is the group or topic that alone may make them slow, if there is one.
+	number int    // It tells apart the connections of a request that has several.
 }
+
+// anyKind names the connection on which a patient client sends every request that finds it free.
+var anyKind = kind{}
+
+// keptWhileIdle reports whether the connection stays open however long it is unused.
+// Metadata goes to each broker in turn, which takes long in a large cluster.
+func (k kind) keptWhileIdle() bool { return k == anyKind || k.api == apiMetadata }
 
 // reply has one of the responses. sarama gives them no common type.
 type reply struct {

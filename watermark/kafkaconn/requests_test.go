@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
@@ -101,19 +102,20 @@ func TestABrokerThatWouldCreateTopicsIsRefused(t *testing.T) {
 }
 
 func TestAThrottledReadingCountsAndTheNextOneWaits(t *testing.T) {
-	t.Parallel()
-	const pause = 300 * time.Millisecond
-	broker := startBroker(t)
-	arrivals := make(chan time.Time, 2)
-	faulty.Answer(broker, func(*kmsg.OffsetFetchRequest) kmsg.Response {
-		arrivals <- time.Now()
-		return &kmsg.OffsetFetchResponse{ThrottleMillis: int32(pause.Milliseconds())}
+	rig.Bubble(t, func(t *testing.T) {
+		const pause = 300 * time.Millisecond
+		broker := startBroker(t)
+		arrivals := make(chan time.Time, 2)
+		faulty.Answer(broker, func(*kmsg.OffsetFetchRequest) kmsg.Response {
+			arrivals <- time.Now()
+			return &kmsg.OffsetFetchResponse{ThrottleMillis: int32(pause.Milliseconds())}
+		})
+		client := connect(t, broker, nil)
+		for _, group := range []string{"graph", "aggregates"} {
+			_, _, err := client.Commits(t.Context(), group, firstPartition)
+			require.NoError(t, err)
+		}
+		first, second := <-arrivals, <-arrivals
+		assert.Equal(t, pause, second.Sub(first), "another connection was used to get around the quota")
 	})
-	client := connect(t, broker, nil)
-	for _, group := range []string{"graph", "aggregates"} {
-		_, _, err := client.Commits(t.Context(), group, firstPartition)
-		require.NoError(t, err)
-	}
-	first, second := <-arrivals, <-arrivals
-	assert.GreaterOrEqual(t, second.Sub(first), pause, "another connection was used to get around the quota")
 }

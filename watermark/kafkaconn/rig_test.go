@@ -30,7 +30,9 @@ func startBroker(t testing.TB, options ...kfake.Opt) faulty.Single {
 
 func clientOf(t testing.TB, config kafkaconn.Config) *kafkaconn.Client {
 	t.Helper()
-	config.Name, config.Sarama, config.Timeout = "the tracker", cmp.Or(config.Sarama, sarama.NewConfig()), cmp.Or(config.Timeout, timeout)
+	config.Name = "the tracker"
+	config.Sarama = rig.Sarama(cmp.Or(config.Sarama, sarama.NewConfig()))
+	config.Timeout = cmp.Or(config.Timeout, timeout)
 	client, err := kafkaconn.New(config)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)

@@ -51,7 +51,7 @@ func (r *routes) rotation(skip int) []string {
 // relist takes a witness's list of brokers, unless a later one is known. It
 // returns those that have left, and when another last listed each.
 func (r *routes) relist(brokers []*sarama.Broker, witness string, askedAt time.Time) map[int32]time.Time {
-	if !askedAt.After(r.listedAt) {
+	if askedAt.Before(r.listedAt) {
 		return nil
 	}
 	before, gone := r.addrs, map[int32]time.Time{}

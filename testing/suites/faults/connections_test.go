@@ -16,9 +16,6 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// mostConnections is the promise for one broker.
-const mostConnections = 6
-
 // neighbours are groups that share a coordinator with the pipeline's dependency. A wait on each holds offset 5.
 type neighbours struct {
 	groups   []string
@@ -26,13 +23,23 @@ type neighbours struct {
 }
 
 func (p *pipeline) neighbours(cluster *faulty.Cluster, tracker *watermark.Tracker, count int) *neighbours {
-	n, coordinator := &neighbours{}, cluster.CoordinatorFor(p.dependency)
+	return p.awaitNeighbours(tracker, p.neighbourGroups(cluster, count))
+}
+
+// neighbourGroups returns new groups with the dependency's coordinator, which have committed offset 5.
+func (p *pipeline) neighbourGroups(cluster *faulty.Cluster, count int) (groups []string) {
+	coordinator := cluster.CoordinatorFor(p.dependency)
 	for range count {
 		group := p.groupWhere("neighbour", func(group string) bool { return cluster.CoordinatorFor(group) == coordinator })
 		p.kafka.Commit(p.t, group, p.topic, 0, 5)
-		n.groups = append(n.groups, group)
+		groups = append(groups, group)
 	}
-	ctx, cancel := context.WithTimeout(p.t.Context(), rig.Patience)
+	return groups
+}
+
+func (p *pipeline) awaitNeighbours(tracker *watermark.Tracker, groups []string) *neighbours {
+	n := &neighbours{groups: groups}
+	ctx, cancel := context.WithTimeout(p.t.Context(), 2*rig.Patience)
 	p.t.Cleanup(func() {
 		cancel()
 		n.released.Wait()
@@ -56,126 +63,122 @@ func (n *neighbours) finish(p *pipeline) {
 // answerAfter delays the tracker's readings of the groups whose names have the prefix.
 func answerAfter(t *testing.T, cluster *faulty.Cluster, prefix string, d time.Duration) (mend func()) {
 	return rig.OnTrackerReply(cluster, func(call faulty.Call, _ *kmsg.OffsetFetchResponse) error {
-		request := call.Request.(*kmsg.OffsetFetchRequest)
-		if strings.HasPrefix(request.Group, prefix) ||
-			slices.ContainsFunc(request.Groups, func(g kmsg.OffsetFetchRequestGroup) bool { return strings.HasPrefix(g.Group, prefix) }) {
+		if strings.HasPrefix(call.Request.(*kmsg.OffsetFetchRequest).Group, prefix) {
 			sleep(t, d)
 		}
 		return nil
 	})
 }
 
-// It isn't parallel, since it keeps six connections and a core busy.
-func TestTwoHundredGroupsShareSixConnections(t *testing.T) {
-	cluster, p := embedded(t, 1)
-	coordinator, _ := singleOut(cluster, p)
-	answerAfter(t, cluster, "", 10*time.Millisecond)
-	network := &faulty.Network{}
-	s := p.serve(rig.AsMiddleware, setup{tracker: trackerOn(t, network, p.kafka.Brokers()...)})
-	p.advance(5)
-	others := p.neighbours(cluster, s.tracker, 200)
-
-	for offset := range int64(3) {
-		time.Sleep(500 * time.Millisecond)
-		p.releasesBy(0, 5+offset, p.commit(0, 6+offset).Add(rig.Promptly))
-	}
-	assert.Zero(t, s.failedReadings())
-	others.finish(p)
-	p.finish()
-	assert.LessOrEqual(t, network.MostOpen(cluster.ListenAddrs()[coordinator.ID]), mostConnections)
+// leaveOut makes the cluster look to the tracker as if it had never had one of its brokers.
+func leaveOut(cluster *faulty.Cluster, id int32) {
+	rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+		reply.Brokers = slices.DeleteFunc(reply.Brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == id })
+		return nil
+	})
 }
 
-// Here a round of all the groups takes longer than Timeout.
-func TestMoreReadingsThanTheConnectionsCarryStillRelease(t *testing.T) {
-	t.Parallel()
-	cluster, p := embedded(t, 1)
-	tracker := rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), Timeout: 500 * time.Millisecond})
-	answerAfter(t, cluster, "", 150*time.Millisecond)
-	others := p.neighbours(cluster, tracker, 60)
-	time.Sleep(rig.Promptly)
-	others.finish(p)
+// Here the readings of all the groups, one after another, would take 18 times Timeout.
+func TestGroupsAreReadSideBySide(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		const answerTime = 150 * time.Millisecond
+		cluster, p := embedded(t, 1)
+		tracker := rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), Timeout: 500 * time.Millisecond})
+		answerAfter(t, cluster, "", answerTime)
+		others := p.neighbours(cluster, tracker, 60)
+		time.Sleep(rig.Promptly)
+
+		committed := time.Now()
+		others.finish(p)
+		assert.LessOrEqual(t, time.Since(committed), 2*answerTime)
+	})
 }
 
 func TestARefusingBrokerIsTriedThreeTimesASecondAtMost(t *testing.T) {
-	t.Parallel()
-	cluster, p := embedded(t, 1)
-	coordinator, _ := singleOut(cluster, p)
-	addr, network := cluster.ListenAddrs()[coordinator.ID], &faulty.Network{}
-	// A bootstrap address is mostly another name for a broker.
-	const alias = "bootstrap.invalid:9092"
-	network.Route(alias, addr)
-	s := p.serve(rig.AsMiddleware, setup{tracker: trackerOn(t, network, alias)})
-	p.advance(5)
-	others := p.neighbours(cluster, s.tracker, 30)
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 1)
+		coordinator, _ := singleOut(cluster, p)
+		addr := cluster.ListenAddrs()[coordinator.ID]
+		// A bootstrap address is mostly another name for a broker.
+		const alias = "bootstrap.invalid:9092"
+		network := &faulty.Network{}
+		network.Route(alias, addr)
+		s := p.serve(rig.AsSubscriber, setup{tracker: trackerOn(t, network, alias)})
+		p.advance(5)
+		others := p.neighbours(cluster, s.tracker, 30)
+		time.Sleep(time.Second)
 
-	for _, b := range cluster.Brokers {
-		b.Kill()
-	}
-	p.shows(0, watermark.StateUnreachable, rig.Patience)
-	start := time.Now()
-	time.Sleep(5 * time.Second)
-	attempts := network.Attempts(addr, start)
-	assert.LessOrEqual(t, float64(attempts), 3*time.Since(start).Seconds())
-	assert.Positive(t, attempts)
+		killed := time.Now()
+		for _, b := range cluster.Brokers {
+			b.Kill()
+		}
+		time.Sleep(6*time.Second - time.Millisecond)
+		p.shows(0, watermark.StateUnreachable, rig.Promptly)
+		// The broker's own address is tried every 500 ms, and its alias every 1.5 s.
+		attempts := network.Attempts(addr, killed)
+		assert.LessOrEqual(t, attempts, 13+4)
+		assert.GreaterOrEqual(t, attempts, 6)
 
-	// The limit on connections is for each address, since the tracker can't tell whose alias this is.
-	network.Route(alias, cluster.ListenAddrs()[(coordinator.ID+1)%3])
-	for _, b := range cluster.Brokers {
-		b.Revive()
-	}
-	back := time.Now()
-	p.kafka = rig.Connect(t, cluster.ListenAddrs()...)
-	p.commit(0, 10)
-	p.releasesBy(0, 9, back.Add(3*time.Second))
-	others.finish(p)
-	assert.LessOrEqual(t, network.MostOpen(addr), mostConnections)
+		for _, b := range cluster.Brokers {
+			b.Revive()
+		}
+		back := time.Now()
+		p.kafka = rig.Connect(t, cluster.ListenAddrs()...)
+		p.commit(0, 10)
+		others.finish(p)
+		assert.LessOrEqual(t, time.Since(back), 1500*time.Millisecond, "the connections open side by side again")
+		p.releasesBy(0, 9, back.Add(1500*time.Millisecond))
+	})
 }
 
 func TestSlowGroupsDoNotHoldUpAnother(t *testing.T) {
 	t.Parallel()
 	for name, delay := range map[string]time.Duration{"they answer late": 1500 * time.Millisecond, "they never answer": rig.Patience} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			cluster, p := embedded(t, 1)
-			coordinator, _ := singleOut(cluster, p)
-			network := &faulty.Network{}
-			s := p.serve(rig.AsMiddleware, setup{tracker: trackerOn(t, network, p.kafka.Brokers()...)})
-			p.advance(5)
-			mend := answerAfter(t, cluster, "neighbour", delay)
-			others := p.neighbours(cluster, s.tracker, mostConnections+2)
-			time.Sleep(3 * trackerTimeout) // Each is found to be slow by one reading.
+			rig.Bubble(t, func(t *testing.T) {
+				// The tracker reads a group for which a message waits at least this often.
+				const readingEvery = 40 * time.Millisecond
+				cluster, p := embedded(t, 1)
+				s := p.serve(rig.AsSubscriber, setup{})
+				p.advance(5)
+				others := p.neighbours(cluster, s.tracker, 20)
+				time.Sleep(time.Second)
 
-			failed := s.failedReadings()
-			for offset := range int64(6) {
-				p.releasesBy(0, 5+offset, p.commit(0, 6+offset).Add(rig.Promptly))
-				time.Sleep(500 * time.Millisecond)
-			}
-			assert.Equal(t, failed, s.failedReadings())
-			mend()
-			others.finish(p)
-			assert.LessOrEqual(t, network.MostOpen(cluster.ListenAddrs()[coordinator.ID]), mostConnections)
+				mend := answerAfter(t, cluster, "neighbour", delay)
+				for offset, pause := range []time.Duration{100, 900, 300, 700, 1300, 200, 1100, 500, 1700} {
+					time.Sleep(pause * time.Millisecond)
+					p.releasesBy(0, int64(5+offset), p.commit(0, int64(6+offset)).Add(readingEvery))
+				}
+				assert.Zero(t, s.failedReadings())
+
+				newcomer := p.groupWhere("healthy", func(group string) bool {
+					return cluster.CoordinatorFor(group) == cluster.CoordinatorFor(p.dependency)
+				})
+				assert.Zero(t, p.commitToRelease(s.tracker, newcomer), "a group that has no connection yet")
+				mend()
+				others.finish(p)
+			})
 		})
 	}
 }
 
 func TestIdleConnectionsAreClosed(t *testing.T) {
-	t.Parallel()
-	cluster, p := embedded(t, 1)
-	s := p.serve(rig.AsMiddleware, setup{})
-	p.advance(5)
-	// A burst leaves spare connections, which are all closed too.
-	mend := answerAfter(t, cluster, "neighbour", 50*time.Millisecond)
-	p.neighbours(cluster, s.tracker, 10).finish(p)
-	mend()
-	p.stayFresh(time.Second) // One that is still being opened isn't idle.
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 1)
+		s := p.serve(rig.AsSubscriber, setup{})
+		p.advance(5)
+		others := p.neighbours(cluster, s.tracker, 10)
+		p.stayFresh(time.Second)
 
-	for range 3 {
-		for _, b := range cluster.Brokers {
-			b.HangUp()
+		for range 3 {
+			for _, b := range cluster.Brokers {
+				b.HangUp()
+			}
+			p.stayFresh(1500 * time.Millisecond)
 		}
-		p.stayFresh(1500 * time.Millisecond)
-	}
-	assert.Zero(t, s.failedReadings())
+		assert.Zero(t, s.failedReadings())
+		others.finish(p)
+	})
 }
 
 func TestAGroupWithNoCoordinatorAddressHolds(t *testing.T) {

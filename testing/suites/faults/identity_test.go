@@ -115,3 +115,26 @@ func TestAClusterWithNoIDWorksAndTheFirstIDIsPinned(t *testing.T) {
 	id.Store(new("upgraded"))
 	p.finish()
 }
+
+// A Redpanda from before mid-2023 gives this in place of its ID until it has one.
+func TestAClusterThatIsInitializingHasNoID(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 1)
+		var id atomic.Pointer[string]
+		id.Store(new("redpanda.initializing"))
+		rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+			reply.ClusterID = id.Load()
+			return nil
+		})
+		tracker := rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers()})
+		s := p.serve(rig.AsSubscriber, setup{tracker: tracker})
+		p.advance(5)
+		assert.Empty(t, tracker.ClusterID())
+
+		id.Store(new("redpanda.5f1c"))
+		p.stayFresh(5 * time.Second)
+		assert.Equal(t, "redpanda.5f1c", tracker.ClusterID())
+		assert.Zero(t, s.failedReadings())
+		p.finish()
+	})
+}

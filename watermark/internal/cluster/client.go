@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -22,6 +23,15 @@ type Client struct {
 
 // New returns a client with its own copy of config, which may be nil. It doesn't connect yet.
 func New(seeds []string, config *sarama.Config, timeout time.Duration) (*Client, error) {
+	return newClient(seeds, config, timeout, false)
+}
+
+// NewOnDemand is New for a few calls that nobody repeats. They wait for a slow login, and share its connection.
+func NewOnDemand(seeds []string, config *sarama.Config, timeout time.Duration) (*Client, error) {
+	return newClient(seeds, config, timeout, true)
+}
+
+func newClient(seeds []string, config *sarama.Config, timeout time.Duration, onDemand bool) (*Client, error) {
 	own := sarama.NewConfig()
 	if config != nil {
 		*own = *config
@@ -29,9 +39,9 @@ func New(seeds []string, config *sarama.Config, timeout time.Duration) (*Client,
 	} else {
 		own.ClientID = "headgate"
 	}
-	kafka, err := kafkaconn.New(kafkaconn.Config{Brokers: seeds, Sarama: own, Name: "the tracker", Timeout: timeout})
+	kafka, err := kafkaconn.New(kafkaconn.Config{Brokers: seeds, Sarama: own, Name: "the tracker", Timeout: timeout, Patient: onDemand})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("invalid OverwriteSaramaConfig: %w", err)
 	}
 	return &Client{kafka, timeout}, nil
 }

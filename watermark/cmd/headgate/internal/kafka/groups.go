@@ -14,9 +14,6 @@ import (
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
-// groupsAtOnce bounds the calls that wait while every group is read. The client sends many of them in one request.
-const groupsAtOnce = 1000
-
 // Groups returns the groups that this login may see, sorted. With an error it still has those
 // of the other brokers. It doesn't ask a failing broker again once it has the wanted groups.
 func (c *Connection) Groups(ctx context.Context, wanted ...string) (groups []string, _ error) {
@@ -36,30 +33,21 @@ func (c *Connection) Groups(ctx context.Context, wanted ...string) (groups []str
 // Readers returns, for each of the topics, those of the groups that have a commit on it. With an error it still has those that answered.
 func (c *Connection) Readers(ctx context.Context, groups, topics []string) (map[string][]string, error) {
 	readers := map[string][]string{}
-	var mu sync.Mutex
-	err := c.ask(ctx, topics, func(ctx context.Context, m kafkaconn.Metadata) error {
-		all, asked := partitionsOf(m, topics...), groups
+	err := c.ask(ctx, topics, func(ctx context.Context, m kafkaconn.Metadata) (failure error) {
+		found := c.client.SearchCommits(ctx, groups, partitionsOf(m, topics...))
 		groups = nil // The next attempt has those that fail.
-		var calls errgroup.Group
-		calls.SetLimit(groupsAtOnce)
-		for _, group := range asked {
-			calls.Go(func() error {
-				commits, _, err := c.client.Commits(ctx, group, all)
-				mu.Lock()
-				defer mu.Unlock()
-				if err != nil && !errors.Is(err, kafkaconn.ErrDenied) {
-					groups = append(groups, group)
-					return err
+		for group, commits := range found {
+			if commits.Err != nil && !errors.Is(commits.Err, kafkaconn.ErrDenied) {
+				groups = append(groups, group)
+				failure = cmp.Or(failure, commits.Err)
+			}
+			for topic, offsets := range commits.Offsets {
+				if slices.ContainsFunc(offsets, func(o kafkaconn.Offset) bool { return o.Err == nil && o.Offset >= 0 }) {
+					readers[topic] = append(readers[topic], group)
 				}
-				for topic, offsets := range commits {
-					if slices.ContainsFunc(offsets, func(o kafkaconn.Offset) bool { return o.Err == nil && o.Offset >= 0 }) {
-						readers[topic] = append(readers[topic], group)
-					}
-				}
-				return nil
-			})
+			}
 		}
-		return calls.Wait()
+		return failure
 	})
 	return readers, err
 }
