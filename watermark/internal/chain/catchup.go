@@ -14,7 +14,8 @@ func CatchUp(stages []*ledger.Commits, limits pace.Limits, now time.Time) *Chain
 	return newChain(&callers{epoch: now}, stages, limits)
 }
 
-// catchingUp chains take their targets at once, pass over what was deleted, and so keep no proof.
+// catchingUp reports whether the chain is from [CatchUp]. Such a chain takes its
+// targets at once and passes over what was deleted, so it has no proof worth keeping.
 func (c *Chain) catchingUp() bool {
 	_, ok := c.source.(*callers)
 	return ok
@@ -27,6 +28,7 @@ type callers struct {
 	latest []int64
 }
 
+// turn returns a caller's place among the candidates, which serves as its offset.
 func (s *callers) turn(q reading.Query) int64 { return int64(q.NotBefore.Sub(s.epoch)) }
 
 func (s *callers) candidate(time.Time) []int64 { return s.latest }

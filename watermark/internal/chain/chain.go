@@ -21,16 +21,17 @@ import (
 // A candidate is never changed, only replaced.
 type Chain struct {
 	source  source
-	stages  []*stage
-	waiters int
+	stages  []*targetStage
+	waiters int // The number of messages that the chain holds.
 
-	// The job; see job.go.
+	// These fields are the job's; see job.go.
 	limits   pace.Limits
 	rate     pace.Rate
 	running  bool
 	inFlight bool
-	step     step      // Of the latest request.
-	due      time.Time // Of the next step, or zero if that has to be worked out again. One comes each second in any case.
+	step     step // The latest request was for this step.
+	// due is the time of the next step, or zero if that has to be worked out again. A step comes each second in any case.
+	due time.Time
 }
 
 // Then returns the chain in which each stage reads what the one before made of the held topic. It takes two or more.
@@ -46,7 +47,7 @@ func Origin(held *ledger.Topic, stages []*ledger.Commits, limits pace.Limits) *C
 func newChain(from source, stages []*ledger.Commits, limits pace.Limits) *Chain {
 	c := &Chain{source: from, limits: limits, rate: pace.NewRate(limits)}
 	for _, commits := range stages {
-		c.stages = append(c.stages, &stage{Commits: commits, ends: topicEnds{topic: commits.Topic}})
+		c.stages = append(c.stages, &targetStage{Commits: commits, ends: topicEnds{topic: commits.Topic}})
 	}
 	return c
 }
@@ -95,9 +96,9 @@ func (c *Chain) Retract(since time.Time) {
 	}
 }
 
-// HasProof reports whether it knows something that couldn't be found out again.
+// HasProof reports whether the chain knows something that couldn't be found out again.
 func (c *Chain) HasProof() bool {
-	return !c.catchingUp() && slices.ContainsFunc(c.stages, (*stage).hasProof)
+	return !c.catchingUp() && slices.ContainsFunc(c.stages, (*targetStage).hasProof)
 }
 
 // Demand takes a query that needs fresh readings.
@@ -107,9 +108,11 @@ func (c *Chain) Demand(q reading.Query, now time.Time) {
 	}
 }
 
-// Wait counts the messages that the chain holds up or down by one.
+// Wait adds 1 or -1 to the number of messages that the chain holds. The job is quicker while there are any.
 func (c *Chain) Wait(delta int) {
-	if c.waiters += delta; c.waiters == max(delta, 0) {
+	wasIdle := c.waiters == 0
+	c.waiters += delta
+	if wasIdle || c.waiters == 0 {
 		c.due = time.Time{}
 	}
 }
@@ -129,13 +132,19 @@ func (c *Chain) Judge(q reading.Query, now time.Time) reading.Verdict {
 			return later
 		}
 	}
-	if v.State != reading.Clear || q.Offset == reading.None || q.Offset < c.Watermark(q.Partition) {
+	needsMore := q.Offset != reading.None && q.Offset >= c.Watermark(q.Partition)
+	if v.State != reading.Clear || !needsMore {
 		return v
 	}
-	// Name the furthest stage that a candidate above the message has reached.
+	return c.blocker(q, v, now)
+}
+
+// blocker returns the verdict on a message at or above the watermark, given the source's.
+// It names the furthest stage that a candidate above the message has reached.
+func (c *Chain) blocker(q reading.Query, v reading.Verdict, now time.Time) reading.Verdict {
 	for _, s := range slices.Backward(c.stages) {
 		if t := s.targetFor(q.Partition, q.Offset); t != nil {
-			return s.short(t, q.Since, now)
+			return s.explain(t, q.Since, now)
 		}
 		if q.Offset < at(s.input, q.Partition) {
 			return s.ends.awaited(s.Good(time.Time{}, now), len(s.targets) > 0)
@@ -152,7 +161,7 @@ func (c *Chain) Judge(q reading.Query, now time.Time) reading.Verdict {
 func (c *Chain) Pending(p int32, otherwise reading.Verdict, now time.Time) reading.Verdict {
 	for _, s := range slices.Backward(c.stages) {
 		if t := s.targetFor(p, max(c.Watermark(p), 0)); t != nil {
-			return s.short(t, t.takenAt, now)
+			return s.explain(t, t.takenAt, now)
 		}
 	}
 	return otherwise

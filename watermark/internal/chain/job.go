@@ -10,10 +10,10 @@ import (
 
 // A chain is also a job, which takes targets and probes, one request at a time.
 
-// step is a chain's next request: for ends, or if those are nil for the stage's probes.
+// step is a chain's next request. It reads ends, or the stage's probes if ends is nil.
 type step struct {
 	due   time.Time
-	stage *stage // Nil for the held topic's ends.
+	stage *targetStage // It is nil when the ends are the held topic's.
 	ends  *topicEnds
 }
 
@@ -35,60 +35,89 @@ func (c *Chain) DueAt(now time.Time) time.Time {
 	return pace.Latest(c.due, c.rate.AllowedAt())
 }
 
+// next returns the step that is due first. Among those due at once, it is the first along the chain.
 func (c *Chain) next(now time.Time) step {
-	// The further behind a group is, the fewer targets it takes to keep its steps even.
+	first := step{due: pace.Never}
+	consider := func(other step) {
+		if other.due.Before(first.due) {
+			first = other
+		}
+	}
+	lag := c.lag(now)
+	if held, ok := c.source.(*heldEnds); ok {
+		consider(step{due: c.endsDue(&held.topicEnds, c.heldPause(held, lag)), ends: &held.topicEnds})
+	}
+	for _, s := range c.stages {
+		consider(step{due: c.endsDue(&s.ends, c.targetPause(s, lag)), stage: s, ends: &s.ends})
+		consider(step{due: s.probeDue(c.quickPause(), now), stage: s})
+	}
+	return first
+}
+
+// lag returns the age of the oldest target that a stage has yet to pass.
+// The further behind a group is, the fewer targets it takes to keep its steps even.
+func (c *Chain) lag(now time.Time) time.Duration {
 	var lag time.Duration
 	for _, s := range c.stages {
 		if pending := s.pending(); len(pending) > 0 {
 			lag = max(lag, now.Sub(pending[0].takenAt))
 		}
 	}
-	quick := c.limits.Spacing(4)
-	// Ends are read even with no candidate, to prove a tail before retention deletes it.
-	idle, first := max(time.Second, quick), step{due: pace.Never}
-	readEnds := func(s *stage, ends *topicEnds, pause time.Duration) {
-		if ends.fault != nil {
-			pause = max(ledger.Retry, quick)
-		}
-		if due := ends.askedAt.Add(min(pause, idle)); due.Before(first.due) {
-			first = step{due, s, ends}
-		}
-	}
+	return lag
+}
 
-	switch held, ok := c.source.(*heldEnds); {
-	case !ok:
+// quickPause is the time between two requests of one kind while a release may wait for them.
+func (c *Chain) quickPause() time.Duration { return c.limits.Spacing(4) }
+
+// idlePause is the longest time between two readings of a topic's ends. They are
+// read even with no candidate, to prove a tail before retention deletes it.
+func (c *Chain) idlePause() time.Duration { return max(time.Second, c.quickPause()) }
+
+// heldPause returns the time between two readings of the held topic's ends.
+func (c *Chain) heldPause(held *heldEnds, lag time.Duration) time.Duration {
+	switch {
 	case held.offsets == nil || !held.askedAt.After(held.wantedAt):
-		readEnds(nil, &held.topicEnds, quick)
+		return c.quickPause()
 	case c.waiters > 0:
-		readEnds(nil, &held.topicEnds, max(2*quick, lag/8))
+		return max(2*c.quickPause(), lag/8)
 	default:
-		readEnds(nil, &held.topicEnds, idle)
+		return c.idlePause()
 	}
-	for _, s := range c.stages {
-		switch {
-		case !s.needsTarget():
-			readEnds(s, &s.ends, idle)
-		case c.catchingUp():
-			readEnds(s, &s.ends, lag/64)
-		default:
-			readEnds(s, &s.ends, max(quick, lag/64))
-		}
-		if due := s.probeDue(quick, now); due.Before(first.due) {
-			first = step{due: due, stage: s}
-		}
+}
+
+// targetPause returns the time between two readings of a stage's ends.
+func (c *Chain) targetPause(s *targetStage, lag time.Duration) time.Duration {
+	switch {
+	case !s.needsTarget():
+		return c.idlePause()
+	case c.catchingUp():
+		return lag / 64
+	default:
+		return max(c.quickPause(), lag/64)
 	}
-	return first
+}
+
+// endsDue returns when to read the ends again: after the pause, or after a pause of its own if the last reading failed.
+func (c *Chain) endsDue(ends *topicEnds, pause time.Duration) time.Time {
+	if ends.fault != nil {
+		pause = max(ledger.Retry, c.quickPause())
+	}
+	return ends.askedAt.Add(min(pause, c.idlePause()))
 }
 
 // Begin returns the next request.
 func (c *Chain) Begin(now time.Time) reading.Request {
-	c.step, c.inFlight, c.due = c.next(now), true, time.Time{}
+	c.step = c.next(now)
+	c.inFlight = true
+	c.due = time.Time{}
 	c.rate.Take(now)
-	s, asked := c.step.stage, reading.Asked{At: now}
+	s := c.step.stage
+	asked := reading.Asked{At: now}
 	if c.step.ends == nil {
-		return &reading.ReadProbes{Asked: asked, Topic: s.Topic.Name, Probes: s.probes(now), SkipDeleted: c.catchingUp()}
+		return &reading.ReadProbes{Asked: asked, Topic: s.Topic.Name, Probes: s.beginProbes(now), SkipDeleted: c.catchingUp()}
 	}
-	if c.step.ends.ask(now); s != nil {
+	c.step.ends.ask(now)
+	if s != nil {
 		s.beginTarget()
 	}
 	return &reading.ReadTarget{
@@ -99,7 +128,7 @@ func (c *Chain) Begin(now time.Time) reading.Request {
 	}
 }
 
-// Discard follows an answer that can't be used.
+// Discard is called in place of recording an answer that can't be used.
 func (c *Chain) Discard() { c.inFlight = false }
 
 // RecordProbes takes the answer to a ReadProbes.
@@ -114,7 +143,7 @@ func (c *Chain) RecordTarget(r reading.TargetRead, now time.Time) (doubted *ledg
 	c.inFlight = false
 	s := c.step.stage
 	before := c.step.ends.offsets
-	ok, fell := c.step.ends.record(r)
+	usable, fell := c.step.ends.record(r)
 	if fell {
 		// A new leader has cut the log back. No group may ever reach the old targets,
 		// and the offsets above the new ends will be given to other records.
@@ -126,7 +155,7 @@ func (c *Chain) RecordTarget(r reading.TargetRead, now time.Time) (doubted *ledg
 	case s != nil && fell:
 		s.dropProofs(before)
 		return s.Commits
-	case s != nil && ok:
+	case s != nil && usable:
 		s.addTarget(now)
 		s.noteWaits(c.waiters > 0 && !c.catchingUp(), now)
 	}

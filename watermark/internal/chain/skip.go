@@ -42,7 +42,7 @@ func endOfGap(skip ledger.Skip) int64 {
 }
 
 // proofFrom returns the partition's proof if that covers an offset, and otherwise one that proves nothing.
-func (s *stage) proofFrom(p int32, offset int64) proof {
+func (s *targetStage) proofFrom(p int32, offset int64) proof {
 	if int(p) < len(s.proofs) && s.proofs[p].from <= offset && offset <= s.proofs[p].to {
 		return s.proofs[p]
 	}
@@ -50,7 +50,7 @@ func (s *stage) proofFrom(p int32, offset int64) proof {
 }
 
 // noteWaits tells the ledger on which partitions messages wait for the group, so that it knows a late commit.
-func (s *stage) noteWaits(messagesWait bool, now time.Time) {
+func (s *targetStage) noteWaits(messagesWait bool, now time.Time) {
 	var needed []int64
 	if pending := s.pending(); len(pending) > 0 {
 		needed = pending[len(pending)-1].ends

@@ -11,12 +11,13 @@ import (
 
 // source is where a chain's candidates come from.
 type source interface {
-	// candidate returns the latest, which is lower than the one before after a fall.
+	// candidate returns the latest candidate, which is lower than the one before after a fall.
 	candidate(now time.Time) []int64
 	// judge is Clear if the source has nothing against the message. next is how the stage after it stands.
 	judge(q reading.Query, next reading.Verdict, now time.Time) reading.Verdict
 	// demand takes a query that needs fresh readings, and reports whether that concerns the source.
 	demand(q reading.Query) bool
+	// reset drops the candidate.
 	reset()
 }
 
@@ -66,8 +67,12 @@ type heldEnds struct {
 func (s *heldEnds) candidate(time.Time) []int64 { return s.offsets }
 
 func (s *heldEnds) judge(q reading.Query, v reading.Verdict, _ time.Time) reading.Verdict {
+	if v.State != reading.Clear {
+		return v
+	}
 	switch {
-	case v.State != reading.Clear, v.Fail(s.topic.Fault()):
+	case s.topic.Fault() != nil:
+		v.Fail(s.topic.Fault())
 	case !s.readAt.After(q.NotBefore):
 		v.State = reading.Unread
 		v.Fail(s.fault)
@@ -89,8 +94,8 @@ func (s *heldEnds) demand(q reading.Query) bool {
 type topicEnds struct {
 	topic   *ledger.Topic
 	offsets []int64
-	readAt  time.Time // When the request for them was begun.
-	askedAt time.Time // The same for the latest request, answered or not.
+	readAt  time.Time // The request that gave the offsets was begun at this time.
+	askedAt time.Time // The latest request, answered or not, was begun at this time.
 	fault   *reading.Fault
 }
 
@@ -98,8 +103,9 @@ func (e *topicEnds) ask(now time.Time) { e.askedAt = now }
 func (e *topicEnds) forget()           { e.offsets = nil }
 
 // record takes an answer, and reports whether it can be used, and whether an end has fallen.
-func (e *topicEnds) record(r reading.TargetRead) (ok, fell bool) {
-	if e.fault = reading.FaultOf(r.Err); e.fault == nil && len(r.Ends) < len(e.topic.Partitions()) {
+func (e *topicEnds) record(r reading.TargetRead) (usable, fell bool) {
+	e.fault = reading.FaultOf(r.Err)
+	if e.fault == nil && len(r.Ends) < len(e.topic.Partitions()) {
 		// A broker may be slow to learn of a partition. With no topic IDs, that looks like a new and smaller topic.
 		e.fault = reading.FaultOf(fmt.Errorf("a broker lists %d partitions of topic %q, which had %d: if it was created again, restart the service",
 			len(r.Ends), e.topic.Name, len(e.topic.Partitions())))
@@ -108,15 +114,20 @@ func (e *topicEnds) record(r reading.TargetRead) (ok, fell bool) {
 		return false, false
 	}
 	fell = !covers(r.Ends, e.offsets)
-	e.offsets, e.readAt = r.Ends, r.At
+	e.offsets = r.Ends
+	e.readAt = r.At
 	return true, fell
 }
 
 // awaited makes v say that the ends are about to be read, or why they can't be.
 func (e *topicEnds) awaited(v reading.Verdict, underWay bool) reading.Verdict {
-	v.State = reading.Unread
-	if !v.Fail(e.fault) && underWay {
+	switch {
+	case e.fault != nil:
+		v.Fail(e.fault)
+	case underWay:
 		v.State = reading.Behind
+	default:
+		v.State = reading.Unread
 	}
 	return v
 }

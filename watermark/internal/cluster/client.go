@@ -15,7 +15,7 @@ import (
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
-// Client is safe for concurrent use.
+// Client is the tracker's connection to one cluster. It is safe for concurrent use.
 type Client struct {
 	kafka   *kafkaconn.Client
 	timeout time.Duration
@@ -69,7 +69,8 @@ func fault(err error) error {
 		return nil
 	}
 	state := reading.Unreachable
-	switch _, foreign := errors.AsType[*kafkaconn.WrongClusterError](err); {
+	_, foreign := errors.AsType[*kafkaconn.WrongClusterError](err)
+	switch {
 	case foreign:
 		state = reading.WrongCluster
 	case errors.Is(err, kafkaconn.ErrLogin):

@@ -11,7 +11,7 @@ import (
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// The topic's settings that are read.
+// These are the names of the topic settings that the tracker reads.
 const (
 	cleanupPolicy   = "cleanup.policy"
 	retentionMillis = "retention.ms"
@@ -31,7 +31,8 @@ func (c *Client) Retention(ctx context.Context, topic string) (r reading.Retenti
 	policy, given := configs[cleanupPolicy]
 	if !given || strings.Contains(policy, "delete") {
 		size, err := strconv.ParseInt(configs[retentionBytes], 10, 64)
-		limits, r.SizeLimited = append(limits, retentionMillis), err == nil && size >= 0
+		r.SizeLimited = err == nil && size >= 0
+		limits = append(limits, retentionMillis)
 	}
 	// Compaction keeps each key's last record, unless that is a tombstone.
 	if strings.Contains(policy, "compact") && configs[tombstoneMillis] != "" {

@@ -23,19 +23,12 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 	case *reading.Describe:
 		emit(c.described(ctx, r))
 	case *reading.ReadEnds:
-		var leaders sync.WaitGroup
-		for leader, share := range c.kafka.ByLeader(r.Partitions) {
-			leaders.Go(func() { c.ends(ctx, r, leader, share, emit) })
-		}
-		leaders.Wait()
+		c.askLeaders(r.Partitions, func(leader int32, share reading.Partitions) { c.ends(ctx, r, leader, share, emit) })
 	case *reading.ReadStarts:
-		var leaders sync.WaitGroup
-		for leader, share := range c.kafka.ByLeader(r.Partitions) {
-			leaders.Go(func() {
-				emit(reading.StartsRead{ReadStarts: r, Share: share, Offsets: offsetsOf(c.kafka.OffsetsFrom(ctx, leader, kafkaconn.Oldest, share))})
-			})
-		}
-		leaders.Wait()
+		c.askLeaders(r.Partitions, func(leader int32, share reading.Partitions) {
+			starts := c.kafka.OffsetsFrom(ctx, leader, kafkaconn.Oldest, share)
+			emit(reading.StartsRead{ReadStarts: r, Share: share, Offsets: offsetsOf(starts)})
+		})
 	case *reading.ReadTarget:
 		emit(c.target(ctx, r, emit))
 	case *reading.ReadWaivers:
@@ -56,6 +49,15 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 		}
 		emit(reading.ProbesRead{ReadProbes: r, Results: results})
 	}
+}
+
+// askLeaders calls ask with each leader's share of the partitions, all at once, and waits for the calls.
+func (c *Client) askLeaders(partitions reading.Partitions, ask func(leader int32, share reading.Partitions)) {
+	var leaders sync.WaitGroup
+	for leader, share := range c.kafka.ByLeader(partitions) {
+		leaders.Go(func() { ask(leader, share) })
+	}
+	leaders.Wait()
 }
 
 // Describe asks for the topics' metadata, and has an entry for each even if it fails. It also
@@ -92,8 +94,9 @@ func (c *Client) ends(ctx context.Context, r *reading.ReadEnds, leader int32, sh
 	}
 }
 
+// target reads a topic's ends. It first asks every broker for its metadata, and emits that, since
+// a partition that is missed, or a fenced leader's old end, would make the target too low.
 func (c *Client) target(ctx context.Context, r *reading.ReadTarget, emit func(reading.Answer)) reading.TargetRead {
-	// A partition that is missed, or a fenced leader's old end, would make the target too low.
 	topic := r.Topics[0]
 	metadata, doubt, err := c.kafka.DescribeEverywhere(ctx, topic)
 	infos := infosOf(r.Topics, metadata, err)
@@ -120,7 +123,8 @@ func (c *Client) topicEnds(ctx context.Context, bound kafkaconn.Bound, topic str
 	}
 	found := c.kafka.Offsets(ctx, bound, topic, all)
 	for _, p := range all {
-		ends, err = append(ends, found[p].Offset), cmp.Or(err, found[p].Err)
+		ends = append(ends, found[p].Offset)
+		err = cmp.Or(err, found[p].Err)
 	}
 	return ends, fault(err)
 }
@@ -132,12 +136,15 @@ func (c *Client) skipDeleted(ctx context.Context, topic string, probes []reading
 	stopped := map[int32]*reading.Probe{}
 	for i := range probes {
 		if p := &probes[i]; p.Stop == reading.AtDeleted || p.Err != nil {
-			partitions, stopped[p.Partition] = append(partitions, p.Partition), p
+			partitions = append(partitions, p.Partition)
+			stopped[p.Partition] = p
 		}
 	}
 	for partition, oldest := range c.kafka.Offsets(ctx, kafkaconn.Oldest, topic, partitions) {
 		if p := stopped[partition]; oldest.Err == nil && oldest.Offset > p.To {
-			p.To, p.Stop, p.Err = oldest.Offset, reading.AtEnd, nil
+			p.To = oldest.Offset
+			p.Stop = reading.AtEnd
+			p.Err = nil
 		}
 	}
 }

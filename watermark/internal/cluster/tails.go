@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// A probe mostly finds a record or one marker, so it starts small, and grows for an aborted tail.
-	firstBytes, mostBytes = 32 << 10, 1 << 20
+	// firstBytes is the size of a probe's first fetch, which mostly finds a record or one marker.
+	firstBytes = 32 << 10
+	// mostBytes is the size to which its fetches grow over an aborted tail.
+	mostBytes = 1 << 20
 	// maxFetches bounds one probe. The next goes on from what it proved.
 	maxFetches = 256
 )
@@ -26,7 +28,8 @@ const (
 // It starts no request once the client's timeout has passed.
 func (c *Client) Probe(ctx context.Context, topic string, probes []reading.Probe) {
 	deadline := time.Now().Add(c.timeout)
-	leaderOf, shares := c.kafka.Leaders(topic), map[int32][]*scan{}
+	leaderOf := c.kafka.Leaders(topic)
+	shares := map[int32][]*scan{}
 	for i := range probes {
 		p := &probes[i]
 		p.To = p.From
@@ -35,23 +38,26 @@ func (c *Client) Probe(ctx context.Context, topic string, probes []reading.Probe
 	}
 	var leaders sync.WaitGroup
 	for leader, share := range shares {
-		leaders.Go(func() {
-			// One fetch settles nearly all. Kafka promises a whole batch only
-			// to a request's first partition, so the rest go on one by one.
-			c.fetch(ctx, leader, topic, share)
-			for _, s := range share {
-				for n := 0; !s.done && n < maxFetches && time.Now().Before(deadline); n++ {
-					c.fetch(ctx, leader, topic, []*scan{s})
-				}
-				if !s.done && s.To == s.From {
-					s.Stop = reading.AtRecord // Not proved otherwise.
-				}
-			}
-		})
+		leaders.Go(func() { c.scanAll(ctx, leader, topic, share, deadline) })
 	}
 	leaders.Wait()
 }
 
+// scanAll runs one leader's scans. One fetch settles nearly all. Kafka promises a
+// whole batch only to a request's first partition, so the rest go on one by one.
+func (c *Client) scanAll(ctx context.Context, leader int32, topic string, scans []*scan, deadline time.Time) {
+	c.fetch(ctx, leader, topic, scans)
+	for _, s := range scans {
+		for n := 0; !s.done && n < maxFetches && time.Now().Before(deadline); n++ {
+			c.fetch(ctx, leader, topic, []*scan{s})
+		}
+		if !s.done && s.To == s.From {
+			s.Stop = reading.AtRecord // Nothing shows that there is none.
+		}
+	}
+}
+
+// fetch moves the scans on by one request.
 func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []*scan) {
 	from := make([]kafkaconn.From, len(scans))
 	for i, s := range scans {
@@ -92,7 +98,7 @@ type scan struct {
 
 	next      int64
 	bytes     int32
-	throttled bool // The last answer was.
+	throttled bool // The last answer was throttled.
 	done      bool
 }
 
@@ -103,29 +109,36 @@ func (s *scan) from() kafkaconn.From {
 	return from
 }
 
-func (s *scan) stop(at reading.Stop) error {
-	s.Stop, s.done = at, true
-	return nil
+func (s *scan) stop(at reading.Stop) {
+	s.Stop = at
+	s.done = true
 }
 
 func (s *scan) fail(topic string, cause error) {
 	err := fmt.Errorf("telling markers from records on %q partition %d: %w", topic, s.Partition, cause)
-	if s.done, s.Err = true, fault(err); errors.Is(err, kafkaconn.ErrThrottled) {
+	s.done = true
+	s.Err = fault(err)
+	if errors.Is(err, kafkaconn.ErrThrottled) {
 		s.Err = &reading.Fault{State: reading.Behind, Err: err} // Kafka answers, and the group has not been shown to be past.
 	}
 }
 
+// read takes the answer to a fetch. alone says that the request had no other partition.
 func (s *scan) read(answer kafkaconn.Fetched, alone bool, compacted func() error) error {
-	again := s.throttled
-	switch s.throttled = errors.Is(answer.Err, kafkaconn.ErrThrottled); {
-	case s.throttled && !again:
+	wasThrottled := s.throttled
+	s.throttled = errors.Is(answer.Err, kafkaconn.ErrThrottled)
+	switch {
+	case s.throttled && !wasThrottled:
 		return nil // The next fetch waits out a short pause.
 	case errors.Is(answer.Err, sarama.ErrOffsetOutOfRange):
-		return s.stop(reading.AtDeleted)
+		s.stop(reading.AtDeleted)
+		return nil
 	case answer.Err != nil:
 		return answer.Err
-	case s.skip(answer):
-		return s.stop(reading.AtRecord)
+	}
+	if found := s.skip(answer); found {
+		s.stop(reading.AtRecord)
+		return nil
 	}
 	// Before Kafka 4, compaction may leave a gap with not even an emptied batch after it.
 	if alone && answer.Empty && s.next < answer.LastStable {
@@ -136,12 +149,12 @@ func (s *scan) read(answer kafkaconn.Fetched, alone bool, compacted func() error
 	}
 	switch {
 	case s.next >= answer.HighWatermark && s.next < s.LogEnd:
-		return s.stop(reading.AtUnreplicated) // No fetch shows what lies above.
+		s.stop(reading.AtUnreplicated) // No fetch shows what lies above.
 	case s.next >= answer.HighWatermark:
 		s.To = s.next
-		return s.stop(reading.AtEnd)
+		s.stop(reading.AtEnd)
 	case s.next >= answer.LastStable:
-		return s.stop(reading.AtOpen)
+		s.stop(reading.AtOpen)
 	}
 	return nil
 }
@@ -152,16 +165,23 @@ func (s *scan) skip(answer kafkaconn.Fetched) (found bool) {
 	for _, b := range answer.Batches {
 		if b.Control {
 			markers[b.ProducerID] = b.LastOffset() + 1
-		} else if !aborted(b, markers[b.ProducerID], answer.Aborted) && b.FirstOffset+b.Records[len(b.Records)-1].OffsetDelta >= s.next {
+		} else if lastRecord(b) >= s.next && !aborted(b, markers[b.ProducerID], answer.Aborted) {
 			return true
 		}
-		if whole := len(b.Records) == int(b.LastOffsetDelta)+1; whole && s.To == s.next && b.FirstOffset <= s.next {
+		whole := len(b.Records) == int(b.LastOffsetDelta)+1
+		noGapBefore := s.To == s.next && b.FirstOffset <= s.next
+		if whole && noGapBefore {
 			s.To = max(s.To, b.LastOffset()+1)
 		}
 		s.next = max(s.next, b.LastOffset()+1)
 	}
 	s.next = max(s.next, answer.Skipped)
 	return answer.Legacy
+}
+
+// lastRecord returns the offset of the last record that compaction has left in a batch.
+func lastRecord(b *sarama.RecordBatch) int64 {
+	return b.FirstOffset + b.Records[len(b.Records)-1].OffsetDelta
 }
 
 // aborted reports whether the batch is in an aborted transaction that its producer began at or after the given offset.

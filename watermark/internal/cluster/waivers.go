@@ -31,9 +31,11 @@ func (c *Client) Waivers(ctx context.Context, topic string, from int64) reading.
 	}
 	if errors.Is(answer.Err, sarama.ErrOffsetOutOfRange) {
 		oldest := offset(kafkaconn.Oldest)
-		if from, answer.Err = oldest.Offset, oldest.Err; answer.Err == nil {
-			answer = fetch(from)
+		if oldest.Err != nil {
+			return reading.WaiverBatch{Err: fault(oldest.Err)}
 		}
+		from = oldest.Offset
+		answer = fetch(from)
 	}
 	if answer.Legacy {
 		answer.Err = errors.New("it has records in a format from before Kafka 0.11")
@@ -52,7 +54,8 @@ func (c *Client) Waivers(ctx context.Context, topic string, from int64) reading.
 		// A new leader's fetch may show a waiver and hide its acknowledged end.
 		// ListOffsets fails until the high watermark has caught up (KIP-207).
 		end := offset(kafkaconn.End)
-		read.End, read.Err = max(read.End, end.Offset), fault(end.Err)
+		read.End = max(read.End, end.Offset)
+		read.Err = fault(end.Err)
 	} else if from < read.End {
 		read.Err = fmt.Errorf("the leader gave no record at offset %d, though the topic ends at %d", from, read.End)
 	}
@@ -61,6 +64,7 @@ func (c *Client) Waivers(ctx context.Context, topic string, from int64) reading.
 
 var errTransactional = errors.New("it was written in a transaction, which may have been aborted")
 
+// waiversOf decodes a batch's records from an offset on.
 func waiversOf(b *sarama.RecordBatch, from int64) (decoded []reading.WaiverRecord) {
 	if b.IsTransactional {
 		return []reading.WaiverRecord{{Waiver: reading.Waiver{Since: b.MaxTimestamp}, Offset: b.FirstOffset, Err: errTransactional}}
