@@ -25,8 +25,8 @@ func Latest(a, b time.Time) time.Time {
 
 // Limits are a tracker's settings.
 type Limits struct {
-	MaxAge         time.Duration // For which a reading is believed.
-	ReadsPerSecond int           // Of one group, at most.
+	MaxAge         time.Duration // MaxAge is for how long a reading is believed.
+	ReadsPerSecond int           // ReadsPerSecond limits the readings of one group.
 	// Epoch is any moment of the tracker's own. Groups at the limit take their turns from it, so a fleet's differ.
 	Epoch time.Time
 }
@@ -50,20 +50,23 @@ type Rate struct {
 // allowance gives a request every so often, and lets requests be ahead of that by a burst.
 type allowance struct {
 	every, burst time.Duration
-	paidAt       time.Time // When the requests so far would have ended, had they been evenly spaced.
+	paidAt       time.Time // paidAt is when the requests so far would have ended, had they been evenly spaced.
 }
 
-// newAllowance spaces all but so many of a second's requests.
+// newAllowance returns an allowance that spaces all but extra of a second's requests evenly.
 func newAllowance(perSecond, extra, burst int) allowance {
 	every := time.Second/time.Duration(perSecond-extra) + 1
 	return allowance{every: every, burst: time.Duration(burst) * every}
 }
 
+// at returns when the allowance gives its next request.
 func (a *allowance) at() time.Time { return a.paidAt.Add(-a.burst) }
 
-// take forgets a debt that would last beyond the coming second.
+// take counts a request. It forgets a debt that would last beyond the coming second.
 func (a *allowance) take(now time.Time) {
-	a.paidAt = Earliest(Latest(a.paidAt, now), now.Add(a.burst+time.Second)).Add(a.every)
+	from := Latest(a.paidAt, now)
+	from = Earliest(from, now.Add(a.burst+time.Second))
+	a.paidAt = from.Add(a.every)
 }
 
 // NewRate returns a rate of which nothing has been taken.
@@ -82,8 +85,10 @@ func (r *Rate) AllowedAt() time.Time { return Earliest(r.busy.at(), r.quiet.at()
 
 // Take counts a request.
 func (r *Rate) Take(now time.Time) {
-	if r.quiet.take(now); r.aligned {
-		now = now.Add(-(now.Sub(r.epoch) % r.busy.every))
+	r.quiet.take(now)
+	if r.aligned {
+		intoTurn := now.Sub(r.epoch) % r.busy.every
+		now = now.Add(-intoTurn)
 	}
 	r.busy.take(now)
 }

@@ -12,25 +12,28 @@ const (
 // prompt predicts the commits of a group that commits after each message. The
 // group gets a message when the gate does, so its commit follows the start of the wait.
 type prompt struct {
-	lag   time.Duration // From the start of a wait to the commit, at about the median.
-	early int           // How many commits in a row have come within the lag.
-	first time.Time     // The first wait to begin since the latest commit, or else zero.
-	last  time.Time     // The latest wait to begin.
+	lag   time.Duration // lag is about the median time from the start of a wait to the commit.
+	early int           // early counts the commits in a row that have come within the lag.
+	first time.Time     // first is when the first wait since the latest commit began, or else zero.
+	last  time.Time     // last is when the latest wait began.
 }
 
+// waiting notes that a message has begun to wait.
 func (p *prompt) waiting(now time.Time) {
-	if p.last = now; p.first.IsZero() {
+	p.last = now
+	if p.first.IsZero() {
 		p.first = now
 	}
 }
 
-// next returns when to follow a reading begun at askedAt, if commits have been prompt.
+// next returns when the reading after the one begun at askedAt is due, if commits have been prompt.
 func (p *prompt) next(askedAt time.Time, poll time.Duration) (due time.Time, known bool) {
 	since := p.first
 	if since.IsZero() {
 		since = p.last
 	}
-	if due = since.Add(p.lag); !due.After(askedAt) {
+	due = since.Add(p.lag)
+	if !due.After(askedAt) {
 		due = askedAt.Add(min(askedAt.Sub(since)/2, poll))
 	}
 	if ready := Latest(since, askedAt); due.Sub(ready) < shortestPause {
@@ -41,15 +44,21 @@ func (p *prompt) next(askedAt time.Time, poll time.Duration) (due time.Time, kno
 
 // committed moves the lag a step toward that of a commit. The steps down grow in a long row, as when the lag is first learnt.
 func (p *prompt) committed(seen span) {
-	switch lag := seen.from.Sub(p.first); {
-	case p.first.IsZero():
+	if p.first.IsZero() {
+		return
+	}
+	lag := seen.from.Sub(p.first)
+	switch {
 	case lag < p.lag:
 		p.early++
-		p.lag = max(p.lag-p.lag/16*time.Duration(min(max(p.early-4, 1), 8)), shortestLag)
+		steps := time.Duration(min(max(p.early-4, 1), 8))
+		p.lag = max(p.lag-p.lag/16*steps, shortestLag)
 	case lag < notPrompt:
-		p.lag, p.early = min(p.lag+p.lag/8, notPrompt), 0
+		p.early = 0
+		p.lag = min(p.lag+p.lag/8, notPrompt)
 	default:
-		p.lag, p.early = min(2*p.lag, notPrompt), 0
+		p.early = 0
+		p.lag = min(2*p.lag, notPrompt)
 	}
 	p.first = time.Time{}
 }

@@ -21,31 +21,46 @@ const (
 // A whole reading names every partition, and is taken about once a second. Those
 // in between name only the partitions that messages wait on.
 type Schedule struct {
-	idle time.Duration // Between whole readings.
-	skew time.Duration // Shortens that while the group is silent, so that many such groups are not all read at once.
+	// idle is the time between whole readings.
+	idle time.Duration
+	// skew shortens that while the group is silent, so that many such groups are not all read at once.
+	skew time.Duration
 	rate Rate
 
-	askedAt  time.Time
-	wantedAt time.Time // A reading begun after this is needed.
-	wholeAt  time.Time // When the latest whole reading was begun.
-	before   time.Time // When the latest reading that was answered was begun.
-	movedAt  time.Time // When a commit was last seen and placed.
-	aliveAt  time.Time // When one was last seen at all.
-	// The reading being recorded shows a commit: at all, since the reading before, and where a message waits.
-	alive, moved, awaited bool
+	askedAt  time.Time // askedAt is when the latest reading was begun.
+	wantedAt time.Time // A reading begun after wantedAt is needed.
+	wholeAt  time.Time // wholeAt is when the latest whole reading was begun.
+	before   time.Time // before is when the latest reading that was answered was begun.
+	movedAt  time.Time // movedAt is when a commit was last seen that could be placed in time.
+	aliveAt  time.Time // aliveAt is when any commit was last seen.
+	shows    shown
 
 	retryAt time.Time
 	backoff time.Duration
 
 	timer  timer
-	tickAt time.Time // When the timer would have the latest reading followed, or zero if it isn't known.
+	tickAt time.Time // tickAt is when the timer would have the next reading begun, or zero if it isn't known.
 	prompt prompt
+}
+
+// shown is what the reading being recorded shows.
+type shown struct {
+	alive   bool // The group has committed.
+	moved   bool // It has done so since the reading before.
+	awaited bool // It has done so where a message waits.
 }
 
 // NewSchedule returns the schedule of a group that nothing is known of, beside so many others.
 func NewSchedule(limits Limits, others int, now time.Time) Schedule {
 	idle := min(time.Second, limits.MaxAge/3)
-	return Schedule{idle: idle, skew: idle * time.Duration(others%100) / 1000, rate: NewRate(limits), movedAt: now, aliveAt: now, prompt: prompt{lag: notPrompt}}
+	return Schedule{
+		idle:    idle,
+		skew:    idle * time.Duration(others%100) / 1000,
+		rate:    NewRate(limits),
+		movedAt: now,
+		aliveAt: now,
+		prompt:  prompt{lag: notPrompt},
+	}
 }
 
 // Next returns when to begin the next reading, given how many messages wait for this group and how many groups are waited for.
@@ -65,6 +80,7 @@ func (s *Schedule) Next(waiters, groups int) time.Time {
 	return Latest(due, s.rate.AllowedAt())
 }
 
+// whileWaiting returns when the next reading is due while a message waits. A silent group is read no more often than share allows.
 func (s *Schedule) whileWaiting(share time.Duration) time.Time {
 	if !s.tickAt.IsZero() {
 		return s.tickAt
@@ -87,7 +103,7 @@ func (s *Schedule) Demand(now time.Time) { s.wantedAt = now }
 // Waiting notes that a message has begun to wait.
 func (s *Schedule) Waiting(now time.Time) { s.prompt.waiting(now) }
 
-// WholeIsDue is true a little early, so that a reading which is taken anyway can serve.
+// WholeIsDue reports whether a whole reading is due. It says so a little early, so that a reading which is taken anyway can serve.
 func (s *Schedule) WholeIsDue(now time.Time) bool { return now.Sub(s.wholeAt) >= s.idle*9/10 }
 
 // Missed reports whether a partition that was last read at the given time has missed the
@@ -111,7 +127,9 @@ func (s *Schedule) Begun(whole bool, now time.Time) {
 func (s *Schedule) Saw(p *Partition, readAt time.Time, moved bool) {
 	if moved && !readAt.IsZero() {
 		p.tickAt = s.timer.moved(p.tickAt, span{readAt, s.askedAt}, s.movedAt)
-		s.alive, s.moved, s.awaited = true, s.moved || !readAt.Before(s.before), s.awaited || p.waiters > 0
+		s.shows.alive = true
+		s.shows.moved = s.shows.moved || !readAt.Before(s.before)
+		s.shows.awaited = s.shows.awaited || p.waiters > 0
 	}
 	s.timer.saw(p.tickAt, s.askedAt)
 }
@@ -125,17 +143,19 @@ func (s *Schedule) Failed(now time.Time) {
 // Finished ends a reading, after Saw.
 func (s *Schedule) Finished() {
 	seen := span{s.before, s.askedAt}
-	s.timer.finished(s.moved, seen, s.movedAt)
-	if s.moved || s.awaited {
+	s.timer.finished(s.shows.moved, seen, s.movedAt)
+	if s.shows.moved || s.shows.awaited {
 		s.prompt.committed(seen)
 	}
-	if s.moved {
+	if s.shows.moved {
 		s.movedAt = s.askedAt
 	}
-	if s.alive {
+	if s.shows.alive {
 		s.aliveAt = s.askedAt
 	}
-	s.before, s.backoff, s.alive, s.moved, s.awaited = s.askedAt, 0, false, false, false
+	s.before = s.askedAt
+	s.backoff = 0
+	s.shows = shown{}
 	s.tickAt = s.timer.next(s.askedAt)
 }
 

@@ -24,7 +24,9 @@ const (
 
 	shortestPeriod = 50 * time.Millisecond
 	keptCommits    = 48
-	fullTrust      = 8
+	// A new period starts with firstTrust. Each gap that fits adds one, up to fullTrust.
+	firstTrust = 2
+	fullTrust  = 8
 )
 
 // timer predicts the commits of a group that commits periodically.
@@ -34,17 +36,17 @@ const (
 // its owner's ticks: every recent commit is expected again, whole periods later.
 type timer struct {
 	period  time.Duration
-	samples time.Duration // How many gaps the period is the mean of.
-	trust   int           // Above zero while the period explains most gaps.
+	samples time.Duration // samples counts the gaps that the period is the mean of.
+	trust   int           // trust is above zero while the period explains most gaps.
 	gaps    [3]time.Duration
-	commits []span    // The latest that were seen sharply, oldest first.
-	lostAt  time.Time // When a commit last came where none was expected.
-	fits    bool      // The latest commit came as the period says.
-	stalest time.Time // The oldest last commit of a partition that is still active.
+	commits []span    // commits has the latest that were seen sharply, oldest first.
+	lostAt  time.Time // lostAt is when a commit last came where none was expected.
+	fits    bool      // fits means that the latest commit came as the period says.
+	stalest time.Time // stalest is the oldest last commit of a partition that is still active.
 	// shortestGap is the least time between the latest few commits, or zero if they follow a timer or are too few.
 	shortestGap time.Duration
 
-	// Of the reading being recorded.
+	// These belong to the reading that is being recorded.
 	gap         time.Duration
 	nextStalest time.Time
 }
@@ -59,45 +61,64 @@ func (s span) sharp(previous time.Time) bool {
 	return s.width() <= 2*guard+s.to.Sub(previous)/50
 }
 
-// next returns when to follow a reading begun at askedAt, or zero if the timer isn't known.
+// next returns when the reading after the one begun at askedAt is due, or zero if the timer isn't known.
 func (t *timer) next(askedAt time.Time) time.Time {
-	// After a surprise, it takes a whole period of polling to see every member again.
-	if !t.fits || askedAt.Sub(t.lostAt) < t.period || askedAt.Sub(t.commits[0].from) < t.period {
+	if !t.predicts(askedAt) {
 		return time.Time{}
 	}
-	// The readings between ticks notice a new member. After a tick's first commit,
-	// the readings linger for other members', unless the rate limit can't afford it.
-	between, step, linger := t.period/3, fineStep, slack(t.period)/2
-	switch {
-	case t.period > quietAfter:
-		between, step = slowPoll, min(t.period/200, slowPoll)
-	case between < 2*guard:
-		linger = -step / 2
-	}
+	between, step, linger := t.pauses()
 	// No commit is expected until some partition is due one.
 	ripeAt := t.stalest.Add(t.period - slack(t.period))
 	seenAt := t.commits[len(t.commits)-1].to
 
-	due, known := askedAt.Add(between), false
+	due := askedAt.Add(between)
+	known := false
 	for _, c := range t.commits {
 		start := Latest(c.middle(), c.to.Add(-2*step)).Add(-lead)
 		for n := time.Duration(1); n <= echoes; n++ {
-			from, to := start.Add(n*t.period), c.to.Add(n*t.period)
-			switch late := askedAt.Sub(to); {
-			case to.Before(ripeAt), late > t.period/2, late > linger && from.Sub(seenAt) < slack(t.period):
+			// The commit is expected again between from and to.
+			from := start.Add(n * t.period)
+			to := c.to.Add(n * t.period)
+			late := askedAt.Sub(to)
+			missed := late > t.period/2
+			hasCome := late > linger && from.Sub(seenAt) < slack(t.period)
+			if to.Before(ripeAt) || missed || hasCome {
 				continue
-			case from.Sub(askedAt) > 2*guard:
-				due = Earliest(due, from.Add(-guard))
-			default:
-				due = Earliest(due, Latest(from, askedAt.Add(max(step, late))))
 			}
 			known = true
+			if from.Sub(askedAt) > 2*guard {
+				due = Earliest(due, from.Add(-guard))
+			} else {
+				due = Earliest(due, Latest(from, askedAt.Add(max(step, late))))
+			}
 		}
 	}
 	if !known {
 		return time.Time{}
 	}
 	return due
+}
+
+// predicts reports whether the timer can be relied on. At first and after a
+// surprise, it takes a whole period of polling to see every member.
+func (t *timer) predicts(askedAt time.Time) bool {
+	return t.fits && askedAt.Sub(t.lostAt) >= t.period && askedAt.Sub(t.commits[0].from) >= t.period
+}
+
+// pauses returns the pause between ticks, whose readings notice a new member, and the pause while a commit is expected.
+// After a tick's first commit, the readings linger for other members' commits, unless the rate limit can't afford it.
+func (t *timer) pauses() (between, step, linger time.Duration) {
+	between = t.period / 3
+	step = fineStep
+	linger = slack(t.period) / 2
+	switch {
+	case t.period > quietAfter:
+		between = slowPoll
+		step = min(t.period/200, slowPoll)
+	case between < 2*guard:
+		linger = -step / 2
+	}
+	return between, step, linger
 }
 
 // moved takes a partition's commit, which lay within seen, and returns its new tick.
@@ -113,35 +134,46 @@ func (t *timer) moved(tickAt time.Time, seen span, previous time.Time) time.Time
 	return middle
 }
 
-// saw takes each partition's tick. One that has had none of late is no longer active.
+// saw takes each partition's tick. A partition that has had none of late is no longer active.
 func (t *timer) saw(tickAt, askedAt time.Time) {
-	if tickAt.After(askedAt.Add(-echoes*t.period)) && (t.nextStalest.IsZero() || tickAt.Before(t.nextStalest)) {
+	active := tickAt.After(askedAt.Add(-echoes * t.period))
+	stalest := t.nextStalest.IsZero() || tickAt.Before(t.nextStalest)
+	if active && stalest {
 		t.nextStalest = tickAt
 	}
 }
 
-// finished follows moved and saw, once for each reading.
+// finished is called once for each reading, after moved and saw.
 func (t *timer) finished(moved bool, seen span, previous time.Time) {
 	switch {
 	case !moved:
 	case seen.sharp(previous):
-		t.commits = append(slices.Delete(t.commits, 0, max(len(t.commits)+1-keptCommits, 0)), seen)
+		dropped := max(len(t.commits)+1-keptCommits, 0)
+		t.commits = append(slices.Delete(t.commits, 0, dropped), seen)
 		if t.gap > 0 {
 			t.fits = t.learn(t.gap)
 		}
 	default:
-		t.lostAt, t.fits = seen.to, false
+		t.lostAt = seen.to
+		t.fits = false
 	}
-	t.stalest, t.nextStalest, t.gap = t.nextStalest, time.Time{}, 0
+	t.stalest = t.nextStalest
+	t.nextStalest = time.Time{}
+	t.gap = 0
+	t.shortestGap = t.findShortestGap()
+}
 
+func (t *timer) findShortestGap() time.Duration {
 	const few = 7
-	if t.shortestGap = 0; t.trust <= 2 && len(t.commits) >= few {
-		recent := t.commits[len(t.commits)-few:]
-		t.shortestGap = math.MaxInt64
-		for i, c := range recent[1:] {
-			t.shortestGap = min(t.shortestGap, c.to.Sub(recent[i].to))
-		}
+	if t.trust > firstTrust || len(t.commits) < few {
+		return 0
 	}
+	recent := t.commits[len(t.commits)-few:]
+	shortest := time.Duration(math.MaxInt64)
+	for i, c := range recent[1:] {
+		shortest = min(shortest, c.to.Sub(recent[i].to))
+	}
+	return shortest
 }
 
 // learn takes the time between two commits of one partition, and reports whether it
@@ -151,12 +183,17 @@ func (t *timer) learn(gap time.Duration) bool {
 	t.gaps = [3]time.Duration{t.gaps[1], t.gaps[2], gap}
 	recent := t.gaps[:]
 	mean, spread := meanAndSpread(recent)
-	if t.trust > 0 && !t.fits && spread > slack(mean) {
+	astray := t.trust > 0 && !t.fits
+	if astray && spread > slack(mean) {
 		recent = recent[1:]
 		mean, spread = meanAndSpread(recent)
 	}
-	if mean >= shortestPeriod && spread <= slack(mean) && (t.trust <= 0 || (mean-t.period).Abs() > spread+fineStep) {
-		t.period, t.samples, t.trust = mean, time.Duration(len(recent)), 2
+	agree := mean >= shortestPeriod && spread <= slack(mean)
+	isNew := t.trust <= 0 || (mean-t.period).Abs() > spread+fineStep
+	if agree && isNew {
+		t.period = mean
+		t.samples = time.Duration(len(recent))
+		t.trust = firstTrust
 		return true
 	}
 	if t.trust <= 0 {
@@ -168,7 +205,8 @@ func (t *timer) learn(gap time.Duration) bool {
 		t.trust -= 2
 		return false
 	}
-	t.samples, t.trust = min(t.samples+1, 32), min(t.trust+1, fullTrust)
+	t.samples = min(t.samples+1, 32)
+	t.trust = min(t.trust+1, fullTrust)
 	t.period += miss / ticks / t.samples
 	return true
 }

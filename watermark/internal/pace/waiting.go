@@ -10,48 +10,50 @@ import (
 // waiter has gone, since another is likely to come.
 type Waiting struct {
 	partitions []Partition
-	unknown    map[int32]int32 // The waiters of those that the topic is not known to have.
-	named      []int32         // In order, or nil if it has to be worked out again.
-	prunedAt   time.Time
+	// unknown has the waiters of the partitions that the topic is not known to have.
+	unknown map[int32]int32
+	// named has the named partitions in order, or is nil if they have to be listed again.
+	named    []int32
+	prunedAt time.Time
 }
 
-// Partition is what a schedule knows of one.
+// Partition is what a schedule knows of one partition.
 type Partition struct {
 	waiters int32
 	named   bool
-	tickAt  time.Time // When a commit was last placed closely.
+	tickAt  time.Time // tickAt is when a commit was last placed closely.
 }
 
-// Add counts a partition's waiters up or down. With a delta of 0 it has it named all the same.
+// Add counts a partition's waiters up or down. With a delta of 0 it has the partition named all the same.
 func (w *Waiting) Add(p, delta int32) {
 	if int(p) < len(w.partitions) {
-		on := &w.partitions[p]
-		if on.waiters += delta; !on.named {
-			on.named, w.named = true, nil
+		partition := &w.partitions[p]
+		partition.waiters += delta
+		if !partition.named {
+			partition.named = true
+			w.named = nil
 		}
 		return
 	}
 	if w.unknown == nil {
 		w.unknown = map[int32]int32{}
 	}
-	if w.unknown[p] += delta; w.unknown[p] == 0 {
+	w.unknown[p] += delta
+	if w.unknown[p] == 0 {
 		delete(w.unknown, p)
 	}
 }
 
-// Partition returns one that Names has given, or could have.
+// Partition returns a partition that Names has given, or could have.
 func (w *Waiting) Partition(p int32) *Partition { return &w.partitions[p] }
 
 // Names returns the partitions that a partial reading names, of a topic that has n.
 func (w *Waiting) Names(n int, s *Schedule, now time.Time) []int32 {
-	for p := int32(len(w.partitions)); int(p) < n; p++ {
-		w.partitions, w.named = append(w.partitions, Partition{waiters: w.unknown[p], named: w.unknown[p] > 0}), nil
-		delete(w.unknown, p)
-	}
+	w.grow(n)
 	if w.named == nil {
 		w.named = []int32{}
-		for p, on := range w.partitions {
-			if on.named {
+		for p, partition := range w.partitions {
+			if partition.named {
 				w.named = append(w.named, int32(p))
 			}
 		}
@@ -60,11 +62,27 @@ func (w *Waiting) Names(n int, s *Schedule, now time.Time) []int32 {
 	names := w.named[:end]
 	if now.Sub(w.prunedAt) >= s.idle {
 		w.prunedAt = now
-		for _, p := range w.named {
-			if on := &w.partitions[p]; on.waiters == 0 {
-				on.named, w.named = false, nil
-			}
-		}
+		w.prune()
 	}
 	return names
+}
+
+// grow adds the partitions that the topic has gained, with the waiters that they already have.
+func (w *Waiting) grow(n int) {
+	for p := int32(len(w.partitions)); int(p) < n; p++ {
+		waiters := w.unknown[p]
+		delete(w.unknown, p)
+		w.partitions = append(w.partitions, Partition{waiters: waiters, named: waiters > 0})
+		w.named = nil
+	}
+}
+
+// prune stops naming the partitions on which nothing waits.
+func (w *Waiting) prune() {
+	for _, p := range w.named {
+		if partition := &w.partitions[p]; partition.waiters == 0 {
+			partition.named = false
+			w.named = nil
+		}
+	}
 }
