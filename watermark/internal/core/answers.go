@@ -109,7 +109,7 @@ func (t *Tracker) described(e reading.Described, void bool, now time.Time) {
 // describe reports whether a verdict on the topic may have changed.
 func (t *Tracker) describe(on *topic, info reading.TopicInfo, askedAt, now time.Time) bool {
 	seen := on.Seen()
-	news, lacking := t.metadata.Describe(&on.Topic, info, askedAt, now)
+	news, lacking := t.metadata.Record(&on.Topic, info, askedAt, now)
 	if !seen && on.Seen() && !on.HasID() {
 		t.ready.WithoutID = append(t.ready.WithoutID, on.Name)
 	}

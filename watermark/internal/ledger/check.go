@@ -12,12 +12,10 @@ import (
 // commit is believed at once and checked afterwards. One that is the first we
 // see, is part of a demanded reading or leaps absurdly far is checked first.
 const (
-	checkEvery = 750 * time.Millisecond
 	// Retry is the pause before an end is read again that was low, or could not be read.
-	Retry      = 250 * time.Millisecond
-	checkIdle  = 5 * time.Second // Keeps the end current for the status, when no commit calls for it.
-	absurdLeap = 1 << 20         // Offsets past the last end that was seen.
-
+	Retry = 250 * time.Millisecond
+	// absurdLeap is how far past the last end a commit may lie, and still be believed before its check.
+	absurdLeap = 1 << 20
 	// believeFor is how long commits may stay above the last end that was read.
 	believeFor = 2 * time.Second
 	// A leader that was just deposed gives a low end. So it takes two to find a commit
@@ -27,16 +25,21 @@ const (
 
 // check is the part of a commit that says whether it is believed.
 type check struct {
-	checkedAt time.Time // When the latest reading that passed was begun. Zero while in doubt.
-	wantedAt  time.Time // A reading begun after this is to be checked at once.
-	aboveAt   time.Time // Since when the commits have been above the last end, if they are.
-	claim     claim
-	low       lowEnd
-	beyondEnd bool // Stays until the commit changes, however far the partition grows.
+	// checkedAt is when the latest reading that passed was begun. It is zero while the commit is in doubt.
+	checkedAt time.Time
+	// wantedAt is the time after which a reading must be checked at once.
+	wantedAt time.Time
+	// aboveAt is since when the commits have been above the last end, if they are.
+	aboveAt time.Time
+	// underCheck is the commit as it was when the end was last asked for. A later commit may rightly lie above that end.
+	underCheck readCommit
+	low        lowEnd
+	// beyondEnd stays true until the commit changes, however far the partition grows.
+	beyondEnd bool
 }
 
-// claim is the commit as it was when the end was asked for.
-type claim struct {
+// readCommit is a commit, and the time at which its reading was begun.
+type readCommit struct {
 	offset int64
 	readAt time.Time
 }
@@ -48,97 +51,89 @@ type lowEnd struct {
 	at     time.Time
 }
 
+// credible reports whether the commit has been checked, and has not been above the end for too long since.
 func (c *commit) credible(end int64, now time.Time) bool {
-	return !c.checkedAt.IsZero() && (c.offset <= end || now.Sub(c.aboveAt) <= believeFor)
+	if c.checkedAt.IsZero() {
+		return false
+	}
+	return c.offset <= end || now.Sub(c.aboveAt) <= believeFor
 }
 
-func (c *check) moved(offset, end int64) {
-	c.low, c.beyondEnd = lowEnd{}, false
+// startOver drops what was found against the commit, and doubts an offset that is absurdly far beyond the end.
+func (c *check) startOver(offset, end int64) {
+	c.dropFinding()
 	if offset-end > absurdLeap {
 		c.checkedAt = time.Time{}
 	}
 }
 
-// urgency says how soon a commit needs its partition's end.
-type urgency int
-
-const (
-	notOwed  urgency = iota
-	failing          // The end could not be read, several times in a row.
-	routine          // The commit has passed the last end, or that is old.
-	repeated         // The last end was low, or could not be read.
-	awaited          // A release may be waiting.
-)
-
-// owed says whether a partition's commit needs a check. One that was read after stale, and last checked before, does.
-func (c *Commits) owed(p int32, stale time.Time) urgency {
-	commit, end := &c.partitions[p], &c.Topic.ends[p]
-	if !end.askedAt.IsZero() || commit.readAt.IsZero() {
-		return notOwed
-	}
-	switch urgent := !commit.checkedAt.After(commit.wantedAt) && commit.readAt.After(commit.checkedAt); {
-	case commit.beyondEnd && commit.claim.readAt.Sub(commit.low.at) > retractFor:
-		return notOwed
-	case !urgent && commit.offset <= end.offset && (commit.checkedAt.After(stale) || !commit.readAt.After(stale)):
-		return notOwed
-	case end.failures > 3:
-		return failing
-	case commit.beyondEnd:
-		return routine
-	case end.fault != nil, !commit.low.at.IsZero():
-		return repeated
-	case urgent:
-		return awaited
-	}
-	return routine
+func (c *check) dropFinding() {
+	c.low = lowEnd{}
+	c.beyondEnd = false
 }
 
-// WantCheck has the partition's next reading checked before it is used.
+// WantCheck has the partition's next reading checked as soon as it is in.
 func (c *Commits) WantCheck(p int32, now time.Time) {
 	if c.Topic.Has(p) {
 		c.partitions[p].wantedAt = now
 	}
 }
 
-// claim notes the commits that the ends now being asked for will check.
-func (c *Commits) claim(partitions []int32) {
+// beginChecks notes the commits that the ends now being asked for will check.
+func (c *Commits) beginChecks(partitions []int32) {
 	for _, p := range partitions {
 		commit := &c.partitions[p]
-		commit.claim = claim{commit.offset, commit.readAt}
+		commit.underCheck = readCommit{offset: commit.offset, readAt: commit.readAt}
 	}
 }
 
-// checkClaims follows an answer with the partitions' ends.
-func (c *Commits) checkClaims(partitions []int32, leader int32, askedAt time.Time) {
+// finishChecks is called once the topic has an answer with the partitions' ends.
+func (c *Commits) finishChecks(partitions []int32, leader int32, askedAt time.Time) {
 	for _, p := range partitions {
-		commit, end := &c.partitions[p], &c.Topic.ends[p]
-		if end.fault == nil {
-			commit.deleted.noteEnd(end.start)
-			commit.noteEnd(end.offset, askedAt)
+		commit := &c.partitions[p]
+		end := &c.Topic.ends[p]
+		if end.fault != nil {
+			continue
 		}
-		if end.fault == nil && !commit.claim.readAt.IsZero() && !commit.checkAgainst(end.offset, leader, askedAt) {
+		commit.deleted.noteEnd(end.start)
+		commit.noteEnd(end.offset, askedAt)
+		if commit.underCheck.readAt.IsZero() {
+			continue
+		}
+		if commit.underCheck.offset > end.offset {
+			commit.failCheck(end.offset, leader, askedAt)
 			c.falls++
+		} else {
+			commit.passCheck(end.offset, leader, askedAt)
+		}
+		if commit.fellFrom > end.offset {
+			commit.fellFrom = reading.None // That commit was never real.
 		}
 	}
 }
 
-// checkAgainst reports false if the claim lies beyond the end.
-func (c *commit) checkAgainst(end int64, leader int32, askedAt time.Time) bool {
-	switch {
-	case c.claim.offset > end:
-		c.checkedAt = time.Time{}
-		if c.low.at.IsZero() {
-			c.low = lowEnd{end, leader, askedAt}
-		}
-		c.beyondEnd = c.beyondEnd || c.claim.offset == c.offset && askedAt.Sub(c.low.at) >= Retry
-	case !c.beyondEnd || leader != c.low.leader && askedAt.Sub(c.low.at) <= retractFor:
-		c.checkedAt, c.aboveAt = c.claim.readAt, askedAt
-		c.moved(c.offset, end)
+// failCheck takes an end that lies below the commit. The second such end finds the commit beyond the end.
+func (c *commit) failCheck(end int64, leader int32, askedAt time.Time) {
+	c.checkedAt = time.Time{}
+	if c.low.at.IsZero() {
+		c.low = lowEnd{end: end, leader: leader, at: askedAt}
 	}
-	if c.fellFrom > end {
-		c.fellFrom = reading.None // That commit was never real.
+	unchanged := c.underCheck.offset == c.offset
+	confirmed := askedAt.Sub(c.low.at) >= Retry
+	if unchanged && confirmed {
+		c.beyondEnd = true
 	}
-	return c.claim.offset <= end
+}
+
+// passCheck takes an end that the commit lies within. If the commit was found beyond the end, only another leader can clear it.
+func (c *commit) passCheck(end int64, leader int32, askedAt time.Time) {
+	overrules := leader != c.low.leader && askedAt.Sub(c.low.at) <= retractFor
+	if c.beyondEnd && !overrules {
+		return
+	}
+	c.checkedAt = c.underCheck.readAt
+	c.aboveAt = askedAt
+	c.startOver(c.offset, end)
 }
 
 // Doubt has every commit checked again before it is used.
@@ -151,8 +146,9 @@ func (c *Commits) Doubt() {
 // Retract takes back the findings that rest on a broker's word.
 func (c *Commits) Retract(broker int32) {
 	for p := range c.partitions {
-		if commit := &c.partitions[p]; commit.beyondEnd && commit.low.leader == broker {
-			commit.low, commit.beyondEnd = lowEnd{}, false
+		commit := &c.partitions[p]
+		if commit.beyondEnd && commit.low.leader == broker {
+			commit.dropFinding()
 		}
 	}
 }

@@ -21,58 +21,72 @@ type Commits struct {
 	Topic *Topic
 
 	maxAge     time.Duration
-	partitions []commit       // One for each of the topic's.
-	fault      *reading.Fault // Of the group's latest reading as a whole.
-	broken     int32          // A partition whose latest reading failed, or else 0.
+	partitions []commit       // partitions has an element for each of the topic's.
+	fault      *reading.Fault // fault is set if the group's latest reading failed as a whole.
+	broken     int32          // broken is a partition whose latest reading failed, or else 0.
 	falls      int
-	news       []int32
-	skips      []Skip
-	skipped    Ranges
-	restoredAt map[int32]time.Time // When a partition last got a stored range that no reading has checked yet.
+
+	// news and skips are what the latest reading showed.
+	news  []int32
+	skips []Skip
+
+	skipped Ranges
+	// restoredAt has the time at which a partition last got a stored range that no reading has checked yet.
+	restoredAt map[int32]time.Time
 }
 
+// commit is a group's commit on one partition.
 type commit struct {
-	offset   int64     // As last read, with no running maximum.
-	readAt   time.Time // When that reading was begun.
+	offset   int64     // offset is as it was last read, so it can fall.
+	readAt   time.Time // readAt is when that reading was begun.
 	movedAt  time.Time
-	fault    *reading.Fault // Of the latest reading, for this partition alone.
-	fellFrom int64          // The partition counts as rewound while offset is below this.
-	deleted  deleted
+	fault    *reading.Fault // fault is set if the latest reading failed for this partition alone.
+	fellFrom int64          // The partition counts as rewound while offset is below fellFrom.
 	activity activity
-	unbroken reading.Unbroken // The latest statement since the commit last fell.
+
+	// These serve to find skips; see skip.go.
+	unbroken reading.Unbroken // unbroken is the latest statement since the commit last fell.
+	deleted  deleted
 	wait     wait
 
 	check
 }
 
-// fresh is Clear if the partition has a reading that is good and new enough.
+// fresh returns a verdict that is Clear if the partition has a reading that is good and new enough.
 func (c *Commits) fresh(p int32, notBefore, now time.Time) reading.Verdict {
 	v := reading.Verdict{State: reading.Clear, Stage: c.Stage, Partition: p, Committed: reading.None, End: reading.None}
-	known := c.Topic.Has(p) && c.Topic.Readable()
 	if c.Topic.Has(p) {
-		v.Committed, v.ReadAt, v.End = c.partitions[p].offset, c.partitions[p].readAt, c.Topic.ends[p].offset
+		v.Committed = c.partitions[p].offset
+		v.ReadAt = c.partitions[p].readAt
+		v.End = c.Topic.ends[p].offset
 	}
+	known := c.Topic.Has(p) && c.Topic.Readable()
 	switch {
-	case v.Fail(c.Topic.fault):
+	case c.Topic.fault != nil:
+		v.Fail(c.Topic.fault)
 	case !known && c.Topic.describedAt.After(notBefore):
 		v.Fail(c.Topic.Lacks(p))
 	case !known:
 		v.State = reading.Unread
-	case v.Fail(c.fault), v.Fail(c.partitions[p].fault):
+	case c.fault != nil:
+		v.Fail(c.fault)
+	case c.partitions[p].fault != nil:
+		v.Fail(c.partitions[p].fault)
 	case !v.ReadAt.IsZero() && now.Sub(v.ReadAt) > c.maxAge:
-		v.State, v.Err = reading.Unreachable, fmt.Errorf("the latest reading is older than MaxAge (%s)", c.maxAge)
+		v.State = reading.Unreachable
+		v.Err = fmt.Errorf("the latest reading is older than MaxAge (%s)", c.maxAge)
 	case !v.ReadAt.After(notBefore):
 		v.State = reading.Unread
 	}
 	return v
 }
 
-// Good is Clear if the group's readings have no error and are new enough.
+// Good returns a verdict that is Clear if the group's readings have no error and are new enough.
 func (c *Commits) Good(notBefore, now time.Time) reading.Verdict {
 	return c.fresh(c.broken, notBefore, now)
 }
 
-// Reached is the rule: it is Clear if the group is known to have committed needed or
+// Reached is the rule: its verdict is Clear if the group is known to have committed needed or
 // more. With needed at 0, it says only whether the partition is in good order.
 func (c *Commits) Reached(p int32, needed int64, notBefore, since, now time.Time) reading.Verdict {
 	v := c.fresh(p, notBefore, now)
@@ -80,40 +94,55 @@ func (c *Commits) Reached(p int32, needed int64, notBefore, since, now time.Time
 	if v.State != reading.Clear {
 		return v
 	}
-	switch commit, end := &c.partitions[p], &c.Topic.ends[p]; {
+	commit := &c.partitions[p]
+	end := &c.Topic.ends[p]
+	short := commit.offset < needed
+	idle := needed == 0
+	rewound := commit.offset < commit.fellFrom
+	believed := commit.checkedAt.After(notBefore) && commit.credible(end.offset, now)
+
+	switch {
 	case commit.beyondEnd:
-		v.State, v.Err = reading.BeyondEnd, fmt.Errorf("the partition ended at %d", commit.low.end)
+		v.State = reading.BeyondEnd
+		v.Err = fmt.Errorf("the partition ended at %d", commit.low.end)
 	case commit.offset == reading.None:
 		v.State = reading.NeverCommitted
-	case commit.offset < commit.fellFrom && (commit.offset < needed || needed == 0):
-		v.State, v.Err = reading.Rewound, fmt.Errorf("it had committed %d", commit.fellFrom)
-	case commit.offset < needed && now.Sub(pace.Latest(commit.movedAt, since)) > StallAfter:
+	case rewound && (short || idle):
+		v.State = reading.Rewound
+		v.Err = fmt.Errorf("it had committed %d", commit.fellFrom)
+	case short && now.Sub(pace.Latest(commit.movedAt, since)) > StallAfter:
 		v.State = reading.Stalled
-	case commit.offset < needed:
+	case short:
 		v.State = reading.Behind
-	case !commit.checkedAt.After(notBefore) || !commit.credible(end.offset, now):
+	case !believed:
 		v.State = reading.Unread
 		v.Fail(end.fault)
-	case needed == 0 && commit.offset > end.offset:
-		v.Fail(end.fault) // It is about to hold for that.
+	case idle && commit.offset > end.offset:
+		v.Fail(end.fault) // If the end can't be read, the next message will be held for that.
 	}
 	return v
 }
 
 // Believed returns the partition's commit, if it can be built on.
 func (c *Commits) Believed(p int32, now time.Time) (int64, bool) {
-	if !c.Topic.Has(p) || c.fault != nil || c.partitions[p].fault != nil || !c.partitions[p].credible(c.Topic.ends[p].offset, now) {
+	if !c.Topic.Has(p) || c.fault != nil {
 		return reading.None, false
 	}
-	return c.partitions[p].offset, true
+	commit := &c.partitions[p]
+	if commit.fault != nil || !commit.credible(c.Topic.ends[p].offset, now) {
+		return reading.None, false
+	}
+	return commit.offset, true
 }
 
-// Ceiling returns the most that is left of what was believed of the partition before.
+// Ceiling returns the most that may still be believed of a partition whose commit is in doubt.
+// That is nothing once an end has been found below the commit.
 func (c *Commits) Ceiling(p int32) int64 {
-	if commit := &c.partitions[p]; commit.low.at.IsZero() {
-		return commit.offset
+	commit := &c.partitions[p]
+	if !commit.low.at.IsZero() {
+		return reading.None
 	}
-	return reading.None
+	return commit.offset
 }
 
 // Falls counts how often a commit has fallen, or was found false.
@@ -176,6 +205,7 @@ func (c *Commits) recordPartition(p int32, answer reading.Offset, askedAt, now t
 	return moved || recovered || wasWanted || wasTooOld || deletedChanged
 }
 
+// move takes an offset that differs from the one on record.
 func (c *commit) move(offset, end int64, now time.Time) {
 	if offset < c.offset && !c.checkedAt.IsZero() {
 		c.fellFrom = max(c.fellFrom, c.offset)
@@ -183,39 +213,66 @@ func (c *commit) move(offset, end int64, now time.Time) {
 	if c.offset <= end {
 		c.aboveAt = now
 	}
-	c.offset, c.movedAt = offset, now
-	c.moved(offset, end)
+	c.offset = offset
+	c.movedAt = now
+	c.startOver(offset, end)
 	c.wait.commitMoved(offset, now)
 }
 
 // Fail takes a reading that failed as a whole.
 func (c *Commits) Fail(fault *reading.Fault) {
-	c.fault, c.news, c.skips = fault, append(c.news[:0], c.Topic.all...), nil
+	c.fault = fault
+	c.news = append(c.news[:0], c.Topic.all...)
+	c.skips = nil
 }
 
-// Expire follows a time in which the commits weren't read. Only its findings stay: of beyond_end, and of what was skipped.
+// Expire is called after a time in which the commits weren't read. Only the findings
+// stay: that a commit is beyond the end, and what was skipped.
 func (c *Commits) Expire() {
 	c.fault = nil
 	for p := range c.partitions {
-		c.partitions[p].readAt, c.partitions[p].fault, c.partitions[p].deleted = time.Time{}, nil, deleted{}
-		c.partitions[p].wait = wait{}
+		commit := &c.partitions[p]
+		commit.readAt = time.Time{}
+		commit.fault = nil
+		commit.deleted = deleted{}
+		commit.wait = wait{}
 	}
 	c.Doubt()
 }
 
+// grow adds a commit for each partition that the topic has gained.
+func (c *Commits) grow() {
+	for len(c.partitions) < len(c.Topic.ends) {
+		c.partitions = append(c.partitions, commit{offset: reading.None, fellFrom: reading.None})
+	}
+}
+
+// topicReplaced drops the commits, which were those of another topic. That counts as a fall.
+func (c *Commits) topicReplaced() {
+	c.partitions = nil
+	c.skipped = nil
+	c.broken = 0
+	c.falls++
+}
+
 // NeverCommitted reports whether the group has no commit on any partition of a topic
-// that has records, as a misspelt one hasn't. It isn't known before the first readings.
+// that has records, as a misspelt one hasn't. That isn't known before the first readings.
 func (c *Commits) NeverCommitted(now time.Time) (never, known bool) {
-	hasRecords, unread, endUnknown := false, false, false
+	var hasRecords, unread, endUnknown bool
 	for p := range int32(max(len(c.partitions), 1)) {
-		switch v := c.Reached(p, 0, time.Time{}, now, now); v.State {
+		v := c.Reached(p, 0, time.Time{}, now, now)
+		switch v.State {
 		case reading.NeverCommitted:
-			hasRecords, endUnknown = hasRecords || v.End > 0, endUnknown || v.End == reading.None
+			hasRecords = hasRecords || v.End > 0
+			endUnknown = endUnknown || v.End == reading.None
 		case reading.Unread, reading.Unreachable:
 			unread = true
 		default:
 			return false, true
 		}
 	}
-	return !unread && hasRecords, !unread && (hasRecords || !endUnknown)
+	if unread {
+		return false, false
+	}
+	return hasRecords, hasRecords || !endUnknown
 }

@@ -18,8 +18,8 @@ const MarkerGap = 2
 // start is the offset at which a partition's log was last seen to start.
 type start struct {
 	offset  int64
-	seenAt  time.Time // When that offset was first seen.
-	askedAt time.Time // When the request that showed it was begun.
+	seenAt  time.Time // seenAt is when that offset was first seen.
+	askedAt time.Time // askedAt is when the request that showed it was begun.
 	// end is where the partition ended at that time. It is the last end known until one has been read since.
 	end       int64
 	endIsRead bool
@@ -127,7 +127,7 @@ func (c *commit) mayBeMarkers(below int64) bool {
 	return c.offset != reading.None && below-c.offset <= MarkerGap && !hasRecord
 }
 
-// Passed is [Commits.Reached] for a message of the topic itself. It says if the commit lies below the partition's start.
+// Passed is [Commits.Reached] for a message of the topic itself. Its verdict also shows a commit that lies below the partition's start.
 func (c *Commits) Passed(q reading.Query, now time.Time) reading.Verdict {
 	v := c.Reached(q.Partition, q.Needed(), q.NotBefore, q.Since, now)
 	hasMessage := q.Offset != reading.None

@@ -8,15 +8,64 @@ import (
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
+const (
+	// checkEvery is the least pause between routine checks.
+	checkEvery = 750 * time.Millisecond
+	// checkIdle keeps the end current for the status, when no commit calls for it.
+	checkIdle = 5 * time.Second
+	// quickRetries is how often an end that can't be read is asked for again after only [Retry].
+	quickRetries = 3
+)
+
+// urgency says how soon a commit needs its partition's end.
+type urgency int
+
+const (
+	notNeeded urgency = iota
+	failing           // The end could not be read, several times in a row.
+	routine           // The commit has passed the last end, or that is old.
+	repeated          // The last end was low, or could not be read.
+	awaited           // A release may be waiting.
+)
+
+// urgency says how soon a partition's commit needs a check. A check from before staleAt is an old one.
+func (c *Commits) urgency(p int32, staleAt time.Time) urgency {
+	commit := &c.partitions[p]
+	end := &c.Topic.ends[p]
+	inFlight := !end.askedAt.IsZero()
+	if inFlight || commit.readAt.IsZero() {
+		return notNeeded
+	}
+	settled := commit.beyondEnd && commit.underCheck.readAt.Sub(commit.low.at) > retractFor
+	wanted := !commit.checkedAt.After(commit.wantedAt) && commit.readAt.After(commit.checkedAt)
+	passedEnd := commit.offset > end.offset
+	checkIsOld := commit.readAt.After(staleAt) && !commit.checkedAt.After(staleAt)
+	needed := wanted || passedEnd || checkIsOld
+
+	switch {
+	case settled || !needed:
+		return notNeeded
+	case end.failures > quickRetries:
+		return failing
+	case commit.beyondEnd:
+		return routine
+	case end.fault != nil || !commit.low.at.IsZero():
+		return repeated
+	case wanted:
+		return awaited
+	}
+	return routine
+}
+
 // EndCheck is the job that reads the ends which commits are checked against. It
 // doesn't wait for its answers, so that one slow leader delays no other.
 type EndCheck struct {
 	limits pace.Limits
 	wanted func(*Commits) bool
 
-	owing   []*Commits
-	urgency urgency // The greatest among them.
-	askedAt time.Time
+	unchecked []*Commits // These have a partition that needs a check.
+	urgency   urgency    // This is the greatest among them.
+	askedAt   time.Time
 }
 
 // NewEndCheck returns the job. It checks only the commits that are still wanted.
@@ -24,19 +73,21 @@ func NewEndCheck(limits pace.Limits, wanted func(*Commits) bool) *EndCheck {
 	return &EndCheck{limits: limits, wanted: wanted}
 }
 
-// staleBefore is cut to whole periods, so that all idle partitions fall due together, in one request.
+// staleBefore returns the time before which a check is old. It is cut to whole
+// periods, so that all idle partitions fall due together, in one request.
 func staleBefore(now time.Time) time.Time { return now.Truncate(checkIdle) }
 
-// Consider follows any change to these partitions' commits or ends.
+// Consider is called after any change to these partitions' commits or ends.
 func (e *EndCheck) Consider(c *Commits, partitions []int32, now time.Time) {
-	most, stale := notOwed, staleBefore(now)
+	staleAt := staleBefore(now)
+	greatest := notNeeded
 	for _, p := range partitions {
-		most = max(most, c.owed(p, stale))
+		greatest = max(greatest, c.urgency(p, staleAt))
 	}
-	if most != notOwed && !slices.Contains(e.owing, c) {
-		e.owing = append(e.owing, c)
+	if greatest != notNeeded && !slices.Contains(e.unchecked, c) {
+		e.unchecked = append(e.unchecked, c)
 	}
-	e.urgency = max(e.urgency, most)
+	e.urgency = max(e.urgency, greatest)
 }
 
 // DueAt returns when to call Begin.
@@ -54,16 +105,17 @@ func (e *EndCheck) DueAt(time.Time) time.Time {
 	return pace.Never
 }
 
-// Begin returns the ends to read, if any. Each serves all the groups on its partition.
+// Begin returns the ends to read, if any. Each end serves all the groups on its partition.
 func (e *EndCheck) Begin(now time.Time) reading.Request {
-	r, stale := &reading.ReadEnds{Asked: reading.Asked{At: now}, Partitions: reading.Partitions{}}, staleBefore(now)
-	for _, c := range e.owing {
+	r := &reading.ReadEnds{Asked: reading.Asked{At: now}, Partitions: reading.Partitions{}}
+	staleAt := staleBefore(now)
+	for _, c := range e.unchecked {
 		if !e.wanted(c) {
 			continue
 		}
 		var partitions []int32
 		for _, p := range c.Topic.all {
-			if c.owed(p, stale) != notOwed {
+			if c.urgency(p, staleAt) != notNeeded {
 				partitions = append(partitions, p)
 			}
 		}
@@ -72,7 +124,8 @@ func (e *EndCheck) Begin(now time.Time) reading.Request {
 			c.Topic.askEnds(partitions, now)
 		}
 	}
-	e.owing, e.urgency = nil, notOwed
+	e.unchecked = nil
+	e.urgency = notNeeded
 	if len(r.Partitions) == 0 {
 		return nil
 	}

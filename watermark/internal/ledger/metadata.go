@@ -21,12 +21,13 @@ const (
 
 // Metadata is the job that asks which brokers, topics and partitions there are.
 type Metadata struct {
-	topics   map[*Topic]*expected // Those in use.
-	hurried  map[*Topic]*expected // Those among them that are new, or lack a partition.
+	topics   map[*Topic]*expected // topics has the topics in use.
+	hurried  map[*Topic]*expected // hurried has those among them that are new, or lack a partition.
 	newTopic bool
 
-	askedAt, wholeAt time.Time
-	inFlight         *reading.Describe
+	askedAt  time.Time
+	wholeAt  time.Time // wholeAt is when all the topics were last asked for.
+	inFlight *reading.Describe
 }
 
 // expected is how many partitions the messages so far show a topic to have, and since when.
@@ -52,7 +53,8 @@ func (m *Metadata) Follow(t *Topic, used bool, now time.Time) {
 		}
 		m.topics[t] = &expected{}
 		if now.Sub(t.describedAt) > describeEvery {
-			m.hurried[t], m.newTopic = m.topics[t], true
+			m.hurried[t] = m.topics[t]
+			m.newTopic = true
 		}
 	}
 }
@@ -64,7 +66,7 @@ func (m *Metadata) Expect(t *Topic, p int32, now time.Time) {
 		return
 	}
 	if e := m.topics[t]; e != nil && int(p) >= e.partitions {
-		*e = expected{int(p) + 1, now}
+		*e = expected{partitions: int(p) + 1, since: now}
 		m.hurried[t] = e
 	}
 }
@@ -86,9 +88,12 @@ func (m *Metadata) DueAt(time.Time) time.Time {
 func (m *Metadata) Begin(now time.Time) reading.Request {
 	topics := m.hurried
 	if len(topics) == 0 || now.Sub(m.wholeAt) >= describeEvery {
-		topics, m.wholeAt = m.topics, now
+		topics = m.topics
+		m.wholeAt = now
 	}
-	m.askedAt, m.newTopic, m.inFlight = now, false, &reading.Describe{Asked: reading.Asked{At: now}}
+	m.askedAt = now
+	m.newTopic = false
+	m.inFlight = &reading.Describe{Asked: reading.Asked{At: now}}
 	for t := range topics {
 		m.inFlight.Topics = append(m.inFlight.Topics, t.Name)
 	}
@@ -96,19 +101,21 @@ func (m *Metadata) Begin(now time.Time) reading.Request {
 	return m.inFlight
 }
 
-// Answered follows each answer, once the topics have it.
+// Answered is called after each answer, once the topics have it.
 func (m *Metadata) Answered(r *reading.Describe) {
 	if r == m.inFlight {
 		m.inFlight = nil
 	}
 	maps.DeleteFunc(m.hurried, func(t *Topic, e *expected) bool {
-		return !t.describedAt.IsZero() && (len(t.ends) >= e.partitions || r.At.Sub(e.since) > hurryFor)
+		complete := len(t.ends) >= e.partitions
+		overdue := r.At.Sub(e.since) > hurryFor
+		return !t.describedAt.IsZero() && (complete || overdue)
 	})
 }
 
-// Describe gives a topic a broker's word. It also reports whether a message has come from a partition that the topic lacks.
-func (m *Metadata) Describe(t *Topic, info reading.TopicInfo, askedAt, now time.Time) (news News, lacking bool) {
-	news = t.Describe(info, askedAt, now)
+// Record gives a topic a broker's word. It also reports whether a message has come from a partition that the topic lacks.
+func (m *Metadata) Record(t *Topic, info reading.TopicInfo, askedAt, now time.Time) (news News, lacking bool) {
+	news = t.RecordMetadata(info, askedAt, now)
 	e := m.topics[t]
 	if e != nil && news == Replaced {
 		*e = expected{}

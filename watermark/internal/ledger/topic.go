@@ -14,12 +14,13 @@ type Topic struct {
 	Name string
 
 	id          [16]byte
-	describedAt time.Time // Zero until a broker has spoken of it.
-	seenAt      time.Time // When one last said that it exists.
+	describedAt time.Time // describedAt is zero until a broker has spoken of the topic.
+	seenAt      time.Time // seenAt is when a broker last said that it exists.
 	fault       *reading.Fault
-	ends        []end   // One for each partition. They get fewer only when the topic is replaced.
-	all         []int32 // Their numbers.
-	groups      []*Commits
+	// ends has an element for each partition, and all has their numbers. They shrink only when the topic is replaced.
+	ends   []end
+	all    []int32
+	groups []*Commits
 
 	// The topic before this one was still there at oldSeenAt, and was found replaced at replacedAt.
 	oldSeenAt, replacedAt time.Time
@@ -34,17 +35,6 @@ const (
 	// the topic's: a tracker may have heard of the new topic first, and of the old one second.
 	retiredFor = 15 * time.Second
 )
-
-// end is a partition's high watermark, and its start while that is followed.
-type end struct {
-	offset   int64
-	readAt   time.Time // When the request that gave the offset was begun.
-	first    int64     // The first that was read.
-	askedAt  time.Time // Of the request in flight, or else zero.
-	fault    *reading.Fault
-	failures int // In a row.
-	start    start
-}
 
 // Follow adds a group's commits to the topic, until Forget.
 func (t *Topic) Follow(group string, maxAge time.Duration) *Commits {
@@ -62,28 +52,15 @@ func (t *Topic) Forget(c *Commits) {
 // Groups returns the commits that are followed.
 func (t *Topic) Groups() []*Commits { return t.groups }
 
-// Partitions returns all that the topic is known to have. The result must not be changed.
+// Partitions returns all the partitions that the topic is known to have. The result must not be changed.
 func (t *Topic) Partitions() []int32 { return t.all }
 
-// Has reports whether a partition is among them.
+// Has reports whether the topic is known to have a partition.
 func (t *Topic) Has(p int32) bool { return p >= 0 && int(p) < len(t.ends) }
 
-// Lacks returns the fault of a message from a partition that isn't.
+// Lacks returns the fault of a message from a partition that the topic is not known to have.
 func (t *Topic) Lacks(p int32) *reading.Fault {
 	return &reading.Fault{State: reading.TopicMissing, Err: fmt.Errorf("topic %q has no partition %d", t.Name, p)}
-}
-
-// End returns where a partition was last seen to end, or None.
-func (t *Topic) End(p int32) int64 {
-	if !t.Has(p) {
-		return reading.None
-	}
-	return t.ends[p].offset
-}
-
-// EndReadAfter reports whether a partition's end comes from a request that was begun after a time.
-func (t *Topic) EndReadAfter(p int32, at time.Time) bool {
-	return t.Has(p) && t.ends[p].readAt.After(at)
 }
 
 // Fault returns why the topic can't be read, if a broker has said so.
@@ -92,43 +69,47 @@ func (t *Topic) Fault() *reading.Fault { return t.fault }
 // Readable reports whether the latest word on the topic is that it is there.
 func (t *Topic) Readable() bool { return t.fault == nil && !t.describedAt.IsZero() }
 
-// Missing reports whether the latest word is that it isn't.
+// Missing reports whether the latest word on the topic is that it doesn't exist.
 func (t *Topic) Missing() bool { return t.fault != nil && t.fault.State == reading.TopicMissing }
 
-// Seen reports whether it has been there since it was last taken up.
+// Seen reports whether a broker has said that the topic exists, since it was last taken up.
 func (t *Topic) Seen() bool { return !t.seenAt.IsZero() }
 
-// HasID reports whether it can be told from another with its name.
+// HasID reports whether the topic can be told from another with its name.
 func (t *Topic) HasID() bool { return t.id != [16]byte{} }
 
-// News is what a description has changed.
+// News is what a broker's metadata has changed.
 type News int
 
 // The news.
 const (
 	NoNews   News = iota
-	Changed       // It has more partitions, or another fault or none.
-	Replaced      // It is a new topic with the old name.
+	Changed       // The topic has more partitions, or another fault or none.
+	Replaced      // The topic is a new one with the old name.
 )
 
-// Describe takes a broker's word on the topic.
-func (t *Topic) Describe(info reading.TopicInfo, askedAt, now time.Time) News {
+// RecordMetadata takes a broker's word on the topic.
+func (t *Topic) RecordMetadata(info reading.TopicInfo, askedAt, now time.Time) News {
 	fault := reading.FaultOf(info.Err)
-	// If Kafka doesn't answer, the readings will show it.
-	silent := fault != nil && fault.State != reading.TopicMissing && fault.State != reading.NotAuthorized && len(t.ends) > 0 && !t.describedAt.IsZero()
-	if silent || fault == nil && t.IsOldNews(info, now) {
+	if fault != nil && t.outlasts(fault) {
 		return NoNews
 	}
+	if fault == nil && t.IsOldNews(info, now) {
+		return NoNews
+	}
+	grew := info.Partitions > len(t.ends)
 	if askedAt.Before(t.describedAt) {
-		// It may still come from the only broker that knows of a new partition.
-		if fault == nil && info.ID == t.id && askedAt.After(t.replacedAt) && info.Partitions > len(t.ends) {
+		// A late answer may still come from the only broker that knows of a new partition.
+		sameTopic := fault == nil && info.ID == t.id && askedAt.After(t.replacedAt)
+		if sameTopic && grew {
 			t.grow(info.Partitions)
 			return Changed
 		}
 		return NoNews
 	}
+
 	news := NoNews
-	if fault != nil || !t.Readable() || info.Partitions > len(t.ends) {
+	if fault != nil || !t.Readable() || grew {
 		news = Changed
 	}
 	if fault == nil {
@@ -137,40 +118,51 @@ func (t *Topic) Describe(info reading.TopicInfo, askedAt, now time.Time) News {
 			t.replace(now)
 		}
 		// While a cluster is upgraded, only some of its brokers give the ID.
-		t.id, t.seenAt, t.retiredSince = cmp.Or(info.ID, t.id), askedAt, time.Time{}
+		t.id = cmp.Or(info.ID, t.id)
+		t.seenAt = askedAt
+		t.retiredSince = time.Time{}
 		t.grow(info.Partitions)
 	}
-	t.describedAt, t.fault = askedAt, fault
+	t.describedAt = askedAt
+	t.fault = fault
 	return news
+}
+
+// outlasts reports whether what is known of the topic stands in spite of a fault.
+// It does if Kafka just doesn't answer, since the readings will show that.
+func (t *Topic) outlasts(fault *reading.Fault) bool {
+	aboutTopic := fault.State == reading.TopicMissing || fault.State == reading.NotAuthorized
+	known := len(t.ends) > 0 && !t.describedAt.IsZero()
+	return known && !aboutTopic
 }
 
 // grow gives each partition its end, and a commit of each group.
 func (t *Topic) grow(partitions int) {
 	for p := len(t.ends); p < partitions; p++ {
-		t.ends, t.all = append(t.ends, end{offset: reading.None, first: reading.None}), append(t.all, int32(p))
+		t.ends = append(t.ends, end{offset: reading.None, first: reading.None})
+		t.all = append(t.all, int32(p))
 	}
 	for _, c := range t.groups {
 		c.grow()
 	}
 }
 
-func (c *Commits) grow() {
-	for len(c.partitions) < len(c.Topic.ends) {
-		c.partitions = append(c.partitions, commit{offset: reading.None, fellFrom: reading.None})
-	}
-}
-
+// replace drops all that was known of the topic before, but for its ID.
 func (t *Topic) replace(now time.Time) {
-	t.ends, t.all, t.oldSeenAt, t.replacedAt = nil, nil, t.seenAt, now
+	t.ends = nil
+	t.all = nil
+	t.oldSeenAt = t.seenAt
+	t.replacedAt = now
 	if t.HasID() {
-		t.retired = append(t.retired[max(len(t.retired)+1-keptRetired, 0):], t.id)
+		dropped := max(len(t.retired)+1-keptRetired, 0)
+		t.retired = append(t.retired[dropped:], t.id)
 	}
 	for _, c := range t.groups {
-		c.partitions, c.skipped, c.broken, c.falls = nil, nil, 0, c.falls+1
+		c.topicReplaced()
 	}
 }
 
-// IsOldNews reports whether a description comes from a broker that has yet to hear that the topic was replaced.
+// IsOldNews reports whether metadata comes from a broker that has yet to hear that the topic was replaced.
 func (t *Topic) IsOldNews(info reading.TopicInfo, now time.Time) bool {
 	if info.ID == t.id || !slices.Contains(t.retired, info.ID) {
 		return false
@@ -181,6 +173,7 @@ func (t *Topic) IsOldNews(info reading.TopicInfo, now time.Time) bool {
 	return now.Sub(t.retiredSince) < retiredFor
 }
 
+// isAnother reports whether metadata is of a new topic with the old name. With no ID, only a gap in which the topic was missing shows that.
 func (t *Topic) isAnother(info reading.TopicInfo) bool {
 	if t.HasID() {
 		return info.ID != [16]byte{} && info.ID != t.id
@@ -188,8 +181,12 @@ func (t *Topic) isAnother(info reading.TopicInfo) bool {
 	return t.Missing() && len(t.ends) > 0
 }
 
-// Expire follows a time in which the topic wasn't followed. Nothing is judged until it is described again.
-func (t *Topic) Expire() { t.describedAt, t.seenAt, t.fault = time.Time{}, time.Time{}, nil }
+// Expire is called after a time in which the topic wasn't followed. Nothing is judged until a broker speaks of it again.
+func (t *Topic) Expire() {
+	t.describedAt = time.Time{}
+	t.seenAt = time.Time{}
+	t.fault = nil
+}
 
 // Predates reports whether a message is known to be from an earlier topic with this name.
 func (t *Topic) Predates(q reading.Query) bool {
@@ -201,46 +198,4 @@ func (t *Topic) Predates(q reading.Query) bool {
 	}
 	first := t.ends[q.Partition].first
 	return first != reading.None && q.Offset >= first
-}
-
-func (t *Topic) askEnds(partitions []int32, now time.Time) {
-	for _, p := range partitions {
-		t.ends[p].askedAt = now
-	}
-	for _, c := range t.groups {
-		c.claim(partitions)
-	}
-}
-
-// RecordEnds takes a leader's answer, checks the commits against it unless it is
-// void, and returns the partitions for which it answers the request in flight.
-func (t *Topic) RecordEnds(r reading.EndsRead, void bool) []int32 {
-	answered := make([]int32, 0, len(r.Share[t.Name]))
-	offsets := r.Offsets[t.Name]
-	for i, p := range r.Share[t.Name] {
-		if t.Has(p) && t.ends[p].askedAt.Equal(r.At) {
-			if answered, t.ends[p].askedAt = append(answered, p), (time.Time{}); !void {
-				t.ends[p].record(offsets[i], r.At)
-			}
-		}
-	}
-	if !void {
-		for _, c := range t.groups {
-			c.checkClaims(answered, r.Leader, r.At)
-		}
-	}
-	return answered
-}
-
-func (e *end) record(answer reading.Offset, askedAt time.Time) {
-	if e.fault = reading.FaultOf(answer.Err); e.fault != nil {
-		e.failures++
-		return
-	}
-	e.offset, e.failures = answer.Offset, 0
-	e.readAt = askedAt
-	e.start.noteEnd(e.offset, askedAt)
-	if e.first == reading.None {
-		e.first = e.offset
-	}
 }

@@ -6,13 +6,13 @@ import "time"
 // must not be changed, and each must be answered.
 type Request interface{ AskedAt() time.Time }
 
-// Answer is Kafka's, and embeds the request that it answers.
+// Answer is what Kafka says to a request, and embeds the request that it answers.
 type Answer interface{ AskedAt() time.Time }
 
 // Asked is the part of every request that says when it was begun.
 type Asked struct{ At time.Time }
 
-// AskedAt returns that time. An answer is as old as its request.
+// AskedAt returns when the request was begun. An answer is as old as its request.
 func (a Asked) AskedAt() time.Time { return a.At }
 
 // Partitions names partitions by topic.
@@ -60,14 +60,14 @@ type Describe struct {
 type Described struct {
 	*Describe
 
-	Infos map[string]TopicInfo // One for each topic.
+	Infos map[string]TopicInfo // Infos has an entry for each topic.
 	// Gone has the brokers that have left the cluster, and when another last listed each.
 	Gone map[int32]time.Time
 }
 
 // TopicInfo is what a broker says of a topic.
 type TopicInfo struct {
-	ID         [16]byte // Zero before Kafka 2.8.
+	ID         [16]byte // ID is zero before Kafka 2.8.
 	Partitions int
 	Err        error
 }
@@ -141,8 +141,9 @@ type ProbesRead struct {
 type Probe struct {
 	Partition int32
 	From      int64
-	LogEnd    int64 // Where the leader's log was last seen to end.
+	LogEnd    int64 // LogEnd is where the leader's log was last seen to end.
 
+	// The answer fills these in.
 	To   int64
 	Stop Stop
 	Err  error
@@ -154,16 +155,16 @@ type Stop int
 // The stops.
 const (
 	AtEnd          Stop = iota // Nothing is left for the group, as far as the probe went.
-	AtRecord                   // A record that the group will be given.
-	AtOpen                     // A transaction that is still open.
+	AtRecord                   // There is a record that the group will be given.
+	AtOpen                     // There is a transaction that is still open.
 	AtDeleted                  // The log starts beyond the probe.
-	AtUnreplicated             // The high watermark, with more in the leader's log above it.
+	AtUnreplicated             // The probe is at the high watermark, and the leader's log has more.
 )
 
 // Retention is a topic's limits on how long it keeps a record.
 type Retention struct {
-	Time        time.Duration // Zero if time deletes nothing.
-	Setting     string        // The topic's setting that gave Time.
+	Time        time.Duration // Time is zero if time deletes nothing.
+	Setting     string        // Setting names the topic's setting that gave Time.
 	SizeLimited bool
 	Err         error
 }

@@ -51,12 +51,12 @@ type Stage struct{ Topic, Group string }
 // Query is a message to be judged.
 type Query struct {
 	Partition int32
-	Offset    int64     // None if there is no message, as when the status asks how a partition stands.
-	NotBefore time.Time // Only readings begun after this count.
-	Since     time.Time // When the message arrived.
+	Offset    int64     // Offset is None if there is no message, as when the status asks how a partition stands.
+	NotBefore time.Time // Only readings begun after NotBefore count.
+	Since     time.Time // Since is when the message arrived.
 }
 
-// Needed returns the commit that lets the message go. The greatest there is lies beyond every end.
+// Needed returns the commit that lets the message go. For the greatest offset there is, that is one which lies beyond every end.
 func (q Query) Needed() int64 { return min(q.Offset, math.MaxInt64-1) + 1 }
 
 // Verdict says whether a dependency is past a message. Stage and Partition say where the state was
@@ -74,10 +74,12 @@ type Verdict struct {
 
 // Fail reports whether there is a fault, and if so makes it the verdict.
 func (v *Verdict) Fail(f *Fault) bool {
-	if f != nil {
-		v.State, v.Err = f.State, f.Err
+	if f == nil {
+		return false
 	}
-	return f != nil
+	v.State = f.State
+	v.Err = f.Err
+	return true
 }
 
 // Worse reports whether v is more of a blocker than other: trouble comes before an
@@ -104,7 +106,7 @@ func FaultOf(err error) *Fault {
 		return nil
 	}
 	if f, ok := errors.AsType[*Fault](err); ok {
-		return &Fault{f.State, err}
+		return &Fault{State: f.State, Err: err}
 	}
-	return &Fault{Unreachable, err}
+	return &Fault{State: Unreachable, Err: err}
 }

@@ -39,6 +39,6 @@ type WaiverRecord struct {
 type Waiver struct {
 	Gate, Group    string
 	Author, Reason string
-	Since          time.Time // Its record's timestamp.
-	Until          time.Time // Zero in a record that enforces.
+	Since          time.Time // Since is the record's timestamp.
+	Until          time.Time // Until is zero in a record that enforces.
 }

@@ -125,7 +125,7 @@ func (w *Topic) apply(r reading.WaiversRead, now time.Time) error {
 	if w.topic.IsOldNews(r.Info, now) {
 		return ErrUnread // Its records may be the old topic's too.
 	}
-	if w.topic.Describe(r.Info, r.At, now) == ledger.Replaced {
+	if w.topic.RecordMetadata(r.Info, r.At, now) == ledger.Replaced {
 		w.restart(errors.New("the topic was deleted and created again"), now)
 		return ErrUnread
 	}
