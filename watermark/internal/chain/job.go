@@ -121,7 +121,7 @@ func (c *Chain) Begin(now time.Time) reading.Request {
 		s.beginTarget()
 	}
 	return &reading.ReadTarget{
-		Describe: reading.Describe{Asked: asked, Topics: []string{c.step.ends.topic.Name}},
+		ReadMetadata: reading.ReadMetadata{Asked: asked, Topics: []string{c.step.ends.topic.Name}},
 		// The held topic's ends become the watermark. A new leader may give the offsets
 		// above the high watermark to later messages, which no target has covered.
 		Replicated: s == nil,

@@ -20,7 +20,7 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 	case *reading.ReadCommits:
 		offsets, coordinator, err := c.kafka.Commits(ctx, r.Group, r.Partitions)
 		emit(reading.CommitsRead{ReadCommits: r, Offsets: offsetsOf(offsets), Coordinator: coordinator, Err: fault(err)})
-	case *reading.Describe:
+	case *reading.ReadMetadata:
 		emit(c.described(ctx, r))
 	case *reading.ReadEnds:
 		c.askLeaders(r.Partitions, func(leader int32, share reading.Partitions) { c.ends(ctx, r, leader, share, emit) })
@@ -32,7 +32,7 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 	case *reading.ReadTarget:
 		emit(c.target(ctx, r, emit))
 	case *reading.ReadWaivers:
-		described := c.described(ctx, &r.Describe)
+		described := c.described(ctx, &r.ReadMetadata)
 		emit(described)
 		answer := reading.WaiversRead{ReadWaivers: r, Info: described.Infos[r.Topics[0]]}
 		if answer.Info.Err == nil && answer.Info.Partitions == 1 {
@@ -76,9 +76,9 @@ func infosOf(topics []string, metadata kafkaconn.Metadata, err error) map[string
 	return infos
 }
 
-func (c *Client) described(ctx context.Context, r *reading.Describe) reading.Described {
+func (c *Client) described(ctx context.Context, r *reading.ReadMetadata) reading.MetadataRead {
 	infos, gone, _ := c.Describe(ctx, r.Topics)
-	return reading.Described{Describe: r, Infos: infos, Gone: gone}
+	return reading.MetadataRead{ReadMetadata: r, Infos: infos, Gone: gone}
 }
 
 // ends reads one leader's share in one request, and emits it in small answers.
@@ -100,7 +100,7 @@ func (c *Client) target(ctx context.Context, r *reading.ReadTarget, emit func(re
 	topic := r.Topics[0]
 	metadata, doubt, err := c.kafka.DescribeEverywhere(ctx, topic)
 	infos := infosOf(r.Topics, metadata, err)
-	emit(reading.Described{Describe: &r.Describe, Infos: infos, Gone: metadata.Gone})
+	emit(reading.MetadataRead{ReadMetadata: &r.ReadMetadata, Infos: infos, Gone: metadata.Gone})
 	answer := reading.TargetRead{ReadTarget: r, Err: cmp.Or(infos[topic].Err, fault(doubt))}
 	if answer.Err == nil {
 		answer.Ends, answer.Err = c.topicEnds(ctx, boundOf(r), topic, infos[topic].Partitions)

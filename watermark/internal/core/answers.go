@@ -21,8 +21,8 @@ func (t *Tracker) Step(answer reading.Answer, now time.Time) {
 		t.endsRead(e, void, now)
 	case reading.StartsRead:
 		t.startsRead(e, void, now)
-	case reading.Described:
-		t.described(e, void, now)
+	case reading.MetadataRead:
+		t.metadataRead(e, void, now)
 	case reading.TargetRead:
 		t.chainRead(e.ReadTarget, void, now, func(c *chain.Chain) {
 			if doubted := c.RecordTarget(e, now); doubted != nil && t.stages[doubted.Stage] != nil {
@@ -86,10 +86,10 @@ func (t *Tracker) startsRead(e reading.StartsRead, void bool, now time.Time) {
 	}
 }
 
-func (t *Tracker) described(e reading.Described, void bool, now time.Time) {
+func (t *Tracker) metadataRead(e reading.MetadataRead, void bool, now time.Time) {
 	concerned := map[*dependency]bool{} // Each is refreshed once, however many of its topics have news.
 	for _, name := range e.Topics {
-		if on := t.topics[name]; on != nil && !void && t.describe(on, e.Infos[name], e.At, now) {
+		if on := t.topics[name]; on != nil && !void && t.recordMetadata(on, e.Infos[name], e.At, now) {
 			for _, d := range on.dependencies {
 				concerned[d] = true
 			}
@@ -101,13 +101,13 @@ func (t *Tracker) described(e reading.Described, void bool, now time.Time) {
 	for broker, listedAt := range e.Gone {
 		t.brokerGone(broker, listedAt, now)
 	}
-	t.metadata.Answered(e.Describe)
+	t.metadata.Answered(e.ReadMetadata)
 	t.plan(t.metadata, now)
 	t.plan(&t.starts, now)
 }
 
-// describe reports whether a verdict on the topic may have changed.
-func (t *Tracker) describe(on *topic, info reading.TopicInfo, askedAt, now time.Time) bool {
+// recordMetadata reports whether a verdict on the topic may have changed.
+func (t *Tracker) recordMetadata(on *followedTopic, info reading.TopicInfo, askedAt, now time.Time) bool {
 	seen := on.Seen()
 	news, lacking := t.metadata.Record(&on.Topic, info, askedAt, now)
 	if !seen && on.Seen() && !on.HasID() {

@@ -38,10 +38,10 @@ func (d Dependency) describes(e *dependency) bool {
 type dependency struct {
 	Dependency
 
-	held   *topic
-	topics []*topic // That one and each stage's, once each.
-	stages []*stage
-	first  *stage // The first of them, if its commits are offsets of the messages that wait.
+	held   *followedTopic
+	topics []*followedTopic // That one and each stage's, once each.
+	stages []*followedStage
+	first  *followedStage // The first of them, if its commits are offsets of the messages that wait.
 	chain  *chain.Chain
 	covers []*Cover
 
@@ -70,7 +70,7 @@ func (d *dependency) link(limits pace.Limits, now time.Time) {
 func (d *dependency) used() bool { return len(d.covers) > 0 }
 
 // stageOf returns the first stage that has a group, or nil.
-func (d *dependency) stageOf(group string) *stage {
+func (d *dependency) stageOf(group string) *followedStage {
 	for _, s := range d.stages {
 		if s.Stage.Group == group {
 			return s
@@ -109,7 +109,7 @@ func (d *dependency) watermark(p int32, now time.Time) (watermark int64) {
 }
 
 // needs returns the partition of a stage's topic that matters to a message on partition p.
-func (d *dependency) needs(s *stage, p int32) int32 {
+func (d *dependency) needs(s *followedStage, p int32) int32 {
 	if s == d.first {
 		return p
 	}
@@ -164,5 +164,5 @@ func (d *dependency) expire() {
 
 // remembers reports whether it knows something that couldn't be found out again.
 func (d *dependency) remembers() bool {
-	return len(d.chainRanges) > 0 || slices.ContainsFunc(d.stages, (*stage).HasFinding) || d.chain != nil && d.chain.HasProof()
+	return len(d.chainRanges) > 0 || slices.ContainsFunc(d.stages, (*followedStage).HasFinding) || d.chain != nil && d.chain.HasProof()
 }

@@ -17,7 +17,7 @@ const everyPartition int32 = -1
 type group struct {
 	GroupCounts
 
-	stages      []*stage // One for each topic.
+	stages      []*followedStage // One for each topic.
 	coordinator int32
 	schedule    pace.Schedule
 	inFlight    *reading.ReadCommits
@@ -34,8 +34,8 @@ type GroupCounts struct {
 	Readings, Errors uint64
 }
 
-// stage is a group on one topic.
-type stage struct {
+// followedStage is a group on one topic.
+type followedStage struct {
 	*ledger.Commits
 
 	group        *group
@@ -44,10 +44,10 @@ type stage struct {
 	asked        []int32 // The partitions of the latest reading.
 }
 
-func (s *stage) wanted() bool { return s.Topic.Readable() && anyUsed(s.dependencies) }
+func (s *followedStage) wanted() bool { return s.Topic.Readable() && anyUsed(s.dependencies) }
 
 // demand asks for a reading of a partition that is begun after now.
-func (s *stage) demand(p int32, now time.Time) {
+func (s *followedStage) demand(p int32, now time.Time) {
 	if s.group.schedule.Demand(now); p == everyPartition {
 		s.group.wantWhole = true
 	} else {
@@ -56,7 +56,7 @@ func (s *stage) demand(p int32, now time.Time) {
 }
 
 // wait counts the messages that wait on a partition up or down by one.
-func (s *stage) wait(p int32, delta int, now time.Time) {
+func (s *followedStage) wait(p int32, delta int, now time.Time) {
 	g := s.group
 	if g.waiters += delta; g.waiters == max(delta, 0) {
 		*g.awaited += delta
@@ -76,7 +76,7 @@ func (s *stage) wait(p int32, delta int, now time.Time) {
 }
 
 func (g *group) DueAt(time.Time) time.Time {
-	if g.inFlight != nil || !slices.ContainsFunc(g.stages, (*stage).wanted) {
+	if g.inFlight != nil || !slices.ContainsFunc(g.stages, (*followedStage).wanted) {
 		return pace.Never
 	}
 	return g.schedule.Next(g.waiters, *g.awaited)
@@ -135,7 +135,7 @@ func (g *group) record(r reading.CommitsRead, now time.Time) {
 	}
 }
 
-func (s *stage) record(offsets []reading.Offset, askedAt, now time.Time) (good bool) {
+func (s *followedStage) record(offsets []reading.Offset, askedAt, now time.Time) (good bool) {
 	for i, p := range s.asked {
 		before, readAt := s.Latest(p)
 		s.group.schedule.Saw(s.waiting.Partition(p), readAt, offsets[i].Err == nil && max(offsets[i].Offset, reading.None) != before)

@@ -15,8 +15,8 @@ const forgetAfter = time.Second
 // A topic, a group and a stage are kept for as long as a dependency has them, and are
 // read for as long as one of those is in use: that is, has a cover.
 
-// topic is a topic and the dependencies that hold it, or have it in a stage.
-type topic struct {
+// followedTopic is a topic and the dependencies that hold it, or have it in a stage.
+type followedTopic struct {
 	ledger.Topic
 
 	dependencies []*dependency
@@ -30,21 +30,21 @@ func without[E comparable](all []E, gone E) []E {
 	return slices.DeleteFunc(all, func(e E) bool { return e == gone })
 }
 
-func (t *Tracker) topic(name string) *topic {
+func (t *Tracker) topic(name string) *followedTopic {
 	if t.topics[name] == nil {
-		t.topics[name] = &topic{Topic: ledger.Topic{Name: name}}
+		t.topics[name] = &followedTopic{Topic: ledger.Topic{Name: name}}
 	}
 	return t.topics[name]
 }
 
-func (t *Tracker) stage(name reading.Stage, now time.Time) *stage {
+func (t *Tracker) stage(name reading.Stage, now time.Time) *followedStage {
 	if t.stages[name] == nil {
 		g := t.groups[name.Group]
 		if g == nil {
 			g = &group{GroupCounts: GroupCounts{Name: name.Group}, coordinator: -1, awaited: &t.awaited, schedule: pace.NewSchedule(t.limits, len(t.groups), now)}
 			t.groups[name.Group], t.jobs = g, append(t.jobs, g)
 		}
-		t.stages[name] = &stage{Commits: t.topic(name.Topic).Follow(name.Group, t.limits.MaxAge), group: g}
+		t.stages[name] = &followedStage{Commits: t.topic(name.Topic).Follow(name.Group, t.limits.MaxAge), group: g}
 		g.stages = append(g.stages, t.stages[name])
 	}
 	return t.stages[name]
@@ -70,7 +70,7 @@ func (t *Tracker) dependency(spec Dependency, now time.Time) *dependency {
 	return d
 }
 
-func (d *dependency) addTopic(on *topic) {
+func (d *dependency) addTopic(on *followedTopic) {
 	if n := len(on.dependencies); n == 0 || on.dependencies[n-1] != d {
 		d.topics, on.dependencies = append(d.topics, on), append(on.dependencies, d)
 	}

@@ -16,7 +16,7 @@ import (
 // describeAs has the next description come from a broker that knows the topic by this ID.
 func (r *rig) describeAs(id byte, partitions int) {
 	r.topic = reading.TopicInfo{ID: [16]byte{id}, Partitions: partitions}
-	await[*reading.Describe](r)
+	await[*reading.ReadMetadata](r)
 	r.run(0)
 }
 
@@ -76,9 +76,9 @@ func TestATargetWithTooFewPartitionsIsNotBelieved(t *testing.T) {
 
 func TestALateAnswerStillShowsANewPartition(t *testing.T) {
 	d := newDirect()
-	slow := &reading.Describe{Asked: reading.Asked{At: d.tick()}, Topics: []string{rigTopic}}
+	slow := &reading.ReadMetadata{Asked: reading.Asked{At: d.tick()}, Topics: []string{rigTopic}}
 	d.describeAs(1, rigPartitions)
-	d.step(reading.Described{Describe: slow, Infos: map[string]reading.TopicInfo{rigTopic: {ID: [16]byte{1}, Partitions: 4}}})
+	d.step(reading.MetadataRead{ReadMetadata: slow, Infos: map[string]reading.TopicInfo{rigTopic: {ID: [16]byte{1}, Partitions: 4}}})
 	assert.Equal(t, 4, d.g.Partitions())
 }
 
@@ -96,7 +96,7 @@ func TestTheReadingsOfManyWaitingGroupsAreInFlightTogether(t *testing.T) {
 		r.now = r.now.Add(roundTrip)
 		readings = answerAll[*reading.ReadCommits](r)
 		answerAll[*reading.ReadEnds](r)
-		answerAll[*reading.Describe](r)
+		answerAll[*reading.ReadMetadata](r)
 		return readings
 	}
 	for range 20 {

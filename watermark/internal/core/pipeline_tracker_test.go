@@ -100,8 +100,8 @@ func (t *pipelineTracker) poll() {
 	}
 	for _, request := range ready.Requests {
 		switch r := request.(type) {
-		case *reading.Describe:
-			t.describe(r, func(reading.Described) {})
+		case *reading.ReadMetadata:
+			t.describe(r, func(reading.MetadataRead) {})
 		case *reading.ReadCommits:
 			t.readCommits(r)
 		case *reading.ReadEnds:
@@ -126,7 +126,7 @@ func (t *pipelineTracker) step(e reading.Answer) {
 }
 
 func (t *pipelineTracker) brokerGone(broker int32, listedAt time.Time) {
-	t.step(reading.Described{Describe: &reading.Describe{}, Gone: map[int32]time.Time{broker: listedAt}})
+	t.step(reading.MetadataRead{ReadMetadata: &reading.ReadMetadata{}, Gone: map[int32]time.Time{broker: listedAt}})
 }
 
 // request looks at the world at some moment between now and the answer.
@@ -148,8 +148,8 @@ func (t *pipelineTracker) fault(odds int) error {
 	return nil
 }
 
-func (t *pipelineTracker) describe(r *reading.Describe, then func(reading.Described)) {
-	e := reading.Described{Describe: r, Infos: map[string]reading.TopicInfo{}}
+func (t *pipelineTracker) describe(r *reading.ReadMetadata, then func(reading.MetadataRead)) {
+	e := reading.MetadataRead{ReadMetadata: r, Infos: map[string]reading.TopicInfo{}}
 	t.request(func() {
 		for _, name := range r.Topics {
 			info := reading.TopicInfo{ID: [16]byte{1}, Partitions: len(t.topics[name].logs), Err: t.fault(30)}
@@ -205,7 +205,7 @@ func (t *pipelineTracker) readStarts(r *reading.ReadStarts) {
 
 func (t *pipelineTracker) readTarget(r *reading.ReadTarget) {
 	t.steps++
-	t.describe(&r.Describe, func(described reading.Described) {
+	t.describe(&r.ReadMetadata, func(described reading.MetadataRead) {
 		info := described.Infos[r.Topics[0]]
 		e := reading.TargetRead{ReadTarget: r, Err: errors.Join(info.Err, t.fault(20))}
 		t.request(func() {

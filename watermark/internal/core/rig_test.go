@@ -82,7 +82,7 @@ func (r *rig) gateOn(dependencies ...core.Dependency) rigGate {
 	watch := core.NewWatch(r.staleAfter)
 	g := rigGate{r.Cover(watch, rigTopic, dependencies, r.tick()), watch}
 	r.poll()
-	answerAll[*reading.Describe](r)
+	answerAll[*reading.ReadMetadata](r)
 	return g
 }
 
@@ -137,8 +137,8 @@ func (r *rig) reply(request reading.Request) reading.Answer {
 		return reading.StartsRead{ReadStarts: q, Share: q.Partitions, Offsets: each(q.Partitions, func(p int32) reading.Offset { return reading.Offset{Offset: r.starts[p]} })}
 	case *reading.ReadRetention:
 		return reading.RetentionRead{ReadRetention: q, Retention: reading.Retention{Time: time.Hour}}
-	case *reading.Describe:
-		return reading.Described{Describe: q, Infos: map[string]reading.TopicInfo{rigTopic: r.topic}}
+	case *reading.ReadMetadata:
+		return reading.MetadataRead{ReadMetadata: q, Infos: map[string]reading.TopicInfo{rigTopic: r.topic}}
 	case *reading.ReadTarget:
 		ends := make([]int64, r.targetPartitions)
 		ends[0] = r.end.Offset
@@ -218,7 +218,7 @@ func (r *rig) run(d time.Duration) (requests []reading.Request) {
 }
 
 func (r *rig) brokerGone(broker int32) {
-	r.step(reading.Described{Describe: &reading.Describe{}, Gone: map[int32]time.Time{broker: r.now}})
+	r.step(reading.MetadataRead{ReadMetadata: &reading.ReadMetadata{}, Gone: map[int32]time.Time{broker: r.now}})
 }
 
 func (r *rig) verdict(g rigGate, offset int64, since time.Time) reading.Verdict {

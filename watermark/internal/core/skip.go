@@ -51,7 +51,7 @@ func (d *dependency) nextSkipped(q reading.Query) int64 {
 }
 
 // passOnSkips gives the skips that a stage's latest reading showed to the chains that have the stage.
-func (s *stage) passOnSkips(now time.Time) {
+func (s *followedStage) passOnSkips(now time.Time) {
 	for _, skip := range s.Skips() {
 		for _, d := range s.dependencies {
 			if d.chain != nil && d.chain.AddSkipped(&d.chainRanges, skip) && d.first != nil {
@@ -130,7 +130,7 @@ func (c *Cover) Restore(marked MarkedRange, now time.Time) {
 	}
 }
 
-func (d *dependency) restore(s *stage, marked MarkedRange, now time.Time) {
+func (d *dependency) restore(s *followedStage, marked MarkedRange, now time.Time) {
 	skip := ledger.Skip{
 		Stage: reading.Stage{Topic: d.held.Name, Group: s.Stage.Group}, Partition: marked.Partition, From: marked.From, To: marked.To,
 		Evidence: ledger.Stored, Unproven: marked.Reason == Unproven,

@@ -27,7 +27,7 @@ func (s *starts) follow(d *dependency) {
 }
 
 // stages yields the stages whose topics can be asked about.
-func (s *starts) stages(yield func(*stage) bool) {
+func (s *starts) stages(yield func(*followedStage) bool) {
 	for d := range s.dependencies {
 		for _, stage := range d.stages {
 			if stage.Topic.Readable() && !yield(stage) {

@@ -169,8 +169,8 @@ func TestWhatAnOldBrokerOrTopicSaidIsVoid(t *testing.T) {
 		"the coordinator is fenced": func(d direct) { d.brokerGone(0) },
 		"the topic is replaced": func(d direct) {
 			d.topic = reading.TopicInfo{ID: [16]byte{2}, Partitions: 1}
-			await[*reading.Describe](d.rig)
-			answerAll[*reading.Describe](d.rig)
+			await[*reading.ReadMetadata](d.rig)
+			answerAll[*reading.ReadMetadata](d.rig)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

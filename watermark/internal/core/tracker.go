@@ -23,9 +23,9 @@ type Tracker struct {
 	limits pace.Limits
 
 	// What is followed; see index.go.
-	topics   map[string]*topic
+	topics   map[string]*followedTopic
 	groups   map[string]*group
-	stages   map[reading.Stage]*stage
+	stages   map[reading.Stage]*followedStage
 	unused   map[*dependency]time.Time // Since when.
 	forgetAt time.Time
 
@@ -70,7 +70,7 @@ type Ready struct {
 // NewTracker returns a tracker that follows nothing yet.
 func NewTracker(limits pace.Limits) *Tracker {
 	t := &Tracker{
-		limits: limits, topics: map[string]*topic{}, groups: map[string]*group{}, stages: map[reading.Stage]*stage{},
+		limits: limits, topics: map[string]*followedTopic{}, groups: map[string]*group{}, stages: map[reading.Stage]*followedStage{},
 		unused: map[*dependency]time.Time{}, forgetAt: pace.Never, metadata: ledger.NewMetadata(), retentions: retentions{}, starts: starts{dependencies: map[*dependency]bool{}},
 		chains: map[reading.Request]*dependency{}, ready: Ready{Next: pace.Never}, jitter: rand.New(rand.NewPCG(uint64(limits.Epoch.UnixNano()), 0)),
 	}

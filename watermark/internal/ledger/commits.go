@@ -64,7 +64,7 @@ func (c *Commits) fresh(p int32, notBefore, now time.Time) reading.Verdict {
 	switch {
 	case c.Topic.fault != nil:
 		v.Fail(c.Topic.fault)
-	case !known && c.Topic.describedAt.After(notBefore):
+	case !known && c.Topic.metadataAt.After(notBefore):
 		v.Fail(c.Topic.Lacks(p))
 	case !known:
 		v.State = reading.Unread

@@ -12,10 +12,10 @@ import (
 const (
 	// Each broker is asked in turn, so of two answers in a row at least one shows
 	// that a broker has been fenced. Two must fit well within two seconds.
-	describeEvery = 750 * time.Millisecond
+	metadataEvery = 750 * time.Millisecond
 	// Brokers learn of a new topic or partition one by one, so a message from one
-	// that we don't know has its topic described more often for a moment.
-	describeHurried = 50 * time.Millisecond
+	// that we don't know has its topic asked about more often for a moment.
+	metadataHurried = 50 * time.Millisecond
 	hurryFor        = time.Second
 )
 
@@ -27,7 +27,7 @@ type Metadata struct {
 
 	askedAt  time.Time
 	wholeAt  time.Time // wholeAt is when all the topics were last asked for.
-	inFlight *reading.Describe
+	inFlight *reading.ReadMetadata
 }
 
 // expected is how many partitions the messages so far show a topic to have, and since when.
@@ -36,12 +36,12 @@ type expected struct {
 	since      time.Time
 }
 
-// NewMetadata returns the job, with no topic to describe.
+// NewMetadata returns the job, with no topic to ask about.
 func NewMetadata() *Metadata {
 	return &Metadata{topics: map[*Topic]*expected{}, hurried: map[*Topic]*expected{}}
 }
 
-// Follow starts or stops describing a topic.
+// Follow starts or stops asking about a topic.
 func (m *Metadata) Follow(t *Topic, used bool, now time.Time) {
 	switch {
 	case !used:
@@ -49,10 +49,10 @@ func (m *Metadata) Follow(t *Topic, used bool, now time.Time) {
 		delete(m.hurried, t)
 	case m.topics[t] == nil:
 		if len(m.topics) == 0 {
-			m.wholeAt = pace.Latest(t.describedAt, now.Add(-describeEvery/2))
+			m.wholeAt = pace.Latest(t.metadataAt, now.Add(-metadataEvery/2))
 		}
 		m.topics[t] = &expected{}
-		if now.Sub(t.describedAt) > describeEvery {
+		if now.Sub(t.metadataAt) > metadataEvery {
 			m.hurried[t] = m.topics[t]
 			m.newTopic = true
 		}
@@ -79,21 +79,21 @@ func (m *Metadata) DueAt(time.Time) time.Time {
 	case m.newTopic:
 		return m.askedAt
 	case len(m.hurried) > 0:
-		return m.askedAt.Add(describeHurried)
+		return m.askedAt.Add(metadataHurried)
 	}
-	return m.wholeAt.Add(describeEvery)
+	return m.wholeAt.Add(metadataEvery)
 }
 
 // Begin returns the next request.
 func (m *Metadata) Begin(now time.Time) reading.Request {
 	topics := m.hurried
-	if len(topics) == 0 || now.Sub(m.wholeAt) >= describeEvery {
+	if len(topics) == 0 || now.Sub(m.wholeAt) >= metadataEvery {
 		topics = m.topics
 		m.wholeAt = now
 	}
 	m.askedAt = now
 	m.newTopic = false
-	m.inFlight = &reading.Describe{Asked: reading.Asked{At: now}}
+	m.inFlight = &reading.ReadMetadata{Asked: reading.Asked{At: now}}
 	for t := range topics {
 		m.inFlight.Topics = append(m.inFlight.Topics, t.Name)
 	}
@@ -102,14 +102,14 @@ func (m *Metadata) Begin(now time.Time) reading.Request {
 }
 
 // Answered is called after each answer, once the topics have it.
-func (m *Metadata) Answered(r *reading.Describe) {
+func (m *Metadata) Answered(r *reading.ReadMetadata) {
 	if r == m.inFlight {
 		m.inFlight = nil
 	}
 	maps.DeleteFunc(m.hurried, func(t *Topic, e *expected) bool {
 		complete := len(t.ends) >= e.partitions
 		overdue := r.At.Sub(e.since) > hurryFor
-		return !t.describedAt.IsZero() && (complete || overdue)
+		return !t.metadataAt.IsZero() && (complete || overdue)
 	})
 }
 

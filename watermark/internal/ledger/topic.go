@@ -13,10 +13,10 @@ import (
 type Topic struct {
 	Name string
 
-	id          [16]byte
-	describedAt time.Time // describedAt is zero until a broker has spoken of the topic.
-	seenAt      time.Time // seenAt is when a broker last said that it exists.
-	fault       *reading.Fault
+	id         [16]byte
+	metadataAt time.Time // metadataAt is zero until a broker has spoken of the topic.
+	seenAt     time.Time // seenAt is when a broker last said that it exists.
+	fault      *reading.Fault
 	// ends has an element for each partition, and all has their numbers. They shrink only when the topic is replaced.
 	ends   []end
 	all    []int32
@@ -67,7 +67,7 @@ func (t *Topic) Lacks(p int32) *reading.Fault {
 func (t *Topic) Fault() *reading.Fault { return t.fault }
 
 // Readable reports whether the latest word on the topic is that it is there.
-func (t *Topic) Readable() bool { return t.fault == nil && !t.describedAt.IsZero() }
+func (t *Topic) Readable() bool { return t.fault == nil && !t.metadataAt.IsZero() }
 
 // Missing reports whether the latest word on the topic is that it doesn't exist.
 func (t *Topic) Missing() bool { return t.fault != nil && t.fault.State == reading.TopicMissing }
@@ -98,7 +98,7 @@ func (t *Topic) RecordMetadata(info reading.TopicInfo, askedAt, now time.Time) N
 		return NoNews
 	}
 	grew := info.Partitions > len(t.ends)
-	if askedAt.Before(t.describedAt) {
+	if askedAt.Before(t.metadataAt) {
 		// A late answer may still come from the only broker that knows of a new partition.
 		sameTopic := fault == nil && info.ID == t.id && askedAt.After(t.replacedAt)
 		if sameTopic && grew {
@@ -123,7 +123,7 @@ func (t *Topic) RecordMetadata(info reading.TopicInfo, askedAt, now time.Time) N
 		t.retiredSince = time.Time{}
 		t.grow(info.Partitions)
 	}
-	t.describedAt = askedAt
+	t.metadataAt = askedAt
 	t.fault = fault
 	return news
 }
@@ -132,7 +132,7 @@ func (t *Topic) RecordMetadata(info reading.TopicInfo, askedAt, now time.Time) N
 // It does if Kafka just doesn't answer, since the readings will show that.
 func (t *Topic) outlasts(fault *reading.Fault) bool {
 	aboutTopic := fault.State == reading.TopicMissing || fault.State == reading.NotAuthorized
-	known := len(t.ends) > 0 && !t.describedAt.IsZero()
+	known := len(t.ends) > 0 && !t.metadataAt.IsZero()
 	return known && !aboutTopic
 }
 
@@ -183,7 +183,7 @@ func (t *Topic) isAnother(info reading.TopicInfo) bool {
 
 // Expire is called after a time in which the topic wasn't followed. Nothing is judged until a broker speaks of it again.
 func (t *Topic) Expire() {
-	t.describedAt = time.Time{}
+	t.metadataAt = time.Time{}
 	t.seenAt = time.Time{}
 	t.fault = nil
 }

@@ -49,16 +49,16 @@ type CommitsRead struct {
 	Err         error
 }
 
-// Describe asks which brokers there are, and about some topics.
-type Describe struct {
+// ReadMetadata asks which brokers there are, and about some topics.
+type ReadMetadata struct {
 	Asked
 
 	Topics []string
 }
 
-// Described answers Describe.
-type Described struct {
-	*Describe
+// MetadataRead answers ReadMetadata.
+type MetadataRead struct {
+	*ReadMetadata
 
 	Infos map[string]TopicInfo // Infos has an entry for each topic.
 	// Gone has the brokers that have left the cluster, and when another last listed each.
@@ -104,9 +104,9 @@ type StartsRead struct {
 }
 
 // ReadTarget asks where the leaders' logs end, on all of one topic's partitions. The
-// list of partitions must be read anew, by answering Describe first.
+// list of partitions must be read anew, by answering ReadMetadata first.
 type ReadTarget struct {
-	Describe
+	ReadMetadata
 
 	// Replicated asks for the high watermarks instead, which a new leader doesn't cut back.
 	Replicated bool

@@ -4,7 +4,7 @@ import "time"
 
 // ReadWaivers asks for the waiver topic's description, and then for its records from an offset on.
 type ReadWaivers struct {
-	Describe
+	ReadMetadata
 
 	From int64
 }

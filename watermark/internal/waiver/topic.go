@@ -99,7 +99,7 @@ func (w *Topic) DueAt(time.Time) time.Time {
 // Begin returns the next reading.
 func (w *Topic) Begin(now time.Time) reading.Request {
 	w.inFlight, w.dueSince = true, now.Add(min(readEvery, w.maxAge/3))
-	return &reading.ReadWaivers{Describe: reading.Describe{Asked: reading.Asked{At: now}, Topics: []string{w.topic.Name}}, From: w.next}
+	return &reading.ReadWaivers{ReadMetadata: reading.ReadMetadata{Asked: reading.Asked{At: now}, Topics: []string{w.topic.Name}}, From: w.next}
 }
 
 // Discard follows an answer that can't be used.
