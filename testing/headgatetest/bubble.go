@@ -14,6 +14,10 @@ import (
 // In the bubble, [New] returns an embedded cluster on a network in memory, whatever
 // the environment says. Every sarama config must go through [Cluster.Configure].
 // The test must close all that it starts, and can't call t.Run or t.Parallel.
+//
+// Two things of sarama's need real time. It holds a mutex while it waits for another
+// member of its group, which can stop the clock. And its one zstd decoder crashes
+// the process if it is made in a bubble and then used outside that bubble.
 func Bubble(t *testing.T, test func(*testing.T)) {
 	t.Helper()
 	bubble.Test(t, test)
