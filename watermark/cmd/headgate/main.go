@@ -21,16 +21,22 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
 
-// No signal is caught: there is nothing to undo, so Ctrl-C ends the process at once.
+// main catches no signal: there is nothing to undo, so Ctrl-C ends the process at once.
 func main() {
-	err := newRootCommand().Execute()
-	if errors.Is(err, output.ErrNo) {
-		os.Exit(1)
+	os.Exit(run(newRootCommand(&options{})))
+}
+
+// run executes the command line, and returns the exit code.
+func run(root *cobra.Command) int {
+	err := root.Execute()
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, output.ErrNo):
+		return 1
 	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "headgate:", output.Printable(output.Short(err.Error())))
-		os.Exit(2)
-	}
+	root.PrintErrln("headgate:", output.Printable(output.Short(err.Error())))
+	return 2
 }
 
 // options are the flags that every subcommand takes.
@@ -39,8 +45,7 @@ type options struct {
 	json       bool
 }
 
-func newRootCommand() *cobra.Command {
-	var o options
+func newRootCommand(o *options) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "headgate",
 		Short: "Check, show, wait for and waive the consumer groups that a service depends on",
@@ -66,7 +71,9 @@ Bad usage, a bad config and an unreachable cluster exit with 2.`,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		Args:              cobra.ArbitraryArgs,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			if timeout := o.connection.RequestTimeout; command.Flags().Changed("request-timeout") && (timeout < kafka.LeastRequestTimeout || timeout > time.Hour) {
+			timeout := o.connection.RequestTimeout
+			inRange := timeout >= kafka.LeastRequestTimeout && timeout <= time.Hour
+			if command.Flags().Changed("request-timeout") && !inRange {
 				return usageError(command, fmt.Errorf("--request-timeout must be from %s to 1h", kafka.LeastRequestTimeout))
 			}
 			return takeEnvironment(command.Flags())
@@ -93,19 +100,28 @@ Bad usage, a bad config and an unreachable cluster exit with 2.`,
 	flags.DurationVar(&o.connection.RequestTimeout, "request-timeout", 0,
 		"give up a request after this `DURATION`, and a step after twice that (default: the config's request.timeout.ms, or 4s)")
 	flags.BoolVar(&o.json, "json", false, "print one JSON object, for scripts")
-	root.AddCommand(newCheckCommand(&o), newStatusCommand(&o), newWaitCommand(&o), newWaiveCommand(&o), newEnforceCommand(&o), newWaiversCommand(&o))
+	root.AddCommand(newCheckCommand(o), newStatusCommand(o), newWaitCommand(o))
+	root.AddCommand(newWaiveCommand(o), newEnforceCommand(o), newWaiversCommand(o))
 	return root
+}
+
+// variables has, by flag, the environment variable that stands in for it.
+var variables = map[string]string{
+	"bootstrap-server": "HEADGATE_BOOTSTRAP_SERVER",
+	"command-config":   "HEADGATE_COMMAND_CONFIG",
+	waiverTopicFlag:    "HEADGATE_WAIVER_TOPIC",
 }
 
 // takeEnvironment sets each flag that a variable stands in for, unless it was given.
 func takeEnvironment(flags *pflag.FlagSet) error {
-	for name, variable := range map[string]string{
-		"bootstrap-server": "HEADGATE_BOOTSTRAP_SERVER", "command-config": "HEADGATE_COMMAND_CONFIG", waiverTopicFlag: "HEADGATE_WAIVER_TOPIC",
-	} {
-		if value := strings.TrimSpace(os.Getenv(variable)); value != "" && flags.Lookup(name) != nil && !flags.Changed(name) {
-			if err := flags.Set(name, value); err != nil {
-				return fmt.Errorf("%s: %w", variable, err)
-			}
+	for name, variable := range variables {
+		value := strings.TrimSpace(os.Getenv(variable))
+		leftOut := flags.Lookup(name) != nil && !flags.Changed(name)
+		if value == "" || !leftOut {
+			continue
+		}
+		if err := flags.Set(name, value); err != nil {
+			return fmt.Errorf("%s: %w", variable, err)
 		}
 	}
 	return nil
@@ -119,7 +135,9 @@ func usageError(command *cobra.Command, err error) error {
 func validTopics(command *cobra.Command, flags ...string) error {
 	for _, name := range flags {
 		flag := command.Flag(name)
-		if topic := flag.Value.String(); flag.Changed && (watermark.Dependency{Topic: topic, Group: "any"}).Validate() != nil {
+		topic := flag.Value.String()
+		err := watermark.Dependency{Topic: topic, Group: "any"}.Validate()
+		if flag.Changed && err != nil {
 			return usageError(command, fmt.Errorf("--%s: no topic can be named %q", name, topic))
 		}
 	}
@@ -133,18 +151,13 @@ func version() string {
 	return "(unknown)"
 }
 
-// question is a subcommand's work on a cluster. With errNo, it returns a report too.
+// question is a subcommand's work on a cluster. With output.ErrNo, it returns a report too.
 type question func(context.Context, *kafka.Connection, []watermark.Dependency) (output.Report, error)
 
-// answer runs a subcommand whose arguments are dependencies. It takes them as one text, so that they need no quotes.
+// answer runs a subcommand whose arguments are dependencies.
 func (o *options) answer(ask question) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		dependencies, err := watermark.ParseDependencies(strings.Join(args, " "))
-		if count := stages.Count(dependencies); count > stages.Most {
-			err = fmt.Errorf("the dependencies have %d stages, and the limit is %d", count, stages.Most)
-		} else if err == nil {
-			err = watermark.WatchConfig{Dependencies: dependencies}.Validate()
-		}
+		dependencies, err := parseDependencies(args)
 		if err != nil {
 			return usageError(command, err)
 		}
@@ -159,4 +172,16 @@ func (o *options) answer(ask question) func(*cobra.Command, []string) error {
 		}
 		return cmp.Or(output.Print(command.OutOrStdout(), r, o.json), err)
 	}
+}
+
+// parseDependencies takes the arguments as one text, so that they need no quotes.
+func parseDependencies(args []string) ([]watermark.Dependency, error) {
+	dependencies, err := watermark.ParseDependencies(strings.Join(args, " "))
+	if err != nil {
+		return nil, err
+	}
+	if count := stages.Count(dependencies); count > stages.Most {
+		return nil, fmt.Errorf("the dependencies have %d stages, and the limit is %d", count, stages.Most)
+	}
+	return dependencies, watermark.WatchConfig{Dependencies: dependencies}.Validate()
 }

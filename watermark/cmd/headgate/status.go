@@ -27,7 +27,8 @@ Exits with 0, whatever the states are.`,
   headgate status -b localhost:9092 payments:graph --group detector
   headgate status -b localhost:9092 payments:extractor then edges:graph --json`,
 		PreRunE: func(command *cobra.Command, _ []string) error {
-			if err := (watermark.WatchConfig{Groups: []string{given.Group}}).Validate(); err != nil && command.Flags().Changed("group") {
+			err := watermark.WatchConfig{Groups: []string{given.Group}}.Validate()
+			if err != nil && command.Flags().Changed("group") {
 				return usageError(command, fmt.Errorf("--group: %w", err))
 			}
 			return validTopics(command, waiverTopicFlag)

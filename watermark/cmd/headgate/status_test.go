@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
-	"github.com/headgate/headgate/watermark/cmd/headgate/internal/status"
 )
 
 // ageless replaces each age and each time left.
@@ -155,7 +154,9 @@ func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 
 	assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 5s"), "partition 9876 (behind")
 	assert.Equal(t, 4+partitions, strings.Count(r.run(0, "status payments%:graph% --all"), "\n"))
-	var whole status.Report
+	var whole struct {
+		Topics []struct{ Partitions []json.RawMessage }
+	}
 	require.NoError(t, json.Unmarshal([]byte(r.run(0, "status payments%:graph% --json")), &whole))
 	assert.Len(t, whole.Topics[0].Partitions, partitions)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +14,7 @@ import (
 )
 
 func newWaitCommand(o *options) *cobra.Command {
-	given := wait.Options{Progress: os.Stderr}
+	var given wait.Options
 	var since string
 	command := &cobra.Command{
 		Use:   "wait DEPENDENCIES",
@@ -34,6 +33,7 @@ Exits with 0 once they have, and with 1 at the timeout, naming the blocker.`,
 			if given.Timeout <= 0 && command.Flags().Changed("timeout") {
 				return usageError(command, errors.New("--timeout must be above zero: leave it out to wait with no limit"))
 			}
+			given.Progress = command.ErrOrStderr()
 			var err error
 			if since == "beginning" {
 				given.Since = &wait.Baseline{}

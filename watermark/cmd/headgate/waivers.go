@@ -92,7 +92,8 @@ name, so confirm on an instance's status page.`,
 	addRecordFlags(command, &waiver)
 	command.Flags().DurationVar(&length, "for", 0, "end it after this `DURATION`, such as 30m, and at most 24h")
 	command.PreRunE = func(command *cobra.Command, _ []string) error {
-		if command.Flags().Changed("for") && (length < time.Second || length > waivers.Longest) {
+		inRange := length >= time.Second && length <= waivers.Longest
+		if command.Flags().Changed("for") && !inRange {
 			return usageError(command, errors.New("--for must be from 1s to 24h: waive again to extend a waiver"))
 		}
 		return nil
@@ -126,7 +127,7 @@ func addRecordFlags(command *cobra.Command, record *watermark.Waiver) {
 	flags.StringVar(&record.Author, "author", defaultAuthor(), "who, as `TEXT` of at most 200 bytes")
 }
 
-// defaultAuthor is user@host. In a container, the user may have no name.
+// defaultAuthor returns user@host. In a container, the user may have no name.
 func defaultAuthor() string {
 	name := "unknown"
 	if current, err := user.Current(); err == nil {

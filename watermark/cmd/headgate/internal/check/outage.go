@@ -16,8 +16,11 @@ import (
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
-// The uses of a topic that is for an outage.
-const forWaivers, forRecheck = "waivers", "recheck"
+// These are the uses of a topic that is for an outage.
+const (
+	forWaivers = "waivers"
+	forRecheck = "recheck"
+)
 
 // copyBytes is about how much larger than its original a copy is, if its key is short.
 const copyBytes = 1024
@@ -27,24 +30,26 @@ func (o Options) topics() []string {
 }
 
 // checkOutageTopics says whether the waiver topic and the recheck topic would serve. The held topics are those whose messages are copied.
-func checkOutageTopics(ctx context.Context, c *kafka.Connection, o Options, topics map[string]kafka.Topic, held []string) (checks []*check, _ error) {
+func checkOutageTopics(ctx context.Context, c *kafka.Connection, o Options, bounds map[string]kafka.TopicBounds, held []string) (checks []*check, _ error) {
 	if o.WaiverTopic != "" {
-		k, err := checkAccess(ctx, c, o.WaiverTopic, forWaivers, topics[o.WaiverTopic], sarama.AclOperationRead)
+		k, err := checkAccess(ctx, c, o.WaiverTopic, forWaivers, bounds[o.WaiverTopic], sarama.AclOperationRead)
 		if err != nil {
 			return nil, err
 		}
-		if checks = append(checks, k); k.Partitions > 0 {
+		checks = append(checks, k)
+		if k.Partitions > 0 {
 			k.checkForWaivers(c.Limits(ctx, k.Topic)[k.Topic])
 		}
 	}
 	if o.RecheckTopic != "" {
-		k, err := checkAccess(ctx, c, o.RecheckTopic, forRecheck, topics[o.RecheckTopic], sarama.AclOperationRead, sarama.AclOperationWrite)
+		k, err := checkAccess(ctx, c, o.RecheckTopic, forRecheck, bounds[o.RecheckTopic], sarama.AclOperationRead, sarama.AclOperationWrite)
 		if err != nil {
 			return nil, err
 		}
 		// The group that reads the copies may be among the dependencies.
 		held = slices.DeleteFunc(slices.Clone(held), func(topic string) bool { return topic == k.Topic })
-		if checks = append(checks, k); k.Partitions > 0 {
+		checks = append(checks, k)
+		if k.Partitions > 0 {
 			k.checkForRecheck(c.Limits(ctx, append(held, k.Topic)...), held)
 		}
 	}
@@ -52,7 +57,7 @@ func checkOutageTopics(ctx context.Context, c *kafka.Connection, o Options, topi
 }
 
 // checkAccess looks for the topic, and for the rights that a service needs on it.
-func checkAccess(ctx context.Context, c *kafka.Connection, name, use string, topic kafka.Topic, rights ...sarama.AclOperation) (*check, error) {
+func checkAccess(ctx context.Context, c *kafka.Connection, name, use string, topic kafka.TopicBounds, rights ...sarama.AclOperation) (*check, error) {
 	k := &check{Topic: name, Use: use, Partitions: topic.Partitions()}
 	switch {
 	case errors.Is(topic.Err, kafkaconn.ErrNoTopic):
@@ -77,12 +82,15 @@ func (k *check) checkForWaivers(limits kafka.Limits) {
 	if k.Partitions > 1 {
 		k.fail(badSetting, "it has %d partitions, so no gate follows it: create it again with one", k.Partitions)
 	}
-	if k.checkLimits(limits, "it refuses a waiver, which has no key") && shorter(limits.Retention, waivers.Longest) {
+	if !k.checkLimits(limits, "it refuses a waiver, which has no key") {
+		return
+	}
+	if shorter(limits.Retention, waivers.Longest) {
 		k.fail(badSetting, "it keeps a record for %s, and a waiver may last 24h: set retention.ms to -1", output.Duration(limits.Retention))
 	}
 }
 
-// checkForRecheck takes the limits of the recheck topic and of the held topics.
+// checkForRecheck compares the limits of the recheck topic with those of the held topics.
 func (k *check) checkForRecheck(all map[string]kafka.Limits, held []string) {
 	limits := all[k.Topic]
 	if !k.checkLimits(limits, "a copy may go before it is read") {
@@ -98,23 +106,25 @@ func (k *check) checkForRecheck(all map[string]kafka.Limits, held []string) {
 			continue
 		}
 		// A copy waits until the dependency has passed the original, which it can do for as long as that is kept.
-		if short := k.warn; shorter(limits.Retention, live.Retention) {
+		if shorter(limits.Retention, live.Retention) {
+			add := k.warn
 			if shorter(limits.Retention, waivers.Longest) {
-				short = k.fail
+				add = k.fail
 			}
-			short(badSetting, "it keeps a copy for %s, less than %s keeps its original: raise retention.ms", output.Duration(limits.Retention), topic)
+			add(badSetting, "it keeps a copy for %s, less than %s keeps its original: raise retention.ms", output.Duration(limits.Retention), topic)
 		}
-		if small := k.warn; limits.MessageBytes > 0 && limits.MessageBytes < live.MessageBytes+copyBytes {
+		if limits.MessageBytes > 0 && limits.MessageBytes < live.MessageBytes+copyBytes {
+			add := k.warn
 			if limits.MessageBytes < live.MessageBytes {
-				small = k.fail
+				add = k.fail
 			}
-			small(badSetting, "a copy of the largest message of %s doesn't fit: raise max.message.bytes from %d to at least %d",
+			add(badSetting, "a copy of the largest message of %s doesn't fit: raise max.message.bytes from %d to at least %d",
 				topic, limits.MessageBytes, live.MessageBytes+copyBytes)
 		}
 	}
 }
 
-// checkLimits has what holds for both uses, and reports whether there is more to look at.
+// checkLimits checks what holds for both uses, and reports whether there is more to look at.
 func (k *check) checkLimits(limits kafka.Limits, ifCompacted string) bool {
 	switch {
 	case limits.Err != nil:
@@ -126,13 +136,14 @@ func (k *check) checkLimits(limits kafka.Limits, ifCompacted string) bool {
 	case limits.SizeLimited:
 		k.warn(badSetting, "retention.bytes may delete a record that is still needed: set it to -1")
 	}
-	if k.keeps = "for good"; limits.Retention > 0 {
+	k.keeps = "for good"
+	if limits.Retention > 0 {
 		k.keeps = "for " + output.Duration(limits.Retention)
 	}
 	return true
 }
 
-// shorter takes zero for no limit.
+// shorter reports whether retention a is shorter than b. Zero means no limit.
 func shorter(a, b time.Duration) bool { return a > 0 && (b == 0 || a < b) }
 
 func (k *check) fail(state watermark.State, format string, args ...any) {

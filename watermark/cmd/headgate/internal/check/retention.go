@@ -13,17 +13,18 @@ import (
 )
 
 // checkRetention warns of each group that retention has overtaken, or is about to.
-func checkRetention(ctx context.Context, c *kafka.Connection, checks []*check, s kafka.Snapshot, topics map[string]kafka.Topic) {
+func checkRetention(ctx context.Context, c *kafka.Connection, checks []*check, s kafka.Snapshot, bounds map[string]kafka.TopicBounds) {
 	commits := map[*check][]commit{}
 	var positions []watermark.Position
 	for _, k := range checks {
 		for _, standing := range s.OfStage(k.stage()) {
 			if standing.Watermark == lag.Unknown {
-				continue // It is a problem already, or has nothing to pass.
+				continue // The partition is a problem already, or has nothing to pass.
 			}
 			at := commit{Standing: standing}
-			at.start, at.err = startOf(standing, topics[k.Topic])
-			if commits[k] = append(commits[k], at); at.lags() {
+			at.start, at.err = startOf(standing, bounds[k.Topic])
+			commits[k] = append(commits[k], at)
+			if at.lags() {
 				positions = append(positions, at.next())
 			}
 		}
@@ -34,15 +35,15 @@ func checkRetention(ctx context.Context, c *kafka.Connection, checks []*check, s
 	}
 }
 
-// commit is a group's on one partition, with where that starts.
+// commit is a group's commit on one partition, with the offset at which that partition starts.
 type commit struct {
 	watermark.Standing
 
 	start int64
-	err   error // Why the start or the end is unknown.
+	err   error // This says why the start or the end is unknown.
 }
 
-// next is the first offset that is there, and that the group hasn't passed.
+// next returns the first offset that is there, and that the group hasn't passed.
 func (c commit) next() watermark.Position {
 	return watermark.Position{Topic: c.Stage.Topic, Partition: c.Partition, Offset: max(c.Committed, c.start)}
 }
@@ -54,32 +55,43 @@ func (c commit) amongOldest() bool {
 	return c.start > 0 && 4*(c.next().Offset-c.start) < c.End-c.start
 }
 
+// retentionWarnings returns at most one warning of each kind for a group's commits.
 func retentionWarnings(commits []commit, margins map[watermark.Position]retention.Margin) []problem {
-	over, near, unknown := problem{State: watermark.StateDeletedUnread}, problem{State: nearRetention}, problem{State: retentionUnknown}
+	overtaken := problem{State: watermark.StateDeletedUnread}
+	near := problem{State: nearRetention}
+	unknown := problem{State: retentionUnknown}
 	var deleted int64
 	var oldest retention.Margin
 	for _, c := range commits {
 		if n := lag.Deleted(c.Committed, c.start); n > 0 {
-			deleted, over.Partitions = deleted+n, append(over.Partitions, c.Partition)
+			deleted += n
+			overtaken.add(c.Partition, "")
 		}
-		var m retention.Margin
+		var margin retention.Margin
 		if c.lags() {
-			m = margins[c.next()]
+			margin = margins[c.next()]
 		}
 		switch {
 		case c.err != nil:
-			unknown.Partitions, unknown.Detail = append(unknown.Partitions, c.Partition), cmp.Or(unknown.Detail, c.err.Error())
-		case m.Near():
-			if near.Partitions = append(near.Partitions, c.Partition); m.OlderThan(oldest) {
-				oldest, near.Detail = m, "the first record that it hasn't passed "+m.Phrase()
+			unknown.add(c.Partition, c.err.Error())
+		case margin.Near():
+			near.add(c.Partition, "")
+			if margin.OlderThan(oldest) {
+				oldest = margin
+				near.Detail = "the first record that it hasn't passed " + margin.Phrase()
 			}
-		case m.SizeLimited && c.amongOldest():
-			near.Partitions = append(near.Partitions, c.Partition)
-			near.Detail = cmp.Or(near.Detail, "it is in the oldest quarter of the records, and retention.bytes deletes those first")
-		case m.MayBeNear():
-			unknown.Partitions, unknown.Detail = append(unknown.Partitions, c.Partition), cmp.Or(unknown.Detail, m.Unknown)
+		case margin.SizeLimited && c.amongOldest():
+			near.add(c.Partition, "it is in the oldest quarter of the records, and retention.bytes deletes those first")
+		case margin.MayBeNear():
+			unknown.add(c.Partition, margin.Unknown)
 		}
 	}
-	over.Detail = "Kafka has deleted " + output.Plural(deleted, "offset") + " that it had not passed"
-	return slices.DeleteFunc([]problem{over, near, unknown}, func(p problem) bool { return len(p.Partitions) == 0 })
+	overtaken.Detail = "Kafka has deleted " + output.Plural(deleted, "offset") + " that it had not passed"
+	return slices.DeleteFunc([]problem{overtaken, near, unknown}, func(p problem) bool { return len(p.Partitions) == 0 })
+}
+
+// add adds a partition to a problem, and its detail unless the problem has one.
+func (p *problem) add(partition int32, detail string) {
+	p.Partitions = append(p.Partitions, partition)
+	p.Detail = cmp.Or(p.Detail, detail)
 }

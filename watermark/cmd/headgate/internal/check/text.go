@@ -9,8 +9,8 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
 
-// Describe leaves out the checks that passed if there are many.
-func (r *Report) Describe(p *output.Page) {
+// WriteText writes a table and a verdict. It leaves out the checks that passed if there are many.
+func (r *report) WriteText(p *output.Page) {
 	var failed, warned []*check
 	for _, k := range r.Checks {
 		if !k.OK {
@@ -47,7 +47,8 @@ func (r *Report) Describe(p *output.Page) {
 }
 
 func (k *check) rows(all bool) [][]string {
-	result, findings := "ok", slices.Concat(k.lines(k.Problems, all), k.lines(k.Warnings, all), k.hints(all))
+	result := "ok"
+	findings := slices.Concat(k.lines(k.Problems, all), k.lines(k.Warnings, all), k.hints(all))
 	switch {
 	case !k.OK:
 		result = "FAILED"
@@ -83,7 +84,9 @@ func (k *check) success() string {
 func (k *check) lines(problems []problem, all bool) (lines []string) {
 	for _, problem := range problems {
 		line := string(problem.State)
-		if n := len(problem.Partitions); n > 0 && n < k.Partitions && !k.noCommit {
+		n := len(problem.Partitions)
+		onSomePartitions := n > 0 && n < k.Partitions
+		if onSomePartitions && !k.noCommit {
 			line += fmt.Sprintf(" on %d of %s (%s)", n, output.Plural(k.Partitions, "partition"),
 				output.List(problem.Partitions, func(p int32) string { return output.Number(int64(p)) }, all))
 		}
@@ -97,7 +100,7 @@ func (k *check) lines(problems []problem, all bool) (lines []string) {
 	return lines
 }
 
-// hints are about the group that may have been meant.
+// hints returns lines about the group that may have been meant.
 func (k *check) hints(all bool) (lines []string) {
 	if len(k.OtherGroups) > 0 {
 		lines = append(lines, "groups that commit on this topic: "+output.List(k.OtherGroups, output.GroupName, all))

@@ -69,7 +69,8 @@ func (f File) Apply(config *sarama.Config, brokers []string, timeout time.Durati
 		if err != nil {
 			return err
 		}
-		config.Net.TLS.Enable, config.Net.TLS.Config = true, tlsConfig
+		config.Net.TLS.Enable = true
+		config.Net.TLS.Config = tlsConfig
 	}
 	if strings.HasPrefix(protocol, "SASL") {
 		return f.applySASL(config, brokers, timeout)
@@ -95,7 +96,7 @@ func (f File) first(keys ...string) string {
 }
 
 // shown quotes the start of a value that is no secret. A lost line end could have
-// joined one that is to it, so it stops at the next equals sign.
+// joined a secret to it, so it stops at the next equals sign.
 func shown(value string) string {
 	const most = 200
 	if before, _, joined := strings.Cut(value, "="); joined {

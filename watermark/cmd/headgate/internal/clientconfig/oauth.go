@@ -42,8 +42,9 @@ func (f File) oauthTokens(options map[string]string, timeout time.Duration) (sar
 		config.EndpointParams = url.Values{"audience": {audience}}
 	}
 	endpoint, err := url.Parse(config.TokenURL)
+	isHTTP := err == nil && (endpoint.Scheme == "https" || endpoint.Scheme == "http")
 	switch {
-	case err != nil || endpoint.Scheme != "https" && endpoint.Scheme != "http":
+	case !isHTTP:
 		return nil, errors.New(clientCredentialsOnly + ": set " + tokenEndpoint + ", or Strimzi's oauth.token.endpoint.uri, to the token server's https:// address")
 	case config.ClientID == "" || config.ClientSecret == "":
 		return nil, errors.New(clientCredentialsOnly + ": set sasl.oauthbearer.client.id and " +
@@ -54,7 +55,8 @@ func (f File) oauthTokens(options map[string]string, timeout time.Duration) (sar
 		return nil, err
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	if transport.TLSClientConfig, err = f.tokenServerTLS(options); err != nil {
+	transport.TLSClientConfig, err = f.tokenServerTLS(options)
+	if err != nil {
 		return nil, err
 	}
 	client := &http.Client{
@@ -70,7 +72,8 @@ func (f File) oauthTokens(options map[string]string, timeout time.Duration) (sar
 		defer cancel()
 		token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 		if err != nil {
-			return nil, fmt.Errorf("cannot get an OAuth token from %s: %w", endpoint.Host, cmp.Or(context.Cause(ctx), explainTokenError(err, config.ClientSecret)))
+			cause := cmp.Or(context.Cause(ctx), explainTokenError(err, config.ClientSecret))
+			return nil, fmt.Errorf("cannot get an OAuth token from %s: %w", endpoint.Host, cause)
 		}
 		if token.Expiry.IsZero() {
 			token.Expiry = time.Now().Add(unstatedLife)
@@ -98,13 +101,17 @@ func (f File) extensions(options map[string]string) (map[string]string, error) {
 	return extensions, nil
 }
 
-// tokenServerTLS is apart from the brokers'. Java has its settings among the options, and librdkafka has keys for its CA.
+// tokenServerTLS returns the TLS config for the token server, which is apart from the
+// brokers' config. Java has its settings among the options, and librdkafka has keys for its CA.
 func (f File) tokenServerTLS(options map[string]string) (*tls.Config, error) {
 	config, err := File{values: options}.tlsConfig()
 	if err != nil {
 		return nil, fmt.Errorf("in sasl.jaas.config: %w", err)
 	}
-	if err = f.filled("https.ca."); err == nil && config.RootCAs == nil {
+	if err := f.filled("https.ca."); err != nil {
+		return nil, err
+	}
+	if config.RootCAs == nil {
 		config.RootCAs, err = f.roots("https.ca.pem", "https.ca.location")
 	}
 	return config, err
@@ -136,4 +143,27 @@ func (l unescapedLogin) RoundTrip(request *http.Request) (*http.Response, error)
 	request = request.Clone(request.Context())
 	request.SetBasicAuth(l.id, l.secret)
 	return l.next.RoundTrip(request)
+}
+
+// tokens gives every connection the same token, until that is about to expire.
+type tokens struct {
+	source     oauth2.TokenSource
+	extensions map[string]string
+}
+
+// newToken gets a token that has an expiry.
+type newToken func() (*oauth2.Token, error)
+
+func (n newToken) Token() (*oauth2.Token, error) { return n() }
+
+func newTokens(source newToken, extensions map[string]string) tokens {
+	return tokens{oauth2.ReuseTokenSource(nil, source), extensions}
+}
+
+func (t tokens) Token() (*sarama.AccessToken, error) {
+	token, err := t.source.Token()
+	if err != nil {
+		return nil, err
+	}
+	return &sarama.AccessToken{Token: token.AccessToken, Extensions: t.extensions}, nil
 }

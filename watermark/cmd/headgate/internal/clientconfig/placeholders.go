@@ -23,7 +23,8 @@ func (f File) withEnvironment() (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	filled, size := File{values: map[string]string{}, unfilled: map[string]error{}}, 0
+	filled := File{values: map[string]string{}, unfilled: map[string]error{}}
+	size := 0
 	for key, value := range f.values {
 		size += len(value)
 		filled.values[key] = placeholder.ReplaceAllStringFunc(value, func(text string) string {
@@ -78,7 +79,8 @@ func (f File) envProviders() (envProviders, error) {
 	return providers, nil
 }
 
-// lookUp returns an error that reads on from the key's name. It names no path of another provider, which could be part of a password.
+// lookUp returns a placeholder's value. Its error reads on from the key's name, and
+// names no path of another provider, which could be part of a password.
 func (p envProviders) lookUp(provider, name string) (string, error) {
 	const setUp = "config.providers=env and config.providers.env.class=" + envProvider
 	allowed := p[provider]
@@ -89,7 +91,7 @@ func (p envProviders) lookUp(provider, name string) (string, error) {
 		return "", fmt.Errorf("has a ${%.40s:...} placeholder, and only Kafka's EnvVarConfigProvider is supported: "+
 			"write the value in the file, or write ${env:NAME} and add %s", provider, setUp)
 	}
-	name = strings.TrimPrefix(name, ":") // An empty path.
+	name = strings.TrimPrefix(name, ":") // The placeholder may have an empty path.
 	value, isSet := os.LookupEnv(name)
 	switch {
 	case !allowed.MatchString(name):

@@ -9,13 +9,13 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/xdg-go/scram"
-	"golang.org/x/oauth2"
 )
 
 const mechanisms = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM"
 
 const otherLogin = "ask for a login with " + mechanisms + ", or for a client certificate"
 
+// applySASL sets the config's mechanism and login.
 func (f File) applySASL(config *sarama.Config, brokers []string, timeout time.Duration) error {
 	if err := f.filled("sasl."); err != nil {
 		return err
@@ -26,7 +26,8 @@ func (f File) applySASL(config *sarama.Config, brokers []string, timeout time.Du
 	}
 	sasl := &config.Net.SASL
 	key := f.first("sasl.mechanism", "sasl.mechanisms")
-	sasl.Enable, sasl.Mechanism = true, sarama.SASLMechanism(strings.ToUpper(f.get(key)))
+	sasl.Enable = true
+	sasl.Mechanism = sarama.SASLMechanism(strings.ToUpper(f.get(key)))
 	switch sasl.Mechanism {
 	case sarama.SASLTypePlaintext:
 	case sarama.SASLTypeSCRAMSHA256:
@@ -47,7 +48,8 @@ func (f File) applySASL(config *sarama.Config, brokers []string, timeout time.Du
 		return fmt.Errorf("%s %s is not supported: %s", key, shown(f.get(key)), otherLogin)
 	}
 
-	sasl.User, sasl.Password = cmp.Or(options["username"], f.get("sasl.username")), cmp.Or(options["password"], f.get("sasl.password"))
+	sasl.User = cmp.Or(options["username"], f.get("sasl.username"))
+	sasl.Password = cmp.Or(options["password"], f.get("sasl.password"))
 	switch {
 	case strings.EqualFold(options["tokenauth"], "true"):
 		return errors.New("sasl.jaas.config has a delegation token, which is not supported: " + otherLogin)
@@ -57,29 +59,7 @@ func (f File) applySASL(config *sarama.Config, brokers []string, timeout time.Du
 	return nil
 }
 
-// tokens gives every connection the same token, until that is about to expire.
-type tokens struct {
-	source     oauth2.TokenSource
-	extensions map[string]string
-}
-
-// newToken gets a token that has an expiry.
-type newToken func() (*oauth2.Token, error)
-
-func (n newToken) Token() (*oauth2.Token, error) { return n() }
-
-func newTokens(source newToken, extensions map[string]string) tokens {
-	return tokens{oauth2.ReuseTokenSource(nil, source), extensions}
-}
-
-func (t tokens) Token() (*sarama.AccessToken, error) {
-	token, err := t.source.Token()
-	if err != nil {
-		return nil, err
-	}
-	return &sarama.AccessToken{Token: token.AccessToken, Extensions: t.extensions}, nil
-}
-
+// scramClient is the SCRAM exchange, which sarama leaves to its user.
 type scramClient struct {
 	*scram.ClientConversation
 

@@ -16,12 +16,15 @@ import (
 )
 
 const (
-	trustStore, trustStorePassword = "ssl.truststore.location", "ssl.truststore.password"
-	keyStore, keyStorePassword     = "ssl.keystore.location", "ssl.keystore.password"
-	keyPassword                    = "ssl.key.password"
+	trustStore         = "ssl.truststore.location"
+	trustStorePassword = "ssl.truststore.password"
+	keyStore           = "ssl.keystore.location"
+	keyStorePassword   = "ssl.keystore.password"
+	keyPassword        = "ssl.key.password"
 )
 
-// isJKS goes by the content, as Java does: keytool writes PKCS12 whatever the file is called, and the type's default is JKS.
+// isJKS reports whether a store is JKS. It goes by the content, as Java does:
+// keytool writes PKCS12 whatever the file is called, and the type's default is JKS.
 func isJKS(store []byte) bool { return bytes.HasPrefix(store, []byte{0xfe, 0xed, 0xfe, 0xed}) }
 
 // openTrustStore returns a store's certificates as PEM text.
@@ -88,23 +91,28 @@ func (f File) wrongPassword(key string) error {
 
 // withChain picks a key's certificate and its issuers from all that a store has, in any order.
 func withChain(key crypto.PrivateKey, all []*x509.Certificate) (tls.Certificate, error) {
-	signer, canSign := key.(crypto.Signer)
-	follows := func(c *x509.Certificate) bool {
-		public, known := c.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
-		return canSign && known && public.Equal(signer.Public())
-	}
 	certificate := tls.Certificate{PrivateKey: key}
-	for i := slices.IndexFunc(all, follows); i >= 0; i = slices.IndexFunc(all, follows) {
-		last := all[i]
-		certificate.Certificate, all = append(certificate.Certificate, last.Raw), slices.Delete(all, i, i+1)
-		follows = func(c *x509.Certificate) bool {
-			return bytes.Equal(c.RawSubject, last.RawIssuer) && !bytes.Equal(last.RawSubject, last.RawIssuer)
-		}
-	}
-	if len(certificate.Certificate) == 0 {
+	next := slices.IndexFunc(all, func(c *x509.Certificate) bool { return certifies(c, key) })
+	if next < 0 {
 		return tls.Certificate{}, errors.New("it has no certificate for its key")
 	}
+	for next >= 0 {
+		last := all[next]
+		certificate.Certificate = append(certificate.Certificate, last.Raw)
+		if isRoot := bytes.Equal(last.RawSubject, last.RawIssuer); isRoot {
+			break
+		}
+		all = slices.Delete(all, next, next+1)
+		next = slices.IndexFunc(all, func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubject, last.RawIssuer) })
+	}
 	return certificate, nil
+}
+
+// certifies reports whether a certificate is for a private key.
+func certifies(c *x509.Certificate, key crypto.PrivateKey) bool {
+	signer, canSign := key.(crypto.Signer)
+	public, canCompare := c.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
+	return canSign && canCompare && public.Equal(signer.Public())
 }
 
 // loadJKS takes a store with no password as Java does: only its checksum goes unchecked.
@@ -120,13 +128,13 @@ func (f File) loadJKS(store []byte, passwordKey string) (keystore.KeyStore, erro
 	return entries, nil
 }
 
-// jksPassword has a byte for each character, which is how the library takes them.
+// jksPassword returns a password with a byte for each character, which is how the library takes them.
 func (f File) jksPassword(key string) []byte {
 	password, _ := charmap.ISO8859_1.NewEncoder().Bytes([]byte(f.get(key))) // What fails here opens nothing.
 	return password
 }
 
-// trustedInJKS includes the certificate of each key, as Java does.
+// trustedInJKS returns a store's trusted certificates. It includes the certificate of each key, as Java does.
 func (f File) trustedInJKS(store []byte) (certificates [][]byte, err error) {
 	entries, err := f.loadJKS(store, trustStorePassword)
 	if err != nil {
@@ -142,7 +150,7 @@ func (f File) trustedInJKS(store []byte) (certificates [][]byte, err error) {
 	return certificates, nil
 }
 
-// keysInJKS may return several keys, of which TLS takes the first whose CA the broker accepts, or none.
+// keysInJKS returns a store's keys. Of several, TLS takes the first whose CA the broker accepts, or none.
 func (f File) keysInJKS(store []byte) (certificates []tls.Certificate, err error) {
 	entries, err := f.loadJKS(store, keyStorePassword)
 	if err != nil {
@@ -154,7 +162,8 @@ func (f File) keysInJKS(store []byte) (certificates []tls.Certificate, err error
 			return nil, fmt.Errorf("key %s: %w", shown(alias), f.wrongPassword(keyPassword))
 		}
 		var certificate tls.Certificate
-		if certificate.PrivateKey, err = x509.ParsePKCS8PrivateKey(entry.PrivateKey); err != nil {
+		certificate.PrivateKey, err = x509.ParsePKCS8PrivateKey(entry.PrivateKey)
+		if err != nil {
 			return nil, fmt.Errorf("key %s can't be used (%w): make one with `keytool -genkeypair -keyalg RSA`", shown(alias), err)
 		}
 		for _, c := range entry.CertificateChain {

@@ -7,6 +7,7 @@ import (
 	"strings"
 )
 
+// tlsConfig returns the TLS config that the file's ssl keys describe.
 func (f File) tlsConfig() (*tls.Config, error) {
 	if err := f.filled("ssl.", "enable.ssl."); err != nil {
 		return nil, err
@@ -22,7 +23,8 @@ func (f File) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{RootCAs: roots, Certificates: certificates}
 
 	const identification = "ssl.endpoint.identification.algorithm"
-	switch algorithm := strings.ToLower(f.get(identification)); {
+	algorithm := strings.ToLower(f.get(identification))
+	switch {
 	case strings.EqualFold(f.get("enable.ssl.certificate.verification"), "false"):
 		config.InsecureSkipVerify = true
 	case f.has(identification) && (algorithm == "" || algorithm == "none"):
@@ -33,6 +35,7 @@ func (f File) tlsConfig() (*tls.Config, error) {
 	return config, nil
 }
 
+// verifyChain checks a server's certificates against the CAs, whatever host they name.
 func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
 	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
 	for _, certificate := range chain[1:] {
@@ -44,7 +47,7 @@ func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
 	return nil
 }
 
-// roots reads the first of the keys that is set. It returns nil for the system's.
+// roots returns the CAs in the first of the keys that is set. It returns nil for the system's CAs.
 func (f File) roots(keys ...string) (*x509.CertPool, error) {
 	key := f.first(keys...)
 	if key == "" || f.get(key) == "probe" {
@@ -68,6 +71,7 @@ func (f File) roots(keys ...string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
+// clientCertificates returns the certificates to log in with, each with its key. There may be none.
 func (f File) clientCertificates() ([]tls.Certificate, error) {
 	chainKey := f.first("ssl.certificate.pem", "ssl.certificate.location", "ssl.keystore.certificate.chain", keyStore)
 	privateKey := f.first("ssl.key.pem", "ssl.key.location", "ssl.keystore.key", keyStore)

@@ -9,20 +9,23 @@ import (
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
-// A question is asked again after a failure that may pass, such as a leader's move.
-const attempts, attemptPause = 3, 100 * time.Millisecond
+const (
+	// attempts is how often a question is asked, if it fails in a way that may pass, such as a leader's move.
+	attempts = 3
+	// attemptPause is the time between two attempts.
+	attemptPause = 100 * time.Millisecond
+)
 
-// ask describes the topics and then asks, all within the connection's patience.
-func (c *Connection) ask(ctx context.Context, topics []string, question func(context.Context, kafkaconn.Metadata) error) (err error) {
-	ctx, cancel := Within(ctx, c.Patience())
+// ask gets the topics' metadata and then asks a question, all within the time of one step.
+func (c *Connection) ask(ctx context.Context, topics []string, question func(context.Context, kafkaconn.Metadata) error) error {
+	ctx, cancel := Within(ctx, c.StepTimeout())
 	defer cancel()
 	for attempt := 1; ; attempt++ {
-		var m kafkaconn.Metadata
-		if m, err = c.describe(ctx, topics); err == nil {
-			err = question(ctx, m)
+		metadata, err := c.metadata(ctx, topics)
+		if err == nil {
+			err = question(ctx, metadata)
 		}
-		lasting := errors.Is(err, kafkaconn.ErrDenied) || errors.Is(err, kafkaconn.ErrNoTopic) || errors.Is(err, kafkaconn.ErrLogin)
-		if err == nil || lasting || attempt == attempts {
+		if err == nil || isLasting(err) || attempt == attempts {
 			return err
 		}
 		select {
@@ -33,8 +36,13 @@ func (c *Connection) ask(ctx context.Context, topics []string, question func(con
 	}
 }
 
-// describe asks nothing if there is no topic and the brokers are known.
-func (c *Connection) describe(ctx context.Context, topics []string) (kafkaconn.Metadata, error) {
+// isLasting reports whether another attempt would fail in the same way.
+func isLasting(err error) bool {
+	return errors.Is(err, kafkaconn.ErrDenied) || errors.Is(err, kafkaconn.ErrNoTopic) || errors.Is(err, kafkaconn.ErrLogin)
+}
+
+// metadata returns the topics' metadata. It asks nothing if there is no topic and the brokers are known.
+func (c *Connection) metadata(ctx context.Context, topics []string) (kafkaconn.Metadata, error) {
 	if len(topics) == 0 && c.client.BrokerCount() > 0 {
 		return kafkaconn.Metadata{}, nil
 	}
@@ -49,10 +57,10 @@ func Within(ctx context.Context, limit time.Duration) (context.Context, context.
 func noAnswer(limit time.Duration) error { return fmt.Errorf("no answer within %s", limit) }
 
 // partitionsOf names every partition of the topics.
-func partitionsOf(m kafkaconn.Metadata, topics ...string) kafkaconn.Partitions {
+func partitionsOf(metadata kafkaconn.Metadata, topics ...string) kafkaconn.Partitions {
 	partitions := kafkaconn.Partitions{}
 	for _, topic := range topics {
-		for p := range int32(m.Topics[topic].Partitions) {
+		for p := range int32(metadata.Topics[topic].Partitions) {
 			partitions[topic] = append(partitions[topic], p)
 		}
 	}

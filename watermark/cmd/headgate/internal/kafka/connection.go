@@ -34,7 +34,7 @@ type Connection struct {
 	settings
 }
 
-// Connect fails if no broker answers.
+// Connect reads the settings and connects. It fails if no broker answers.
 func Connect(f Flags) (*Connection, error) {
 	s, err := f.settings()
 	if err != nil {
@@ -47,12 +47,19 @@ func Connect(f Flags) (*Connection, error) {
 		}
 	}
 	c := &Connection{settings: s}
-	c.Tracker, err = patiently(c.Patience(), func() (*watermark.Tracker, error) { return watermark.NewTracker(c.TrackerConfig(""), nil) })
+	c.Tracker, err = c.newTracker()
 	if err != nil {
-		// The tracker's own advice is about Go fields.
-		return nil, fmt.Errorf("cannot reach Kafka at %.300s over %s: %w; %s", strings.Join(c.brokers, ","), c.protocol(), cmp.Or(errors.Unwrap(err), err), adviceFor(err))
+		cause := cmp.Or(errors.Unwrap(err), err) // The tracker's own advice is about Go fields.
+		return nil, fmt.Errorf("cannot reach Kafka at %.300s over %s: %w; %s", strings.Join(c.brokers, ","), c.protocol(), cause, adviceFor(err))
 	}
-	c.client, err = kafkaconn.New(kafkaconn.Config{Brokers: s.brokers, Sarama: s.config, Name: "this login", ClusterID: c.ClusterID(), Timeout: s.timeout, Patient: true})
+	c.client, err = kafkaconn.New(kafkaconn.Config{
+		Brokers:   s.brokers,
+		Sarama:    s.config,
+		Name:      "this login",
+		ClusterID: c.ClusterID(),
+		Timeout:   s.timeout,
+		Patient:   true,
+	})
 	if err != nil {
 		_ = c.Tracker.Close()
 		return nil, err
@@ -60,41 +67,53 @@ func Connect(f Flags) (*Connection, error) {
 	return c, nil
 }
 
+// newTracker bounds a call that takes no context. A call that it gives up ends with the process.
+func (c *Connection) newTracker() (*watermark.Tracker, error) {
+	var tracker *watermark.Tracker
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		tracker, err = watermark.NewTracker(c.TrackerConfig(""), nil)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return tracker, err
+	case <-time.After(c.StepTimeout()):
+		return nil, noAnswer(c.StepTimeout())
+	}
+}
+
+// adviceFor says what to do about a failure to connect.
 func adviceFor(err error) string {
-	if name, ok := errors.AsType[x509.HostnameError](err); ok && len(name.Certificate.DNSNames) == 0 && name.Certificate.Subject.CommonName != "" {
+	mismatch, wrongHost := errors.AsType[x509.HostnameError](err)
+	if wrongHost && hasOnlyCommonName(mismatch.Certificate) {
 		return "the broker's certificate names a host only in its Common Name, which Java accepts and Go doesn't: have it issued with a subjectAltName, " +
 			"or set ssl.endpoint.identification.algorithm to nothing in --command-config, which still checks its CA"
 	}
 	return "check the address, and security.protocol and the login in --command-config"
 }
 
-// ClusterID is empty if the cluster gives none.
-func (c *Connection) ClusterID() string { return c.Tracker.ClusterID() }
-
-// TrackerConfig takes a waiver topic, which may be empty.
-func (c *Connection) TrackerConfig(waiverTopic string) watermark.Config {
-	return watermark.Config{Brokers: c.brokers, OverwriteSaramaConfig: c.config, Timeout: c.timeout, MaxAge: c.Patience(), WaiverTopic: waiverTopic}
+func hasOnlyCommonName(certificate *x509.Certificate) bool {
+	return len(certificate.DNSNames) == 0 && certificate.Subject.CommonName != ""
 }
 
-// Close waits for nothing.
+// ClusterID returns the cluster's ID, which is empty if the cluster gives none.
+func (c *Connection) ClusterID() string { return c.Tracker.ClusterID() }
+
+// TrackerConfig returns the config of a tracker on this cluster. The waiver topic may be empty.
+func (c *Connection) TrackerConfig(waiverTopic string) watermark.Config {
+	return watermark.Config{
+		Brokers:               c.brokers,
+		OverwriteSaramaConfig: c.config,
+		Timeout:               c.timeout,
+		MaxAge:                c.StepTimeout(),
+		WaiverTopic:           waiverTopic,
+	}
+}
+
+// Close ends every connection, and waits for none.
 func (c *Connection) Close() {
 	c.client.Close()
 	_ = c.Tracker.Close()
-}
-
-// patiently bounds a call that takes no context. One that is given up ends with the process.
-func patiently[T any](patience time.Duration, call func() (T, error)) (T, error) {
-	var result, none T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = call()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-time.After(patience):
-		return none, noAnswer(patience)
-	}
 }

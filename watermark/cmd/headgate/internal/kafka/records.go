@@ -15,9 +15,12 @@ import (
 )
 
 // A partition is first asked for little, since only one record is wanted, and then for more while its first batch doesn't fit.
-const firstFetchBytes, mostFetchBytes = 16 << 10, 4 << 20
+const (
+	firstFetchBytes = 16 << 10
+	mostFetchBytes  = 4 << 20
+)
 
-// Record is the first at or after some position.
+// Record is the first record at or after some position.
 type Record struct {
 	// Time is zero if only transaction markers and aborted or open transactions follow, which no consumer has to pass.
 	Time time.Time
@@ -33,7 +36,8 @@ func (c *Connection) FirstRecords(ctx context.Context, positions []watermark.Pos
 		topic  string
 		leader int32
 	}
-	shares, searches := map[share][]*search{}, map[watermark.Position]*search{}
+	shares := map[share][]*search{}
+	searches := map[watermark.Position]*search{}
 	for _, at := range positions {
 		if searches[at] == nil {
 			searches[at] = &search{From: kafkaconn.From{Partition: at.Partition, Offset: at.Offset, MaxBytes: firstFetchBytes}}
@@ -58,14 +62,16 @@ func (c *Connection) FirstRecords(ctx context.Context, positions []watermark.Pos
 	return records
 }
 
-// fetchOnce takes one search of each partition further. The first always ends or moves, since Kafka gives it a whole batch.
+// fetchOnce takes one search of each partition further. The first of them always ends or moves, since Kafka gives it a whole batch.
 func (c *Connection) fetchOnce(ctx context.Context, leader int32, topic string, pending []*search) {
 	var round []*search
 	var from []kafkaconn.From
 	taken := map[int32]bool{}
 	for _, s := range pending {
 		if !taken[s.Partition] {
-			taken[s.Partition], round, from = true, append(round, s), append(from, s.From)
+			taken[s.Partition] = true
+			round = append(round, s)
+			from = append(from, s.From)
 		}
 	}
 	moved := false
@@ -75,7 +81,8 @@ func (c *Connection) fetchOnce(ctx context.Context, leader int32, topic string, 
 	}
 	if !moved {
 		for _, s := range round {
-			s.Err, s.done = fmt.Errorf("the leader gives no record at offset %d of partition %d", s.Offset, s.Partition), true
+			s.Err = fmt.Errorf("the leader gives no record at offset %d of partition %d", s.Offset, s.Partition)
+			s.done = true
 		}
 	}
 }
@@ -88,26 +95,31 @@ type search struct {
 	done bool
 }
 
+// take moves the search on by one answer. It passes over markers and aborted records.
 func (s *search) take(f kafkaconn.Fetched) {
 	aborted := f.Aborted
 	for _, batch := range f.Batches {
-		covers := func(t *sarama.AbortedTransaction) bool {
+		includesBatch := func(t *sarama.AbortedTransaction) bool {
 			return t.ProducerID == batch.ProducerID && t.FirstOffset <= batch.FirstOffset
 		}
+		isAborted := batch.IsTransactional && slices.ContainsFunc(aborted, includesBatch)
 		first := slices.IndexFunc(batch.Records, func(r *sarama.Record) bool { return batch.FirstOffset+r.OffsetDelta >= s.Offset })
 		switch {
 		case batch.Control:
-			aborted = slices.DeleteFunc(aborted, covers)
-		case first >= 0 && (!batch.IsTransactional || !slices.ContainsFunc(aborted, covers)):
-			s.Record, s.done = recordOf(batch, batch.Records[first]), true
+			aborted = slices.DeleteFunc(aborted, includesBatch) // The marker ends its producer's transaction.
+		case first >= 0 && !isAborted:
+			s.Record = recordOf(batch, batch.Records[first])
+			s.done = true
 			return
 		}
 		s.Offset = max(s.Offset, batch.LastOffset()+1)
 	}
-	if s.Offset = max(s.Offset, f.Skipped); len(f.Batches) == 0 {
+	s.Offset = max(s.Offset, f.Skipped)
+	if len(f.Batches) == 0 {
 		s.MaxBytes = min(16*s.MaxBytes, mostFetchBytes)
 	}
-	if s.Err = f.Err; f.Legacy {
+	s.Err = f.Err
+	if f.Legacy {
 		s.Err = errors.New("the records have a format from before Kafka 0.11")
 	}
 	end := f.LastStable

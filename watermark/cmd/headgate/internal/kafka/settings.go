@@ -19,42 +19,32 @@ import (
 type settings struct {
 	brokers []string
 	config  *sarama.Config
-	timeout time.Duration // For one request.
+	timeout time.Duration // This bounds one request.
 }
 
-func (f Flags) settings() (s settings, err error) {
+// settings reads the file, if there is one, and lets the flags come first.
+func (f Flags) settings() (settings, error) {
 	inFile := func(err error) (settings, error) {
 		return settings{}, fmt.Errorf("--command-config %.300s: %w", f.CommandConfig, err)
 	}
-	var file clientconfig.File
-	if f.CommandConfig != "" {
-		if file, err = clientconfig.Load(f.CommandConfig); err != nil {
-			return inFile(err)
-		}
+	file, err := f.file()
+	if err != nil {
+		return inFile(err)
 	}
-	list := strings.Join(f.BootstrapServers, ",")
-	if list == "" {
-		if list, err = file.BootstrapServers(); err != nil {
-			return inFile(err)
-		}
+	list, err := f.brokerList(file)
+	if err != nil {
+		return inFile(err)
 	}
-	if s.timeout = f.RequestTimeout; s.timeout == 0 {
-		if s.timeout, err = file.RequestTimeout(); err != nil {
-			return inFile(err)
-		}
+	timeout, err := f.requestTimeout(file)
+	if err != nil {
+		return inFile(err)
 	}
-	if s.timeout = cmp.Or(s.timeout, DefaultRequestTimeout); s.timeout < LeastRequestTimeout {
-		return inFile(fmt.Errorf("request.timeout.ms is below %d: raise it, or give --request-timeout", LeastRequestTimeout.Milliseconds()))
-	}
-	if s.brokers, err = parseBrokers(list); err != nil {
+	brokers, err := parseBrokers(list)
+	if err != nil {
 		return settings{}, err
 	}
-
-	s.config = sarama.NewConfig()
-	s.config.ClientID = "command"
-	s.config.Net.DialTimeout, s.config.Net.ReadTimeout, s.config.Net.WriteTimeout = s.timeout, s.timeout, s.timeout
-	s.config.Metadata.AllowAutoTopicCreation, s.config.Metadata.Full = false, false
-	if err := file.Apply(s.config, s.brokers, s.Patience()); err != nil {
+	s := settings{brokers: brokers, config: f.saramaConfig(timeout), timeout: timeout}
+	if err := file.Apply(s.config, s.brokers, s.StepTimeout()); err != nil {
 		return inFile(err)
 	}
 	if len(s.brokers) == 0 {
@@ -63,8 +53,49 @@ func (f Flags) settings() (s settings, err error) {
 	return s, nil
 }
 
-// Patience bounds each step that waits for Kafka, such as connecting or the first readings. It leaves time to ask a second broker.
-func (s settings) Patience() time.Duration { return 2 * s.timeout }
+func (f Flags) file() (clientconfig.File, error) {
+	if f.CommandConfig == "" {
+		return clientconfig.File{}, nil
+	}
+	return clientconfig.Load(f.CommandConfig)
+}
+
+func (f Flags) brokerList(file clientconfig.File) (string, error) {
+	if list := strings.Join(f.BootstrapServers, ","); list != "" {
+		return list, nil
+	}
+	return file.BootstrapServers()
+}
+
+func (f Flags) requestTimeout(file clientconfig.File) (time.Duration, error) {
+	if f.RequestTimeout != 0 {
+		return f.RequestTimeout, nil
+	}
+	timeout, err := file.RequestTimeout()
+	if err != nil {
+		return 0, err
+	}
+	timeout = cmp.Or(timeout, DefaultRequestTimeout)
+	if timeout < LeastRequestTimeout {
+		return 0, fmt.Errorf("request.timeout.ms is below %d: raise it, or give --request-timeout", LeastRequestTimeout.Milliseconds())
+	}
+	return timeout, nil
+}
+
+// saramaConfig returns the config before the file's TLS and login are applied to it.
+func (f Flags) saramaConfig(timeout time.Duration) *sarama.Config {
+	config := sarama.NewConfig()
+	config.ClientID = "command"
+	config.Net.DialTimeout = timeout
+	config.Net.ReadTimeout = timeout
+	config.Net.WriteTimeout = timeout
+	config.Metadata.AllowAutoTopicCreation = false
+	config.Metadata.Full = false
+	return config
+}
+
+// StepTimeout bounds each step that waits for Kafka, such as connecting or the first readings. It leaves time to ask a second broker.
+func (s settings) StepTimeout() time.Duration { return 2 * s.timeout }
 
 // protocol returns the security.protocol in use.
 func (s settings) protocol() string {
@@ -82,7 +113,7 @@ func (s settings) protocol() string {
 // listener's protocol, which is ignored, and its port is 9092 if it has none.
 func parseBrokers(list string) ([]string, error) {
 	if strings.ContainsAny(list, "@=") {
-		// Not repeated, since it may have a password.
+		// The list is not repeated, since it may have a password.
 		return nil, errors.New(`the list of brokers has "@" or "=": give only host:port, and put the login in --command-config`)
 	}
 	var brokers []string
@@ -95,7 +126,8 @@ func parseBrokers(list string) ([]string, error) {
 			address += ":9092"
 		}
 		host, port, err := net.SplitHostPort(address)
-		if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" {
+		_, portErr := strconv.ParseUint(port, 10, 16)
+		if err != nil || portErr != nil || host == "" {
 			return nil, fmt.Errorf("broker %.100q is not host:port", entry)
 		}
 		brokers = append(brokers, address)

@@ -10,14 +10,17 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
 
+// lookEvery is the time between two snapshots, while one is awaited.
 const lookEvery = 50 * time.Millisecond
 
 // Snapshot has how each dependency, by its text, stands on each partition of its topic.
 type Snapshot map[string][]watermark.Standing
 
-// TakeSnapshot asks Kafka nothing.
+// TakeSnapshot returns what a watch knows now. It asks Kafka nothing.
 func TakeSnapshot(watch *watermark.Watch) Snapshot {
-	s, keys := Snapshot{}, map[string][]string{} // Each partition of a topic has the same dependencies, in the same order.
+	s := Snapshot{}
+	// Each partition of a topic has the same dependencies in the same order, so each is formatted once.
+	keys := map[string][]string{}
 	for _, partition := range watch.Status().Partitions {
 		for i, standing := range partition.Dependencies {
 			if i == len(keys[partition.Topic]) {
@@ -52,11 +55,13 @@ func (s Snapshot) Find(match func(watermark.Standing) bool) (watermark.Standing,
 
 // AwaitSnapshot returns the first snapshot in which no standing is pending, or the one at the limit.
 func AwaitSnapshot(watch *watermark.Watch, limit time.Duration, pending func(watermark.Standing) bool) Snapshot {
-	for deadline := time.Now().Add(limit); ; time.Sleep(lookEvery) {
+	deadline := time.Now().Add(limit)
+	for {
 		s := TakeSnapshot(watch)
 		if _, found := s.Find(pending); !found || time.Now().After(deadline) {
 			return s
 		}
+		time.Sleep(lookEvery)
 	}
 }
 
@@ -66,8 +71,9 @@ func (c *Connection) Read(dependencies []watermark.Dependency) (*watermark.Watch
 	if err != nil {
 		return nil, nil, err
 	}
-	s := AwaitSnapshot(watch, c.Patience(), func(s watermark.Standing) bool {
-		return !stages.IsChain(s.Dependency) && (unanswered(s.State) || WasRead(s.State) && s.End == lag.Unknown)
+	s := AwaitSnapshot(watch, c.StepTimeout(), func(s watermark.Standing) bool {
+		awaitsEnd := WasRead(s.State) && s.End == lag.Unknown
+		return !stages.IsChain(s.Dependency) && (unanswered(s.State) || awaitsEnd)
 	})
 	return watch, s, s.Silence()
 }
@@ -96,7 +102,8 @@ func WasRead(state watermark.State) bool {
 	}, state)
 }
 
-// CountPartitions returns 0 if the topic couldn't be described, when a gate's status shows a partition 0 all the same.
+// CountPartitions returns how many partitions the standings are for. That is 0 if Kafka
+// gave no metadata for the topic, though a gate's status then shows a partition 0.
 func CountPartitions(standings []watermark.Standing) int {
 	if len(standings) == 1 && !WasRead(standings[0].State) && standings[0].End == lag.Unknown {
 		return 0

@@ -39,25 +39,34 @@ func WorstFirst(a, b Finding) int {
 	return cmp.Or(cmp.Compare(b.severity(), a.severity()), cmp.Compare(b.Lag, a.Lag))
 }
 
-// Of takes the start and the end of the held partition. It calls a dependency behind
-// when it would hold a record, where a gate does so only while it holds one.
+// Of judges a standing, given the start and the end of the held partition. It calls a
+// dependency behind when it would hold a record, where a gate does so only while it holds one.
 func Of(s watermark.Standing, start, end int64) Finding {
 	f := Finding{Lag: Distance(s.Watermark, end), State: s.State, Laggard: s.Stage, Detail: s.Detail}
-	if !slices.Contains([]watermark.State{watermark.StateClear, watermark.StateBehind, watermark.StateNeverCommitted, watermark.StateDeletedUnread}, s.State) {
+	if !slices.Contains(lagStates, s.State) {
 		return f
 	}
-	if s.Stage == (watermark.Stage{Topic: s.Dependency.Topic, Group: s.Dependency.Group}) && s.Dependency.Origin == "" && Deleted(s.Committed, start) > 0 {
+	heldStage := watermark.Stage{Topic: s.Dependency.Topic, Group: s.Dependency.Group}
+	readsHeldTopic := s.Stage == heldStage && s.Dependency.Origin == ""
+	if readsHeldTopic && Deleted(s.Committed, start) > 0 {
 		f.State = watermark.StateDeletedUnread
 	}
+	empty := IsEmpty(start, end)
+	lacksCommit := f.State == watermark.StateNeverCommitted || f.State == watermark.StateDeletedUnread
 	switch {
-	case IsEmpty(start, end) && (f.State == watermark.StateNeverCommitted || f.State == watermark.StateDeletedUnread):
+	case empty && lacksCommit:
 		return Finding{State: f.State} // No consumer need commit where there is no record.
-	case IsEmpty(start, end) || f.Lag == 0:
+	case empty || f.Lag == 0:
 		return Finding{State: watermark.StateClear}
 	case f.State == watermark.StateClear:
 		f.State = watermark.StateBehind
 	}
 	return f
+}
+
+// lagStates are the states that the partition's start and end can change. The others are faults, which stand as they are.
+var lagStates = []watermark.State{
+	watermark.StateClear, watermark.StateBehind, watermark.StateNeverCommitted, watermark.StateDeletedUnread,
 }
 
 // IsEmpty reports whether a partition is known to have no record, since it never had one or retention has deleted them all.
@@ -66,7 +75,7 @@ func IsEmpty(start, end int64) bool { return end != Unknown && end <= max(start,
 // Deleted returns how many offsets are known to be gone that a commit hasn't passed.
 func Deleted(commit, start int64) int64 { return max(Distance(commit, start), 0) }
 
-// Distance is unknown if either offset is, and never negative otherwise.
+// Distance returns how far one offset lies beyond another. It is unknown if either offset is, and never negative otherwise.
 func Distance(from, to int64) int64 {
 	if from == Unknown || to == Unknown {
 		return Unknown
@@ -74,7 +83,7 @@ func Distance(from, to int64) int64 {
 	return max(to-from, 0)
 }
 
-// AddKnown is unknown only if both are.
+// AddKnown adds two counts. The sum is unknown only if both are.
 func AddKnown(a, b int64) int64 {
 	if a == Unknown || b == Unknown {
 		return max(a, b)

@@ -16,17 +16,25 @@ func MostLikeFirst(names []string, like string) []string {
 
 // Likely returns the names that differ from the given one by a slip, or by a part that one of the two lacks.
 func Likely(names []string, like string) []string {
-	const slip = 3 // In bytes.
-	return MostLikeFirst(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+	const slip = 3 // This many bytes may be mistyped.
+	var likely []string
+	for _, name := range names {
 		same := shared(name, like)
-		shorter, longer := min(len(name), len(like)), max(len(name), len(like))
-		return name == like || longer-same > min(slip, same) && (same < shorter || same < slip)
-	}), like)
+		shorter := min(len(name), len(like))
+		longer := max(len(name), len(like))
+		isSlip := longer-same <= min(slip, same)
+		lacksPart := same >= shorter && same >= slip
+		if name != like && (isSlip || lacksPart) {
+			likely = append(likely, name)
+		}
+	}
+	return MostLikeFirst(likely, like)
 }
 
 // shared counts the bytes that two names share at their starts and at their ends, whatever their case.
 func shared(a, b string) int {
-	a, b = strings.ToLower(a), strings.ToLower(b)
+	a = strings.ToLower(a)
+	b = strings.ToLower(b)
 	var start, end int
 	for start < min(len(a), len(b)) && a[start] == b[start] {
 		start++

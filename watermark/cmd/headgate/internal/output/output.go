@@ -21,7 +21,10 @@ var ErrNo = errors.New("the answer is no")
 const ScreenRows = 16
 
 // Report is a command's answer. Its exported fields are its JSON form.
-type Report interface{ Describe(*Page) }
+type Report interface {
+	// WriteText puts the text form on a page.
+	WriteText(*Page)
+}
 
 // Print writes a report as text or as JSON.
 func Print(w io.Writer, r Report, asJSON bool) error {
@@ -29,12 +32,12 @@ func Print(w io.Writer, r Report, asJSON bool) error {
 		return printJSON(w, r)
 	}
 	var p Page
-	r.Describe(&p)
+	r.WriteText(&p)
 	_, err := p.text.WriteTo(w)
 	return err
 }
 
-// printJSON also escapes the characters that JSON allows but a terminal obeys.
+// printJSON writes a report as JSON. It also escapes the characters that JSON allows but a terminal obeys.
 func printJSON(w io.Writer, r Report) error {
 	encoded, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {

@@ -11,7 +11,9 @@ import (
 
 // GroupName quotes a name if the text of dependencies would need it, so that it can be pasted there.
 func GroupName(group string) string {
-	if quoted := strconv.Quote(group); quoted[1:len(quoted)-1] != group || strings.ContainsAny(group, " ,") {
+	quoted := strconv.Quote(group)
+	hasEscapes := quoted != `"`+group+`"`
+	if hasEscapes || strings.ContainsAny(group, " ,") {
 		return quoted
 	}
 	return group
@@ -74,7 +76,7 @@ func Duration(d time.Duration) string {
 
 // Short leaves out the middle of a long message, where it quotes its input. The cause and the advice are at its ends.
 func Short(message string) string {
-	const end = 500 // In characters.
+	const end = 500 // So many characters stay at each end.
 	characters := []rune(message)
 	if len(characters) <= 2*end {
 		return message

@@ -16,16 +16,16 @@ import (
 
 // Margin is how a record stands against its topic's retention. The zero value means that there is no record.
 type Margin struct {
-	// Age is nil if it is unknown.
+	// Age is the record's age, or nil if that is unknown.
 	Age *time.Duration `json:"age_ns,omitempty"`
 	// Left is the time until the record is as old as retention.ms, and negative once it is. It is nil if time deletes nothing, or if that is unknown.
 	Left *time.Duration `json:"retention_left_ns,omitempty"`
-	// SizeLimited means that retention.bytes may delete it sooner.
+	// SizeLimited means that retention.bytes may delete the record sooner.
 	SizeLimited bool `json:"size_limited,omitempty"`
-	// Unknown says why something is.
+	// Unknown says why the age or the time left is unknown.
 	Unknown string `json:"retention_error,omitempty"`
 
-	endless bool // The topic is known to keep it for good.
+	endless bool // The topic is known to keep the record for good.
 }
 
 // Margins returns the margin of the first record at or after each position.
@@ -40,7 +40,8 @@ func Margins(ctx context.Context, c *kafka.Connection, positions []watermark.Pos
 	records := c.FirstRecords(ctx, positions)
 	asking.Wait()
 
-	margins, now := map[watermark.Position]Margin{}, time.Now()
+	margins := map[watermark.Position]Margin{}
+	now := time.Now()
 	for at, record := range records {
 		margins[at] = newMargin(record, limits[at.Topic], now)
 	}
@@ -69,10 +70,10 @@ func (m Margin) Near() bool {
 	return m.Left != nil && reading.Retention{Time: *m.Age + *m.Left}.Near(*m.Age)
 }
 
-// MayBeNear reports whether what is unknown could hide that.
+// MayBeNear reports whether little time may be left, for all that is known.
 func (m Margin) MayBeNear() bool { return m.Unknown != "" && !m.endless }
 
-// OlderThan puts a margin with no age last.
+// OlderThan reports whether this margin's record is the older one. A margin with no age is never older.
 func (m Margin) OlderThan(other Margin) bool {
 	return m.Age != nil && (other.Age == nil || *m.Age > *other.Age)
 }

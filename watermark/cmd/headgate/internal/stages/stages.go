@@ -10,7 +10,7 @@ import (
 // Most is how many stages the dependencies of one command may have together.
 const Most = 1000
 
-// Count counts a stage as often as it is named.
+// Count returns how many stages the dependencies have. It counts a stage as often as it is named.
 func Count(dependencies []watermark.Dependency) int {
 	count := len(dependencies)
 	for _, d := range dependencies {
@@ -27,7 +27,8 @@ func First(d watermark.Dependency) watermark.Stage {
 // Of returns each group with the topic that it reads, in order, and each once.
 func Of(dependencies ...watermark.Dependency) (stages []watermark.Stage) {
 	for _, d := range dependencies {
-		stages = append(append(stages, First(d)), d.Then...)
+		stages = append(stages, First(d))
+		stages = append(stages, d.Then...)
 	}
 	return Distinct(stages)
 }
@@ -75,7 +76,8 @@ func Distinct[T comparable](items []T) (distinct []T) {
 	seen := map[T]bool{}
 	for _, item := range items {
 		if !seen[item] {
-			seen[item], distinct = true, append(distinct, item)
+			seen[item] = true
+			distinct = append(distinct, item)
 		}
 	}
 	return distinct

@@ -17,18 +17,19 @@ const (
 	summaryGroups     = 4 // With more, their commits would make the table too wide.
 )
 
-// Describe gives a summary if the partitions wouldn't fit a screen.
-func (r *Report) Describe(p *output.Page) {
-	r.describeTopics(p)
-	r.describeWaivers(p)
+// WriteText writes each topic's table, or a summary if the partitions wouldn't fit a screen.
+func (r *report) WriteText(p *output.Page) {
+	r.writeTopics(p)
+	r.writeWaivers(p)
 }
 
-func (r *Report) describeTopics(p *output.Page) {
+func (r *report) writeTopics(p *output.Page) {
 	partitions := 0
 	for _, t := range r.Topics {
 		partitions += len(t.Partitions)
 	}
-	if !r.all && (partitions > 2*output.ScreenRows || len(r.Topics) > summaryTopics) {
+	tooLong := partitions > 2*output.ScreenRows || len(r.Topics) > summaryTopics
+	if tooLong && !r.all {
 		r.summarize(p, partitions)
 		return
 	}
@@ -36,29 +37,29 @@ func (r *Report) describeTopics(p *output.Page) {
 		if i > 0 {
 			p.Line("")
 		}
-		t.describe(p, t.Partitions, t.groups)
+		t.write(p, t.Partitions, t.groups)
 	}
 }
 
-func (r *Report) summarize(p *output.Page, partitions int) {
-	topics := slices.SortedStableFunc(slices.Values(r.Topics), func(a, b topicStatus) int { return lag.WorstFirst(a.Finding, b.Finding) })
+func (r *report) summarize(p *output.Page, partitions int) {
+	topics := slices.SortedStableFunc(slices.Values(r.Topics), worstTopicFirst)
 	worst := topics[0]
-	rows := slices.SortedStableFunc(slices.Values(worst.Partitions), func(a, b partitionStatus) int { return lag.WorstFirst(a.Finding, b.Finding) })
+	rows := slices.SortedStableFunc(slices.Values(worst.Partitions), worstPartitionFirst)
 	rows = rows[:min(len(rows), summaryPartitions)]
 	groups := worst.groups
 	if len(groups) > summaryGroups {
 		groups = nil
 	}
-	worst.describe(p, rows, groups)
+	worst.write(p, rows, groups)
 	p.Line("")
 	for _, t := range topics[1:min(len(topics), summaryTopics)] {
 		p.Line(t.heading())
-		t.describeRetention(p)
+		t.writeRetention(p)
 	}
 	p.Linef("Shown worst first: %d of %s in %s. Use --all for the rest.", len(rows), output.Plural(partitions, "partition"), output.Plural(len(topics), "topic"))
 }
 
-func (t topicStatus) describe(p *output.Page, rows []partitionStatus, groups []string) {
+func (t topicStatus) write(p *output.Page, rows []partitionStatus, groups []string) {
 	p.Line(t.heading())
 	if t.Detail != "" {
 		p.Line(t.Detail)
@@ -66,18 +67,19 @@ func (t topicStatus) describe(p *output.Page, rows []partitionStatus, groups []s
 	if len(rows) == 0 {
 		return
 	}
-	if t.State == watermark.StateBehind && slices.ContainsFunc(rows, func(row partitionStatus) bool { return row.State == t.State && row.Lag == lag.Unknown }) {
+	lacksWatermark := func(row partitionStatus) bool { return row.State == watermark.StateBehind && row.Lag == lag.Unknown }
+	if t.State == watermark.StateBehind && slices.ContainsFunc(rows, lacksWatermark) {
 		p.Line("Only a running gate knows the watermark while a later stage is behind.")
 	}
 	if t.Group != nil {
 		p.Line(t.groupHeading())
 	}
-	t.describeRetention(p)
+	t.writeRetention(p)
 	p.Line("")
 	p.Table(t.table(rows, groups))
 }
 
-func (t topicStatus) describeRetention(p *output.Page) {
+func (t topicStatus) writeRetention(p *output.Page) {
 	for _, group := range t.groups {
 		if n := t.DeletedUnread[group]; n > 0 {
 			p.Linef("Kafka has deleted %s that %s had not passed.", output.Plural(n, "offset"), output.GroupName(group))
@@ -167,7 +169,8 @@ func (t topicStatus) table(rows []partitionStatus, groups []string) [][]string {
 		if row.Age != nil {
 			age = output.Duration(*row.Age)
 		}
-		cells = append(cells, output.Number(row.Watermark), output.Number(row.End), output.Number(row.Lag), age, string(row.State), cmp.Or(t.stageName(row.Laggard), "-"))
+		cells = append(cells, output.Number(row.Watermark), output.Number(row.End), output.Number(row.Lag))
+		cells = append(cells, age, string(row.State), cmp.Or(t.stageName(row.Laggard), "-"))
 		if g := row.Group; g != nil {
 			cells = append(cells, output.Number(*g.Committed), output.Number(g.Releasable), output.Number(g.Held))
 		}

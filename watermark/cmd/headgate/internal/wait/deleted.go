@@ -21,7 +21,7 @@ type deletion struct {
 	Recreated bool `json:"recreated,omitempty"`
 }
 
-func (d deletion) describe(p *output.Page) {
+func (d deletion) write(p *output.Page) {
 	group := output.GroupName(d.Group)
 	if d.Recreated {
 		p.Linef("Topic %s was deleted and created again, and nothing shows that %s had read it.", d.Topic, group)
@@ -37,14 +37,14 @@ func (d deletion) describe(p *output.Page) {
 // look has the stages' commits, and where their partitions started just after those were read.
 type look struct {
 	commits map[watermark.Stage][]int64
-	topics  map[string]kafka.Topic
+	topics  map[string]kafka.TopicBounds
 	err     error // Why some of that is missing.
 }
 
 // takeLook keeps that order, since only a later start shows that a commit wasn't a reset past deleted records.
 func takeLook(ctx context.Context, c *kafka.Connection, named []watermark.Stage) (l look) {
 	l.commits, l.err = c.Commits(ctx, named)
-	l.topics = c.Topics(ctx, stages.Topics(named))
+	l.topics = c.Bounds(ctx, stages.Topics(named))
 	for stage, commits := range l.commits {
 		for p := range commits {
 			_, err := l.topics[stage.Topic].Start(int32(p))
@@ -74,9 +74,11 @@ func newAccount(since *Baseline) *account {
 
 func (a *account) add(l look) {
 	for stage, commits := range l.commits {
-		topic, d := l.topics[stage.Topic], a.deletions[stage]
+		topic := l.topics[stage.Topic]
+		d := a.deletions[stage]
 		if a.marks[stage] == nil {
-			a.marks[stage], a.topicIDs[stage] = map[int32]mark{}, a.since.topicID(stage.Topic)
+			a.marks[stage] = map[int32]mark{}
+			a.topicIDs[stage] = a.since.topicID(stage.Topic)
 		}
 		if topic.ID != "" {
 			d.Recreated = d.Recreated || cmp.Or(a.topicIDs[stage], topic.ID) != topic.ID
@@ -94,7 +96,8 @@ func (a *account) add(l look) {
 			}
 			if from := max(last.commit, last.counted); start > from {
 				passed := min(max(commit, from), start)
-				d.Unseen, d.Unread = d.Unseen+passed-from, d.Unread+start-passed
+				d.Unseen += passed - from
+				d.Unread += start - passed
 			}
 			a.marks[stage][p] = mark{commit, max(start, last.counted)}
 		}

@@ -70,28 +70,37 @@ func (p progress) String() string {
 	return output.Printable(text + ")")
 }
 
+// display shows the progress on the standard error.
 type display interface {
 	show(progress)
 	clear()
 }
 
-func newDisplay(out *os.File) display {
-	if !term.IsTerminal(int(out.Fd())) {
+// newDisplay returns a bar for a terminal, and lines for anything else.
+func newDisplay(out io.Writer) display {
+	file, isFile := out.(*os.File)
+	if !isFile || !term.IsTerminal(int(file.Fd())) {
 		return &lines{out: out}
 	}
-	return &bar{ProgressBar: progressbar.NewOptions(100, progressbar.OptionSetWriter(out),
-		progressbar.OptionSetWidth(15), progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd())}
+	return &bar{ProgressBar: progressbar.NewOptions(100,
+		progressbar.OptionSetWriter(out),
+		progressbar.OptionSetWidth(15),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionSetElapsedTime(false),
+		progressbar.OptionShowDescriptionAtLineEnd(),
+	)}
 }
 
+// bar draws the progress on one line of a terminal.
 type bar struct {
 	*progressbar.ProgressBar
 
-	most int64
+	most int64 // This is the most that was ever left to go.
 }
 
 func (b *bar) show(p progress) {
 	b.most = max(b.most, p.left, 1)
-	// It must fit 80 columns, and a full bar is drawn no more.
+	// The line must fit 80 columns, and a full bar is drawn no more.
 	b.Describe(fmt.Sprintf("%.50s", p))
 	_ = b.Set(int(99 * (1 - float64(p.left)/float64(b.most))))
 }

@@ -6,8 +6,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"math"
-	"os"
 	"strings"
 	"time"
 
@@ -17,7 +17,12 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
 
-const progressEvery, lookEvery = 250 * time.Millisecond, time.Second
+const (
+	// progressEvery is the time between two updates of the display.
+	progressEvery = 250 * time.Millisecond
+	// lookEvery is the time between two looks for deletions.
+	lookEvery = time.Second
+)
 
 // Options say how to wait.
 type Options struct {
@@ -26,11 +31,11 @@ type Options struct {
 	// Since, if set, makes the count of deletions begin then, and not with the wait.
 	Since         *Baseline
 	FailOnDeleted bool
-	Progress      *os.File
+	Progress      io.Writer
 }
 
-// Report says how a wait ended.
-type Report struct {
+// report says how a wait ended.
+type report struct {
 	ClusterID string        `json:"cluster_id"`
 	CaughtUp  bool          `json:"caught_up"`
 	Waited    time.Duration `json:"waited_ns"`
@@ -43,9 +48,10 @@ type Report struct {
 	failOnDeleted bool
 }
 
-// Describe begins with the outcome.
-func (r *Report) Describe(p *output.Page) {
-	switch waited := r.Waited.Round(time.Millisecond); {
+// WriteText writes the report, and begins with the outcome.
+func (r *report) WriteText(p *output.Page) {
+	waited := r.Waited.Round(time.Millisecond)
+	switch {
 	case !r.CaughtUp:
 		p.Line("Timed out: " + r.Error)
 	case len(r.Deleted) == 0:
@@ -56,7 +62,7 @@ func (r *Report) Describe(p *output.Page) {
 		p.Linef("Caught up after %s, but only with what Kafka still has.", waited)
 	}
 	for _, d := range r.Deleted {
-		d.describe(p)
+		d.write(p)
 	}
 	if r.DeletedError != "" {
 		p.Line("Whether offsets were deleted unread is unknown: " + r.DeletedError)
@@ -64,32 +70,36 @@ func (r *Report) Describe(p *output.Page) {
 }
 
 // Run returns output.ErrNo with the report at the timeout, and for a deletion if the options say so.
-func Run(ctx context.Context, c *kafka.Connection, dependencies []watermark.Dependency, o Options) (*Report, error) {
+func Run(ctx context.Context, c *kafka.Connection, dependencies []watermark.Dependency, o Options) (output.Report, error) {
 	if err := o.Since.checkCluster(c.ClusterID()); err != nil {
 		return nil, err
 	}
-	named, deletions := stages.Of(dependencies...), newAccount(o.Since)
-	report, err := catchUp(ctx, c, dependencies, o, deletions)
+	named := stages.Of(dependencies...)
+	deletions := newAccount(o.Since)
+	r, err := catchUp(ctx, c, dependencies, o, deletions)
 	if err != nil {
 		return nil, err
 	}
-	if report.CaughtUp {
+	if r.CaughtUp {
 		last := takeLook(ctx, c, named)
-		if deletions.add(last); last.err != nil && o.FailOnDeleted {
+		deletions.add(last)
+		if last.err != nil && o.FailOnDeleted {
 			return nil, fmt.Errorf("cannot tell whether offsets were deleted unread: %w", last.err)
 		} else if last.err != nil {
-			report.DeletedError = last.err.Error()
+			r.DeletedError = last.err.Error()
 		}
 	}
-	report.Deleted, report.failOnDeleted = deletions.of(named), o.FailOnDeleted
-	if !report.CaughtUp || o.FailOnDeleted && len(report.Deleted) > 0 {
-		return report, output.ErrNo
+	r.Deleted = deletions.of(named)
+	r.failOnDeleted = o.FailOnDeleted
+	if !r.CaughtUp || o.FailOnDeleted && len(r.Deleted) > 0 {
+		return r, output.ErrNo
 	}
-	return report, nil
+	return r, nil
 }
 
-// catchUp leaves the answer to the tracker. The watch only shows progress, and tells a cluster that never answers.
-func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.Dependency, o Options, deletions *account) (*Report, error) {
+// catchUp waits, and adds each look to the account. It leaves the answer
+// to the tracker. The watch only shows progress, and tells a cluster that never answers.
+func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.Dependency, o Options, deletions *account) (*report, error) {
 	d := newDisplay(o.Progress)
 	defer d.clear()
 	began := time.Now()
@@ -100,20 +110,24 @@ func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.
 	if err != nil {
 		return nil, err
 	}
-	done, looks := make(chan error, 1), make(chan look)
+	done := make(chan error, 1)
+	looks := make(chan look)
 	go func() { done <- c.Tracker.CatchUp(ctx, dependencies...) }()
 	go keepLooking(ctx, c, named, looks)
 
-	meter, answered, looked := newMeter(dependencies), false, false
-	for tick := time.Tick(progressEvery); ; {
+	meter := newMeter(dependencies)
+	answered := false // Kafka has answered for some dependency.
+	looked := false
+	tick := time.Tick(progressEvery)
+	for {
 		select {
 		case l := <-looks:
 			deletions.add(l)
 			looked = true
 		case err := <-done:
-			report := &Report{ClusterID: c.ClusterID(), CaughtUp: err == nil, Waited: time.Since(began)}
+			r := &report{ClusterID: c.ClusterID(), CaughtUp: err == nil, Waited: time.Since(began)}
 			if err == nil {
-				return report, nil
+				return r, nil
 			}
 			// After a short timeout, Kafka may only have been slow.
 			s := kafka.TakeSnapshot(watch)
@@ -121,12 +135,12 @@ func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.
 			if silence := s.Silence(); silence != nil && !answered && !slow {
 				return nil, silence
 			}
-			// The error's two ends are for Go programs.
-			report.Error = output.Short(strings.TrimSuffix(strings.TrimPrefix(err.Error(), watermark.ErrHeld.Error()+": "), ": "+context.DeadlineExceeded.Error()))
-			return report, nil
+			r.Error = blocker(err)
+			return r, nil
 		case <-tick:
 			s := kafka.TakeSnapshot(watch)
-			if answered = answered || s.Silence() == nil; !answered && time.Since(began) > c.Patience() {
+			answered = answered || s.Silence() == nil
+			if !answered && time.Since(began) > c.StepTimeout() {
 				return nil, s.Silence()
 			}
 			// Until the first look, a partition that retention has emptied seems to have records.
@@ -137,6 +151,14 @@ func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.
 	}
 }
 
+// blocker returns the part of CatchUp's error that is for an operator. Its two ends are for Go programs.
+func blocker(err error) string {
+	text := strings.TrimPrefix(err.Error(), watermark.ErrHeld.Error()+": ")
+	text = strings.TrimSuffix(text, ": "+context.DeadlineExceeded.Error())
+	return output.Short(text)
+}
+
+// keepLooking sends a look every second, until the context ends.
 func keepLooking(ctx context.Context, c *kafka.Connection, named []watermark.Stage, looks chan<- look) {
 	for ctx.Err() == nil {
 		select {

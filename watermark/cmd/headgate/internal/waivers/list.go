@@ -18,11 +18,14 @@ const Longest = 24 * time.Hour
 func List(ctx context.Context, c *kafka.Connection, topic string, history bool) (output.Report, error) {
 	inForce, records, err := watermark.ReadWaivers(ctx, c.TrackerConfig(topic))
 	r := &waiversReport{ClusterID: c.ClusterID(), Waivers: orEmpty(inForce)}
-	entries, recent := []historyEntry{}, false
+	entries := []historyEntry{}
+	recent := false // A record so far is young enough for its waiver to be in force.
 	for i, record := range records {
 		entry := historyEntry{actionOf(record), record}
-		entries, recent = append(entries, entry), recent || time.Since(record.Since) < Longest
-		if record.Refused != "" && (recent || i == len(records)-1) {
+		entries = append(entries, entry)
+		recent = recent || time.Since(record.Since) < Longest
+		isLast := i == len(records)-1
+		if record.Refused != "" && (recent || isLast) {
 			r.Refused = &entry
 		}
 	}
@@ -56,7 +59,7 @@ func actionOf(r watermark.WaiverRecord) string {
 	}
 }
 
-func (r *waiversReport) Describe(p *output.Page) {
+func (r *waiversReport) WriteText(p *output.Page) {
 	if len(r.History) > 0 {
 		rows := [][]string{{"OFFSET", "TIME", "ACTION", "GATE", "GROUP", "UNTIL", "AUTHOR", "REASON"}}
 		for _, e := range r.History {
@@ -71,13 +74,13 @@ func (r *waiversReport) Describe(p *output.Page) {
 		p.Table(rows)
 		p.Line("")
 	}
-	describeInForce(p, r.Waivers)
+	writeInForce(p, r.Waivers)
 	if r.Refused != nil {
 		p.Linef("The record at offset %d was refused, and ended every waiver before it: %s", r.Refused.Offset, r.Refused.Refused)
 	}
 }
 
-func describeInForce(p *output.Page, waivers []watermark.Waiver) {
+func writeInForce(p *output.Page, waivers []watermark.Waiver) {
 	if len(waivers) == 0 {
 		p.Line("There is no waiver for the fleet.")
 	} else {

@@ -11,8 +11,8 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 )
 
-// namesPatience is how long a waiver's report waits for the list of groups. Part of Kafka may be down, and the waiver is in force by then.
-const namesPatience = 2 * time.Second
+// namesTimeout is how long a waiver's report waits for the list of groups. Part of Kafka may be down, and the waiver is in force by then.
+const namesTimeout = 2 * time.Second
 
 // Waive writes a waiver for the fleet, and then warns if Kafka knows no such group.
 func Waive(ctx context.Context, c *kafka.Connection, topic string, waiver watermark.Waiver) (output.Report, error) {
@@ -20,7 +20,7 @@ func Waive(ctx context.Context, c *kafka.Connection, topic string, waiver waterm
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := kafka.Within(ctx, max(namesPatience, c.Patience()/4))
+	ctx, cancel := kafka.Within(ctx, max(namesTimeout, c.StepTimeout()/4))
 	defer cancel()
 	groups, err := c.Groups(ctx, waiver.Group)
 	r := &waiveReport{ClusterID: c.ClusterID(), Waiver: written}
@@ -46,7 +46,7 @@ type waiveReport struct {
 	LikelyGroups []string `json:"likely_groups,omitempty"`
 }
 
-func (r *waiveReport) Describe(p *output.Page) {
+func (r *waiveReport) WriteText(p *output.Page) {
 	p.Linef("Waived group %s for gate %s until %s.", output.GroupName(r.Waiver.Group), output.GroupName(r.Waiver.Gate), output.Clock(r.Waiver.Until))
 	if r.Warning != "" {
 		p.Linef("Warning: %s.", r.Warning)
@@ -81,11 +81,11 @@ type enforceReport struct {
 	WaiversError string             `json:"waivers_error,omitempty"`
 }
 
-func (r *enforceReport) Describe(p *output.Page) {
+func (r *enforceReport) WriteText(p *output.Page) {
 	p.Linef("Enforced group %s for gate %s.", output.GroupName(r.Group), output.GroupName(r.Gate))
 	if r.WaiversError != "" {
 		p.Line("The waivers that are still in force can't be listed: " + r.WaiversError)
 	} else {
-		describeInForce(p, r.Waivers)
+		writeInForce(p, r.Waivers)
 	}
 }
