@@ -16,7 +16,6 @@ import (
 
 	"github.com/headgate/headgate/testing/support/faulty"
 	"github.com/headgate/headgate/testing/support/rig"
-	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 )
 
 var subcommands = []string{"check", "status", "wait"}
@@ -61,102 +60,111 @@ func TestBadUsageAndConfigNameTheCause(t *testing.T) {
 }
 
 func TestTheFlagsBrokersComeBeforeTheFiles(t *testing.T) {
-	r := newFixture(t)
-	r.topic("payments", 1)
-	file := writeFile(t, "group.id=mine\nbootstrap.servers="+strings.Join(r.Brokers(), ", "))
-	assert.Contains(t, start(t, "status", "payments"+r.suffix+":graph", "--command-config", file).exits(0), "1 partition")
-	r.run(0, "status payments%:graph% --command-config "+writeFile(t, "bootstrap.servers=not:used"))
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t)
+		r.topic("payments", 1)
+		file := writeFile(t, "group.id=mine\nbootstrap.servers="+addressList(r.Brokers()...))
+		assert.Contains(t, start(t, "status", "payments"+r.suffix+":graph", "--command-config", file).exits(0), "1 partition")
+		r.run(0, "status payments%:graph% --command-config "+writeFile(t, "bootstrap.servers=not:used"))
+	})
 }
 
 // silentAddress accepts connections, and never answers.
 func silentAddress(t *testing.T) net.Listener {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := faulty.Listen()
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
 
 // allFail runs each subcommand at the same time.
-func allFail(t *testing.T, brokers, cause string) {
+func allFail(t *testing.T, broker, cause string) {
 	began := time.Now()
 	var processes []*process
 	for _, name := range subcommands {
-		processes = append(processes, start(t, name, "payments:graph", "-b", brokers))
+		processes = append(processes, start(t, name, "payments:graph", "-b", addressList(broker)))
 	}
 	for _, p := range processes {
 		assert.Regexp(t, cause, p.fails())
 	}
-	assert.Less(t, time.Since(began), 30*time.Second)
+	assert.Less(t, time.Since(began), 9*time.Second, "a step may take twice the default timeout of 4 s")
 }
 
 func TestABrokerThatRefuses(t *testing.T) {
-	t.Parallel()
-	listener := silentAddress(t)
-	require.NoError(t, listener.Close())
-	allFail(t, listener.Addr().String(), `cannot reach Kafka at `+listener.Addr().String()+` over PLAINTEXT: .*refused`)
+	rig.Bubble(t, func(t *testing.T) {
+		listener := silentAddress(t)
+		require.NoError(t, listener.Close())
+		allFail(t, listener.Addr().String(), `cannot reach Kafka at `+addressList(listener.Addr().String())+` over PLAINTEXT: .*(refused|no listener)`)
+	})
 }
 
 func TestABrokerThatNeverAnswers(t *testing.T) {
-	t.Parallel()
-	allFail(t, silentAddress(t).Addr().String(), `cannot reach Kafka at .*(no answer|timeout)`)
+	rig.Bubble(t, func(t *testing.T) {
+		allFail(t, silentAddress(t).Addr().String(), `cannot reach Kafka at .*(no answer|timeout)`)
+	})
 }
 
 func TestBrokersThatAdvertiseAWrongAddress(t *testing.T) {
-	r, brokers := newFaultyFixture(t)
-	wrong := silentAddress(t)
-	require.NoError(t, wrong.Close())
-	brokers.ControlKey(int16(kmsg.Metadata), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		brokers.KeepControl()
-		response := request.ResponseKind().(*kmsg.MetadataResponse)
-		response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: 7, Host: "127.0.0.1", Port: int32(wrong.Addr().(*net.TCPAddr).Port)}}
-		if len(request.(*kmsg.MetadataRequest).Topics) > 0 {
-			response.Topics = []kmsg.MetadataResponseTopic{{Topic: new("payments"), Partitions: []kmsg.MetadataResponseTopicPartition{{Leader: 7}}}}
-		}
-		return response, nil, true
+	rig.Bubble(t, func(t *testing.T) {
+		r, brokers := newFaultyFixture(t)
+		wrong := silentAddress(t)
+		require.NoError(t, wrong.Close())
+		brokers.ControlKey(int16(kmsg.Metadata), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			brokers.KeepControl()
+			response := request.ResponseKind().(*kmsg.MetadataResponse)
+			response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: 7, Host: "127.0.0.1", Port: int32(wrong.Addr().(*net.TCPAddr).Port)}}
+			if len(request.(*kmsg.MetadataRequest).Topics) > 0 {
+				response.Topics = []kmsg.MetadataResponseTopic{{Topic: new("payments"), Partitions: []kmsg.MetadataResponseTopicPartition{{Leader: 7}}}}
+			}
+			return response, nil, true
+		})
+		brokers.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			brokers.KeepControl()
+			response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
+			response.NodeID, response.Host, response.Port = 7, "127.0.0.1", int32(wrong.Addr().(*net.TCPAddr).Port)
+			return response, nil, true
+		})
+		cause := `cannot reach the brokers that Kafka lists: .*` + wrong.Addr().String()
+		impatient := start(t, r.args("wait payments:graph --timeout 4s")...)
+		allFail(t, r.Brokers()[0], cause)
+		assert.Regexp(t, cause, impatient.fails())
 	})
-	brokers.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		brokers.KeepControl()
-		response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
-		response.NodeID, response.Host, response.Port = 7, "127.0.0.1", int32(wrong.Addr().(*net.TCPAddr).Port)
-		return response, nil, true
-	})
-	cause := `cannot reach the brokers that Kafka lists: .*` + wrong.Addr().String()
-	impatient := start(t, r.args("wait payments:graph --timeout 4s")...)
-	allFail(t, r.Brokers()[0], cause)
-	assert.Regexp(t, cause, impatient.fails())
 }
 
 func TestItChangesNothing(t *testing.T) {
-	r, brokers := newFaultyFixture(t)
-	r.topic("payments", 3)
-	r.topic("edges", 3)
-	r.commit("payments", "extractor", 3)
-	var mu sync.Mutex
-	var sent []kmsg.Key
-	brokers.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+	rig.Bubble(t, func(t *testing.T) {
+		r, brokers := newFaultyFixture(t)
+		r.topic("payments", 3)
+		r.topic("edges", 3)
+		r.commit("payments", "extractor", 3)
+		var mu sync.Mutex
+		var sent []kmsg.Key
+		brokers.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+			mu.Lock()
+			defer mu.Unlock()
+			sent = append(sent, kmsg.Key(request.Key()))
+			return nil, nil, false
+		})
+
+		const dependencies = " payments%:extractor% then edges%:graph%, enriched% from missing%:graph%"
+		r.run(1, "check"+dependencies)
+		r.run(0, "status --group detector%"+dependencies)
+		r.run(1, "wait --timeout 1s"+dependencies)
+
+		topics, err := r.Admin.ListTopics(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, "edges payments", r.short(strings.Join(topics.Names(), " ")))
 		mu.Lock()
 		defer mu.Unlock()
-		sent = append(sent, kmsg.Key(request.Key()))
-		return nil, nil, false
+		assert.Contains(t, sent, kmsg.ListGroups)
+		assert.Subset(t, []kmsg.Key{
+			kmsg.ApiVersions, kmsg.Metadata, kmsg.FindCoordinator, kmsg.OffsetFetch, kmsg.ListOffsets, kmsg.ListGroups, kmsg.Fetch, kmsg.DescribeConfigs,
+		}, sent)
 	})
-
-	const dependencies = " payments%:extractor% then edges%:graph%, enriched% from missing%:graph%"
-	r.run(1, "check"+dependencies)
-	r.run(0, "status --group detector%"+dependencies)
-	r.run(1, "wait --timeout 1s"+dependencies)
-
-	topics, err := r.Admin.ListTopics(t.Context())
-	require.NoError(t, err)
-	assert.Equal(t, "edges payments", r.short(strings.Join(topics.Names(), " ")))
-	mu.Lock()
-	defer mu.Unlock()
-	assert.Contains(t, sent, kmsg.ListGroups)
-	assert.Subset(t, []kmsg.Key{
-		kmsg.ApiVersions, kmsg.Metadata, kmsg.FindCoordinator, kmsg.OffsetFetch, kmsg.ListOffsets, kmsg.ListGroups, kmsg.Fetch, kmsg.DescribeConfigs,
-	}, sent)
 }
 
 func TestVariablesStandInForFlags(t *testing.T) {
+	t.Parallel()
 	r, brokers := newFaultyFixture(t)
 	r.topic("waivers", 0)
 	env := []string{
@@ -175,21 +183,24 @@ func TestVariablesStandInForFlags(t *testing.T) {
 }
 
 func TestTheTimeoutComesFromTheFlagAndThenFromTheFile(t *testing.T) {
-	t.Parallel()
-	args := []string{"check", "payments:graph", "-b", silentAddress(t).Addr().String(), "--command-config", writeFile(t, "request.timeout.ms=150")}
-	assert.Regexp(t, `no answer within (150|300)ms`, start(t, args...).fails())
-	assert.Regexp(t, `no answer within (110|220)ms`, start(t, append(args, "--request-timeout", "110ms")...).fails())
+	rig.Bubble(t, func(t *testing.T) {
+		args := []string{"check", "payments:graph", "-b", addressList(silentAddress(t).Addr().String()), "--command-config", writeFile(t, "request.timeout.ms=150")}
+		assert.Regexp(t, `no answer within (150|300)ms`, start(t, args...).fails())
+		assert.Regexp(t, `no answer within (110|220)ms`, start(t, append(args, "--request-timeout", "110ms")...).fails())
+	})
 }
 
 func TestALongerTimeoutReachesASlowCluster(t *testing.T) {
-	r, brokers := newFaultyFixture(t)
-	r.topic("payments", 1)
-	r.commit("payments", "graph", 1)
-	faulty.OnReply(brokers, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
-		time.Sleep(kafka.DefaultRequestTimeout + 200*time.Millisecond)
-		return nil
+	rig.Bubble(t, func(t *testing.T) {
+		r, brokers := newFaultyFixture(t)
+		r.topic("payments", 1)
+		r.commit("payments", "graph", 1)
+		faulty.OnReply(brokers, func(faulty.Call, *kmsg.OffsetFetchResponse) error {
+			time.Sleep(10 * time.Second)
+			return nil
+		})
+		r.run(0, "check payments%:graph% --request-timeout 20s")
 	})
-	r.run(0, "check payments%:graph% --request-timeout 20s")
 }
 
 func TestACertificateWithOnlyACommonName(t *testing.T) {

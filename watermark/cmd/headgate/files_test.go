@@ -22,13 +22,14 @@ func newPipe(t *testing.T, folder string) string {
 }
 
 func TestNoFileHangsOrExhaustsTheCommand(t *testing.T) {
+	t.Parallel()
 	b := newTokenBroker(t)
 	aws := startFakeAWS(t)
 	pipe := newPipe(t, t.TempDir())
 	large := writeFile(t, "")
 	require.NoError(t, os.Truncate(large, 50<<20))
 	hollow := writeFile(t, `{"topics": [{"topic": "payments", "partitions": [{}`+strings.Repeat(",{}", 1000)+`]}]}`)
-	wait := func(flags string) *process { return start(t, b.args("wait payments%:graph% "+flags)...) }
+	wait := func(flags string) *process { return startWith(t, nil, b.args("wait payments%:graph% "+flags)...) }
 
 	const slow = "limit of 5s"
 	for p, cause := range map[*process]string{
@@ -46,6 +47,7 @@ func TestNoFileHangsOrExhaustsTheCommand(t *testing.T) {
 }
 
 func TestAPipeAmongTheCAsIsLeftOut(t *testing.T) {
+	t.Parallel()
 	b := newTokenBroker(t)
 	server := startTokenServer(t, httptest.NewTLSServer)
 	folder := filepath.Dir(writeCertificate(t, server.Certificate().Raw))
@@ -55,6 +57,7 @@ func TestAPipeAmongTheCAsIsLeftOut(t *testing.T) {
 
 // A shell gives such a pipe for --command-config <(...), which keeps a password off the disk.
 func TestAConfigMayComeThroughAPipe(t *testing.T) {
+	t.Parallel()
 	r := newFixture(t)
 	r.topic("payments", 1)
 	p := newProcess(t, "status", "payments"+r.suffix+":graph", "--command-config", "/dev/stdin")

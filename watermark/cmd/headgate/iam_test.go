@@ -105,6 +105,7 @@ func assertSigned(t *testing.T, token, keyID, region string) url.Values {
 }
 
 func TestIAMWithKeysOfTheEnvironmentOrOfAProfile(t *testing.T) {
+	t.Parallel()
 	b, aws := newTokenBroker(t), startFakeAWS(t)
 	const asOAuth = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n" +
 		"sasl.login.callback.handler.class=software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler\n" +
@@ -127,6 +128,7 @@ func TestIAMWithKeysOfTheEnvironmentOrOfAProfile(t *testing.T) {
 }
 
 func TestIAMWithARole(t *testing.T) {
+	t.Parallel()
 	b, aws := newTokenBroker(t), startFakeAWS(t)
 	for options, want := range map[string]struct{ signer, session, externalID string }{
 		"": {`ENV/\d+/eu-north-1/sts`, "aws-msk-iam-auth", ""},
@@ -143,6 +145,7 @@ func TestIAMWithARole(t *testing.T) {
 }
 
 func TestIAMNamesWhatIsMissing(t *testing.T) {
+	t.Parallel()
 	b, aws := newTokenBroker(t), startFakeAWS(t)
 	for cause, p := range map[string]*process{
 		"set AWS_REGION":                      b.check(iamLogin+";", aws.with("AWS_REGION=")...),

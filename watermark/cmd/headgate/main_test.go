@@ -17,9 +17,10 @@ import (
 
 	"github.com/headgate/headgate/testing/support/faulty"
 	"github.com/headgate/headgate/testing/support/rig"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 )
 
-// asCommand makes the test binary the command, so that each test runs a process as a user does.
+// asCommand makes the test binary the command, so that a test can run a process as a user does.
 const asCommand = "HEADGATE_TEST_AS_COMMAND"
 
 func TestMain(m *testing.M) {
@@ -27,13 +28,18 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	for _, variable := range variables {
+		_ = os.Unsetenv(variable) // No test may use a developer's cluster.
+	}
 	rig.Main(m, 8)
 }
 
 // process is a run of the command.
 type process struct {
-	*exec.Cmd
+	*exec.Cmd      // It is nil for a run inside the test's own process.
 	t              *testing.T
+	args           []string
+	exitCode       func() int // It waits for the run to end.
 	stdout, stderr liveText
 }
 
@@ -57,16 +63,36 @@ func (l *liveText) String() string {
 func newProcess(t *testing.T, args ...string) *process {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	p := &process{Cmd: exec.CommandContext(ctx, os.Args[0], args...), t: t}
+	p := &process{Cmd: exec.CommandContext(ctx, os.Args[0], args...), t: t, args: args}
+	p.exitCode = func() int {
+		_ = p.Wait()
+		return p.ProcessState.ExitCode()
+	}
 	// Nothing of this machine's environment reaches the command, so no test can use a developer's cluster or cloud.
 	p.Env = []string{asCommand + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1", "AWS_EC2_METADATA_DISABLED=true", "HOME=" + t.TempDir()}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	return p
 }
 
-func start(t *testing.T, args ...string) *process { return startWith(t, nil, args...) }
+// start runs the command inside the test's process, and so on fake time if the test is.
+// A login with AWS's keys must go through startWith, which hides this machine's environment.
+func start(t *testing.T, args ...string) *process {
+	code := make(chan int, 1)
+	p := &process{t: t, args: args, exitCode: func() int { return <-code }}
+	root := newRootCommand(&options{connection: kafka.Flags{Sarama: saramaConfig()}})
+	root.SetArgs(append([]string{}, args...)) // With nil, cobra would take the test's own.
+	root.SetOut(&p.stdout)
+	root.SetErr(&p.stderr)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	root.SetContext(ctx)
+	go func() {
+		defer cancel()
+		code <- run(root)
+	}()
+	return p
+}
 
-// startWith takes environment variables, as NAME=value.
+// startWith starts a process of its own. It takes environment variables, as NAME=value.
 func startWith(t *testing.T, env []string, args ...string) *process {
 	p := newProcess(t, args...)
 	p.Env = append(p.Env, env...)
@@ -77,8 +103,7 @@ func startWith(t *testing.T, env []string, args ...string) *process {
 // exits waits for the code, and returns the standard output.
 func (p *process) exits(code int) string {
 	p.t.Helper()
-	_ = p.Wait()
-	require.Equal(p.t, code, p.ProcessState.ExitCode(), "%q\n%s%s", p.Args[1:], &p.stdout, &p.stderr)
+	require.Equal(p.t, code, p.exitCode(), "%.2000q\n%s%s", p.args, &p.stdout, &p.stderr)
 	return p.stdout.String()
 }
 
@@ -97,14 +122,12 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
-	t.Parallel()
 	k := rig.New(t)
 	return &fixture{k, t, k.Group(t, "")}
 }
 
 // newFaultyFixture is for a test that changes how the brokers behave.
 func newFaultyFixture(t *testing.T) (*fixture, *faulty.Cluster) {
-	t.Parallel()
 	k := rig.NewFaulty(t)
 	return &fixture{k, t, k.Group(t, "")}, k.Faulty
 }
@@ -126,7 +149,7 @@ func (r *fixture) deleteBelow(topic string, partition int32, offset int64) {
 
 // args splits a command line, in which % ends each name, and adds the brokers.
 func (r *fixture) args(line string) []string {
-	return append(strings.Fields(strings.ReplaceAll(line, "%", r.suffix)), "--bootstrap-server", strings.Join(r.Brokers(), ","))
+	return append(strings.Fields(strings.ReplaceAll(line, "%", r.suffix)), "--bootstrap-server", addressList(r.Brokers()...))
 }
 
 // run returns the output of a command line that exits with the code.

@@ -138,6 +138,7 @@ func (b *tokenBroker) logIn(properties string, env ...string) (token string, ext
 }
 
 func TestOAuthInEachSpelling(t *testing.T) {
+	t.Parallel()
 	b, server := newTokenBroker(t), startTokenServer(t, httptest.NewServer)
 	for name, properties := range map[string]string{
 		"librdkafka": server.kcat("kafka read"),
@@ -166,6 +167,7 @@ func TestOAuthInEachSpelling(t *testing.T) {
 }
 
 func TestATokenServerWithItsOwnCA(t *testing.T) {
+	t.Parallel()
 	b, server := newTokenBroker(t), startTokenServer(t, httptest.NewTLSServer)
 	ca := writeCertificate(t, server.Certificate().Raw)
 	assert.Contains(t, b.check(server.kcat("kafka")).fails(), "unknown authority: give its CA as https.ca.location")
@@ -179,6 +181,7 @@ func writeCertificate(t *testing.T, der []byte) string {
 }
 
 func TestATokenServerThatGivesNoTokenIsNamed(t *testing.T) {
+	t.Parallel()
 	b, server := newTokenBroker(t), startTokenServer(t, httptest.NewServer)
 	const endpoint = "sasl.oauthbearer.token.endpoint.url="
 	for property, cause := range map[string]string{

@@ -6,14 +6,12 @@ import (
 	"os/signal"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/testing/support/rig"
-	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 )
 
 func (r *fixture) awaitText(text *liveText, want string) {
@@ -22,51 +20,58 @@ func (r *fixture) awaitText(text *liveText, want string) {
 }
 
 func TestWaitEndsAtWhatWasThereAtItsStart(t *testing.T) {
-	r := newFixture(t)
-	r.topic("payments", 10, 10, 0)
-	r.commit("payments", "graph", 4, 10)
-	p := start(t, r.args("wait payments%:graph%")...)
-	r.awaitText(&p.stderr, "6 to go, laggard payments:graph (behind)\n")
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t)
+		r.topic("payments", 10, 10, 0)
+		r.commit("payments", "graph", 4, 10)
+		p := start(t, r.args("wait payments%:graph%")...)
+		r.awaitText(&p.stderr, "6 to go, laggard payments:graph (behind)\n")
 
-	r.Produce(t, "payments"+r.suffix, 0, 100)
-	r.commit("payments", "graph", 9)
-	r.awaitText(&p.stderr, "\n1 to go, laggard payments:graph (behind)\n")
-	assert.Empty(t, p.stdout.String())
+		r.Produce(t, "payments"+r.suffix, 0, 100)
+		r.commit("payments", "graph", 9)
+		r.awaitText(&p.stderr, "\n1 to go, laggard payments:graph (behind)\n")
+		assert.Empty(t, p.stdout.String())
 
-	r.commit("payments", "graph", 10)
-	assert.Regexp(t, `^Caught up after \S+s\.\n$`, p.exits(0))
-	assert.NotContains(t, p.stderr.String(), "\r")
+		r.commit("payments", "graph", 10)
+		assert.Regexp(t, `^Caught up after \S+s\.\n$`, p.exits(0))
+		assert.NotContains(t, p.stderr.String(), "\r")
+	})
 }
 
 func TestWaitNamesTheBlockerAtTheTimeout(t *testing.T) {
-	r := newFixture(t)
-	r.topic("payments", 10)
-	r.topic("edges", 5, 5)
-	r.commit("payments", "extractor", 10)
-	r.commit("edges", "graph", 5, 3)
-	const chain = "wait payments%:extractor% then edges%:graph% --json --timeout "
-	misspelt := start(t, r.args("wait payments%:grpah% --timeout 3s")...)
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t)
+		r.topic("payments", 10)
+		r.topic("edges", 5, 5)
+		r.commit("payments", "extractor", 10)
+		r.commit("edges", "graph", 5, 3)
+		const chain = "wait payments%:extractor% then edges%:graph% --json --timeout "
+		misspelt := start(t, r.args("wait payments%:grpah% --timeout 3s")...)
 
-	var report map[string]json.RawMessage
-	require.NoError(t, json.Unmarshal([]byte(r.run(1, chain+"3s")), &report))
-	assert.Equal(t, "false", string(report["caught_up"]))
-	assert.Contains(t, string(report["error"]), `group \"graph\" on topic \"edges\" partition 1 (behind, needs 5, committed 3)`)
-	assert.Regexp(t, `^Timed out: catching up .*group "grpah" on topic "payments" partition 0 \(never_committed.*\)\n$`, r.short(misspelt.exits(1)))
+		var report map[string]json.RawMessage
+		require.NoError(t, json.Unmarshal([]byte(r.run(1, chain+"3s")), &report))
+		assert.Equal(t, "false", string(report["caught_up"]))
+		assert.Contains(t, string(report["error"]), `group \"graph\" on topic \"edges\" partition 1 (behind, needs 5, committed 3)`)
+		assert.Regexp(t, `^Timed out: catching up .*group "grpah" on topic "payments" partition 0 \(never_committed.*\)\n$`, r.short(misspelt.exits(1)))
 
-	r.commit("edges", "graph", 5, 5)
-	assert.Regexp(t, `^\{\s+"cluster_id": ".+",\s+"caught_up": true,\s+"waited_ns": \d+\s+\}\n$`, r.run(0, chain+"1m"))
+		r.commit("edges", "graph", 5, 5)
+		assert.Regexp(t, `^\{\s+"cluster_id": ".+",\s+"caught_up": true,\s+"waited_ns": \d+\s+\}\n$`, r.run(0, chain+"1m"))
+	})
 }
 
 func TestAnOutageOnlyDelaysAWait(t *testing.T) {
-	r, brokers := newFaultyFixture(t)
-	r.topic("payments", 1)
-	p := start(t, r.args("wait payments%:graph% --timeout "+(2*kafka.DefaultRequestTimeout+time.Second).String())...)
-	r.awaitText(&p.stderr, "never_committed")
-	brokers.Close()
-	assert.Regexp(t, `^Timed out: .*\(unreachable`, p.exits(1))
+	rig.Bubble(t, func(t *testing.T) {
+		r, brokers := newFaultyFixture(t)
+		r.topic("payments", 1)
+		p := start(t, r.args("wait payments%:graph% --timeout 1m")...)
+		r.awaitText(&p.stderr, "never_committed")
+		brokers.Close()
+		assert.Regexp(t, `^Timed out: .*\(unreachable`, p.exits(1))
+	})
 }
 
 func TestWaitDrawsABarOnATerminal(t *testing.T) {
+	t.Parallel()
 	r := newFixture(t)
 	r.topic("payments", 100)
 	r.commit("payments", "graph", 0)
@@ -98,17 +103,18 @@ func TestWaitDrawsABarOnATerminal(t *testing.T) {
 }
 
 func TestCtrlCEndsItAtOnce(t *testing.T) {
+	t.Parallel()
 	r := newFixture(t)
 	r.topic("payments", 1)
 	// A child inherits an ignored signal, as in a background job, but not a caught one.
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, os.Interrupt)
 	defer signal.Stop(caught)
-	waiting := start(t, r.args("wait payments%:graph%")...)
+	waiting := startWith(t, nil, r.args("wait payments%:graph%")...)
 	r.awaitText(&waiting.stderr, "never_committed")
 
 	listener := silentAddress(t)
-	connecting := start(t, "check", "payments:graph", "-b", listener.Addr().String())
+	connecting := startWith(t, nil, "check", "payments:graph", "-b", listener.Addr().String())
 	conn, err := listener.Accept()
 	require.NoError(t, err)
 	defer func() { _ = conn.Close() }()

@@ -9,13 +9,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/IBM/sarama"
+
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
 const (
-	// DefaultRequestTimeout is twice the tracker's, since an operator is often far from the cluster.
-	DefaultRequestTimeout = 4 * time.Second
+	// defaultRequestTimeout is twice the tracker's, since an operator is often far from the cluster.
+	defaultRequestTimeout = 4 * time.Second
 	// LeastRequestTimeout leaves the tracker time for two readings before the first is too old.
 	LeastRequestTimeout = 100 * time.Millisecond
 )
@@ -25,6 +27,9 @@ type Flags struct {
 	BootstrapServers []string
 	CommandConfig    string
 	RequestTimeout   time.Duration
+	// Sarama, if set, is changed and used in place of sarama's default config. No flag
+	// sets it: a test on fake time gives one that dials the test's own network.
+	Sarama *sarama.Config
 }
 
 // Connection is a tracker, and a client for what the tracker doesn't ask.

@@ -75,7 +75,7 @@ func (f Flags) requestTimeout(file clientconfig.File) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	timeout = cmp.Or(timeout, DefaultRequestTimeout)
+	timeout = cmp.Or(timeout, defaultRequestTimeout)
 	if timeout < LeastRequestTimeout {
 		return 0, fmt.Errorf("request.timeout.ms is below %d: raise it, or give --request-timeout", LeastRequestTimeout.Milliseconds())
 	}
@@ -84,7 +84,7 @@ func (f Flags) requestTimeout(file clientconfig.File) (time.Duration, error) {
 
 // saramaConfig returns the config before the file's TLS and login are applied to it.
 func (f Flags) saramaConfig(timeout time.Duration) *sarama.Config {
-	config := sarama.NewConfig()
+	config := cmp.Or(f.Sarama, sarama.NewConfig())
 	config.ClientID = "command"
 	config.Net.DialTimeout = timeout
 	config.Net.ReadTimeout = timeout

@@ -160,11 +160,16 @@ func blocker(err error) string {
 
 // keepLooking sends a look every second, until the context ends.
 func keepLooking(ctx context.Context, c *kafka.Connection, named []watermark.Stage, looks chan<- look) {
-	for ctx.Err() == nil {
+	for {
 		select {
 		case looks <- takeLook(ctx, c, named):
-			time.Sleep(lookEvery)
 		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(lookEvery):
+		case <-ctx.Done():
+			return
 		}
 	}
 }
