@@ -26,6 +26,8 @@ type Metadata struct {
 	Partitions int
 	// Ranges are stated by a gated service.
 	Ranges []Range
+	// Originals are stated by a gated service on its recheck topic, the most urgent first.
+	Originals []Original
 }
 
 // Start is the offset from which a group has read a partition without a break.
@@ -101,6 +103,10 @@ func (m *Metadata) parseField(field string) bool {
 		marked, valid := parseRange(Reason(name), value)
 		m.Ranges = append(m.Ranges, marked)
 		return valid
+	case "original":
+		original, valid := parseOriginal(value)
+		m.Originals = append(m.Originals, original)
+		return valid
 	}
 	return true
 }
@@ -122,6 +128,7 @@ func parseOffset(text string) (_ int64, valid bool) {
 
 // String returns the text to commit, which is empty if there is nothing to state. It has at
 // most [MaxBytes]. Ranges that don't fit are joined, so no offset loses its mark.
+// Originals that don't fit are left out, since offsets of different partitions can't be joined.
 func (m Metadata) String() string {
 	var fields strings.Builder
 	if m.Start.Stated() {
@@ -132,6 +139,13 @@ func (m Metadata) String() string {
 	}
 	for _, marked := range fit(m.Ranges, MaxBytes-len(header)-fields.Len()) {
 		fields.WriteString(marked.field())
+	}
+	for _, original := range m.Originals {
+		field := original.field()
+		if len(header)+fields.Len()+len(field) > MaxBytes {
+			break
+		}
+		fields.WriteString(field)
 	}
 	if fields.Len() == 0 {
 		return ""

@@ -24,6 +24,7 @@ func TestVersion1IsReadAndWrittenAsItWasStored(t *testing.T) {
 		{Ranges: []Range{{3, 5, Unproven, "fraud team/gräph:v=2%"}}},
 		{Start: Start{Began, 200}, Partitions: 12},
 		{Start: Start{Continued, 3}},
+		{Start: Start{Began, 0}, Originals: []Original{{"payments", 3, Range{10, 200, Skipped, "graph"}}, {"refunds", 0, Range{0, 5, Unproven, "rules"}}}},
 	}
 	stored, err := os.ReadFile("testdata/v1.txt")
 	require.NoError(t, err)
@@ -42,6 +43,7 @@ func TestOtherTextStatesNothing(t *testing.T) {
 		"", "AgAAAZQ=", `{"began":3}`, "began=3", "headgate/2 began=3", "headgate/10 began=3",
 		"headgate/1 began", "headgate/1 partitions=-1", "headgate/1 began=-1", "headgate/1 began=9223372036854775808", "headgate/1 began=1 resumed=2",
 		"headgate/1 began=1 skipped=5", "headgate/1 skipped=5-4", "headgate/1 skipped=1-2:%zz", "headgate/1 skipped=0-9223372036854775807",
+		"headgate/1 original=a/0/1-2", "headgate/1 original=/0/skipped=1-2", "headgate/1 original=a/-1/skipped=1-2", "headgate/1 original=a/0/stale=1-2",
 	} {
 		got, ours := Parse(text)
 		assert.False(t, ours, text)
@@ -99,4 +101,15 @@ func TestRangesThatDoNotFitLoseNoMark(t *testing.T) {
 			}), "%v is not in %s", marked, text)
 		}
 	}
+}
+
+func TestTheLastOriginalsAreLeftOutToFit(t *testing.T) {
+	var metadata Metadata
+	for p := range int32(100) {
+		metadata.Originals = append(metadata.Originals, Original{"payments", p, Range{1_000_000, 2_000_000, Skipped, "graph"}})
+	}
+	text := metadata.String()
+	assert.LessOrEqual(t, len(text), MaxBytes)
+	got, _ := Parse(text)
+	assert.Equal(t, metadata.Originals[:19], got.Originals)
 }

@@ -95,13 +95,13 @@ func TestAGatesRangesAreStatedUntilTheCommitHasPassedThem(t *testing.T) {
 			unproven := commitmeta.Range{First: 2, End: 20, Reason: commitmeta.Unproven, Dependency: "b"}
 
 			stop := r.Join(nil, config)
-			(<-first.claims).SetRanges([]commitmeta.Range{skipped})
-			(<-second.claims).SetRanges([]commitmeta.Range{unproven})
+			(<-first.claims).SetMarked(start.Marked{Ranges: []commitmeta.Range{skipped}})
+			(<-second.claims).SetMarked(start.Marked{Ranges: []commitmeta.Range{unproven}})
 			awaitCommit(r, 0, 0, "headgate/1 began=0 skipped=0-4:a unproven=2-19:b") // No ack and no timer has caused this one.
 			stop()
 
 			stop = r.Join(nil, config)
-			assert.Equal(t, []commitmeta.Range{skipped, unproven}, (<-first.claims).Ranges())
+			assert.Equal(t, []commitmeta.Range{skipped, unproven}, (<-first.claims).Marked().Ranges)
 			r.Produce(6)
 			rig.Until(t, "five are marked", func() bool { return slices.Contains(r.Journal.Of(0), 5) })
 			stop()

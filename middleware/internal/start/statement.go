@@ -18,10 +18,11 @@ type statement struct {
 	partition kafkaconn.Partition
 	found     commitmeta.Metadata // It is what was stated as the claim began, and never changes.
 
-	mu       sync.Mutex           // It is held while the session is marked, so that an older offset can't follow a newer one.
-	offset   int64                // It is the offset that the session has.
-	theirs   bool                 // The session has that offset with metadata that is not ours.
-	ranges   [][]commitmeta.Range // There is one list for each gate. With no gate, those found are carried on.
+	mu       sync.Mutex                // It is held while the session is marked, so that an older offset can't follow a newer one.
+	offset   int64                     // It is the offset that the session has.
+	theirs   bool                      // The session has that offset with metadata that is not ours.
+	claim    sarama.ConsumerGroupClaim // It is nil until a gate is added.
+	gates    []Marked                  // There is one for each gate. With no gate, what was found is carried on.
 	text     string
 	textEnds int64 // A commit of this offset or more has passed a range that the text has.
 	ended    bool
@@ -38,15 +39,28 @@ func newStatement(sess sarama.ConsumerGroupSession, p kafkaconn.Partition, from 
 func (s *statement) write() {
 	stated := s.found
 	stated.Ranges = slices.Clone(s.found.Ranges)
-	if len(s.ranges) > 0 {
-		stated.Ranges = slices.Concat(s.ranges...)
+	if len(s.gates) > 0 {
+		stated.Ranges = nil
+		stated.Originals = nil
+	}
+	for _, gate := range s.gates {
+		stated.Ranges = append(stated.Ranges, gate.Ranges...)
+		stated.Originals = append(stated.Originals, gate.Originals...)
 	}
 	stated.Ranges = slices.DeleteFunc(stated.Ranges, func(r commitmeta.Range) bool { return r.End <= s.offset })
-	s.text = stated.String()
 	s.textEnds = math.MaxInt64
 	for _, r := range stated.Ranges {
 		s.textEnds = min(s.textEnds, r.End)
 	}
+	// Any copy that is left may have its original in any range. So those ranges last until the partition's end.
+	if len(stated.Originals) > 0 && s.claim != nil {
+		if end := s.claim.HighWaterMarkOffset(); s.offset < end {
+			s.textEnds = min(s.textEnds, end)
+		} else {
+			stated.Originals = nil
+		}
+	}
+	s.text = stated.String()
 }
 
 // mark follows sarama's MarkOffset, which only raises the offset.
@@ -75,23 +89,28 @@ func (s *statement) reset(offset int64, theirs string) {
 	s.sess.ResetOffset(s.partition.Topic, s.partition.Index, offset, cmp.Or(theirs, s.text))
 }
 
-// addGate returns the index of a new list of ranges, which begins as those found.
-func (s *statement) addGate() int {
+// addGate returns the index of a new gate, which begins with the ranges that were found.
+func (s *statement) addGate(claim sarama.ConsumerGroupClaim) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ranges = append(s.ranges, s.found.Ranges)
-	return len(s.ranges) - 1
+	s.claim = claim
+	s.gates = append(s.gates, s.foundMarked())
+	return len(s.gates) - 1
 }
 
-// setRanges has the present offset committed again if its text changes, since no further ack may come.
-func (s *statement) setRanges(gate int, ranges []commitmeta.Range) {
+func (s *statement) foundMarked() Marked {
+	return Marked{Ranges: slices.Clone(s.found.Ranges), Originals: slices.Clone(s.found.Originals)}
+}
+
+// setMarked has the present offset committed again if its text changes, since no further ack may come.
+func (s *statement) setMarked(gate int, marked Marked) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended || slices.Equal(s.ranges[gate], ranges) {
+	if s.ended {
 		return
 	}
 	before := s.text
-	s.ranges[gate] = slices.Clone(ranges)
+	s.gates[gate] = marked
 	s.write()
 	if s.text != before && !s.theirs {
 		s.sess.ResetOffset(s.partition.Topic, s.partition.Index, s.offset, s.text)
@@ -99,7 +118,7 @@ func (s *statement) setRanges(gate int, ranges []commitmeta.Range) {
 	}
 }
 
-// end is called when the claim is over. It waits for the commits that setRanges began.
+// end is called when the claim is over. It waits for the commits that setMarked began.
 func (s *statement) end() {
 	s.mu.Lock()
 	s.ended = true
@@ -116,16 +135,18 @@ type Partition struct {
 // PartitionOf takes the arguments of a ConsumeClaim that is inside a [Handler]. A gate calls it once for each claim.
 func PartitionOf(sess sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) *Partition {
 	statement := sessionBehind(sess).statement(claim.Topic(), claim.Partition())
-	return &Partition{statement: statement, gate: statement.addGate()}
+	return &Partition{statement: statement, gate: statement.addGate(claim)}
 }
 
-// Ranges returns those that the group's commit stated as the claim began, for all its gates.
-func (p *Partition) Ranges() []commitmeta.Range {
-	return slices.Clone(p.statement.found.Ranges)
+// Marked has the ranges whose messages a gate marks as skipped or unproven.
+type Marked struct {
+	Ranges    []commitmeta.Range
+	Originals []commitmeta.Original
 }
 
-// SetRanges replaces this gate's ranges, which at first are those of [Partition.Ranges]. Each is stated
-// until the group's commit has passed it. A change is committed at once, and the caller doesn't wait for that.
-func (p *Partition) SetRanges(ranges []commitmeta.Range) {
-	p.statement.setRanges(p.gate, ranges)
-}
+// Marked returns what the group's commit stated as the claim began, for all its gates.
+func (p *Partition) Marked() Marked { return p.statement.foundMarked() }
+
+// SetMarked replaces this gate's ranges, which at first are those of [Partition.Marked], and keeps the slices. Each range
+// is stated until the group's commit has passed it. A change is committed at once, and the caller doesn't wait for that.
+func (p *Partition) SetMarked(marked Marked) { p.statement.setMarked(p.gate, marked) }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -107,6 +108,17 @@ func (c *Cover) MarkedRanges(p int32) (marked []MarkedRange) {
 		}
 	}
 	return marked
+}
+
+// MarkedPartitions returns the partitions that have such ranges, in order.
+func (c *Cover) MarkedPartitions() (partitions []int32) {
+	for _, d := range c.dependencies {
+		for _, ranges := range d.ranges() {
+			partitions = slices.AppendSeq(partitions, maps.Keys(ranges))
+		}
+	}
+	slices.Sort(partitions)
+	return slices.Compact(partitions)
 }
 
 func reasonFor(skip ledger.Skip) Reason {
