@@ -89,7 +89,7 @@ func (h *handler) ConsumeClaim(sess sarama.ConsumerGroupSession, c sarama.Consum
 		return h.inner.ConsumeClaim(sess, c)
 	}
 	p := kafkaconn.Partition{Topic: c.Topic(), Index: c.Partition()}
-	h.writer.claim(p, c.InitialOffset())
+	h.writer.claim(p, c)
 	defer h.writer.release(p)
 	return h.inner.ConsumeClaim(h.session, c)
 }

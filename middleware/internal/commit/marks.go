@@ -19,6 +19,7 @@ type marks struct {
 type mark struct {
 	offset             kafkaconn.Mark
 	version, committed uint64
+	claim              sarama.ConsumerGroupClaim
 }
 
 // versions names what each of some marks said at one time.
@@ -33,10 +34,10 @@ func newMarks() *marks {
 	return &marks{claimed: map[kafkaconn.Partition]*mark{}, changed: make(chan struct{})}
 }
 
-func (m *marks) claim(p kafkaconn.Partition, from int64) {
+func (m *marks) claim(p kafkaconn.Partition, claim sarama.ConsumerGroupClaim) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.claimed[p] = &mark{offset: kafkaconn.Mark{Next: max(from, kafkaconn.NoCommit)}}
+	m.claimed[p] = &mark{offset: kafkaconn.Mark{Next: max(claim.InitialOffset(), kafkaconn.NoCommit)}, claim: claim}
 }
 
 // release forgets a claim, and reports whether its last mark was committed.
@@ -50,13 +51,19 @@ func (m *marks) release(p kafkaconn.Partition) (committed bool) {
 }
 
 // move follows sarama: MarkOffset only raises an offset, and ResetOffset never does.
-func (m *marks) move(p kafkaconn.Partition, to kafkaconn.Mark, raise bool) {
+// It returns how many offsets lie between the mark and the partition's end.
+func (m *marks) move(p kafkaconn.Partition, to kafkaconn.Mark, raise bool) (backlog int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if mark := m.claimed[p]; mark != nil && (to.Next > mark.offset.Next) == raise {
+	mark := m.claimed[p]
+	if mark == nil {
+		return 0
+	}
+	if isHigher := to.Next > mark.offset.Next; isHigher == raise {
 		mark.offset = to
 		mark.version++
 	}
+	return mark.claim.HighWaterMarkOffset() - mark.offset.Next
 }
 
 // repeat makes a partition's mark, if it has one, need a commit again.

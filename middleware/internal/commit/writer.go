@@ -31,6 +31,7 @@ type writer struct {
 	failures *failures
 
 	marked, awaited chan struct{}             // Each holds one signal for run.
+	markedInBacklog chan struct{}             // It holds the signal of a mark whose commit may be put off.
 	unansweredAt    atomic.Pointer[time.Time] // Of the latest commit that may yet land.
 	cancel          context.CancelFunc
 	stopped         chan struct{}
@@ -40,7 +41,8 @@ func startWriter(client *kafkaconn.Member, member sarama.ConsumerGroupSession, p
 	ctx, cancel := context.WithCancel(context.Background()) // The last commit comes after the session's context has ended.
 	w := &writer{
 		client: client, member: member, limit: newLimit(perSecond), marks: newMarks(), failures: failures,
-		marked: make(chan struct{}, 1), awaited: make(chan struct{}, 1), cancel: cancel, stopped: make(chan struct{}),
+		markedInBacklog: make(chan struct{}, 1),
+		marked:          make(chan struct{}, 1), awaited: make(chan struct{}, 1), cancel: cancel, stopped: make(chan struct{}),
 	}
 	go w.run(ctx)
 	return w
@@ -57,6 +59,7 @@ func (w *writer) run(ctx context.Context) {
 	_ = w.client.Connect(ctx) // So that the first ack waits for no login. A failure comes again with that.
 
 	var readBack <-chan time.Time
+	var committedAt time.Time
 	for {
 		if readBack == nil && w.inDoubt() {
 			readBack = time.After(readBackEvery)
@@ -68,9 +71,12 @@ func (w *writer) run(ctx context.Context) {
 			readBack = nil
 			w.readBack(ctx)
 			continue
+		case <-w.markedInBacklog:
+			w.spaceOut(ctx, committedAt.Add(backlogSpacing))
 		case <-w.marked:
 		}
 
+		committedAt = time.Now()
 		next, err := w.commit(ctx)
 		hurry := w.awaited
 		switch {
@@ -99,10 +105,9 @@ func (w *writer) commit(ctx context.Context) (next time.Time, _ error) {
 	if err := w.client.Connect(ctx); err != nil {
 		return next, err
 	}
-	select {
-	case <-w.awaited: // This request serves whoever waits.
-	default:
-	}
+	// This request serves whoever waits, and the marks that were put off.
+	received(w.awaited)
+	received(w.markedInBacklog)
 	commit, sent := w.marks.pending(w.member)
 	if len(sent) == 0 {
 		return next, nil
@@ -145,11 +150,16 @@ func (w *writer) readBack(ctx context.Context) {
 	}
 }
 
-func (w *writer) claim(p kafkaconn.Partition, from int64) { w.marks.claim(p, from) }
+func (w *writer) claim(p kafkaconn.Partition, claim sarama.ConsumerGroupClaim) {
+	w.marks.claim(p, claim)
+}
 
 func (w *writer) move(p kafkaconn.Partition, to kafkaconn.Mark, raise bool) {
-	w.marks.move(p, to, raise)
-	signal(w.marked)
+	if w.marks.move(p, to, raise) > deepBacklog {
+		signal(w.markedInBacklog)
+	} else {
+		signal(w.marked)
+	}
 }
 
 // release commits a claim's last mark. No request that is made afterwards names the partition.
@@ -202,5 +212,15 @@ func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
+	}
+}
+
+// received takes a signal, and reports whether there was one.
+func received(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
