@@ -67,7 +67,7 @@ func distantGroups(ctx context.Context, l *lab) error {
 		return err
 	}
 	admin := kadm.NewClient(near)
-	groups, err := stoppedAt(ctx, admin, sized(l, 200, 20), topic, 1, 0)
+	groups, err := stoppedAt(ctx, admin, sized(l, 200, 20), topic, 1, 1)
 	if err != nil {
 		return err
 	}
@@ -78,6 +78,10 @@ func distantGroups(ctx context.Context, l *lab) error {
 	}
 	defer func() { _ = tracker.Close() }()
 
+	reached, err := timeFirstReadings(ctx, tracker, topic, groups)
+	if err != nil {
+		return err
+	}
 	measured := window{From: time.Now().Add(sized(l, 4*time.Second, time.Second))}
 	measured.To = measured.From.Add(sized(l, 15*time.Second, 2*time.Second))
 	delays := make([][]time.Duration, len(groups))
@@ -98,11 +102,25 @@ func distantGroups(ctx context.Context, l *lab) error {
 		return errNothingCommitted
 	}
 	requests, _ := wire.seen()
+	l.atMost(what, "until all are being read, s", reached.Seconds(), 10)
 	l.atMost(what, "commit to release p50, round trips", float64(quantile(all, 0.5))/float64(d.roundTrip), 3)
 	l.atMost(what, "p99, round trips", float64(quantile(all, 0.99))/float64(d.roundTrip), 6)
 	l.note(what, "the longest, ms", millis(slices.Max(all)))
 	l.note(what, "OffsetFetch requests a second", measured.perSecond(measured.count(requests, kmsg.OffsetFetch)))
 	return nil
+}
+
+// timeFirstReadings returns how long a new tracker takes to see that each of the groups is past offset 0.
+func timeFirstReadings(ctx context.Context, tracker *watermark.Tracker, topic string, groups []string) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	began := time.Now()
+	var waits errgroup.Group
+	for _, on := range dependenciesOn(topic, groups) {
+		waits.Go(func() error { return tracker.Wait(ctx, watermark.Position{Topic: topic}, on) })
+	}
+	err := waits.Wait()
+	return time.Since(began), err
 }
 
 // timeReleases keeps a message waiting for a dependency until the window ends, and commits past it after each pause.
@@ -111,7 +129,7 @@ func timeReleases(
 ) (delays []time.Duration, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for at := (watermark.Position{Topic: on.Topic}); ; at.Offset++ {
+	for at := (watermark.Position{Topic: on.Topic, Offset: 1}); ; at.Offset++ {
 		released := make(chan error, 1)
 		go func(at watermark.Position) { released <- tracker.Wait(ctx, at, on) }(at)
 		due := time.Now().Add(pause())

@@ -38,6 +38,8 @@ type way struct {
 	Pause time.Duration // Of a poll.
 	// Prompt gives the worker's own group prompt commits.
 	Prompt bool
+	// Unspaced hides its backlog from prompt commits, so that they are never spaced out.
+	Unspaced bool
 	// Place, from 1, puts it in a row of services, each of which waits for the one before.
 	Place int
 }
@@ -53,6 +55,8 @@ var (
 	bareTracker = way{Kind: trackerKind}
 	// ungatedPrompt is a dependency with prompt commits.
 	ungatedPrompt = way{Kind: ungatedKind, Prompt: true}
+	// ungatedUnspaced is one whose commits stay prompt in a backlog.
+	ungatedUnspaced = way{Kind: ungatedKind, Prompt: true, Unspaced: true}
 	// plainPoll is what the schedule has to match where it can predict nothing.
 	plainPoll = poll(15 * time.Millisecond)
 
@@ -67,6 +71,8 @@ func (w way) String() string {
 		return fmt.Sprint("poll every ", w.Pause)
 	case w.Place > 0:
 		return fmt.Sprint(w.Kind, " ", w.Place)
+	case w.Unspaced:
+		return fmt.Sprint(w.Kind, ", prompt commits with no spacing")
 	case w.Prompt:
 		return fmt.Sprint(w.Kind, ", prompt commits")
 	}
@@ -90,15 +96,17 @@ type job struct {
 
 	Measured window
 	Drain    int64 // If set, the job is to handle this many messages, and note only how long that took.
-	Samples  int   // How many times, within Measured, to weigh the heap.
-	Profile  string
+	// LastCommit keeps a worker that has drained alive for a moment, so that its last commit is sent.
+	LastCommit bool
+	Samples    int // How many times, within Measured, to weigh the heap.
+	Profile    string
 }
 
 // outcome is what a worker saw.
 type outcome struct {
 	Handled stamps
 	Held    stamps // For how many nanoseconds Headgate held each message.
-	Drained time.Duration
+	Drained window // From a backlog's first message to its last.
 
 	Waiting   []request // Sent in order to wait.
 	Consuming []request // Sent by the consumer itself.

@@ -43,6 +43,7 @@ var cases = []benchCase{
 	{"limit", "prompt commits a second, under load and when idle", commitLimit},
 	{"members", "what 100 members' prompt commits cost the coordinator", manyMembers},
 	{"backlog", "the rate at which a backlog drains: gated, and with prompt commits", backlog},
+	{"behind", "a gated service behind a dependency that drains a backlog", behindABacklog},
 	{"burst", "20,000 messages a second, released once a second", bursts},
 	{"scale", "10 groups on up to 10,000 partitions", scale},
 	{"waiters", "10 waiters on 10,000 partitions, against 10 on 10", fewWaiters},
@@ -75,7 +76,7 @@ func run(args []string, out io.Writer) error {
 	names := flags.String("cases", "", "the comma-separated cases to run (default all):"+about.String())
 	flags.BoolVar(&o.quick, "quick", false, "run each case briefly and small, to show that it works; the figures mean nothing")
 	flags.DurationVar(&o.hold, "hold", 30*time.Second, "how long the memory case holds")
-	flags.IntVar(&o.rounds, "rounds", 25, "how many times each way drains the backlog case's backlog")
+	flags.IntVar(&o.rounds, "rounds", 25, "how many times each way drains the backlog, in the backlog and behind cases")
 	flags.IntVar(&o.turns, "turns", 3, "how many times each way runs in each row of the cluster case")
 	flags.Func("rows", "run only the cluster case's rows that match this `regexp`, such as ^2ms/(50|200)$", func(text string) (err error) {
 		o.only, err = regexp.Compile(text)

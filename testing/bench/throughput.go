@@ -48,7 +48,7 @@ func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way
 			if err != nil {
 				return nil, err
 			}
-			rates[w], cpus[w] = append(rates[w], messages/o.Drained.Seconds()), append(cpus[w], o.CPU.Seconds()*1e6/messages)
+			rates[w], cpus[w] = append(rates[w], o.Drained.perSecond(partitions*each)), append(cpus[w], o.CPU.Seconds()*1e6/messages)
 		}
 	}
 	drains := map[way]drain{}
@@ -68,13 +68,14 @@ func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way
 }
 
 func backlog(ctx context.Context, l *lab) error {
-	drains, err := l.drains(ctx, onIdleMachine, sized(l, l.rounds, 1), middleware, subscriber, ungatedPrompt)
+	drains, err := l.drains(ctx, onIdleMachine, sized(l, l.rounds, 1), middleware, subscriber, ungatedPrompt, ungatedUnspaced)
 	if err != nil {
 		return err
 	}
 	l.atLeast(middleware.String(), "rate, × no gate", drains[middleware].ratio, 0.97)
 	l.atLeast(subscriber.String(), "rate, × no gate", drains[subscriber].ratio, 0.97)
-	l.atLeast("a dependency with prompt commits", "rate, × Watermill's default", drains[ungatedPrompt].ratio, 0.95)
+	l.atLeast("a dependency with prompt commits", "rate, × Watermill's default", drains[ungatedPrompt].ratio, 0.97)
+	l.note("the same, with no spacing", "rate, × Watermill's default", drains[ungatedUnspaced].ratio)
 	return nil
 }
 

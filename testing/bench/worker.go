@@ -90,6 +90,10 @@ func work(encoded string) error {
 	case <-w.finished:
 	}
 
+	if w.LastCommit {
+		time.Sleep(time.Second)
+	}
+
 	w.mu.Lock() // For good: what is handled from now on doesn't count.
 	w.Waiting, _ = w.waiting.seen()
 	w.Consuming, _ = w.consuming.seen()
@@ -205,6 +209,9 @@ func (w *worker) consume(ctx context.Context, loops *errgroup.Group) error {
 			return err
 		}
 	}
+	if w.Way.Unspaced {
+		config.Tracer = backlogHidingTracer{config.Tracer}
+	}
 	var source message.Subscriber
 	if source, err = kafka.NewSubscriber(config, nil); err != nil {
 		return err
@@ -253,15 +260,15 @@ func (w *worker) handler() message.NoPublishHandlerFunc {
 		}
 	}
 	var handled atomic.Int64
-	var began time.Time
 	return func(*message.Message) error {
 		if n := handled.Add(1); n == 1 || n == w.Drain {
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			if w.CPU = cpuTime() - w.CPU; n == 1 {
-				began = time.Now()
+			w.CPU = cpuTime() - w.CPU
+			if n == 1 {
+				w.Drained.From = time.Now()
 			} else {
-				w.Drained = time.Since(began)
+				w.Drained.To = time.Now()
 				close(w.finished)
 			}
 		}
