@@ -79,7 +79,7 @@ func TestWaivingAStagesGroupWaivesEachChainThatHasIt(t *testing.T) {
 		assert.Equal(t, []bool{true, true, false}, waived)
 		c.Commit(t, aggregates, c.payments, 0, 1)
 		d.released(1)
-		assert.EqualValues(t, 1, d.early.Load())
+		assert.EqualValues(t, 1, d.CountEarly())
 
 		require.NoError(t, d.gate.Enforce(c.graph))
 		c.extracted()
@@ -88,6 +88,6 @@ func TestWaivingAStagesGroupWaivesEachChainThatHasIt(t *testing.T) {
 		d.holds(hold{1, watermark.StateNeverCommitted, c.last(), 0})
 		c.graphed(0, 1)
 		d.released(2)
-		assert.EqualValues(t, 1, d.early.Load())
+		assert.EqualValues(t, 1, d.CountEarly())
 	})
 }

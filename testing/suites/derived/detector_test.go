@@ -2,7 +2,6 @@ package derived_test
 
 import (
 	"fmt"
-	"sync/atomic"
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -49,11 +49,11 @@ func (b broker) serve(add func(*message.Router)) {
 
 // detector is a gated service.
 type detector struct {
-	t       *testing.T
-	gate    *headgate.Gate
-	log     *rig.Log
-	handled atomic.Int64
-	early   atomic.Int64
+	gated.Journal
+
+	t    *testing.T
+	gate *headgate.Gate
+	log  *rig.Log
 }
 
 func newDetector(t *testing.T, config headgate.Config) *detector {
@@ -65,26 +65,20 @@ func newDetector(t *testing.T, config headgate.Config) *detector {
 	return d
 }
 
-func (d *detector) handle(msg *message.Message) error {
-	if _, early := headgate.EarlyFromCtx(msg.Context()); early {
-		d.early.Add(1)
-	}
-	d.handled.Add(1)
-	return nil
-}
-
 // detect starts a detector on the dependencies' topic. It gives each message to check, if that is set.
 func (b broker) detect(f rig.Form, tracker *watermark.Tracker, check func(*message.Message), dependencies ...watermark.Dependency) *detector {
 	b.t.Helper()
 	d := newDetector(b.t, headgate.Config{Tracker: tracker, Dependencies: dependencies})
-	router := rig.Router(f, d.gate)
-	router.AddConsumerHandler("detect", dependencies[0].Topic, b.gatedSubscriber(f, d.gate), func(msg *message.Message) error {
-		if check != nil {
-			check(msg)
-		}
-		return d.handle(msg)
+	gated.Start(b.t, gated.Config{
+		Form: f, Gate: d.gate, Topic: dependencies[0].Topic, Journal: &d.Journal,
+		Subscriber: rig.SubscriberConfig(b.Brokers(), b.Group(b.t, "aml")),
+		Handler: func(msg *message.Message) error {
+			if check != nil {
+				check(msg)
+			}
+			return nil
+		},
 	})
-	rig.Run(b.t, router)
 	return d
 }
 
@@ -92,9 +86,9 @@ func (b broker) detect(f rig.Form, tracker *watermark.Tracker, check func(*messa
 func (d *detector) released(n int64) {
 	d.t.Helper()
 	rig.Eventually(d.t, func(c *assert.CollectT) {
-		assert.GreaterOrEqual(c, d.handled.Load(), n, "held by %v", d.blockers())
+		assert.GreaterOrEqual(c, d.Count(), n, "held by %v", d.blockers())
 	})
-	require.Equal(d.t, n, d.handled.Load())
+	require.Equal(d.t, n, d.Count())
 }
 
 func (d *detector) blockers() (blockers []watermark.Standing) {
@@ -122,16 +116,16 @@ func (d *detector) holds(want hold) (blocker watermark.Standing) {
 	rig.Eventually(d.t, func(c *assert.CollectT) {
 		var holds []hold
 		for _, s := range d.blockers() {
-			holds = append(holds, hold{d.handled.Load(), s.State, s.Stage, s.Partition})
+			holds = append(holds, hold{d.Count(), s.State, s.Stage, s.Partition})
 			if holds[len(holds)-1] == want {
 				blocker = s
 			}
 		}
-		if d.handled.Load() <= want.after {
+		if d.Count() <= want.after {
 			assert.Contains(c, holds, want)
 		}
 	})
-	require.Equal(d.t, want.after, d.handled.Load(), "a message was released early")
+	require.Equal(d.t, want.after, d.Count(), "a message was released early")
 	return blocker
 }
 
@@ -148,7 +142,7 @@ func (d *detector) explains(want hold) watermark.Standing {
 				logged = append(logged, fmt.Sprintln(f["state"], f["group"], f["stage_topic"], f["stage_partition"]))
 			}
 		}
-		if d.handled.Load() <= want.after {
+		if d.Count() <= want.after {
 			assert.Contains(c, logged, wanted)
 		}
 	})

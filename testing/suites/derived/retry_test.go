@@ -34,7 +34,7 @@ func TestRecipeForTheGatedServicesOwnRetryTopic(t *testing.T) {
 		fail := make(chan struct{})
 		detect := func(msg *message.Message) error {
 			if attempts.Add(1) > 1 {
-				return d.handle(msg)
+				return d.Handle(msg)
 			}
 			select {
 			case <-fail:
@@ -103,7 +103,7 @@ func TestRecipeForADependencyWithARetryTopic(t *testing.T) {
 			assert.Equal(c, watermark.StateNeverCommitted, blockers[0].State)
 			assert.Equal(c, dependencies[0].Then[0], blockers[0].Stage)
 		})
-		assert.EqualValues(t, 1, d.handled.Load())
+		assert.EqualValues(t, 1, d.Count())
 
 		recovered.Store(true)
 		d.released(3)

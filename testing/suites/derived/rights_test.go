@@ -37,7 +37,7 @@ func TestOnlyAChainNeedsRead(t *testing.T) {
 	})
 	msg := message.NewMessageWithContext(ctx, "payment", nil)
 	go func() {
-		_, _ = d.gate.Middleware(func(msg *message.Message) ([]*message.Message, error) { return nil, d.handle(msg) })(msg)
+		_, _ = d.gate.Middleware(func(msg *message.Message) ([]*message.Message, error) { return nil, d.Handle(msg) })(msg)
 	}()
 	blocker := d.explains(hold{0, watermark.StateNotAuthorized, last, 0})
 	assert.Contains(t, blocker.Detail, `needs Read on topic "edges"`)

@@ -3,7 +3,6 @@ package faults_test
 import (
 	"context"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -31,19 +31,17 @@ type setup struct {
 // service is a router with one gated handler. It is started once, and never again.
 type service struct {
 	setup
+	*gated.Journal
 
 	form rig.Form
 	gate *headgate.Gate
 	log  *rig.Log
-
-	mu      sync.Mutex
-	handled map[int32]map[int64]time.Time // When each message was first handled.
 }
 
 // serve starts a service that depends on the pipeline's dependency.
 func (p *pipeline) serve(f rig.Form, with setup) *service {
 	t := p.t
-	s := &service{setup: with, form: f, log: rig.NewLog(t), handled: map[int32]map[int64]time.Time{}}
+	s := &service{setup: with, form: f, log: rig.NewLog(t), Journal: &gated.Journal{}}
 	if s.group == "" {
 		s.group = p.kafka.Group(t, string(f))
 	}
@@ -68,13 +66,12 @@ func (p *pipeline) serve(f rig.Form, with setup) *service {
 		s.consumer(&config)
 	}
 
-	router := rig.Router(f, s.gate)
-	router.AddConsumerHandler("detector", p.topic, rig.Subscriber(t, f, s.gate, config, s.log), func(msg *message.Message) error {
-		return s.receive(msg.Context(), p)
+	running := gated.Start(t, gated.Config{
+		Form: f, Gate: s.gate, Subscriber: config, Topic: p.topic, Journal: s.Journal, Logger: s.log,
+		Handler: func(msg *message.Message) error { return s.receive(msg.Context(), p) },
 	})
-	rig.Run(t, router)
 	t.Cleanup(func() {
-		assert.False(t, router.IsClosed(), "the router stopped by itself")
+		assert.False(t, running.Router.IsClosed(), "the router stopped by itself")
 		if t.Failed() {
 			s.explain(t)
 		}
@@ -89,46 +86,21 @@ func (s *service) receive(ctx context.Context, p *pipeline) error {
 	if done := p.done[partition].Load(); offset >= done {
 		p.t.Errorf("early: the %s released partition %d offset %d, and the dependency is at %d", s.form, partition, offset, done)
 	}
-	if s.handle != nil {
-		if err := s.handle(ctx, partition, offset); err != nil {
-			return err
-		}
+	if s.handle == nil {
+		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.handled[partition] == nil {
-		s.handled[partition] = map[int64]time.Time{}
-	}
-	if s.handled[partition][offset].IsZero() {
-		s.handled[partition][offset] = time.Now()
-	}
-	return nil
-}
-
-// forget is for a topic that is replaced, whose offsets are all new again.
-func (s *service) forget() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	clear(s.handled)
+	return s.handle(ctx, partition, offset)
 }
 
 // handledAt returns when a message was first handled, or zero.
 func (s *service) handledAt(partition int32, offset int64) time.Time {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.handled[partition][offset]
+	return s.Handled(partition)[offset]
 }
 
 // unhandled returns the offsets below end that the handler has not had.
-func (s *service) unhandled(partition int32, end int64) (offsets []int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for offset := range end {
-		if s.handled[partition][offset].IsZero() {
-			offsets = append(offsets, offset)
-		}
-	}
-	return offsets
+func (s *service) unhandled(partition int32, end int64) []int64 {
+	handled := s.Handled(partition)
+	return slices.DeleteFunc(rig.Offsets(0, end), func(offset int64) bool { return !handled[offset].IsZero() })
 }
 
 // handledBelow asserts that the handler has had every offset below end.

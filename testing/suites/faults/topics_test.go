@@ -41,7 +41,7 @@ func (p *pipeline) startOver() {
 		p.done[partition].Store(0)
 	}
 	for _, s := range p.services {
-		s.forget()
+		s.Forget()
 	}
 }
 

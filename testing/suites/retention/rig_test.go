@@ -5,12 +5,10 @@ package retention_test
 import (
 	"net/http"
 	"net/http/httptest"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/stretchr/testify/require"
@@ -20,6 +18,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/headgateprom"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -40,7 +39,7 @@ type service struct {
 	cluster *rig.Secured
 	log     *rig.Log
 	gate    *headgate.Gate
-	handled atomic.Int64
+	journal gated.Journal
 }
 
 // newService gives payments two partitions and the settings. The tracker has Describe and the further rights.
@@ -68,12 +67,7 @@ func (r *service) serve(f rig.Form) {
 
 	config := rig.SubscriberConfig(r.cluster.Brokers(), "aml")
 	r.cluster.Login(config.OverwriteSaramaConfig, rig.OperatorUser).ClientID = "aml" // Not the tracker's, whose requests are counted.
-	router := rig.Router(f, r.gate)
-	router.AddConsumerHandler("detect", "payments", rig.Subscriber(r.t, f, r.gate, config, nil), func(*message.Message) error {
-		r.handled.Add(1)
-		return nil
-	})
-	rig.Run(r.t, router)
+	gated.Start(r.t, gated.Config{Form: f, Gate: r.gate, Subscriber: config, Topic: "payments", Journal: &r.journal})
 }
 
 // retention returns a partition's, or nil.
@@ -92,7 +86,7 @@ func (r *service) awaitRetention(partition int) (retention *watermark.Retention)
 
 func (r *service) awaitHandled(n int64) {
 	r.t.Helper()
-	require.Eventually(r.t, func() bool { return r.handled.Load() == n }, rig.Patience, rig.Tick)
+	require.Eventually(r.t, func() bool { return r.journal.Count() == n }, rig.Patience, rig.Tick)
 }
 
 // loggedOnce waits for a line, and then for long enough to see a repeat.
