@@ -1,6 +1,7 @@
 package headgatetest
 
 import (
+	"runtime"
 	"testing"
 
 	"github.com/IBM/sarama"
@@ -15,12 +16,23 @@ import (
 // the environment says. Every sarama config must go through [Cluster.Configure].
 // The test must close all that it starts, and can't call t.Run or t.Parallel.
 //
-// Two things of sarama's need real time. It holds a mutex while it waits for another
-// member of its group, which can stop the clock. And its one zstd decoder crashes
-// the process if it is made in a bubble and then used outside that bubble.
+// sarama sets three limits:
+//   - Its publishers share channels, so a test that publishes with one in a bubble must not
+//     run in parallel with another that publishes. [Cluster.Publish] and a gate's copies are exempt.
+//   - Its one zstd decoder crashes the process if it is made in a bubble and then used elsewhere.
+//   - It can stop the clock, by waiting for a mutex in a rebalance. Test those on real time.
 func Bubble(t *testing.T, test func(*testing.T)) {
 	t.Helper()
+	emptyPools()
+	defer emptyPools()
 	bubble.Test(t, test)
+}
+
+// emptyPools drops the channels that sarama's SyncProducer keeps in a sync.Pool, which takes two collections.
+// A bubble's channel is fatal to its next user outside, and one from outside would stop the bubble's clock.
+func emptyPools() {
+	runtime.GC()
+	runtime.GC()
 }
 
 // Configure lets a tracker, subscriber or publisher with this config reach the cluster

@@ -88,3 +88,22 @@ func TestConfigureChangesNothingOutsideABubble(t *testing.T) {
 	assert.False(t, config.Net.Proxy.Enable)
 	assert.Equal(t, sarama.NewConfig().Consumer.MaxWaitTime, config.Consumer.MaxWaitTime)
 }
+
+// It isn't parallel, since it publishes in a bubble.
+func TestWatermillsPublisherWorksInOneBubbleAfterAnotherAndThenOutside(t *testing.T) {
+	publish := func(t *testing.T) {
+		cluster := headgatetest.New(t)
+		config := cluster.Configure(kafka.DefaultSaramaSyncPublisherConfig())
+		publisher, err := kafka.NewPublisher(kafka.PublisherConfig{
+			Brokers: cluster.Brokers(), Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config,
+		}, nil)
+		require.NoError(t, err)
+		require.NoError(t, publisher.Publish(cluster.Topic(t, 1), message.NewMessage("payment", nil)))
+		require.NoError(t, publisher.Close())
+	}
+	for range 3 {
+		headgatetest.Bubble(t, publish)
+		headgatetest.Bubble(t, publish)
+		publish(t)
+	}
+}

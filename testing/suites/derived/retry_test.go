@@ -21,50 +21,49 @@ import (
 var errTryLater = errors.New("try later")
 
 func TestRecipeForTheGatedServicesOwnRetryTopic(t *testing.T) {
-	rig.FastForward(t, func(t *testing.T) {
-		b := newBroker(t)
-		payments, retries, graph := b.Topic(t, 1), b.Topic(t, 1), b.Group(t, "graph")
-		dependencies := []watermark.Dependency{
-			{Topic: payments, Group: graph},
-			{Topic: retries, Origin: payments, Group: graph},
-		}
-		d := newDetector(t, headgate.Config{Tracker: b.tracker(), Dependencies: dependencies})
+	t.Parallel()
+	b := newBroker(t)
+	payments, retries, graph := b.Topic(t, 1), b.Topic(t, 1), b.Group(t, "graph")
+	dependencies := []watermark.Dependency{
+		{Topic: payments, Group: graph},
+		{Topic: retries, Origin: payments, Group: graph},
+	}
+	d := newDetector(t, headgate.Config{Tracker: b.tracker(), Dependencies: dependencies})
 
-		var attempts atomic.Int64
-		fail := make(chan struct{})
-		detect := func(msg *message.Message) error {
-			if attempts.Add(1) > 1 {
-				return d.Handle(msg)
-			}
-			select {
-			case <-fail:
-			case <-msg.Context().Done():
-			}
-			return errTryLater
+	var attempts atomic.Int64
+	fail := make(chan struct{})
+	detect := func(msg *message.Message) error {
+		if attempts.Add(1) > 1 {
+			return d.Handle(msg)
 		}
-		publisher, gated, gatedRetries := rig.Publisher(b.t, b.Brokers()), b.gatedSubscriber(rig.AsSubscriber, d.gate), b.gatedSubscriber(rig.AsSubscriber, d.gate)
-		b.serve(func(router *message.Router) {
-			toRetries, err := middleware.PoisonQueue(publisher, retries)
-			require.NoError(t, err)
-			router.AddConsumerHandler("detect", payments, gated, detect).AddMiddleware(toRetries)
-			router.AddConsumerHandler("detect again", retries, gatedRetries, detect)
-		})
-		b.Produce(t, payments, 0, 1)
-		b.Commit(t, graph, payments, 0, 1)
-		require.Eventually(t, func() bool { return attempts.Load() == 1 }, rig.Patience, rig.Tick)
-
-		// The graph starts to rebuild between the two attempts.
-		b.Commit(t, graph, payments, 0, 0)
-		close(fail)
-		blocker := d.explains(hold{0, watermark.StateRewound, watermark.Stage{Topic: payments, Group: graph}, 0})
-		assert.Equal(t, retries, blocker.Dependency.Topic)
-		b.Commit(t, graph, payments, 0, 1)
-		d.released(1)
+		select {
+		case <-fail:
+		case <-msg.Context().Done():
+		}
+		return errTryLater
+	}
+	publisher, gated, gatedRetries := rig.Publisher(b.t, b.Brokers()), b.gatedSubscriber(rig.AsSubscriber, d.gate), b.gatedSubscriber(rig.AsSubscriber, d.gate)
+	b.serve(func(router *message.Router) {
+		toRetries, err := middleware.PoisonQueue(publisher, retries)
+		require.NoError(t, err)
+		router.AddConsumerHandler("detect", payments, gated, detect).AddMiddleware(toRetries)
+		router.AddConsumerHandler("detect again", retries, gatedRetries, detect)
 	})
+	b.Produce(t, payments, 0, 1)
+	b.Commit(t, graph, payments, 0, 1)
+	require.Eventually(t, func() bool { return attempts.Load() == 1 }, rig.Patience, rig.Tick)
+
+	// The graph starts to rebuild between the two attempts.
+	b.Commit(t, graph, payments, 0, 0)
+	close(fail)
+	blocker := d.explains(hold{0, watermark.StateRewound, watermark.Stage{Topic: payments, Group: graph}, 0})
+	assert.Equal(t, retries, blocker.Dependency.Topic)
+	b.Commit(t, graph, payments, 0, 1)
+	d.released(1)
 }
 
 func TestRecipeForADependencyWithARetryTopic(t *testing.T) {
-	rig.FastForwardInForms(t, func(t *testing.T, f rig.Form) {
+	rig.InForms(t, func(t *testing.T, f rig.Form) {
 		b := newBroker(t)
 		payments, retries := b.Topic(t, 1), b.Topic(t, 2)
 		graph, graphRetries := b.Group(t, "graph"), b.Group(t, "graph-retries")

@@ -61,11 +61,12 @@ func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 }
 
 func TestOnACompactedTopicTheAdviceNamesTheSettingThatGaveThePeriod(t *testing.T) {
-	t.Parallel()
-	r := newService(t, map[string]string{"cleanup.policy": "compact", "delete.retention.ms": tenHours}, kadm.OpDescribeConfigs)
-	r.produce(0, 9*time.Hour)
-	r.serve(rig.AsSubscriber)
-	assert.ErrorContains(t, r.loggedOnce(watermill.ErrorLogLevel, warning).Err, `raise delete.retention.ms of topic "payments"`)
+	rig.Bubble(t, func(t *testing.T) {
+		r := newService(t, map[string]string{"cleanup.policy": "compact", "delete.retention.ms": tenHours}, kadm.OpDescribeConfigs)
+		r.produce(0, 9*time.Hour)
+		r.serve(rig.AsSubscriber)
+		assert.ErrorContains(t, r.loggedOnce(watermill.ErrorLogLevel, warning).Err, `raise delete.retention.ms of topic "payments"`)
+	})
 }
 
 func TestASizeLimitMayDeleteItSooner(t *testing.T) {

@@ -59,7 +59,7 @@ func FastForwardInForms(t *testing.T, test func(*testing.T, Form), forms ...Form
 }
 
 // Sarama returns a copy of a config that is fit for a bubble. Outside one it returns the config itself.
-// Tracker, Subscriber, SubscriberConfig and Publisher call it themselves.
+// Tracker, Subscriber and SubscriberConfig call it themselves.
 func Sarama(config *sarama.Config) *sarama.Config {
 	if !bubble.Inside() {
 		return config

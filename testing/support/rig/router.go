@@ -12,6 +12,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/testing/internal/bubble"
 )
 
 // Form is how a service uses its gate.
@@ -68,9 +70,10 @@ func SubscriberConfig(brokers []string, group string) kafka.SubscriberConfig {
 // Publisher writes with acks=all, and spreads messages over the partitions at random.
 func Publisher(t testing.TB, brokers []string) message.Publisher {
 	t.Helper()
+	require.False(t, bubble.Inside(), "sarama's SyncProducer shares channels with other tests, so it can't run in a bubble")
 	config := kafka.DefaultSaramaSyncPublisherConfig()
 	config.Producer.RequiredAcks = sarama.WaitForAll
-	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: Sarama(config)}, nil)
+	publisher, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, publisher.Close()) })
 	return publisher
