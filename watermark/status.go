@@ -22,6 +22,8 @@ type Status struct {
 	Totals []Totals `json:"totals"`
 	// Groups has one element for each group that the gate depends on.
 	Groups []GroupTotals `json:"groups"`
+	// Releases has one element for each topic.
+	Releases []Releases `json:"releases,omitempty"`
 	// OwnHolds has the partitions that the gate holds for a reason of its own, and not for a dependency.
 	OwnHolds []OwnHold `json:"own_holds,omitempty"`
 	// Lost has one element for each topic and group of the gate's subscribers that has lost offsets.
@@ -131,6 +133,7 @@ func (w *Watch) Status() Status {
 	if w.ended {
 		covers, groups, cursors = slices.DeleteFunc(covers, func(c *core.Cover) bool { return !c.Holding() }), nil, nil
 	}
+	status.Releases = w.releases(covers)
 	status.WaiverTopic = t.waiverTopicStatus(status.Time)
 	status.Waivers = slices.DeleteFunc(w.waivers(status.Time), func(waiver Waiver) bool { return w.groups.dependsOn(waiver.Group) != nil })
 	for _, c := range covers {

@@ -19,7 +19,7 @@ func newDependencyMetrics(add describe) dependencyMetrics {
 		holdDuration: add("headgate_hold_duration_seconds",
 			"Duration of the holds that have ended, by their last blocker.", "topic", "dependency"),
 		early: add("headgate_early_releases_total",
-			"Deliveries that went before the dependency was known to be past them, or that it skipped.", "topic", "dependency", "reason"),
+			"Deliveries that went before the dependency was known to be past them, or that it did not or may not have read.", "topic", "dependency", "reason"),
 		waived: add("headgate_dependency_waived",
 			"1 if the dependency is waived, and 0 if it is enforced.", "topic", "dependency"),
 		readingAge: add("headgate_reading_age_seconds",

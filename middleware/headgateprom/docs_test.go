@@ -31,7 +31,7 @@ func matches(t *testing.T, path, pattern string) [][]string {
 func TestRulesAndQueriesUseOnlySeriesThatExist(t *testing.T) {
 	t.Parallel()
 	s := withEveryMetric(t)
-	for _, path := range []string{"docs/alerts.yml", "docs/alerts_test.yml", "docs/monitoring.md", "docs/scaling_test.yml", "docs/runbook.md"} {
+	for _, path := range []string{"docs/alerts.yml", "docs/alerts_test.yml", "docs/dashboard.json", "docs/monitoring.md", "docs/scaling_test.yml", "docs/runbook.md"} {
 		for _, selector := range matches(t, path, `(headgate_\w+)(\{[^}]*\})?`) {
 			name := selector[1]
 			require.NotEmpty(t, s.series(name, nil), "%s in %s", name, path)

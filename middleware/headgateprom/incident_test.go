@@ -82,7 +82,7 @@ func TestAHeldCopyIsNotAmongTheLiveHolds(t *testing.T) {
 func TestWhatRetentionTakesOrIsNearToShowsForMessagesAndCopies(t *testing.T) {
 	t.Parallel()
 	totals := func(skipped uint64) []watermark.Totals {
-		return []watermark.Totals{{Dependency: watermark.Dependency{Topic: "payments", Group: "graph"}, EarlySkipped: skipped}}
+		return []watermark.Totals{{Dependency: watermark.Dependency{Topic: "payments", Group: "graph"}, EarlySkipped: skipped, EarlyUnproven: 9}}
 	}
 	s := snapshot(t, watermark.Status{
 		Totals: totals(50),
@@ -100,6 +100,7 @@ func TestWhatRetentionTakesOrIsNearToShowsForMessagesAndCopies(t *testing.T) {
 		},
 	})
 	assert.Equal(t, 50.0, s.value("headgate_early_releases_total", labels{"reason": "skipped"}))
+	assert.Equal(t, 9.0, s.value("headgate_early_releases_total", labels{"reason": "unproven"}))
 	assert.Equal(t, 2.0, s.value("headgate_recheck_skipped_total", labels{"dependency": "graph"}))
 	assert.Equal(t, 7.0, s.value("headgate_lost_offsets_total", labels{"topic": "payments", "kind": "messages"}))
 	assert.Equal(t, 100.0, s.value("headgate_lost_offsets_total", labels{"topic": "payments.recheck", "kind": "copies"}))

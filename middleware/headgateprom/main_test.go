@@ -122,7 +122,7 @@ func withEveryMetric(t *testing.T) scraped {
 	status.Recheck = new(status)
 	status.Lost, status.Partitions[0].Age = []watermark.Lost{{Topic: "payments"}}, time.Second
 	status.Backlogs = []watermark.Backlog{{Topic: "payments"}}
-	status.Partitions[0].Retention = &watermark.Retention{Period: time.Hour}
+	status.Partitions[0].Retention = &watermark.Retention{Period: time.Hour, Setting: "retention.ms"}
 	status.Waivers = []watermark.Waiver{{Group: "graph"}}
 	status.WaiverTopic = &watermark.WaiverTopicStatus{Topic: "waivers", Voided: "recreated"}
 	status.RecheckTopic = &watermark.RecheckTopicStatus{Topic: "payments.recheck"}

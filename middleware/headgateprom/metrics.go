@@ -32,6 +32,7 @@ func newMetrics(gate string) *metrics {
 		return desc
 	}
 	m.subjects = []subject{
+		newProgressMetrics(add),
 		newDependencyMetrics(add),
 		newTrackerMetrics(add),
 		newBacklogMetrics(add),

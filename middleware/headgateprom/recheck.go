@@ -15,7 +15,7 @@ func newRecheckMetrics(add describe) recheckMetrics {
 		heldPartitions: add("headgate_recheck_held_partitions",
 			"Partitions of the originals' topic from which the stage holds a copy.", "topic", "dependency", "group", "stage_topic"),
 		longestHold: add("headgate_recheck_longest_hold_seconds",
-			"Age of the longest current hold of a copy by the stage in the state, or 0 if there is none.",
+			"Age of the longest current hold of a copy by the stage in the state, or 0 if there is none. A stall counts through restarts.",
 			"topic", "dependency", "group", "stage_topic", "state"),
 		skipped: add("headgate_recheck_skipped_total",
 			"Copies that could not be checked in full, since the dependency skipped their originals.", "topic", "dependency"),
@@ -40,7 +40,7 @@ func (m recheckMetrics) collect(out scrape, status watermark.Status) {
 		for stage, s := range d.stages {
 			out.gauge(m.heldPartitions, float64(s.held), key.topic, key.name, stage.Group, stage.Topic)
 			for state := range s.partitions {
-				out.gauge(m.longestHold, s.longestHold[state].Seconds(), key.topic, key.name, stage.Group, stage.Topic, string(state))
+				out.gauge(m.longestHold, s.longestWait(state).Seconds(), key.topic, key.name, stage.Group, stage.Topic, string(state))
 			}
 		}
 	}

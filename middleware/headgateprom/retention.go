@@ -12,7 +12,7 @@ import (
 )
 
 // retentionMetrics have series for a topic only while the status has a Retention for it. The topic may be the recheck topic.
-type retentionMetrics struct{ left, period, unknown *prometheus.Desc }
+type retentionMetrics struct{ left, period, setting, unknown *prometheus.Desc }
 
 func newRetentionMetrics(add describe) retentionMetrics {
 	return retentionMetrics{
@@ -21,6 +21,8 @@ func newRetentionMetrics(add describe) retentionMetrics {
 			"topic", "size_limited"),
 		period: add("headgate_retention_period_seconds",
 			"The retention of a topic that has an old message at the gate. Absent if time deletes nothing.", "topic"),
+		setting: add("headgate_retention_setting_info",
+			"Always 1. The label is the topic's setting that gave the period: retention.ms or delete.retention.ms.", "topic", "setting"),
 		unknown: add("headgate_retention_unknown",
 			"1 if the settings of a topic that has an old message at the gate can't be read, and 0 if they can.", "topic"),
 	}
@@ -34,6 +36,7 @@ func (m retentionMetrics) collect(out scrape, status watermark.Status) {
 		case r.Period > 0:
 			out.gauge(m.left, r.Left.Seconds(), topic, sizeLimited)
 			out.gauge(m.period, r.Period.Seconds(), topic)
+			out.gauge(m.setting, 1, topic, r.Setting)
 		case r.Unknown == "":
 			out.gauge(m.left, math.Inf(1), topic, sizeLimited)
 		}

@@ -35,6 +35,8 @@ type stageSummary struct {
 
 	partitions  map[watermark.State]int
 	longestHold map[watermark.State]time.Duration
+	// longestStall may be longer than any hold, since it outlasts a rebalance.
+	longestStall time.Duration
 }
 
 func summarize(status watermark.Status) summary {
@@ -86,6 +88,7 @@ func (d *dependencySummary) addTotals(t watermark.Totals) {
 	d.early[watermark.EarlyWaived] += t.EarlyWaived
 	d.early[watermark.EarlyStale] += t.EarlyStale
 	d.early[watermark.EarlySkipped] += t.EarlySkipped
+	d.early[watermark.EarlyUnproven] += t.EarlyUnproven
 
 	// Every stage has its series, also one that has never held.
 	d.stage(watermark.Stage{Topic: cmp.Or(t.Dependency.Origin, t.Dependency.Topic), Group: t.Dependency.Group})
@@ -129,7 +132,16 @@ func (s *stageSummary) addStanding(standing watermark.Standing, now time.Time) {
 	}
 	if standing.Holding {
 		s.addHold(standing.State, now.Sub(standing.Held.Since))
+		s.longestStall = max(s.longestStall, standing.StalledFor)
 	}
+}
+
+// longestWait is the longest hold in a state, or for a stall the time that the message has waited on any instance.
+func (s *stageSummary) longestWait(state watermark.State) time.Duration {
+	if state == watermark.StateStalled {
+		return max(s.longestHold[state], s.longestStall)
+	}
+	return s.longestHold[state]
 }
 
 func (s *stageSummary) addHold(state watermark.State, heldFor time.Duration) {

@@ -71,7 +71,7 @@ func (g *grouping) countEarly() {
 	type dependency struct{ topic, name string }
 	early := map[dependency]uint64{}
 	for _, t := range g.status.Totals {
-		early[dependency{t.Dependency.Topic, t.Dependency.String()}] += t.EarlyWaived + t.EarlyStale + t.EarlySkipped
+		early[dependency{t.Dependency.Topic, t.Dependency.String()}] += t.EarlyWaived + t.EarlyStale + t.EarlySkipped + t.EarlyUnproven
 	}
 	for _, s := range g.sections {
 		s.Early = early[dependency{s.Topic, s.Dependency}]

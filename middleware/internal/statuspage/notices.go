@@ -14,7 +14,8 @@ type notices struct {
 	Time         time.Time
 	Retentions   []retentionNotice
 	Lost         []watermark.Lost
-	Skipped      []skippedNotice
+	Skipped      []unreadNotice
+	Unproven     []unreadNotice
 	KeepingUp    []string // These groups are waived, and can be enforced.
 	Waivers      []watermark.Waiver
 	WaiverTopic  *watermark.WaiverTopicStatus
@@ -29,8 +30,8 @@ type retentionNotice struct {
 	Copies    bool
 }
 
-// skippedNotice is about a dependency that retention has overtaken.
-type skippedNotice struct {
+// unreadNotice is about messages that a dependency never read, or may not have.
+type unreadNotice struct {
 	watermark.Totals
 
 	Copies bool
@@ -61,7 +62,10 @@ func (n *notices) addLosses(status watermark.Status, copies bool) {
 	}
 	for _, t := range status.Totals {
 		if t.EarlySkipped > 0 {
-			n.Skipped = append(n.Skipped, skippedNotice{t, copies})
+			n.Skipped = append(n.Skipped, unreadNotice{t, copies})
+		}
+		if t.EarlyUnproven > 0 {
+			n.Unproven = append(n.Unproven, unreadNotice{t, copies})
 		}
 	}
 }

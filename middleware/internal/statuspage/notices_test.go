@@ -107,3 +107,12 @@ func TestPageNeverSaysThatAllIsWellAfterALoss(t *testing.T) {
 	assert.Equal(t, "Nothing is held up now, but see the notices below", s.headline(t))
 	assert.Contains(t, s.text(t, false), "Gate aml: retention has deleted 100 offsets of copies before consumer group detector handled them")
 }
+
+func TestPageNeverSaysThatAllIsWellAfterUnprovenMessages(t *testing.T) {
+	t.Parallel()
+	s := pageStatus{watermark.Status{Name: "aml"}}
+	s.Totals = []watermark.Totals{{Dependency: s.add("graph", watermark.StateClear, 0).Dependency, EarlyUnproven: 200}}
+	assert.Equal(t, "Nothing is held up now, but see the notices below", s.headline(t))
+	assert.Contains(t, s.element(t, "ul"), "graph may never have read 200 deliveries of payments")
+	assert.Contains(t, s.text(t, false), "graph 200 early since the start")
+}

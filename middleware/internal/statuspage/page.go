@@ -78,7 +78,7 @@ func (p page) Noticed() bool { return slices.ContainsFunc(p.Notices, notices.nee
 
 // Past reports whether a notice tells of messages that went unchecked, which stays true when the trouble is over.
 func (p page) Past() bool {
-	return slices.ContainsFunc(p.Notices, func(n notices) bool { return len(n.Lost)+len(n.Skipped) > 0 })
+	return slices.ContainsFunc(p.Notices, func(n notices) bool { return len(n.Lost)+len(n.Skipped)+len(n.Unproven) > 0 })
 }
 
 // Chains reports whether any section needs the column for a stage's partition.
