@@ -17,6 +17,7 @@ import (
 	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 	"github.com/headgate/headgate/watermark/internal/waiver"
+	"github.com/headgate/headgate/watermark/textlog"
 )
 
 var (
@@ -77,7 +78,7 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 	}
 
 	t := &Tracker{
-		config: config, client: client, logger: orNop(logger),
+		config: config, client: client, logger: textlog.Wrap(logger),
 		core:    core.NewTracker(pace.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond, Epoch: time.Now()}),
 		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Hold]chan struct{}{}, replaced: map[string]chan struct{}{},
 	}
@@ -107,13 +108,6 @@ func (c Config) clone() Config {
 		c.OverwriteSaramaConfig = new(*c.OverwriteSaramaConfig)
 	}
 	return c
-}
-
-func orNop(logger watermill.LoggerAdapter) watermill.LoggerAdapter {
-	if logger == nil {
-		return watermill.NopLogger{}
-	}
-	return logger
 }
 
 // ClusterID returns the ID of the Kafka cluster that the tracker reads, or "" if that gives none.
