@@ -44,6 +44,8 @@ func TestApache(t *testing.T) {
 		c := sh.session(t, "States")
 		c.run("describe-producers", `(?s)CurrentTransactionStartOffset.*\s7\s*$`)
 		c.run("find-hanging", `StartOffset.*\s*$`) // The open one is not hanging: its coordinator will end it.
+		c.run("--to-earliest", `graph-v2 +payments +3 +0`)
+		assert.Zero(t, kit.Committed(t, "graph-v2", "payments", 3))
 		c.run("--reset-offsets", `graph +payments +3 +1200`)
 		c.run("kafka-acls.sh", `resourceType=GROUP, name=graph.*\s+\(principal=User:aml, host=\*, operation=DESCRIBE, permissionType=ALLOW\)`)
 		c.run("cluster-id", `Cluster ID: \S+`)
