@@ -106,19 +106,21 @@ func (c *Cursor) judge(q *reading.Query, timestamp time.Time) bool {
 // Unavailable reports that a group didn't answer for the message at an offset, which must be the
 // latest to arrive. It fails if no dependency on the cursor's topic has the group.
 //
-// The report counts if the next message to arrive is the same one. The group then holds this cursor's
-// messages as [StateUnavailable] for a pause: 100 ms, doubling to 5 s with each report. A waiver or
-// ReleaseStaleAfter lifts that, unless the message had gone early for the group already.
+// The status shows [StateUnavailable] at once. When the message arrives again, the group holds this
+// cursor's messages for a pause: 100 ms, doubling to 5 s with each report. A waiver or ReleaseStaleAfter
+// lifts that, unless the message had gone early for the group already. If messages in a row are reported
+// and then acked, each but the first starts a pause too.
 func (c *Cursor) Unavailable(offset int64, group string, cause error) error {
 	if cause != nil {
 		cause = fmt.Errorf("%.1000s", cause.Error()) // No code of the caller's may run under the lock.
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.watch.tracker.lock()
-	defer c.watch.tracker.unlock()
+	t := c.watch.tracker
+	now := t.lock()
+	defer t.unlock()
 	c.troubled = true
-	return c.core.Unavailable(offset, group, cause)
+	return t.core.Unavailable(c.core, offset, group, cause, now)
 }
 
 // Acked reports that the message at an offset was handled. After a pause, that ends [StateUnavailable].
@@ -127,8 +129,9 @@ func (c *Cursor) Acked(offset int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.troubled {
-		c.watch.tracker.lock()
-		defer c.watch.tracker.unlock()
-		c.troubled = c.core.Acked(offset)
+		t := c.watch.tracker
+		now := t.lock()
+		defer t.unlock()
+		c.troubled = t.core.Acked(c.core, offset, now)
 	}
 }

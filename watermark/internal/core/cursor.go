@@ -20,6 +20,7 @@ type Cursor struct {
 	Waiter    Waiter
 
 	previous  int64
+	arrivals  uint64 // How many messages have arrived. A resend is not another.
 	notBefore time.Time
 	outages   outages
 	resent    bool // The latest message has come before.
@@ -63,6 +64,7 @@ func (c *Cursor) Pass(q *reading.Query, events uint64) bool {
 		return false
 	}
 	c.previous = q.Offset
+	c.arrivals++
 	return true
 }
 
@@ -72,15 +74,16 @@ func (t *Tracker) Arrive(c *Cursor, q *reading.Query, timestamp time.Time, event
 	t.sight(c, timestamp, now)
 	if c.resent = q.Offset == c.previous; c.resent {
 		t.cameBack(c, now)
-	} else if len(c.outages.groups)+len(c.outages.reports)+len(c.outages.lacked) > 0 {
-		c.Acked(c.previous)
+	} else {
+		t.Acked(c, c.previous, now)
+		c.arrivals++
 	}
 	if q.Since = cmp.Or(c.outages.stuckSince, now); q.Offset <= c.previous {
 		c.notBefore, q.NotBefore = now, now
 		t.demand(c.Cover, *q, now)
 	}
 	q.NotBefore, c.previous, c.below = c.notBefore, q.Offset, 0
-	if len(c.outages.groups) > 0 || !c.Cover.Passes(*q, now) {
+	if c.outages.any() || !c.Cover.Passes(*q, now) {
 		return false
 	}
 	c.outages.lacked = nil

@@ -195,7 +195,7 @@ func (h *Hold) early(now time.Time) (early *Early) {
 				v = h.cover.judge(d, reading.Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)
 			}
 		}
-		if h.Cursor.outages.pausing(d, now).explain(d, &v); v.State == reading.Clear {
+		if h.bypassed(d, now).explain(d, &v); v.State == reading.Clear {
 			skip := d.skipped(h.Query)
 			if skip == nil {
 				continue

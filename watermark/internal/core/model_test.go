@@ -246,7 +246,7 @@ func (m *model) arrive(g *modelGroup, p int32) {
 
 // comeBack has the handler report the group, and the message arrive again.
 func (m *model) comeBack(h modelHold) {
-	require.NoError(m, h.Cursor.Unavailable(h.Offset, h.group.name, errInjected))
+	require.NoError(m, m.Unavailable(h.Cursor, h.Offset, h.group.name, errInjected, m.tick()))
 	q := h.Query
 	require.False(m, m.Arrive(h.Cursor, &q, time.Time{}, 0, m.tick()))
 	h.Hold, h.cameBack, h.pause = core.NewHold(h.Cursor, q, time.Time{}), m.now, min(max(2*h.pause, 100*time.Millisecond), 5*time.Second)

@@ -63,7 +63,7 @@ func (h *handled) deliver(offset int64, each ...func()) (early *core.Early, held
 
 func (h *handled) fail(t *testing.T, group string) {
 	t.Helper()
-	require.NoError(t, h.cursor.Unavailable(h.offset, group, errInjected))
+	require.NoError(t, h.Unavailable(h.cursor, h.offset, group, errInjected, h.tick()))
 }
 
 func (h *handled) shown() core.Standing {
@@ -95,7 +95,7 @@ func TestAReportHoldsForAPauseThatDoubles(t *testing.T) {
 	require.Zero(t, releasable, "more instances would not help")
 	require.Equal(t, reading.Clear, h.g.Reports[0].Judge(reading.Query{Offset: 1}, h.now).State, "another cursor finds out for itself")
 
-	h.cursor.Acked(1)
+	h.Acked(h.cursor, 1, h.tick())
 	require.Equal(t, reading.Clear, h.shown().State)
 	h.deliver(2)
 	h.fail(t, "graph")
@@ -103,19 +103,21 @@ func TestAReportHoldsForAPauseThatDoubles(t *testing.T) {
 	require.Less(t, heldFor, 110*time.Millisecond, "the next outage starts anew")
 }
 
-func TestAReportCountsOnlyIfTheMessageComesBack(t *testing.T) {
+func TestOneMessageThatIsReportedAndThenAckedCostsNothing(t *testing.T) {
 	h := newHandled(0, "graph")
 	h.deliver(0)
 	h.fail(t, "graph")
 	_, heldFor := h.deliver(1)
 	require.Zero(t, heldFor)
+	require.Equal(t, reading.Clear, h.shown().State)
 
+	h.deliver(2)
 	h.fail(t, "graph")
-	h.cursor.Acked(1)
-	require.NoError(t, h.cursor.Unavailable(0, "graph", nil))
-	_, heldFor = h.deliver(1)
+	h.Acked(h.cursor, 2, h.tick())
+	require.NoError(t, h.Unavailable(h.cursor, 0, "graph", nil, h.tick()), "it is not the latest, and is ignored")
+	_, heldFor = h.deliver(2)
 	require.Less(t, heldFor, 50*time.Millisecond)
-	require.ErrorContains(t, h.cursor.Unavailable(1, "grpah", nil), `"grpah" is not a dependency`)
+	require.ErrorContains(t, h.Unavailable(h.cursor, 1, "grpah", nil, h.tick()), `"grpah" is not a dependency`)
 }
 
 func TestAPauseIsLiftedLikeAnyHold(t *testing.T) {
@@ -132,7 +134,7 @@ func TestAPauseIsLiftedLikeAnyHold(t *testing.T) {
 			require.Equal(t, "graph", early.Behind[0].Stage.Group)
 			require.False(t, early.Behind[0].Overtaken, "it has committed past the message")
 		}
-		h.cursor.Acked(2)
+		h.Acked(h.cursor, 2, h.tick())
 		require.Equal(t, reading.Unavailable, h.shown().State, "an early message tries nothing")
 		require.Nil(t, h.shown().Holding)
 
@@ -193,5 +195,111 @@ func TestAnOutageEndsWithItsCursorOrItsMessage(t *testing.T) {
 		end(h)
 		require.Equal(t, reading.Clear, h.shown().State, name)
 		require.Empty(t, slices.Collect(h.g.Held), name)
+	}
+}
+
+func TestMessagesInARowThatAreReportedAndThenAckedAreAnOutage(t *testing.T) {
+	h := newHandled(0, "graph")
+	for offset, millis := range []float64{0, 0, 100, 200, 400, 800} {
+		_, heldFor := h.deliver(int64(offset), func() {
+			if offset > 1 {
+				require.Equal(t, reading.Unavailable, h.shown().State)
+			}
+		})
+		require.InDelta(t, millis*0.9, heldFor.Milliseconds(), millis*0.1+10, "offset %d", offset)
+		h.fail(t, "graph")
+	}
+	h.deliver(6)
+	h.Acked(h.cursor, 6, h.tick())
+	require.Equal(t, reading.Clear, h.shown().State)
+}
+
+func TestAReportShowsAtOnceAndIsForgottenWhenTheMessageFailsWithNone(t *testing.T) {
+	h := newHandled(0, "graph")
+	h.deliver(0)
+	h.fail(t, "graph")
+	reportedAt := h.now
+	h.run(15 * time.Second) // A Retry inside the gate keeps the message.
+	require.Equal(t, reading.Unavailable, h.shown().State)
+	require.Equal(t, reportedAt, h.shown().Holding.Since)
+
+	h.deliver(0)
+	require.Equal(t, reading.Unavailable, h.shown().State)
+	h.deliver(0)
+	require.Equal(t, reading.Clear, h.shown().State)
+	require.Empty(t, slices.Collect(h.g.Held))
+}
+
+// lacking returns the groups that a message went early for.
+func lacking(early *core.Early) (groups []string) {
+	if early == nil {
+		return nil
+	}
+	for _, s := range early.Behind {
+		groups = append(groups, s.Stage.Group)
+	}
+	return groups
+}
+
+func TestAMessageStaysEarlyForEachGroupThatItWasReportedFor(t *testing.T) {
+	for name, staleAfter := range map[string]time.Duration{"waived": 0, "stale": 20 * time.Millisecond} {
+		h := newHandled(staleAfter, "graph", "aggregates")
+		h.g = h.gateOn(h.gate("graph").Reports[0].Dependency(), h.gate("aggregates").Reports[0].Dependency())
+		h.cursor = core.NewCursor(h.g.Cover, 0, core.Waiter{})
+		h.run(time.Second)
+		h.Waive(h.g.watch, "graph", name == "waived", h.tick())
+		h.Waive(h.g.watch, "aggregates", name == "waived", h.tick())
+		h.deliver(0)
+		var early *core.Early
+		for _, group := range []string{"graph", "aggregates"} {
+			h.run(6 * time.Second) // The call hangs for longer than any pause.
+			h.fail(t, group)
+			early, _ = h.deliver(0)
+		}
+		require.ElementsMatch(t, []string{"graph", "aggregates"}, lacking(early), name)
+	}
+}
+
+// An open circuit breaker fails each delivery with no report, and lets one through a minute later.
+func TestAWaiverStillAppliesToAMessageWhoseReportIsForgotten(t *testing.T) {
+	h := newHandled(0, "graph")
+	h.deliver(0)
+	h.fail(t, "graph")
+	h.deliver(0)
+	h.deliver(0)
+	h.run(time.Minute)
+	h.Waive(h.g.watch, "graph", true, h.tick())
+	early, _ := h.deliver(0)
+	require.Equal(t, []string{"graph"}, lacking(early))
+
+	early, _ = h.deliver(1)
+	require.Nil(t, early, "a later message is the try")
+}
+
+func TestUnderAWaiverRareCallsFailNoMoreOftenThanConstantOnes(t *testing.T) {
+	failedCalls := func(oneIn int64) (failed int) {
+		h := newHandled(0, "graph")
+		h.Waive(h.g.watch, "graph", true, h.tick())
+		for offset := range int64(rigEnd) {
+			h.run(100 * time.Millisecond)
+			early, _ := h.deliver(offset)
+			if early == nil && offset%oneIn == 0 {
+				failed++
+				h.fail(t, "graph")
+				h.deliver(offset)
+			}
+		}
+		return failed
+	}
+	require.LessOrEqual(t, failedCalls(5), failedCalls(1))
+}
+
+func TestWithNoWaiverARareFailureCostsTheShortestPause(t *testing.T) {
+	h := newHandled(0, "graph")
+	for offset := range int64(10) {
+		h.deliver(offset)
+		h.fail(t, "graph")
+		_, heldFor := h.deliver(offset)
+		require.Less(t, heldFor, 110*time.Millisecond)
 	}
 }

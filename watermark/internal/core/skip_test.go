@@ -193,7 +193,7 @@ func TestAWaivedGroupIsKeepingUpOnceItIsCloseBehindAndAnswers(t *testing.T) {
 	strict.fail(t, "graph")
 	strict.deliver(0)
 	require.Zero(t, flow(5, 2), "a copy finds that it doesn't answer")
-	strict.cursor.Acked(0)
+	strict.Acked(strict.cursor, 0, strict.tick())
 	require.Equal(t, 5, flow(5, 2))
 
 	flow(10, 1000)
