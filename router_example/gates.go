@@ -91,8 +91,12 @@ func (g gates) run(ctx context.Context, c *cluster, publisher message.Publisher,
 	}
 	router.AddConsumerHandler("aml", c.payments, gated, aml).AddMiddleware(poison)
 
-	// As middleware, the first of its handler, in a group that starts at the oldest offset.
-	plain, err := kafka.NewSubscriber(c.subscriberConfig(c.fraudGated), c.logger)
+	// As middleware, on a subscriber that the gate is attached to.
+	fraudConfig := c.subscriberConfig(c.fraudGated)
+	if err := g.fraud.Attach(&fraudConfig); err != nil {
+		return err
+	}
+	plain, err := kafka.NewSubscriber(fraudConfig, c.logger)
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ const (
 	StateWrongCluster = State(reading.WrongCluster)
 	// StateTopicReplaced means that the held message's topic was deleted and created again. It takes a restart.
 	StateTopicReplaced = State(reading.TopicReplaced)
-	// StateAwaitingOwnCommit means that the gate's subscriber has yet to commit the offset that it starts from.
+	// StateAwaitingOwnCommit means that the gated subscriber has yet to commit the offset that it starts from.
 	StateAwaitingOwnCommit = State(reading.AwaitingOwnCommit)
 	// StateUnavailable means that a handler has reported that the group doesn't answer. The detail is its cause.
 	StateUnavailable = State(reading.Unavailable)
@@ -55,6 +55,14 @@ const (
 	StateRedelivering = State("redelivering")
 	// StateInvalidCopy means that a record on the recheck topic names no position that the gate can wait for.
 	StateInvalidCopy = State("invalid_copy")
+	// StateNotAttached means that a handler has the gate's middleware but no attached subscriber, or the other way round.
+	StateNotAttached = State("not_attached")
+	// StateNoDependency means that the message's topic is in neither Dependencies nor Ungated.
+	StateNoDependency = State("no_dependency")
+	// StateAckedWhileHeld means that middleware outside the gate acked a message which had not passed it. The gate keeps that from being committed.
+	StateAckedWhileHeld = State("acked_while_held")
+	// StateUnreadable means that the subscriber's Unmarshaler fails on a record. It is tried again, and never skipped.
+	StateUnreadable = State("unreadable")
 )
 
 // Standing is where one dependency stands on one partition. An offset is -1 where there is none.

@@ -26,6 +26,10 @@ var states = []struct {
 	{StateAwaitingCopy, "The message would go early, but its copy has not been published."},
 	{StateInvalidCopy, "A record on the recheck topic names no position to wait for."},
 	{StateRedelivering, "The handler keeps failing on one message. The gate doesn't hold it, so no waiver helps."},
+	{StateNotAttached, "A gated handler needs both the gate's middleware and an attached subscriber."},
+	{StateNoDependency, "The topic is in neither Dependencies nor Ungated."},
+	{StateAckedWhileHeld, "Middleware outside the gate acked a message that had not passed it. It is not committed."},
+	{StateUnreadable, "The subscriber's Unmarshaler fails on a record, which is never skipped."},
 }
 
 // States returns every state that this release has.

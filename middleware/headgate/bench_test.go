@@ -39,7 +39,9 @@ func BenchmarkBacklog(b *testing.B) {
 	var ungated, middleware, subscriber time.Duration
 	for b.Loop() {
 		ungated += timeToDrain(b, topic, partitions*each, orPanic(kafka.NewSubscriber(config(), nil)))
-		middleware += timeToDrain(b, topic, partitions*each, orPanic(kafka.NewSubscriber(config(), nil)), gate.Middleware)
+		attached := config()
+		require.NoError(b, gate.Attach(&attached))
+		middleware += timeToDrain(b, topic, partitions*each, orPanic(kafka.NewSubscriber(attached, nil)), gate.Middleware)
 		subscriber += timeToDrain(b, topic, partitions*each, orPanic(gate.NewSubscriber(config(), nil)))
 	}
 	b.ReportMetric(0, "ns/op")

@@ -32,7 +32,7 @@ func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
 
 		first := r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0]
 		assert.Equal(t, r.at(0, 0), watermark.Position{Topic: first.Topic, Partition: first.Partition, Offset: first.Held.Offset})
-		assert.Equal(t, map[rig.Form]string{rig.AsMiddleware: "detect", rig.AsSubscriber: r.detector}[form], first.Held.Handler+first.Held.ConsumerGroup)
+		assert.Equal(t, map[rig.Form]string{rig.AsMiddleware: "detect" + r.detector, rig.AsSubscriber: r.detector}[form], first.Held.Handler+first.Held.ConsumerGroup)
 		line := r.log.Await(watermill.ErrorLogLevel, "Holding a message until its copy is published")
 		assert.ErrorIs(t, line.Err, sarama.ErrNotEnoughReplicas)
 		assert.ErrorContains(t, line.Err, r.copies)
@@ -172,7 +172,7 @@ func TestAnotherMessageAtTheSamePositionGetsItsOwnCopy(t *testing.T) {
 }
 
 // It isn't parallel, since allocations are counted for the whole process.
-func TestWithRecheckAMessageThatMayPassCostsNoAllocation(t *testing.T) {
+func TestAMessageThatMayPassCostsOnlyItsHandlersContext(t *testing.T) {
 	const records = 5000
 	r := newRecheckFixture(t, records)
 	r.commit(r.graph, records)
@@ -182,7 +182,10 @@ func TestWithRecheckAMessageThatMayPassCostsNoAllocation(t *testing.T) {
 		return next, true
 	}})
 	handle, msg := gate.Middleware(func(*message.Message) ([]*message.Message, error) { return nil, nil }), messageWith("")
-	assert.Zero(t, testing.AllocsPerRun(records-1, func() { orPanic(handle(msg)) }))
+	assert.EqualValues(t, 1, testing.AllocsPerRun(records-1, func() {
+		msg.SetContext(context.Background())
+		orPanic(handle(msg))
+	}))
 	assert.Zero(t, r.publisher.calls.Load())
 }
 

@@ -197,11 +197,11 @@ func TestMovingTheGroupsCommitGetsPastARecordThatCantBeUnmarshaled(t *testing.T)
 	r.writeCopies(r.at(0, 1))
 	gate := r.waivedGate()
 	c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
-	hold := r.untilOwnHolds(gate, watermark.StateInvalidCopy, 1)[0]
+	hold := r.untilOwnHolds(gate, watermark.StateUnreadable, 1)[0]
 	assert.Contains(t, hold.Detail, "it can't be unmarshaled")
 	c.stop()
 	c.has(r.at(0, 0))
-	r.untilOwnHolds(gate, watermark.StateInvalidCopy, 0)
+	r.untilOwnHolds(gate, watermark.StateUnreadable, 0)
 	r.untilNoMembers(r.rechecker)
 	require.EqualValues(t, 1, r.Committed(t, r.rechecker, r.copies, 0))
 
@@ -238,7 +238,7 @@ func TestACopyGoesOnOnceItCanBeUnmarshaled(t *testing.T) {
 	r.writeCopies(r.at(0, 0))
 	gate := r.waivedGate()
 	c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
-	assert.Contains(t, r.untilOwnHolds(gate, watermark.StateInvalidCopy, 1)[0].Detail, "the schema registry is down")
+	assert.Contains(t, r.untilOwnHolds(gate, watermark.StateUnreadable, 1)[0].Detail, "the schema registry is down")
 	failing.Store(false)
 	c.has(r.at(0, 0))
 	assert.Empty(t, gate.Status().OwnHolds)

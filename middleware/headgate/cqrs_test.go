@@ -86,7 +86,7 @@ func TestCQRSHandlerWaitsForAnotherOnTheSameRouter(t *testing.T) {
 		router := message.NewDefaultRouter(nil)
 		processor := r.eventProcessor(router, func(group string) message.Subscriber {
 			if group != r.detector {
-				return rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(group), nil)
+				return rig.PlainSubscriber(t, r.subscriberConfig(group))
 			}
 			return rig.Subscriber(t, form, gate, r.subscriberConfig(group), nil)
 		})

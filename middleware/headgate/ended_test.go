@@ -1,7 +1,6 @@
 package headgate_test
 
 import (
-	"runtime"
 	"slices"
 	"testing"
 
@@ -33,15 +32,12 @@ func TestTheMiddlewareForgetsATopicWhenItsLastHandlerHasStopped(t *testing.T) {
 	rig.Until(t, "both are held", func() bool { return len(gate.Status().Partitions[0].Held) == 2 })
 
 	first.stop()
-	runtime.GC()
 	r.commit(r.graph, 3)
 	second.finishes(3)
-	runtime.GC()
 	require.NotEmpty(t, gate.Status().Partitions, "an idle handler keeps its topic")
 
 	second.stop()
 	rig.Until(t, "the topic is gone from the status", func() bool {
-		runtime.GC()
 		status := gate.Status()
 		return len(status.Partitions)+len(status.Totals) == 0
 	})

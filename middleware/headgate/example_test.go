@@ -34,15 +34,15 @@ func ExampleGate_NewSubscriber() {
 }
 
 // The middleware goes on the detector's handler alone, since the graph service is on the same router.
-func ExampleGate_Middleware() {
+func ExampleAttach() {
 	brokers, router, stop := slowGraphService()
 	defer stop()
 
-	tracker := orPanic(watermark.NewTracker(watermark.Config{Brokers: brokers}, nil))
-	defer func() { _ = tracker.Close() }()
-	gate := orPanic(headgate.New(headgate.Config{Tracker: tracker, Groups: []string{"graph"}}, nil))
+	subscriberConfig := fromTheOldest(brokers, "detector")
+	gate := orPanic(headgate.Attach(&subscriberConfig, headgate.Config{Groups: []string{"graph"}}, nil))
+	defer func() { _ = gate.Close() }()
 
-	subscriber := orPanic(kafka.NewSubscriber(fromTheOldest(brokers, "detector"), nil))
+	subscriber := orPanic(kafka.NewSubscriber(subscriberConfig, nil))
 	runDetector(router, subscriber, gate.Middleware)
 
 	// Output:

@@ -69,7 +69,7 @@ func TestMiddlewareOnOneHandlerLeavesTheOthersFree(t *testing.T) {
 	router := message.NewDefaultRouter(nil)
 	router.AddConsumerHandler("gated", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), gated.handle).
 		AddMiddleware(gate.Middleware)
-	router.AddConsumerHandler("free", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.aggregates), nil), free.handle)
+	router.AddConsumerHandler("free", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.aggregates)), free.handle)
 	rig.Run(t, router)
 
 	r.untilHandled(free, 0, rig.Offsets(0, 10))
@@ -95,9 +95,6 @@ func TestEachTopicHasItsOwnDependencies(t *testing.T) {
 		})
 		journals := map[string]*journal{r.topic: newJournal(), refunds: newJournal(), audit: newJournal()}
 		router, subscriber := rig.Router(form, gate), rig.Subscriber(t, form, gate, r.subscriberConfig(r.detector), nil)
-		if form == rig.AsMiddleware { // Each topic that joins is a rebalance, which would wait for what the others hold.
-			subscriber = rig.Subscriber(t, form, gate, r.subscriberConfig(""), nil)
-		}
 		for topic, j := range journals {
 			router.AddConsumerHandler(topic, topic, subscriber, j.handle)
 		}
@@ -137,7 +134,9 @@ func TestOneGatesSubscriberDoesNotOpenAnothersMiddleware(t *testing.T) {
 	r.commit(r.graph, 8)
 	r.commit(r.aggregates, 5)
 	second := r.gate(headgate.Config{Name: "second", Groups: []string{r.aggregates}})
-	s := r.start(gatedService{form: rig.AsSubscriber, inner: []message.HandlerMiddleware{second.Middleware}})
+	config := r.subscriberConfig(r.detector)
+	require.NoError(t, second.Attach(&config))
+	s := r.start(gatedService{form: rig.AsSubscriber, config: config, inner: []message.HandlerMiddleware{second.Middleware}})
 
 	r.untilHeld(second, s.journal, 0, 5)
 	r.commit(r.aggregates, 10)

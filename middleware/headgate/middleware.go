@@ -1,158 +1,101 @@
 package headgate
 
 import (
-	"fmt"
-	"runtime"
+	"context"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/internal/claim"
 	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/watermark"
 )
 
-// Middleware holds each message before the handler, and so before the ack. Every
-// error of its own matches watermark.ErrHeld.
+// Middleware holds each message before the handler. Add it last, to the router or to
+// the gated handler alone. The message's subscriber must be attached: see [Attach].
 //
-// Add it before Timeout, PoisonQueue and InstantAck, which would otherwise take
-// a hold for the handler's work, and start a new group at the oldest offset. A
-// rebalance waits for held messages. [Gate.NewSubscriber] has none of these limits.
+// Middleware outside it sees one long call, and no error of the gate's. The wait doesn't use up a
+// deadline, and a handler that reports a dependency as [Unavailable] is called again in place. At a
+// rebalance or a shutdown the gate returns nil, and leaves the message unmarked for the next owner.
 //
-// It makes copies for [Config.Recheck], but refuses one that the subscriber has not held.
-func (g *Gate) Middleware(h message.HandlerFunc) message.HandlerFunc {
-	// A router calls Middleware once for each handler, so these are one subscription's.
-	judges := &handlerJudges{gate: g, newJudge: g.judges(), byReader: map[judge.Reader]*handlerJudge{}}
-
-	return func(msg *message.Message) ([]*message.Message, error) {
-		ctx := msg.Context()
-		position, ok := g.position(msg)
-		if !ok {
-			position.Topic = message.SubscribeTopicFromCtx(ctx)
-		}
-		// A second wait could lose the message: InstantAck may have acked it by now.
-		if topic, admitted := ctx.Value(admittedKey{g}).(string); admitted && (topic == position.Topic || position.Topic == "") {
-			return h(msg)
-		}
-		if slices.Contains(g.ungated, position.Topic) {
-			return h(msg)
-		}
-		if !ok {
-			return nil, refuse(msg, errNoPosition(msg, position.Topic))
-		}
-
-		j, err := judges.get(judge.Reader{Topic: position.Topic, Partition: position.Partition, Handler: message.HandlerNameFromCtx(ctx)})
-		if err != nil {
-			return nil, refuse(msg, err)
-		}
-		defer runtime.KeepAlive(judges) // The caller may have let go of this function.
-		// A router starts each handler on a new, small stack. Growing it costs more
-		// than all the rest, so the frames on this path are kept few and small.
-		if j.Pass(position.Offset) {
-			return j.handle(h, msg, position.Offset)
-		}
-		return judgeAndHandle(j, position.Offset, msg, h)
-	}
+// Behind the gate's own [Subscriber], it adds only those calls in place.
+func (g *Gate) Middleware(next message.HandlerFunc) message.HandlerFunc {
+	// A router calls Middleware once for each handler.
+	h := &gatedHandler{gate: g, next: next, positioned: newPositionedJudges(g)}
+	return h.handle
 }
 
-// judgeAndHandle, like errNoPosition and handlerJudges.add, is a function of its own so
-// that a message which may pass fits in its goroutine's first stack.
-func judgeAndHandle(j *handlerJudge, offset int64, msg *message.Message, h message.HandlerFunc) ([]*message.Message, error) {
-	delivery, passed := j.Arrive(msg, offset)
-	if passed {
-		return j.handle(h, msg, offset)
-	}
-	ctx, arrival := msg.Context(), judge.Arrival{Msg: msg, Offset: offset, Delivery: delivery}
-	marked, err := arrival.Await(ctx, j)
-	if err != nil {
-		return nil, refuse(msg, err)
-	}
-	if marked {
-		defer msg.SetContext(ctx) // A Retry outside the gate has each attempt judged anew.
-	}
-	produced, err := j.handle(h, msg, offset)
-	if err == nil {
-		j.Acked(offset)
-	}
-	return produced, err
+// gatedHandler is one handler behind the gate.
+type gatedHandler struct {
+	gate         *Gate
+	next         message.HandlerFunc
+	positioned   *positionedJudges
+	mostTimeLeft longest
 }
 
-// refusalPause paces the resends of a message that can never pass. Some
-// subscribers, gochannel among them, resend at once after a Nack.
-const refusalPause = 250 * time.Millisecond
-
-// refuse returns err after refusalPause, or as soon as the message's context ends.
-func refuse(msg *message.Message, err error) error {
-	select {
-	case <-time.After(refusalPause):
-	case <-msg.Context().Done():
-	}
-	return err
-}
-
-func errNoPosition(msg *message.Message, topic string) error {
-	return fmt.Errorf("%w: message %q from topic %q has no Kafka position: consume it with watermill-kafka on a router "+
-		"and keep its context, set Config.Position, or list the topic in Ungated", watermark.ErrHeld, msg.UUID, topic)
-}
-
-// positionFrom takes Config.Position. That isn't asked about a copy, whose metadata would pass it off as its original.
-func (g *Gate) positionFrom(custom func(*message.Message) (watermark.Position, bool)) func(*message.Message) (watermark.Position, bool) {
-	if custom == nil {
-		return kafkaPosition
-	}
-	return func(msg *message.Message) (watermark.Position, bool) {
-		if topic := message.SubscribeTopicFromCtx(msg.Context()); g.hasCopies(topic) {
-			return watermark.Position{Topic: topic}, true
-		}
-		return custom(msg)
-	}
-}
-
-func kafkaPosition(msg *message.Message) (watermark.Position, bool) {
+// handle finds out where a message comes from, and who judges it.
+func (h *gatedHandler) handle(msg *message.Message) ([]*message.Message, error) {
 	ctx := msg.Context()
 	topic := message.SubscribeTopicFromCtx(ctx)
-	partition, hasPartition := kafka.MessagePartitionFromCtx(ctx)
-	offset, hasOffset := kafka.MessagePartitionOffsetFromCtx(ctx)
-	return watermark.Position{Topic: topic, Partition: partition, Offset: offset}, topic != "" && hasPartition && hasOffset
-}
-
-// handlerJudges are one handler's. A router doesn't tell middleware that a handler has
-// stopped, but it lets go of it, so they are closed when they are collected.
-type handlerJudges struct {
-	gate *Gate
-
-	mu       sync.RWMutex
-	newJudge judge.Maker
-	byReader map[judge.Reader]*handlerJudge
-}
-
-func (h *handlerJudges) get(r judge.Reader) (*handlerJudge, error) {
-	h.mu.RLock()
-	j := h.byReader[r]
-	h.mu.RUnlock()
-	if j == nil {
-		return h.add(r)
+	p := h.gate.partitions.Of(ctx)
+	// A message may have the context of another, as when a handler passes that on through gochannel.
+	if p == nil || (topic != p.Reader.Topic && topic != "") {
+		return h.handleUnattached(msg, topic)
 	}
-	return j, nil
-}
-
-func (h *handlerJudges) add(r judge.Reader) (*handlerJudge, error) {
-	if h.gate.hasCopies(r.Topic) {
-		return nil, fmt.Errorf("%w: topic %q has the gate's copies, which would stall every rebalance if they waited in middleware: "+
-			"read it with the gate's NewSubscriber", watermark.ErrHeld, r.Topic)
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if j := h.byReader[r]; j != nil {
-		return j, nil
-	}
-	j, err := h.newJudge(r)
+	j, err := p.Judge(ctx)
+	offset, _ := kafka.MessagePartitionOffsetFromCtx(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", watermark.ErrHeld, errUncovered(err))
+		h.refuseUncovered(msg, p, offset, err)
+		return nil, nil
 	}
-	h.byReader[r] = newHandlerJudge(j)
-	runtime.AddCleanup(h, (*handlerJudge).Close, h.byReader[r])
-	return h.byReader[r], nil
+	// The gate's middleware is on the router and on the handler, or its subscriber has let an ack go ahead.
+	if isInAttempt(ctx, j) || (p.BySubscriber() && judge.IsAcked(msg)) {
+		return h.next(msg)
+	}
+
+	entry := p.Enter(msg, offset)
+	defer entry.Leave()
+	if entry.Abandoned() {
+		entry.GiveUp()
+		return nil, nil
+	}
+	c := call{msg: msg, offset: offset, judge: j, source: entry, handler: h}
+	return c.run(p.BySubscriber())
+}
+
+// handleUnattached takes a message whose subscriber the gate isn't attached to.
+func (h *gatedHandler) handleUnattached(msg *message.Message, topic string) ([]*message.Message, error) {
+	rules := &h.gate.rules
+	var position watermark.Position
+	var positioned bool
+	// A copy's metadata would pass it off as its original.
+	if rules.Position != nil && !h.gate.hasCopies(topic) {
+		position, positioned = rules.Position(msg)
+	}
+	if positioned {
+		topic = position.Topic
+	}
+	if slices.Contains(rules.Ungated, topic) {
+		return h.next(msg)
+	}
+	if !positioned {
+		return nil, h.gate.refuse(msg, notAttached(msg, topic))
+	}
+	return h.handlePositioned(msg, position)
+}
+
+// refuseUncovered holds a message whose topic has no dependency, for as long as its partition is ours.
+func (h *gatedHandler) refuseUncovered(msg *message.Message, p *claim.Partition, offset int64, cause error) {
+	entry := p.Enter(msg, offset)
+	defer entry.Leave()
+	defer entry.GiveUp()
+	if p.Revoked() {
+		return
+	}
+	ctx, cancel := p.WhileOwned(context.Background())
+	defer cancel()
+	reader := p.Reader
+	reader.Handler = message.HandlerNameFromCtx(msg.Context())
+	h.gate.holdRefused(ctx, noDependency(reader, offset, cause))
 }

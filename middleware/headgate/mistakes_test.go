@@ -8,7 +8,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -37,12 +36,6 @@ func reportErrors(errs chan<- error) message.HandlerMiddleware {
 			return produced, err
 		}
 	}
-}
-
-func (r *fixture) nextError(errs <-chan error) error {
-	r.t.Helper()
-	rig.Until(r.t, "the middleware fails", func() bool { return len(errs) > 0 })
-	return <-errs
 }
 
 func TestNewRefusesMistakes(t *testing.T) {
@@ -89,7 +82,7 @@ func TestNewRefusesMistakes(t *testing.T) {
 	assert.ErrorIs(t, err, watermark.ErrClosed)
 }
 
-func TestSubscriberRefusesToDependOnItsOwnGroup(t *testing.T) {
+func TestAGroupThatWouldWaitForItselfIsRefused(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t, 0)
 	for name, config := range map[string]headgate.Config{
@@ -101,15 +94,9 @@ func TestSubscriberRefusesToDependOnItsOwnGroup(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			_, err := r.gate(config).NewSubscriber(r.subscriberConfig(r.detector), nil)
 			assertCauseAndCure(t, err, `"`+r.detector+`" would wait for itself`, "remove it from the gate's dependencies")
+			assert.EqualError(t, r.gate(config).Attach(new(r.subscriberConfig(r.detector))), err.Error())
 		})
 	}
-}
-
-func TestMiddlewareOnItsOwnGroupHoldsAndSaysSo(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 3)
-	r.start(gatedService{form: rig.AsMiddleware, gate: r.gate(headgate.Config{Groups: []string{r.detector}})}).holds(0)
-	assert.Equal(t, r.detector, r.log.Await(watermill.InfoLogLevel, "Holding messages").Fields["group"])
 }
 
 func TestSubscriberRefusesWhatWatermillsDoes(t *testing.T) {
@@ -118,8 +105,8 @@ func TestSubscriberRefusesWhatWatermillsDoes(t *testing.T) {
 	gate := r.gate(headgate.Config{Ungated: []string{"audit"}})
 	_, err := gate.NewSubscriber(kafka.SubscriberConfig{Unmarshaler: kafka.DefaultMarshaler{}}, nil)
 	assert.ErrorContains(t, err, "missing brokers")
-	_, err = gate.NewSubscriber(kafka.SubscriberConfig{Brokers: r.Brokers()}, nil)
-	assert.ErrorContains(t, err, "missing unmarshaler")
+	assert.ErrorContains(t, gate.Attach(&kafka.SubscriberConfig{}), "missing brokers")
+	assert.ErrorContains(t, gate.Attach(nil), "is nil")
 
 	subscriber := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil)
 	require.NoError(t, subscriber.Close())
@@ -138,49 +125,6 @@ func TestSubscribeRefusesAnUncoveredTopic(t *testing.T) {
 	assertCauseAndCure(t, err, `no dependency names topic "`+r.topic+`"`, "Ungated")
 	line := r.log.Await(watermill.ErrorLogLevel, "A dependency's topic does not exist")
 	assertCauseAndCure(t, line.Err, r.topic+"-misspelled", "correct the name")
-}
-
-func TestMiddlewareRefusesEachMessageOfAnUncoveredTopic(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 1)
-	r.commit(r.graph, 1)
-	errs := make(chan error, 1)
-	s := r.start(gatedService{
-		form: rig.AsMiddleware, outer: []message.HandlerMiddleware{reportErrors(errs)},
-		gate: r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.Topic(t, 1), Group: r.graph}}}),
-	})
-
-	for range 2 {
-		err := r.nextError(errs)
-		assert.ErrorIs(t, err, watermark.ErrHeld)
-		assertCauseAndCure(t, err, `no dependency names topic "`+r.topic+`"`, "Ungated")
-	}
-	s.stop()
-	assert.Empty(t, s.handled(0))
-	assert.EqualValues(t, -1, r.Committed(t, r.detector, r.topic, 0))
-}
-
-func TestMiddlewareRefusesAMessageWithNoPosition(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 1)
-	r.commit(r.graph, 1)
-	gate := r.gate(headgate.Config{Ungated: []string{"audit"}})
-	bus := gochannel.NewGoChannel(gochannel.Config{}, nil)
-	errs, gated, ungated := make(chan error, 1), newJournal(), newJournal()
-	router := rig.Router(rig.AsMiddleware, gate, reportErrors(errs))
-	router.AddConsumerHandler("gated", r.topic, bus, gated.handle)
-	router.AddConsumerHandler("ungated", "audit", bus, ungated.handle)
-	rig.Run(t, router)
-	require.NoError(t, bus.Publish(r.topic, message.NewMessage("uuid-1", nil)))
-	require.NoError(t, bus.Publish("audit", message.NewMessage("uuid-2", nil)))
-
-	for _, err := range []error{r.nextError(errs), passThrough(t.Context(), t, gate)} {
-		assert.ErrorIs(t, err, watermark.ErrHeld)
-		assertCauseAndCure(t, err, "has no Kafka position", "Config.Position")
-		assert.ErrorContains(t, err, "uuid-1")
-	}
-	r.untilHandled(ungated, 0, []int64{0})
-	assert.Empty(t, gated.handled(0))
 }
 
 func TestMiddlewareRefusesAnImpossiblePosition(t *testing.T) {

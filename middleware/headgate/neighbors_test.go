@@ -15,21 +15,9 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/support/rig"
-	"github.com/headgate/headgate/watermark"
 )
 
 const handlerTimeout = 200 * time.Millisecond
-
-// beside puts Watermill's middleware in the hardest place that the form allows:
-// after the gate's middleware if that is alone, and otherwise before it.
-func beside(s gatedService, others ...message.HandlerMiddleware) gatedService {
-	if s.form != rig.AsMiddleware {
-		s.outer = others
-	} else {
-		s.inner = others
-	}
-	return s
-}
 
 // poisonQueue returns the middleware, and what it sets aside.
 func poisonQueue(t *testing.T) (message.HandlerMiddleware, <-chan *message.Message) {
@@ -57,7 +45,8 @@ func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
 		r.commit(r.graph, 2)
 		poison, poisoned := poisonQueue(t)
 		deadlines := make(chan time.Time, 1)
-		s := r.start(beside(gatedService{form: form, handler: func(msg *message.Message) error {
+		outer := []message.HandlerMiddleware{poison, quickRetry(), middleware.Timeout(handlerTimeout)}
+		s := r.start(gatedService{form: form, outer: outer, handler: func(msg *message.Message) error {
 			switch offsetOf(msg) {
 			case 2:
 				deadline, _ := msg.Context().Deadline()
@@ -66,7 +55,7 @@ func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
 				return assert.AnError
 			}
 			return nil
-		}}, poison, quickRetry(), middleware.Timeout(handlerTimeout)))
+		}})
 		s.holds(2)
 		time.Sleep(3 * handlerTimeout)
 		s.holds(2)
@@ -81,47 +70,11 @@ func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
-func TestTimeoutBeforeTheMiddlewareEndsAHoldButReleasesNothing(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 3)
-	r.commit(r.graph, 2)
-	var timeouts atomic.Int64
-	count := func(h message.HandlerFunc) message.HandlerFunc {
-		return func(msg *message.Message) ([]*message.Message, error) {
-			produced, err := h(msg)
-			if offsetOf(msg) == 2 && err != nil && assert.ErrorIs(t, err, watermark.ErrHeld) {
-				timeouts.Add(1)
-			}
-			return produced, err
-		}
-	}
-	s := r.start(gatedService{form: rig.AsMiddleware, outer: []message.HandlerMiddleware{count, middleware.Timeout(handlerTimeout)}})
-	rig.Until(t, "the message has been resent", func() bool { return timeouts.Load() >= 2 })
-	s.holds(2)
-	r.AwaitCommit(t, r.detector, r.topic, 0, 2)
-
-	r.commit(r.graph, 3)
-	s.finishes(3)
-}
-
-// This is why the middleware must come first.
-func TestPoisonQueueBeforeTheMiddlewareTakesAHeldMessage(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 1)
-	poison, poisoned := poisonQueue(t)
-	s := r.start(gatedService{form: rig.AsMiddleware, outer: []message.HandlerMiddleware{poison, middleware.Timeout(handlerTimeout)}})
-
-	reason := nextMessage(t, poisoned).Metadata.Get(middleware.ReasonForPoisonedKey)
-	assert.Contains(t, reason, watermark.ErrHeld.Error())
-	assert.Contains(t, reason, r.graph)
-	assert.Empty(t, s.handled(0))
-}
-
 func TestInstantAckDoesNotAckAHeldMessage(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 50)
 		r.commit(r.graph, 20)
-		s := r.start(beside(gatedService{form: form}, middleware.InstantAck))
+		s := r.start(gatedService{form: form, outer: []message.HandlerMiddleware{middleware.InstantAck}})
 		// Handlers overlap once their messages are acked, so the order is free.
 		handledUpTo := func(end int64) {
 			rig.Until(t, "the handlers have run", func() bool { return int64(len(s.handled(0))) >= end })

@@ -50,7 +50,6 @@ func TestOneCallNamesEachMistake(t *testing.T) {
 	r := newFixture(t, 0)
 	for want, spoil := range map[string]func(*kafka.SubscriberConfig, *headgate.Config){
 		"missing brokers":                func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Brokers = nil },
-		"missing unmarshaler":            func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Unmarshaler = nil },
 		"host:port":                      func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.Brokers = []string{"no port"} },
 		"no dependency":                  func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Groups = nil },
 		"in Ungated":                     func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Ungated = []string{""} },

@@ -80,7 +80,7 @@ func (o *outage) join(config headgate.Config) (gate *headgate.Gate, stop func())
 	live.NackResendSleep = 10 * time.Millisecond
 	router := rig.Router(o.form, gate)
 	router.AddConsumerHandler("detect", o.topic, rig.Subscriber(o.t, o.form, gate, live, nil), o.detect)
-	router.AddConsumerHandler("detect again", o.copies, rig.Subscriber(o.t, rig.AsSubscriber, gate, o.subscriberConfig(o.rechecker), nil), o.detect)
+	router.AddConsumerHandler("detect again", o.copies, rig.Subscriber(o.t, o.form, gate, o.subscriberConfig(o.rechecker), nil), o.detect)
 	return gate, rig.Run(o.t, router)
 }
 
@@ -214,10 +214,9 @@ func TestARebalanceDuringAPauseLosesNothing(t *testing.T) {
 		first, _ := o.join(headgate.Config{})
 		o.untilUnavailable(first, 4)
 		second, _ := o.join(headgate.Config{})
-		if o.AwaitMembers(t, o.detector, 2); form == rig.AsSubscriber { // With the middleware, a rebalance waits for what is held.
-			o.untilUnavailable(second, 2)
-			o.untilUnavailable(first, 2)
-		}
+		o.AwaitMembers(t, o.detector, 2)
+		o.untilUnavailable(second, 2)
+		o.untilUnavailable(first, 2)
 		o.down.Store(false)
 		o.untilCheckedInFull(5, 5, 5, 5)
 		o.untilUnavailable(first, 0)
@@ -247,7 +246,7 @@ func TestAHandlerThatReportsNothingShowsAsRedelivering(t *testing.T) {
 	})
 }
 
-func TestAReportStopsOnlyItsPartitionAndNotWhenARetryWorks(t *testing.T) {
+func TestAReportStopsOnlyItsPartitionAndNotForGoodWhenARetryWorks(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 3, 3)
 		r.commit(r.graph, 3, 3)
@@ -259,10 +258,11 @@ func TestAReportStopsOnlyItsPartitionAndNotWhenARetryWorks(t *testing.T) {
 			return headgate.Unavailable(msg.Context(), r.graph, nil)
 		}})
 		r.untilHandled(s.journal, 0, []int64{0, 0, 1, 1, 2, 2})
+		r.AwaitCommit(t, r.detector, r.topic, 0, 3)
 		rig.Until(t, "the other has been tried twice", func() bool { return len(s.handled(1)) >= 6 })
-		standings := unavailable(s.gate.Status())
-		require.Len(t, standings, 1)
-		assert.EqualValues(t, 1, standings[0].Partition)
+		holding := slices.DeleteFunc(unavailable(s.gate.Status()), func(s watermark.Standing) bool { return !s.Holding })
+		require.Len(t, holding, 1)
+		assert.EqualValues(t, 1, holding[0].Partition)
 	})
 }
 

@@ -52,6 +52,10 @@ func inEitherProtocol(t *testing.T, form rig.Form, test func(*testing.T, *team))
 	inEitherProtocolAlone(t, form, test)
 }
 
+func inEitherFormAndProtocol(t *testing.T, test func(*testing.T, *team)) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) { inEitherProtocolAlone(t, form, test) })
+}
+
 // inEitherProtocolAlone does so with no other test of the package running.
 func inEitherProtocolAlone(t *testing.T, form rig.Form, test func(*testing.T, *team)) {
 	for name, tune := range map[string]func(*sarama.Config){
@@ -144,6 +148,10 @@ func TestSubscriberRebalancesWhileHeld(t *testing.T) {
 	inEitherProtocol(t, rig.AsSubscriber, joinAndLeaveWhileHeld)
 }
 
+func TestMiddlewareRebalancesWhileHeld(t *testing.T) {
+	inEitherProtocol(t, rig.AsMiddleware, joinAndLeaveWhileHeld)
+}
+
 func TestBothFormsRebalanceLikeTheSubscriber(t *testing.T) {
 	inEitherProtocol(t, rig.AsBoth, joinAndLeaveWhileHeld)
 }
@@ -166,8 +174,8 @@ func joinAndLeaveWhileHeld(_ *testing.T, m *team) {
 	m.eachHandledOnce(teamBacklog)
 }
 
-func TestSubscriberRebalancesWhileAResendIsHeld(t *testing.T) {
-	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
+func TestARebalanceWhileAResendIsHeld(t *testing.T) {
+	inEitherFormAndProtocol(t, func(t *testing.T, m *team) {
 		m.produce(teamBacklog)
 		m.release(1)
 		nack := make(chan struct{})
@@ -191,8 +199,8 @@ func TestSubscriberRebalancesWhileAResendIsHeld(t *testing.T) {
 	})
 }
 
-func TestSubscriberDoesNotRepeatWhatIsInTheHandlerAtARebalance(t *testing.T) {
-	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
+func TestWhatIsInTheHandlerAtARebalanceIsNotRepeated(t *testing.T) {
+	inEitherFormAndProtocol(t, func(t *testing.T, m *team) {
 		m.produce(20)
 		m.release(10)
 		var inHandler atomic.Int64
@@ -216,8 +224,8 @@ func TestSubscriberDoesNotRepeatWhatIsInTheHandlerAtARebalance(t *testing.T) {
 	})
 }
 
-func TestSubscriberRebalancesWhileTheWatermarkMoves(t *testing.T) {
-	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
+func TestRebalancesWhileTheWatermarkMoves(t *testing.T) {
+	inEitherFormAndProtocol(t, func(t *testing.T, m *team) {
 		m.produce(teamBacklog)
 		m.release(0)
 		members := []*gatedService{m.join()}
@@ -298,31 +306,4 @@ func TestNewGroupOnWatermillsDefaultsLosesNothingInARebalance(t *testing.T) {
 		assert.GreaterOrEqual(t, offset, int64(7), "it starts at the newest offset, as with no gate")
 		require.Equal(t, rig.Offsets(offset, end), m.journal.handled(p))
 	}
-}
-
-func TestMiddlewareRebalanceWaitsButLosesNothing(t *testing.T) {
-	inEitherProtocol(t, rig.AsMiddleware, func(t *testing.T, m *team) {
-		m.produce(teamBacklog)
-		watermark := int64(100)
-		m.release(watermark)
-		first := m.join()
-		m.untilSharedAt(watermark, first)
-
-		second := m.join()
-		m.AwaitMembers(t, m.detector, 2)
-		time.Sleep(time.Second) // Several heartbeats.
-		assert.Len(t, heldOffsets(first.gate), teamPartitions)
-		assert.Empty(t, heldOffsets(second.gate))
-
-		// A cooperative revoke also waits for what sarama has buffered.
-		watermark += 2 * int64(sarama.NewConfig().ChannelBufferSize)
-		m.release(watermark)
-		m.untilSharedAt(watermark, first, second)
-
-		first.stop()
-		m.finish(teamBacklog)
-		for p := range int32(teamPartitions) {
-			require.Equal(t, rig.Offsets(0, teamBacklog), slices.Compact(slices.Sorted(slices.Values(m.journal.handled(p)))))
-		}
-	})
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
-	"github.com/headgate/headgate/testing/headgatetest"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -236,39 +235,6 @@ func TestAClosedGateHoldsCopiesToo(t *testing.T) {
 	gate := r.waivedGate()
 	require.NoError(t, gate.Close())
 	assert.Equal(t, watermark.StateClosed, r.recheck(rig.AsSubscriber, gate, r.rechecker).holds(r.at(0, 0)).State)
-}
-
-func TestTheMiddlewareAloneRefusesACopy(t *testing.T) {
-	t.Parallel()
-	for name, position := range map[string]func(*message.Message) (watermark.Position, bool){
-		"with Kafka's position": nil, "with a position from metadata": headgatetest.Position,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRecheckFixture(t, 0)
-			gate := r.gate(headgate.Config{Waived: []string{r.graph}, Position: position})
-			original := r.Message(t, r.topic, 0, nil)
-			require.NoError(t, r.publisher.Publisher.Publish(r.copies, messageWith("copy", original.Metadata, copyMetadata(r.at(0, 0)))))
-
-			var refusal atomic.Pointer[error]
-			router := rig.Router(rig.AsMiddleware, gate, func(h message.HandlerFunc) message.HandlerFunc {
-				return func(msg *message.Message) ([]*message.Message, error) {
-					_, err := h(msg)
-					refusal.CompareAndSwap(nil, &err)
-					return nil, err
-				}
-			})
-			router.AddConsumerHandler("recheck", r.copies, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), newJournal().handle)
-			rig.Run(t, router)
-			rig.Until(t, "the copy is judged", func() bool { return refusal.Load() != nil })
-			require.ErrorIs(t, *refusal.Load(), watermark.ErrHeld)
-			assert.ErrorContains(t, *refusal.Load(), "read it with the gate's NewSubscriber")
-
-			r.CommitPast(t, r.graph, original)
-			r.recheck(rig.AsBoth, gate, r.rechecker).has(r.at(0, 0))
-			assert.Zero(t, r.publisher.calls.Load())
-		})
-	}
 }
 
 func TestMistakesInRecheckAreRefusedBeforeKafkaIsAsked(t *testing.T) {

@@ -1,12 +1,12 @@
 package headgate_test
 
 import (
-	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,43 +16,128 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// gochannel resends a Nacked message at once, so the pace is the gate's.
-func TestARefusedMessageComesBackAtAGentlePace(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 1)
+// untilOwnHold waits for the gate to show one hold of its own in a state, and returns it.
+func untilOwnHold(t *testing.T, gate *headgate.Gate, state watermark.State) (found watermark.OwnHold) {
+	t.Helper()
+	rig.Until(t, "the status shows "+string(state), func() bool {
+		for _, found = range gate.Status().OwnHolds {
+			if found.State == state {
+				return true
+			}
+		}
+		return false
+	})
+	return found
+}
+
+func TestADependencyOnTheGatedRouterIsRefusedByName(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		r := newFixture(t, 3)
+		gate, graph, detector := r.gate(headgate.Config{}), newJournal(), newJournal()
+		poison, poisoned := poisonQueue(t)
+		router := rig.Router(rig.AsMiddleware, gate, poison, middleware.Timeout(handlerTimeout))
+		router.AddConsumerHandler("build the graph", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.graph)), graph.handle)
+		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), detector.handle)
+		stop := rig.Run(t, router)
+
+		hold := untilOwnHold(t, gate, watermark.StateNotAttached)
+		assert.Equal(t, "build the graph", hold.Held.Handler)
+		for _, part := range []string{`"build the graph"`, "gate.Attach(&subscriberConfig)", "the gated handler alone"} {
+			assert.Contains(t, hold.Detail, part)
+		}
+		time.Sleep(20 * time.Second)
+		assert.Equal(t, hold.Held.Since, untilOwnHold(t, gate, watermark.StateNotAttached).Held.Since, "it is one hold, through each timeout")
+		assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, "Refusing messages"), 1)
+		assert.Contains(t, page(gate), "not_attached")
+
+		stop()
+		assert.Empty(t, graph.handled(0))
+		assert.Empty(t, detector.handled(0))
+		assert.Empty(t, poisoned)
+		assert.EqualValues(t, -1, r.Committed(t, r.graph, r.topic, 0))
+	})
+}
+
+func TestAnAttachedSubscriberWithNoMiddlewareIsNotAllWell(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		r := newFixture(t, 3)
+		gate, j := r.gate(headgate.Config{}), newJournal()
+		router := message.NewDefaultRouter(nil)
+		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), j.handle)
+		rig.Run(t, router)
+
+		assert.Contains(t, untilOwnHold(t, gate, watermark.StateNotAttached).Detail, "router.AddMiddleware(gate.Middleware)")
+		r.AwaitCommit(t, r.detector, r.topic, 0, 3)
+		assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, "Messages are handled without passing the gate"), 1)
+		assert.NotContains(t, page(gate), "All is well")
+	})
+}
+
+func TestTheMiddlewareHoldsAMessageOfATopicWithNoDependency(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		r := newFixture(t, 1)
+		r.commit(r.graph, 1)
+		errs := make(chan error, 1)
+		s := r.start(gatedService{
+			form: rig.AsMiddleware, outer: []message.HandlerMiddleware{reportErrors(errs)},
+			gate: r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.Topic(t, 1), Group: r.graph}}}),
+		})
+
+		hold := untilOwnHold(t, s.gate, watermark.StateNoDependency)
+		assert.Contains(t, hold.Detail, `no dependency names topic "`+r.topic+`"`)
+		assert.Contains(t, hold.Detail, "Ungated")
+		s.stop()
+		assert.Empty(t, errs)
+		assert.Empty(t, s.handled(0))
+		assert.Zero(t, r.Committed(t, r.detector, r.topic, 0))
+	})
+}
+
+func TestAMessageWithNoUsablePositionIsRefused(t *testing.T) {
 	at := func(position watermark.Position) func(*message.Message) (watermark.Position, bool) {
 		return func(*message.Message) (watermark.Position, bool) { return position, true }
 	}
-	for cause, position := range map[string]func(*message.Message) (watermark.Position, bool){
-		"has no Kafka position":     nil,
-		"no dependency names topic": at(watermark.Position{Topic: "uncovered"}),
-		"offset -1":                 at(watermark.Position{Topic: r.topic, Offset: -1}),
+	for cause, c := range map[string]struct {
+		position func(*message.Message) (watermark.Position, bool)
+		state    watermark.State
+	}{
+		"has no Kafka position": {nil, watermark.StateNotAttached},
+		"negative":              {at(watermark.Position{Topic: "payments", Offset: -1}), watermark.StateNotAttached},
+		"no dependency names":   {at(watermark.Position{Topic: "other"}), watermark.StateNoDependency},
 	} {
-		t.Run(cause, func(t *testing.T) {
-			gate := r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}}, Position: position})
-			bus, errs := gochannel.NewGoChannel(gochannel.Config{}, nil), make(chan error)
+		rig.Case(t, cause, func(t *testing.T) {
+			r := newFixture(t, 0)
+			gate := r.gate(headgate.Config{
+				Dependencies: []watermark.Dependency{{Topic: "payments", Group: r.graph}}, Ungated: []string{"audit"}, Position: c.position,
+			})
+			bus, errs := gochannel.NewGoChannel(gochannel.Config{}, nil), make(chan error, 1)
+			gated := newJournal()
 			router := rig.Router(rig.AsMiddleware, gate, reportErrors(errs))
-			router.AddConsumerHandler("gated", r.topic, bus, newJournal().handle)
-			defer rig.Run(t, router)()
+			router.AddConsumerHandler("gated", "payments", bus, gated.handle)
+			stop := rig.Run(t, router)
+			require.NoError(t, bus.Publish("payments", message.NewMessage("uuid-1", nil)))
 
+			assert.Contains(t, untilOwnHold(t, gate, c.state).Detail, cause)
 			began := time.Now()
-			require.NoError(t, bus.Publish(r.topic, message.NewMessage("uuid-1", nil)))
-			for range 3 {
-				assert.ErrorContains(t, <-errs, cause)
-			}
-			assert.Greater(t, time.Since(began), 300*time.Millisecond, "three deliveries")
+			stop()
+			assert.Zero(t, time.Since(began), "a refusal doesn't delay a shutdown")
+			assert.Empty(t, errs)
+			assert.Empty(t, gated.handled(0))
+
+			err := passThrough(t.Context(), t, gate)
+			assert.ErrorIs(t, err, watermark.ErrHeld, "a caller that is no router goes by the error")
+			assert.ErrorContains(t, err, cause)
 		})
 	}
 }
 
-func TestARefusalDoesNotDelayAShutdown(t *testing.T) {
-	t.Parallel()
-	gate := newFixture(t, 0).gate(headgate.Config{})
-	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		defer cancel()
-		began := time.Now()
-		assert.ErrorContains(t, passThrough(ctx, t, gate), "has no Kafka position")
-		assert.Equal(t, time.Millisecond, time.Since(began))
+func TestAnUngatedTopicNeedsNoAttachedSubscriber(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		r := newFixture(t, 3)
+		gate, j := r.gate(headgate.Config{Ungated: []string{r.topic}}), newJournal()
+		router := rig.Router(rig.AsMiddleware, gate)
+		router.AddConsumerHandler("audit", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.detector)), j.handle)
+		rig.Run(t, router)
+		r.untilHandled(j, 0, rig.Offsets(0, 3))
 	})
 }

@@ -20,8 +20,11 @@ import (
 )
 
 // With this many partitions a short backlog pauses one, and then no fetch of it can fail.
-func TestTheSubscriberDropsAPausedPartitionOfAReplacedTopic(t *testing.T) {
-	t.Parallel()
+func TestAPausedPartitionOfAReplacedTopicIsDropped(t *testing.T) {
+	rig.InForms(t, dropsAPausedPartition)
+}
+
+func dropsAPausedPartition(t *testing.T, form rig.Form) {
 	const partitions, oldSize = 64, 1000
 	r := newFixture(t, make([]int, partitions)...)
 	records := make([]*kgo.Record, 1500)
@@ -31,7 +34,7 @@ func TestTheSubscriberDropsAPausedPartitionOfAReplacedTopic(t *testing.T) {
 	r.write(records...)
 	r.commit(r.graph, 5)
 	var old, fresh atomic.Int64
-	s := r.start(gatedService{form: rig.AsSubscriber, handler: func(msg *message.Message) error {
+	s := r.start(gatedService{form: form, handler: func(msg *message.Message) error {
 		if len(msg.Payload) == oldSize {
 			old.Add(1)
 		} else {
@@ -51,13 +54,12 @@ func TestTheSubscriberDropsAPausedPartitionOfAReplacedTopic(t *testing.T) {
 	require.EqualValues(t, 5, old.Load())
 }
 
-func TestTheMiddlewareSaysThatAReplacedTopicNeedsARestart(t *testing.T) {
+func TestWithNoGroupAReplacedTopicNeedsARestart(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t, 10)
 	r.commit(r.graph, 5)
-	s := r.start(gatedService{form: rig.AsMiddleware})
+	s := r.start(gatedService{form: rig.AsMiddleware, config: r.subscriberConfig("")})
 	s.holds(5)
-	r.AwaitCommit(t, r.detector, r.topic, 0, 5)
 
 	r.replaceTopic(1)
 	r.untilHeldAs(s, watermark.StateTopicReplaced, 5)
@@ -71,7 +73,6 @@ func TestTheMiddlewareSaysThatAReplacedTopicNeedsARestart(t *testing.T) {
 	assert.Contains(t, r.untilHeldAs(s, watermark.StateTopicReplaced, 5).Detail, "restart")
 
 	s.stop()
-	r.AwaitMembers(t, r.detector, 0)
 	r.start(gatedService{form: rig.AsMiddleware, gate: s.gate}).finishes(20)
 }
 

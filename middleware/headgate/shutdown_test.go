@@ -37,7 +37,7 @@ func TestShutdownWhileHeldAcksNothing(t *testing.T) {
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
-func TestNewGroupCommitsItsStartOnlyThroughTheSubscriber(t *testing.T) {
+func TestANewGroupCommitsItsStart(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 5)
 		config := r.subscriberConfig(r.detector)
@@ -45,16 +45,12 @@ func TestNewGroupCommitsItsStartOnlyThroughTheSubscriber(t *testing.T) {
 		s := r.start(gatedService{form: form, config: config})
 		s.holds(0)
 
-		// With no commit, only starting at the oldest offset brings the middleware's group back here.
-		want := map[rig.Form]int64{rig.AsSubscriber: 0, rig.AsMiddleware: -1}[form]
-		assert.Equal(t, want, r.Committed(t, r.detector, r.topic, 0))
+		assert.Zero(t, r.Committed(t, r.detector, r.topic, 0))
 		s.stop()
 
 		config = r.subscriberConfig(r.detector)
 		config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable = false
-		if form != rig.AsMiddleware {
-			config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetNewest
-		}
+		config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetNewest
 		r.commit(r.graph, 3)
 		r.start(gatedService{form: form, config: config}).holds(3)
 		r.AwaitCommit(t, r.detector, r.topic, 0, 3)

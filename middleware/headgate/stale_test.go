@@ -128,8 +128,10 @@ func TestMarkNamesTheDependenciesOfEveryGate(t *testing.T) {
 	r := newFixture(t, 0)
 	r.writeAt(time.Now().Add(-2*time.Hour), 1)
 	second := r.gate(headgate.Config{Name: "second", Groups: []string{r.aggregates}, Waived: []string{r.aggregates}})
+	config := r.subscriberConfig(r.detector)
+	require.NoError(t, second.Attach(&config))
 	s := r.start(gatedService{
-		form: rig.AsSubscriber, gate: r.gate(headgate.Config{ReleaseStaleAfter: time.Hour}),
+		form: rig.AsSubscriber, gate: r.gate(headgate.Config{ReleaseStaleAfter: time.Hour}), config: config,
 		inner: []message.HandlerMiddleware{second.Middleware},
 	})
 

@@ -57,9 +57,9 @@ func TestBacklogIsSplitAtTheWatermarkOfWhatIsEnforced(t *testing.T) {
 			r.untilBacklogs(map[int32]backlog{0: {releasable, held}}, s.gate)
 		}
 		is(0, 100) // graph has never committed.
-		whose := watermark.Backlog{Topic: r.topic, Handler: "detect", Held: 100}
-		if form != rig.AsMiddleware {
-			whose.Handler, whose.ConsumerGroup = "", r.detector
+		whose := watermark.Backlog{Topic: r.topic, ConsumerGroup: r.detector, Held: 100}
+		if form == rig.AsMiddleware {
+			whose.Handler = "detect"
 		}
 		assert.Equal(t, []watermark.Backlog{whose}, s.gate.Status().Backlogs)
 
@@ -141,11 +141,7 @@ func TestTheLeastBacklogIsTheOwnersAfterARebalance(t *testing.T) {
 
 		require.Len(t, leastBacklogs(second.gate), 1)
 		for moved := range leastBacklogs(second.gate) {
-			if form != rig.AsMiddleware {
-				assert.NotContains(t, leastBacklogs(first.gate), moved)
-			} else {
-				rig.Until(t, "the former owner overstates it", func() bool { return leastBacklogs(first.gate)[moved].releasable > 30 })
-			}
+			assert.NotContains(t, leastBacklogs(first.gate), moved)
 		}
 	})
 }

@@ -226,7 +226,11 @@ func (w *worker) consume(ctx context.Context, loops *errgroup.Group) error {
 		}
 		if w.Way == middleware {
 			router.AddMiddleware(gate.Middleware)
-		} else if source, err = gate.NewSubscriber(config, nil); err != nil {
+			source, err = attachedSubscriber(gate, config)
+		} else {
+			source, err = gate.NewSubscriber(config, nil)
+		}
+		if err != nil {
 			return err
 		}
 	default:
@@ -303,4 +307,12 @@ func liveHeap() int64 {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	return int64(memory.HeapAlloc)
+}
+
+// attachedSubscriber returns Watermill's own subscriber, for the gate's middleware.
+func attachedSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (message.Subscriber, error) {
+	if err := gate.Attach(&config); err != nil {
+		return nil, err
+	}
+	return kafka.NewSubscriber(config, nil)
 }

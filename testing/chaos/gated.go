@@ -78,6 +78,9 @@ func subscribe(s spec, gate *headgate.Gate, live, copies *consumer, logger water
 	}
 
 	live.middleware = []message.HandlerMiddleware{gate.Middleware}
+	if err := gate.Attach(&config); err != nil {
+		return err
+	}
 	if live.subscriber, err = kafka.NewSubscriber(config, logger); err != nil {
 		return err
 	}

@@ -55,6 +55,9 @@ func (d *detector) run(ctx context.Context, t *trial) error {
 		}
 		return t.route(ctx, subscriber, nil, d.handle)
 	}
+	if err := d.gate.Attach(&subscriberConfig); err != nil {
+		return err
+	}
 	subscriber, err := kafka.NewSubscriber(subscriberConfig, t.logger)
 	if err != nil {
 		return err

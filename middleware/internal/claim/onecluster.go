@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -15,28 +16,51 @@ import (
 // wrongCluster tells the status and the log while a subscription's addresses lead
 // to another cluster than the tracker's. Its partitions are not known then, so it shows on partition 0.
 type wrongCluster struct {
-	consumer *Consumer
+	attachment *Attachment
 
 	mu    sync.Mutex
 	hold  *judge.OwnHold // Nil unless it is shown.
 	ended bool
 }
 
+// CheckCluster fails if the subscriber's brokers are of another cluster than the tracker's.
+// If they don't answer it passes, since each later connection is checked too.
+func (a *Attachment) CheckCluster(ctx context.Context) error {
+	client, err := a.newClient()
+	if err != nil {
+		return err
+	}
+	defer client.Disconnect()
+	if wrong, ok := errors.AsType[*kafkaconn.WrongClusterError](client.Ping(ctx)); ok {
+		return explain(wrong)
+	}
+	return nil
+}
+
+// Explain puts an error of Watermill's Subscribe into the gate's words, if it is due to another cluster.
+func Explain(err error) error {
+	if wrong, ok := errors.AsType[*kafkaconn.WrongClusterError](err); ok {
+		return explain(wrong)
+	}
+	return err
+}
+
 // checked takes the outcome of the check before each of sarama's connections.
 func (w *wrongCluster) checked(err error) {
 	wrong, isWrong := errors.AsType[*kafkaconn.WrongClusterError](err)
-	c := w.consumer
+	c := w.attachment.config
+	reader := w.attachment.reader(w.attachment.topics.latestName(), 0)
 	w.mu.Lock()
 	news := isWrong && w.hold == nil && !w.ended
 	if news {
-		w.hold = c.OwnHolds.New(c.reader(0), -1, watermark.StateWrongCluster)
+		w.hold = c.OwnHolds.New(reader, -1, watermark.StateWrongCluster)
 		w.hold.Show(explain(wrong).Error())
 	} else if err == nil {
 		w.hide()
 	}
 	w.mu.Unlock()
 	if news {
-		c.Logger.Error("Not using a broker of another cluster", explain(wrong), watermill.LogFields{"topic": c.Topic, "consumer_group": c.Subscriber.ConsumerGroup})
+		c.Logger.Error("Not using a broker of another cluster", explain(wrong), watermill.LogFields{"topic": reader.Topic, "consumer_group": reader.ConsumerGroup})
 	}
 }
 

@@ -27,13 +27,14 @@ type queue struct {
 	claim sarama.ConsumerGroupClaim
 	out   chan *sarama.ConsumerMessage
 	low   chan struct{}
+	tag   tag // Each message gets it on the way in.
 
 	messages []*sarama.ConsumerMessage
 	bytes    int
 }
 
-func newQueue(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) *queue {
-	return &queue{sess: sess, claim: c, out: make(chan *sarama.ConsumerMessage, 256), low: make(chan struct{}, 1)}
+func newQueue(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim, with tag) *queue {
+	return &queue{sess: sess, claim: c, out: make(chan *sarama.ConsumerMessage, 256), low: make(chan struct{}, 1), tag: with}
 }
 
 // marked is called after each message that Watermill has finished with.
@@ -114,7 +115,9 @@ func (q *queue) topUp() (filled bool) {
 }
 
 func (q *queue) push(msg *sarama.ConsumerMessage) {
-	q.messages, q.bytes = append(q.messages, msg), q.bytes+size(msg)
+	q.tag.putOn(msg)
+	q.messages = append(q.messages, msg)
+	q.bytes += size(msg)
 }
 
 func (q *queue) pop(headSize int) {

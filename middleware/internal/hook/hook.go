@@ -16,6 +16,15 @@ func Around(config kafka.SubscriberConfig, wrap Wrapper) kafka.SaramaTracer {
 	return tracer{SaramaTracer: tracerOf(config), wrap: wrap}
 }
 
+// WithDefaults returns the config with the Unmarshaler and the sarama settings that Watermill would use.
+func WithDefaults(config kafka.SubscriberConfig) kafka.SubscriberConfig {
+	config.OverwriteSaramaConfig = OwnSaramaConfig(config)
+	if config.Unmarshaler == nil {
+		config.Unmarshaler = kafka.DefaultMarshaler{}
+	}
+	return config
+}
+
 // OwnSaramaConfig returns a copy of the settings that the subscriber would use.
 // It shares what they point to.
 func OwnSaramaConfig(config kafka.SubscriberConfig) *sarama.Config {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -17,8 +18,8 @@ import (
 type Judge interface {
 	// Pass may be tried before Arrive, as [watermark.Cursor.Pass] may.
 	Pass(offset int64) bool
-	// Arrive reports whether the message may pass at once.
-	Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool)
+	// Arrive reports whether the message may pass at once. The record is as in an [Arrival].
+	Arrive(msg *message.Message, record *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool)
 	// Wait follows Arrive, as [watermark.Delivery.WaitFunc] does.
 	Wait(ctx context.Context, a *Arrival, beforeEarly func() error) (*watermark.Early, error)
 	// Unavailable and Acked tell how the handler fared, as the methods of [watermark.Cursor] do.
@@ -33,7 +34,7 @@ type Judge interface {
 // Maker makes the judges of one subscription or handler. Its calls don't overlap.
 type Maker func(Reader) (Judge, error)
 
-// Reader is a partition, and who reads it. The subscriber knows the group, and the middleware the handler.
+// Reader is a partition, and who reads it. Only the middleware knows the handler.
 type Reader struct {
 	Topic                  string
 	Partition              int32
@@ -42,26 +43,44 @@ type Reader struct {
 
 // Fields names the reader in the log.
 func (r Reader) Fields() watermill.LogFields {
-	if r.Handler != "" {
-		return watermill.LogFields{"topic": r.Topic, "partition": r.Partition, "handler": r.Handler}
+	fields := watermill.LogFields{"topic": r.Topic, "partition": r.Partition}
+	if r.ConsumerGroup != "" {
+		fields["consumer_group"] = r.ConsumerGroup
 	}
-	return watermill.LogFields{"topic": r.Topic, "partition": r.Partition, "consumer_group": r.ConsumerGroup}
+	if r.Handler != "" {
+		fields["handler"] = r.Handler
+	}
+	return fields
 }
 
 // Arrival is a message that could not be handed over at once.
 type Arrival struct {
-	Msg      *message.Message
+	Msg *message.Message
+	// Record is the message as Kafka gave it. It is nil if the gate makes no copies, or the message isn't from Kafka.
+	Record   *sarama.ConsumerMessage
 	Offset   int64
 	Delivery watermark.Delivery
 }
 
-// Await returns once the message may be handed over, and reports whether it has marked it as going early.
-func (a *Arrival) Await(ctx context.Context, j Judge) (marked bool, _ error) {
+// Await returns once the message may be handed over, and marks it if it goes early.
+// That replaces the mark which this judge gave it before.
+func (a *Arrival) Await(ctx context.Context, j Judge) error {
 	early, err := j.Wait(ctx, a, nil)
-	if early != nil {
-		a.Msg.SetContext(withEarly(a.Msg.Context(), *early))
+	if err != nil {
+		return err
 	}
-	return early != nil, err
+	a.Msg.SetContext(withMark(a.Msg.Context(), j, early))
+	return nil
+}
+
+// IsAcked reports whether the message has been acked.
+func IsAcked(msg *message.Message) bool {
+	select {
+	case <-msg.Acked():
+		return true
+	default:
+		return false
+	}
 }
 
 // Live makes judges that go by a message's own position.
@@ -77,7 +96,7 @@ func Live(watch *watermark.Watch) Maker {
 
 type live struct{ *watermark.Cursor }
 
-func (j live) Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool) {
+func (j live) Arrive(msg *message.Message, _ *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool) {
 	return j.ArriveAt(offset, Timestamp(msg))
 }
 

@@ -27,11 +27,27 @@ func (v verdict) Wait(context.Context, *judge.Arrival, func() error) (*watermark
 func TestAwaitMarksOnlyAMessageThatGoesEarly(t *testing.T) {
 	for _, want := range []error{nil, watermark.ErrHeld} {
 		a := judge.Arrival{Msg: message.NewMessage("", nil)}
-		marked, err := a.Await(t.Context(), verdict{err: want})
-		assert.Equal(t, want, err)
+		assert.Equal(t, want, a.Await(t.Context(), verdict{err: want}))
 		_, early := judge.EarlyFromCtx(a.Msg.Context())
-		assert.False(t, marked || early)
+		assert.False(t, early)
 	}
+}
+
+func TestAJudgeReplacesItsOwnMarkAndNoOther(t *testing.T) {
+	a := judge.Arrival{Msg: message.NewMessage("", nil)}
+	first := &verdict{early: &watermark.Early{Reason: watermark.EarlyStale}}
+	second := &verdict{early: &watermark.Early{Reason: watermark.EarlyWaived}}
+	reasonAfter := func(j judge.Judge) watermark.EarlyReason {
+		require.NoError(t, a.Await(t.Context(), j))
+		early, _ := judge.EarlyFromCtx(a.Msg.Context())
+		return early.Reason
+	}
+	assert.Equal(t, watermark.EarlyStale, reasonAfter(first))
+	assert.Equal(t, watermark.EarlyStale, reasonAfter(second))
+	first.early = nil
+	assert.Equal(t, watermark.EarlyWaived, reasonAfter(first))
+	second.early = nil
+	assert.Empty(t, reasonAfter(second))
 }
 
 func TestTheMarksOfTwoGatesAddUp(t *testing.T) {
@@ -44,9 +60,8 @@ func TestTheMarksOfTwoGatesAddUp(t *testing.T) {
 	} {
 		a := judge.Arrival{Msg: message.NewMessage("", nil)}
 		for i, reason := range reasons[:2] {
-			marked, err := a.Await(t.Context(), verdict{early: &watermark.Early{Reason: reason, Behind: []watermark.Standing{{Needed: int64(i)}}}})
+			err := a.Await(t.Context(), verdict{early: &watermark.Early{Reason: reason, Behind: []watermark.Standing{{Needed: int64(i)}}}})
 			require.NoError(t, err)
-			assert.True(t, marked)
 		}
 		early, _ := judge.EarlyFromCtx(a.Msg.Context())
 		assert.Equal(t, watermark.Early{Reason: reasons[2], Behind: []watermark.Standing{{Needed: 1}, {Needed: 0}}}, early)

@@ -13,8 +13,9 @@ import (
 
 // OwnHolds lists the partitions that a gate holds for a reason of its own. Its zero value is ready for use.
 type OwnHolds struct {
-	mu    sync.Mutex
-	shown map[*OwnHold]watermark.OwnHold
+	mu      sync.Mutex
+	shown   map[*OwnHold]watermark.OwnHold
+	renewed map[trouble]renewedHold
 }
 
 // OwnHold is one line of the list. It is there from Show until Hide, and may be shown again.
@@ -62,7 +63,9 @@ func (h *OwnHold) Hide() {
 func (l *OwnHolds) Snapshot() []watermark.OwnHold {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.SortedFunc(maps.Values(l.shown), func(a, b watermark.OwnHold) int {
+	lines := slices.AppendSeq(l.renewedLines(), maps.Values(l.shown))
+	slices.SortFunc(lines, func(a, b watermark.OwnHold) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition), a.Held.Since.Compare(b.Held.Since))
 	})
+	return lines
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/watermark"
@@ -31,59 +32,74 @@ type following struct {
 	reader Reader
 	holds  *OwnHolds
 
-	mu       sync.Mutex
-	offset   int64            // Of the latest message.
-	back     *message.Message // Its latest delivery, unless that was its first.
-	unfollow func() bool      // Set with back.
-	hold     *OwnHold         // Nil unless it has come back with no report.
+	mu     sync.Mutex
+	offset int64 // It is that of the latest message.
+	// unacked is that message's latest delivery, unless that passed unseen or had been acked when it arrived.
+	unacked *message.Message
+	// stopWatching is set while a goroutine waits for its ack.
+	stopWatching chan struct{}
+	hold         *OwnHold // It is nil unless the message has come back with no report.
 }
 
 func (j *following) Pass(offset int64) bool {
 	j.mu.Lock()
-	passed := offset != j.offset && j.back == nil && j.Judge.Pass(offset)
+	passed := offset != j.offset && j.hold == nil && j.stopWatching == nil && j.Judge.Pass(offset)
 	if passed {
 		j.offset = offset
+		j.unacked = nil
 	}
 	j.mu.Unlock()
 	return passed
 }
 
-func (j *following) Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool) {
+func (j *following) Arrive(msg *message.Message, record *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool) {
 	j.mu.Lock()
+	j.unwatch()
+	j.unacked = nil
+	if !IsAcked(msg) {
+		j.unacked = msg
+	}
 	if offset == j.offset {
-		j.cameBack(msg)
-	} else if j.offset = offset; j.back != nil {
-		j.forget()
+		j.cameBack()
+	} else {
+		j.offset = offset
+		j.hide()
 	}
 	j.mu.Unlock()
-	return j.Judge.Arrive(msg, offset)
+	return j.Judge.Arrive(msg, record, offset)
 }
 
-func (j *following) cameBack(msg *message.Message) {
+func (j *following) cameBack() {
 	if j.hold == nil {
 		j.hold = j.holds.New(j.reader, j.offset, watermark.StateRedelivering)
 	}
 	j.hold.cameBack()
-	if j.back != nil {
-		j.unfollow()
+	j.watch()
+}
+
+// watch waits for the ack of a message that is in trouble. No other message may follow to show that it is over.
+func (j *following) watch() {
+	if j.unacked == nil || j.stopWatching != nil {
+		return
 	}
-	// Watermill ends a message's context after its ack, or when the subscription ends.
-	// A Timeout outside the gate ends it after each delivery, and the message may yet come back.
-	j.back, j.unfollow = msg, context.AfterFunc(msg.Context(), func() {
+	msg := j.unacked
+	stop := make(chan struct{})
+	j.stopWatching = stop
+	go func() {
 		select {
 		case <-msg.Acked():
 			j.over(msg)
-		default:
-			time.AfterFunc(redeliveringAfter, func() { j.over(msg) })
+		case <-msg.Nacked():
+		case <-stop:
 		}
-	})
+	}()
 }
 
 // over does nothing if another delivery has followed.
 func (j *following) over(msg *message.Message) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.back == msg {
+	if j.unacked == msg {
 		j.forget()
 		j.Judge.Acked(j.offset)
 	}
@@ -93,7 +109,7 @@ func (j *following) over(msg *message.Message) {
 func (j *following) Wait(ctx context.Context, a *Arrival, beforeEarly func() error) (*watermark.Early, error) {
 	early, err := j.Judge.Wait(ctx, a, beforeEarly)
 	if err != nil {
-		j.ifLatest(a.Offset, j.hide)
+		j.ifLatest(a.Offset, j.forget)
 	}
 	return early, err
 }
@@ -102,6 +118,7 @@ func (j *following) Unavailable(offset int64, group string, cause error) error {
 	err := j.Judge.Unavailable(offset, group, cause)
 	if err == nil {
 		j.ifLatest(offset, j.hide)
+		j.ifLatest(offset, j.watch)
 	}
 	return err
 }
@@ -128,9 +145,15 @@ func (j *following) ifLatest(offset int64, f func()) {
 }
 
 func (j *following) forget() {
-	if j.hide(); j.back != nil {
-		j.unfollow()
-		j.back, j.unfollow = nil, nil
+	j.hide()
+	j.unwatch()
+	j.unacked = nil
+}
+
+func (j *following) unwatch() {
+	if j.stopWatching != nil {
+		close(j.stopWatching)
+		j.stopWatching = nil
 	}
 }
 

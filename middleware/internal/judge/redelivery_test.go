@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,7 +24,7 @@ type passing struct {
 	acked *atomic.Int64
 }
 
-func (passing) Arrive(*message.Message, int64) (watermark.Delivery, bool) {
+func (passing) Arrive(*message.Message, *sarama.ConsumerMessage, int64) (watermark.Delivery, bool) {
 	return watermark.Delivery{}, true
 }
 func (p passing) Acked(int64) { p.acked.Add(1) }
@@ -51,7 +52,7 @@ func (s *stuck) deliver(offset int64) {
 	var ctx context.Context
 	ctx, s.cancel = context.WithCancel(context.Background())
 	s.msg.SetContext(ctx)
-	s.Arrive(s.msg, offset)
+	s.Arrive(s.msg, nil, offset)
 }
 
 func newStuck(t *testing.T) *stuck {
@@ -90,11 +91,12 @@ func TestWhatEndsRedelivering(t *testing.T) {
 		"a close":                   {func(s *stuck) { s.Close() }, 0, 0},
 		"the handler's success":     {func(s *stuck) { s.Acked(7) }, 0, 1},
 		"an ack":                    {func(s *stuck) { s.msg.Ack(); s.cancel() }, 0, 1},
-		"the subscription's end":    {func(s *stuck) { s.cancel(); time.Sleep(5 * time.Second) }, 0, 1},
+		"an outer deadline":         {func(s *stuck) { s.cancel(); time.Sleep(time.Minute) }, 1, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := newStuck(t)
+				defer s.Close()
 				test.event(s)
 				synctest.Wait()
 				assert.Len(t, s.holds.Snapshot(), test.shown)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
-	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
@@ -44,7 +43,7 @@ type origin struct {
 // Pass is false, since only the record says what it is a copy of.
 func (j *copyJudge) Pass(int64) bool { return false }
 
-func (j *copyJudge) Arrive(msg *message.Message, offset int64) (watermark.Delivery, bool) {
+func (j *copyJudge) Arrive(msg *message.Message, _ *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool) {
 	var cursor *watermark.Cursor
 	original, err := originalOf(msg)
 	if err == nil {
@@ -140,37 +139,4 @@ func (c *Copies) holdInvalid(ctx context.Context, r judge.Reader, offset int64, 
 			c.config.Logger.Error("Holding a record that is not a valid copy", err, r.Fields().Add(watermill.LogFields{"offset": offset}))
 		}
 	})
-}
-
-// Reading adapts a subscriber's config to the recheck topic. owned returns a context that ends when a partition is revoked.
-func (c *Copies) Reading(config kafka.SubscriberConfig, owned func(partition int32) context.Context) kafka.SubscriberConfig {
-	config.OverwriteSaramaConfig = new(*config.OverwriteSaramaConfig)
-	// The topic is empty until an incident, so the group may have no commit when the first copies come.
-	config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetOldest
-	config.Unmarshaler = holdingUnmarshaler{config.Unmarshaler, c, config.ConsumerGroup, owned}
-	return config
-}
-
-// holdingUnmarshaler holds a record of the recheck topic that can't be unmarshaled. Given the
-// error, Watermill would leave the group and join it again for ever, and live messages may share that group.
-type holdingUnmarshaler struct {
-	inner  kafka.Unmarshaler
-	copies *Copies
-	group  string
-	owned  func(partition int32) context.Context
-}
-
-func (u holdingUnmarshaler) Unmarshal(record *sarama.ConsumerMessage) (*message.Message, error) {
-	// If the partition goes first, this is given up like any message that was held.
-	msg := message.NewMessage("", nil)
-	reader := judge.Reader{Topic: record.Topic, Partition: record.Partition, ConsumerGroup: u.group}
-	u.copies.holdInvalid(u.owned(record.Partition), reader, record.Offset, func() error {
-		unmarshaled, err := u.inner.Unmarshal(record)
-		if err != nil {
-			return fmt.Errorf("it can't be unmarshaled: %.300q", err.Error())
-		}
-		msg = unmarshaled
-		return nil
-	})
-	return msg, nil
 }

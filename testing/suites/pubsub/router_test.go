@@ -21,6 +21,9 @@ type routerSubscriber struct {
 }
 
 func newRouterSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (kafkaSubscriber, error) {
+	if err := gate.Attach(&config); err != nil {
+		return nil, err
+	}
 	subscriber, err := kafka.NewSubscriber(config, nil)
 	return &routerSubscriber{Subscriber: subscriber, gate: gate}, err
 }

@@ -47,7 +47,7 @@ func (r *Cluster) Join(gate *headgate.Gate, config kafka.SubscriberConfig) (stop
 func (r *Cluster) Subscriber(gate *headgate.Gate, config kafka.SubscriberConfig) message.Subscriber {
 	r.T.Helper()
 	if gate == nil {
-		return rig.Subscriber(r.T, rig.AsMiddleware, gate, config, nil)
+		return rig.PlainSubscriber(r.T, config)
 	}
 	return rig.Subscriber(r.T, rig.AsSubscriber, gate, config, r.Log)
 }

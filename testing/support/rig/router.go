@@ -52,6 +52,7 @@ func eachForm(t *testing.T, forms []Form, test func(*testing.T, Form)) {
 
 // Gate is a *headgate.Gate.
 type Gate[S message.Subscriber] interface {
+	Attach(*kafka.SubscriberConfig) error
 	Middleware(message.HandlerFunc) message.HandlerFunc
 	NewSubscriber(kafka.SubscriberConfig, watermill.LoggerAdapter) (S, error)
 }
@@ -84,23 +85,38 @@ func Router[S message.Subscriber](form Form, gate Gate[S], outer ...message.Hand
 	router := message.NewDefaultRouter(nil)
 	router.AddMiddleware(outer...)
 	if form != AsSubscriber {
-		router.AddMiddleware(uncollected(gate.Middleware))
+		router.AddMiddleware(gate.Middleware)
 	}
 	return router
 }
 
-// Subscriber is the gate's if the form has it, and else Watermill's own. The logger may be nil.
-func Subscriber[S message.Subscriber](t testing.TB, form Form, gate Gate[S], config kafka.SubscriberConfig, logger watermill.LoggerAdapter) (s message.Subscriber) {
+// Subscriber is the gate's if the form has it, and else Watermill's own with the gate attached. The logger may be nil.
+func Subscriber[S message.Subscriber](t testing.TB, form Form, gate Gate[S], config kafka.SubscriberConfig, logger watermill.LoggerAdapter) message.Subscriber {
 	t.Helper()
 	if config.OverwriteSaramaConfig != nil {
 		config.OverwriteSaramaConfig = Sarama(config.OverwriteSaramaConfig)
 	}
-	var err error
 	if form == AsMiddleware {
-		s, err = kafka.NewSubscriber(config, logger)
-	} else {
-		s, err = gate.NewSubscriber(config, logger)
+		require.NoError(t, gate.Attach(&config))
+		s, err := kafka.NewSubscriber(config, logger)
+		return closedAtEnd(t, s, err)
 	}
+	s, err := gate.NewSubscriber(config, logger)
+	return closedAtEnd(t, s, err)
+}
+
+// PlainSubscriber is Watermill's own, with no gate attached.
+func PlainSubscriber(t testing.TB, config kafka.SubscriberConfig) message.Subscriber {
+	t.Helper()
+	if config.OverwriteSaramaConfig != nil {
+		config.OverwriteSaramaConfig = Sarama(config.OverwriteSaramaConfig)
+	}
+	s, err := kafka.NewSubscriber(config, nil)
+	return closedAtEnd(t, s, err)
+}
+
+func closedAtEnd(t testing.TB, s message.Subscriber, err error) message.Subscriber {
+	t.Helper()
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, s.Close()) })
 	return s

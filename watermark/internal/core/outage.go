@@ -186,7 +186,10 @@ func (o *outages) released(h *Hold, early *Early) {
 	o.lacked = nil
 	if early != nil {
 		for _, s := range early.Behind {
-			o.lacked = append(o.lacked, s.Report.dependency)
+			// A clear dependency is only unproven, and the handler calls it as usual.
+			if s.State != reading.Clear {
+				o.lacked = append(o.lacked, s.Report.dependency)
+			}
 		}
 	}
 	for _, g := range o.groups {

@@ -1,0 +1,170 @@
+package claim
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+// arrivalPatience is how long the mark of a message waits for that message to reach the gate.
+const arrivalPatience = time.Second
+
+// ackOrder is what one subscription has shown of its middleware: whether that acks a message
+// before the gate has it, as InstantAck does. Until a message has shown that, it is assumed.
+type ackOrder struct {
+	known, ackFirst atomic.Bool
+	// gated means that the subscription's messages are known to pass a gate.
+	gated atomic.Bool
+}
+
+// newAckOrder takes whether the gate's subscriber holds the messages. Nothing can ack one before that.
+func newAckOrder(bySubscriber bool) *ackOrder {
+	o := &ackOrder{}
+	o.known.Store(bySubscriber)
+	o.gated.Store(bySubscriber)
+	return o
+}
+
+func (o *ackOrder) mayAckFirst() bool { return o.ackFirst.Load() || !o.known.Load() }
+
+// guard keeps middleware outside the gate from committing a message that the gate has not let through.
+//
+// Watermill marks a message at its ack, and takes the next one when the mark returns. So the guard
+// makes the mark of a message that is at a gate wait, which stops the partition as a hold should.
+type guard struct {
+	lease *lease
+	// session and order are nil if there is no group, and so no mark.
+	session sarama.ConsumerGroupSession
+	order   *ackOrder
+
+	mu      sync.Mutex
+	changed sync.Cond
+	// busy has the gates that have a message. Each takes one at a time.
+	busy map[*Partition]bool
+	// reached is the highest offset that has come to any gate, and marked the highest that was marked. Both start at -1.
+	reached, marked int64
+	// unreached is the first offset that was marked before it had come to a gate, or -1.
+	unreached int64
+}
+
+func (g *guard) init(l *lease) {
+	g.lease = l
+	g.changed.L = &g.mu
+	g.busy = map[*Partition]bool{}
+	g.reached = -1
+	g.marked = -1
+	g.unreached = -1
+}
+
+// watch puts the guard in charge of a session's marks.
+func (g *guard) watch(session sarama.ConsumerGroupSession, order *ackOrder) {
+	g.session = session
+	g.order = order
+}
+
+func (g *guard) hasGroup() bool { return g.session != nil }
+
+// enter waits until the gate has no other message. It reports whether this one was marked before any gate saw it.
+func (g *guard) enter(p *Partition, offset int64, acked bool) (marked bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for g.busy[p] {
+		g.changed.Wait()
+	}
+	g.busy[p] = true
+	if offset > g.reached {
+		g.reached = offset
+		g.learn(acked)
+		g.changed.Broadcast()
+	}
+	markedUnseen := g.unreached >= 0 && g.unreached <= offset && offset <= g.marked
+	return markedUnseen && g.order.ackFirst.Load()
+}
+
+// learn is called when a message comes to a gate for the first time.
+func (g *guard) learn(acked bool) {
+	if !g.hasGroup() {
+		return
+	}
+	if acked {
+		g.order.ackFirst.Store(true)
+	}
+	if !g.order.gated.Load() {
+		g.order.gated.Store(true)
+		g.order.known.Store(true)
+		for _, p := range g.lease.partitions() {
+			p.hideNoMiddleware()
+		}
+	}
+}
+
+func (g *guard) leave(p *Partition) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.busy[p] = false
+	g.changed.Broadcast()
+}
+
+// mark marks a message that was acked, unless a gate gives it up or has done so before.
+func (g *guard) mark(record *sarama.ConsumerMessage, metadata string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.reached < record.Offset && g.order.mayAckFirst() {
+		g.awaitArrival(record.Offset)
+	}
+	gates := g.lease.partitions()
+	for _, p := range gates {
+		for g.busy[p] {
+			g.changed.Wait()
+		}
+	}
+	// The user's tracer may have shown Watermill another context than the session's.
+	if g.lease.marking.Err() != nil {
+		return
+	}
+	for _, p := range gates {
+		if p.givenUp.isDue(record.Offset) {
+			p.restart(record.Offset, errSwallowed)
+			return
+		}
+	}
+	if g.reached < record.Offset && g.unreached < 0 {
+		g.unreached = record.Offset
+	}
+	if !g.order.gated.Load() {
+		for _, p := range gates {
+			p.showNoMiddleware(record.Offset)
+		}
+	}
+	g.marked = record.Offset
+	g.session.MarkMessage(record, metadata)
+}
+
+// awaitArrival waits for a message that may be on its way to a gate. If it doesn't come,
+// other middleware has taken it, or its handler has no gate.
+func (g *guard) awaitArrival(offset int64) {
+	over := false
+	timer := time.AfterFunc(arrivalPatience, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		over = true
+		g.changed.Broadcast()
+	})
+	defer timer.Stop()
+	for g.reached < offset && !over {
+		g.changed.Wait()
+	}
+	if g.reached < offset {
+		g.order.known.Store(true)
+	}
+}
+
+// unmark takes the mark back to an offset, and lets no other follow.
+func (g *guard) unmark(offset int64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.lease.stopMarking()
+	g.session.ResetOffset(g.lease.topic, g.lease.partition, offset, "")
+}
