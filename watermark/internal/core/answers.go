@@ -89,7 +89,12 @@ func (t *Tracker) startsRead(e reading.StartsRead, void bool, now time.Time) {
 func (t *Tracker) metadataRead(e reading.MetadataRead, void bool, now time.Time) {
 	concerned := map[*dependency]bool{} // Each is refreshed once, however many of its topics have news.
 	for _, name := range e.Topics {
-		if on := t.topics[name]; on != nil && !void && t.recordMetadata(on, e.Infos[name], e.At, now) {
+		on := t.topics[name]
+		if on == nil || void {
+			continue
+		}
+		changed := t.recordMetadata(on, e.Infos[name], e.At, now)
+		if changed {
 			for _, d := range on.dependencies {
 				concerned[d] = true
 			}
@@ -114,7 +119,8 @@ func (t *Tracker) recordMetadata(on *followedTopic, info reading.TopicInfo, aske
 		t.ready.WithoutID = append(t.ready.WithoutID, on.Name)
 	}
 	if news == ledger.Replaced {
-		if t.voidAt = now; seen {
+		t.voidAt = now
+		if seen {
 			t.ready.Replaced = append(t.ready.Replaced, on.Name)
 		}
 		for _, d := range on.dependencies {
@@ -153,7 +159,8 @@ func (t *Tracker) brokerGone(broker int32, listedAt, now time.Time) {
 
 func (t *Tracker) chainRead(r reading.Request, void bool, now time.Time, record func(*chain.Chain)) {
 	d := t.chains[r]
-	if delete(t.chains, r); void {
+	delete(t.chains, r)
+	if void {
 		d.chain.Discard()
 	} else {
 		record(d.chain)
@@ -187,7 +194,7 @@ func (t *Tracker) dependencies(yield func(*dependency) bool) {
 	}
 }
 
-// refresh follows any news of a dependency.
+// refresh is called after any news of a dependency.
 func (t *Tracker) refresh(d *dependency, now time.Time) {
 	if d.chain != nil && d.used() {
 		d.chain.Advance(now)
@@ -198,7 +205,7 @@ func (t *Tracker) refresh(d *dependency, now time.Time) {
 	}
 }
 
-// refreshOn follows news of some partitions of a stage's topic. On a chain, that may concern any message.
+// refreshOn is called after news of some partitions of a stage's topic. On a chain, that may concern any message.
 func (t *Tracker) refreshOn(dependencies []*dependency, partitions []int32, now time.Time) {
 	for _, d := range dependencies {
 		if d.chain != nil {
@@ -231,7 +238,7 @@ func (t *Tracker) refreshHolds(c *Cover, d *dependency, partitions iter.Seq[int3
 	}
 }
 
-// rejudge follows a change of a watch's rules.
+// rejudge is called after a change of a watch's rules.
 func (t *Tracker) rejudge(c *Cover, now time.Time) {
 	for h := range c.Holds {
 		if h.rejudge(now) {

@@ -68,21 +68,26 @@ func (c *Cursor) Pass(q *reading.Query, events uint64) bool {
 	return true
 }
 
-// Arrive follows a [Cursor.Pass] that was false. It completes the query, and reports
+// Arrive is called after a [Cursor.Pass] that was false. It completes the query, and reports
 // whether every dependency is past the message. The timestamp is the record's, or zero.
 func (t *Tracker) Arrive(c *Cursor, q *reading.Query, timestamp time.Time, events uint64, now time.Time) bool {
 	t.sight(c, timestamp, now)
-	if c.resent = q.Offset == c.previous; c.resent {
+	c.resent = q.Offset == c.previous
+	if c.resent {
 		t.cameBack(c, now)
 	} else {
 		t.Acked(c, c.previous, now)
 		c.arrivals++
 	}
-	if q.Since = cmp.Or(c.outages.stuckSince, now); q.Offset <= c.previous {
-		c.notBefore, q.NotBefore = now, now
+	q.Since = cmp.Or(c.outages.stuckSince, now)
+	if q.Offset <= c.previous {
+		c.notBefore = now
+		q.NotBefore = now
 		t.demand(c.Cover, *q, now)
 	}
-	q.NotBefore, c.previous, c.below = c.notBefore, q.Offset, 0
+	q.NotBefore = c.notBefore
+	c.previous = q.Offset
+	c.below = 0
 	if c.outages.any() || !c.Cover.Passes(*q, now) {
 		return false
 	}
@@ -92,7 +97,7 @@ func (t *Tracker) Arrive(c *Cursor, q *reading.Query, timestamp time.Time, event
 	return true
 }
 
-// renew follows a message that passed, with a verdict on those after it.
+// renew is called when a message has passed, and keeps a verdict on those after it.
 func (c *Cursor) renew(q reading.Query, events uint64, now time.Time) {
 	below := int64(math.MaxInt64)
 	for _, d := range c.Cover.dependencies {
@@ -100,7 +105,9 @@ func (c *Cursor) renew(q reading.Query, events uint64, now time.Time) {
 	}
 	q.Offset = below - 1
 	if until := now.Add(verdictLasts); q.Offset > c.previous && c.Cover.Passes(q, until) {
-		c.below, c.until, c.events = below, until, events
+		c.below = below
+		c.until = until
+		c.events = events
 	}
 }
 
@@ -121,7 +128,7 @@ func (t *Tracker) demand(c *Cover, q reading.Query, now time.Time) {
 	}
 }
 
-// expect follows a message that has to wait.
+// expect is called when a message has to wait.
 func (t *Tracker) expect(c *Cover, q reading.Query, now time.Time) {
 	t.metadata.Expect(&c.dependencies[0].held.Topic, q.Partition, now)
 	t.planCover(c, now)

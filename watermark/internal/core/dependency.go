@@ -39,9 +39,9 @@ type dependency struct {
 	Dependency
 
 	held   *followedTopic
-	topics []*followedTopic // That one and each stage's, once each.
+	topics []*followedTopic // topics has the held topic and each stage's, once each.
 	stages []*followedStage
-	first  *followedStage // The first of them, if its commits are offsets of the messages that wait.
+	first  *followedStage // first is the first stage, if its commits are offsets of the messages that wait.
 	chain  *chain.Chain
 	covers []*Cover
 
@@ -61,7 +61,8 @@ func (d *dependency) link(limits pace.Limits, now time.Time) {
 	case d.Origin:
 		d.chain = chain.Origin(&d.held.Topic, commits, limits)
 	case len(commits) > 1:
-		d.first, d.chain = d.stages[0], chain.Then(commits, limits)
+		d.first = d.stages[0]
+		d.chain = chain.Then(commits, limits)
 	default:
 		d.first = d.stages[0]
 	}
@@ -89,7 +90,8 @@ func (d *dependency) judge(q reading.Query, now time.Time) (v reading.Verdict) {
 		v = d.chain.Judge(q, now)
 	}
 	if d.held.Predates(q) {
-		v.State, v.Err = reading.TopicReplaced, errReplaced
+		v.State = reading.TopicReplaced
+		v.Err = errReplaced
 	}
 	return v
 }
@@ -148,7 +150,7 @@ func (d *dependency) DueAt(now time.Time) time.Time {
 
 func (d *dependency) Begin(now time.Time) reading.Request { return d.chain.Begin(now) }
 
-// expire follows a time out of use, for what no other dependency has kept up to date.
+// expire is called after a time out of use, for what no other dependency has kept up to date.
 func (d *dependency) expire() {
 	for _, on := range d.topics {
 		if !anyUsed(on.dependencies) {

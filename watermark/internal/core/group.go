@@ -17,14 +17,14 @@ const everyPartition int32 = -1
 type group struct {
 	GroupCounts
 
-	stages      []*followedStage // One for each topic.
+	stages      []*followedStage // stages has one for each topic.
 	coordinator int32
 	schedule    pace.Schedule
 	inFlight    *reading.ReadCommits
 
-	awaited      *int // The tracker's count of groups that have waiters.
+	awaited      *int // awaited is the tracker's count of groups that have waiters.
 	waiters      int
-	wholeWaiters int // Those that wait on every partition.
+	wholeWaiters int // wholeWaiters counts those that wait on every partition.
 	wantWhole    bool
 }
 
@@ -41,14 +41,15 @@ type followedStage struct {
 	group        *group
 	dependencies []*dependency
 	waiting      pace.Waiting
-	asked        []int32 // The partitions of the latest reading.
+	asked        []int32 // asked has the partitions of the latest reading.
 }
 
 func (s *followedStage) wanted() bool { return s.Topic.Readable() && anyUsed(s.dependencies) }
 
 // demand asks for a reading of a partition that is begun after now.
 func (s *followedStage) demand(p int32, now time.Time) {
-	if s.group.schedule.Demand(now); p == everyPartition {
+	s.group.schedule.Demand(now)
+	if p == everyPartition {
 		s.group.wantWhole = true
 	} else {
 		s.waiting.Add(p, 0)
@@ -58,7 +59,8 @@ func (s *followedStage) demand(p int32, now time.Time) {
 // wait counts the messages that wait on a partition up or down by one.
 func (s *followedStage) wait(p int32, delta int, now time.Time) {
 	g := s.group
-	if g.waiters += delta; g.waiters == max(delta, 0) {
+	g.waiters += delta
+	if g.waiters == max(delta, 0) {
 		*g.awaited += delta
 	}
 	if delta > 0 {
@@ -68,7 +70,8 @@ func (s *followedStage) wait(p int32, delta int, now time.Time) {
 		g.wholeWaiters += delta
 		return
 	}
-	if s.waiting.Add(p, int32(delta)); delta > 0 && s.Topic.Has(p) {
+	s.waiting.Add(p, int32(delta))
+	if delta > 0 && s.Topic.Has(p) {
 		if _, readAt := s.Latest(p); g.schedule.Missed(readAt) {
 			s.demand(everyPartition, now)
 		}
@@ -83,11 +86,13 @@ func (g *group) DueAt(time.Time) time.Time {
 }
 
 func (g *group) Begin(now time.Time) reading.Request {
-	whole, allNamed := g.wantWhole || g.wholeWaiters > 0 || g.schedule.WholeIsDue(now), true
+	whole := g.wantWhole || g.wholeWaiters > 0 || g.schedule.WholeIsDue(now)
+	allNamed := true
 	r := &reading.ReadCommits{Asked: reading.Asked{At: now}, Group: g.Name, Partitions: reading.Partitions{}}
 	for _, s := range g.stages {
 		all := s.Topic.Partitions()
-		switch s.asked = s.waiting.Names(len(all), &g.schedule, now); {
+		s.asked = s.waiting.Names(len(all), &g.schedule, now)
+		switch {
 		case !s.wanted():
 			s.asked = nil
 		case whole:
@@ -100,16 +105,18 @@ func (g *group) Begin(now time.Time) reading.Request {
 		}
 	}
 	g.schedule.Begun(allNamed, now)
-	if g.wantWhole = false; len(r.Partitions) == 0 {
+	g.wantWhole = false
+	if len(r.Partitions) == 0 {
 		return nil
 	}
 	g.inFlight = r
 	return r
 }
 
-// discard follows an answer that can't be used.
+// discard is called after an answer that can't be used.
 func (g *group) discard(now time.Time) {
-	g.inFlight, g.wantWhole = nil, true
+	g.inFlight = nil
+	g.wantWhole = true
 	g.schedule.Demand(now)
 }
 
@@ -128,10 +135,13 @@ func (g *group) record(r reading.CommitsRead, now time.Time) {
 	} else {
 		g.schedule.Finished()
 	}
-	g.coordinator, g.inFlight, g.Readings = r.Coordinator, nil, g.Readings+1
+	g.coordinator = r.Coordinator
+	g.inFlight = nil
+	g.Readings++
 	if !good {
 		// Only a whole reading shows that all is well again.
-		g.Errors, g.wantWhole = g.Errors+1, true
+		g.Errors++
+		g.wantWhole = true
 	}
 }
 
@@ -146,7 +156,8 @@ func (s *followedStage) record(offsets []reading.Offset, askedAt, now time.Time)
 // brokerGone voids the readings that came from a broker.
 func (g *group) brokerGone(broker int32, now time.Time) {
 	for _, s := range g.stages {
-		if s.Retract(broker); g.coordinator == broker {
+		s.Retract(broker)
+		if g.coordinator == broker {
 			s.Fail(reading.FaultOf(fmt.Errorf("coordinator %d has left the cluster", broker)))
 			s.demand(everyPartition, now)
 		}

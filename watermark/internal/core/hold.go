@@ -15,15 +15,15 @@ type Hold struct {
 	reading.Query
 
 	Cursor *Cursor
-	HeldAt time.Time // Zero until it has been held.
-	WakeAt time.Time // When a pause ends or it may go for its age, or else zero.
+	HeldAt time.Time // HeldAt is zero until the message has been held.
+	WakeAt time.Time // WakeAt is when a pause ends or it may go for its age, or else zero.
 
 	cover     *Cover
 	timestamp time.Time
-	heldIn    []reading.State // The state in which each dependency holds it, or "" if it doesn't.
-	waitsFor  int             // How many of them it waits for.
-	blocker   int             // The last to hold it.
-	verdict   reading.Verdict // That one's, when it last held.
+	heldIn    []reading.State // heldIn has the state in which each dependency holds it, or "" if it doesn't.
+	waitsFor  int             // waitsFor counts the dependencies that it waits for.
+	blocker   int             // blocker is the last dependency to hold it.
+	verdict   reading.Verdict // verdict is the blocker's, when it last held.
 }
 
 // NewHold returns a hold for a message that has arrived. The timestamp is the record's, or zero.
@@ -41,14 +41,17 @@ func (t *Tracker) Release(h *Hold, now time.Time) (*Early, bool) {
 	t.sight(h.Cursor, h.timestamp, now)
 	if !h.judge(now) {
 		early := h.early(now)
-		if h.Cursor.outages.released(h, early); early == nil {
+		h.Cursor.outages.released(h, early)
+		if early == nil {
 			h.Cursor.passed(h.Offset)
 		}
 		t.end(h, true, now)
 		return early, true
 	}
 	if c := h.cover; h.HeldAt.IsZero() {
-		h.HeldAt, c.holds[h.Partition], h.Cursor.outages.try = now, append(c.holds[h.Partition], h), nil
+		h.HeldAt = now
+		c.holds[h.Partition] = append(c.holds[h.Partition], h)
+		h.Cursor.outages.try = nil
 		if known(h.timestamp) {
 			t.followRetention(c, h.retentionDue())
 		}
@@ -69,7 +72,8 @@ func (t *Tracker) end(h *Hold, released bool, now time.Time) {
 		h.wait(i, "", now)
 	}
 	if !h.HeldAt.IsZero() {
-		if c.holds[h.Partition] = without(c.holds[h.Partition], h); len(c.holds[h.Partition]) == 0 {
+		c.holds[h.Partition] = without(c.holds[h.Partition], h)
+		if len(c.holds[h.Partition]) == 0 {
 			delete(c.holds, h.Partition)
 		}
 		c.reportEnd(h, released, now)
@@ -92,15 +96,19 @@ func (h *Hold) judge(now time.Time) (held bool) {
 		if g := h.Cursor.outages.pausing(d, now); g != nil && (g.binding || !h.cover.waives(d, now)) {
 			g.explain(d, &v)
 			h.wakeBy(g.until)
-			holds, final = true, final || g.binding
+			holds = true
+			final = final || g.binding
 		}
 		if !holds {
 			continue
 		}
 		if !held || v.Worse(&h.verdict) {
-			h.blocker, h.verdict = i, v
+			h.blocker = i
+			h.verdict = v
 		}
-		held, unread, final = true, unread || v.State == reading.Unread, final || v.State.Final()
+		held = true
+		unread = unread || v.State == reading.Unread
+		final = final || v.State.Final()
 	}
 
 	if limit := h.cover.watch.staleAfter; held && limit > 0 && !final {
@@ -136,7 +144,7 @@ func (h *Hold) wait(i int, state reading.State, now time.Time) {
 	h.heldIn[i] = state
 }
 
-// refresh follows news of one dependency, and reports whether the caller has to be woken.
+// refresh is called after news of one dependency, and reports whether the caller has to be woken.
 func (h *Hold) refresh(i int, now time.Time) bool {
 	was := h.heldIn[i]
 	if !waits(was) {
@@ -188,26 +196,31 @@ func (e *Early) CanRecheck() bool { return e.Reason == Stale || e.Reason == Waiv
 // early returns nil if every dependency is past the message.
 func (h *Hold) early(now time.Time) (early *Early) {
 	for i, d := range h.cover.dependencies {
-		v, reason := h.cover.judge(d, h.Query, now), Stale
+		v := h.cover.judge(d, h.Query, now)
+		reason := Stale
 		if h.cover.waives(d, now) {
-			if reason = Waived; v.State == reading.Unread {
+			reason = Waived
+			if v.State == reading.Unread {
 				// No fresh reading is waited for, so the latest must tell whether the message is early.
 				v = h.cover.judge(d, reading.Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)
 			}
 		}
-		if h.bypassed(d, now).explain(d, &v); v.State == reading.Clear {
+		h.bypassed(d, now).explain(d, &v)
+		if v.State == reading.Clear {
 			skip := d.skipped(h.Query)
 			if skip == nil {
 				continue
 			}
-			v, reason = skip.Verdict(), reasonFor(*skip)
+			v = skip.Verdict()
+			reason = reasonFor(*skip)
 		}
 		if early == nil {
 			early = &Early{Reason: reason, query: h.Query}
 		}
 		place := len(early.Behind)
 		if reason < early.Reason {
-			place, early.Reason = 0, reason
+			place = 0
+			early.Reason = reason
 		}
 		early.Behind = slices.Insert(early.Behind, place, h.cover.Reports[i].standing(v, h.Partition, nil, now))
 	}

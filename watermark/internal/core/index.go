@@ -42,7 +42,8 @@ func (t *Tracker) stage(name reading.Stage, now time.Time) *followedStage {
 		g := t.groups[name.Group]
 		if g == nil {
 			g = &group{GroupCounts: GroupCounts{Name: name.Group}, coordinator: -1, awaited: &t.awaited, schedule: pace.NewSchedule(t.limits, len(t.groups), now)}
-			t.groups[name.Group], t.jobs = g, append(t.jobs, g)
+			t.groups[name.Group] = g
+			t.jobs = append(t.jobs, g)
 		}
 		t.stages[name] = &followedStage{Commits: t.topic(name.Topic).Follow(name.Group, t.limits.MaxAge), group: g}
 		g.stages = append(g.stages, t.stages[name])
@@ -61,10 +62,12 @@ func (t *Tracker) dependency(spec Dependency, now time.Time) *dependency {
 	d.addTopic(d.held)
 	for _, name := range spec.Stages {
 		s := t.stage(name, now)
-		d.stages, s.dependencies = append(d.stages, s), append(s.dependencies, d)
+		d.stages = append(d.stages, s)
+		s.dependencies = append(s.dependencies, d)
 		d.addTopic(t.topics[name.Topic])
 	}
-	if d.link(t.limits, now); d.chain != nil {
+	d.link(t.limits, now)
+	if d.chain != nil {
 		t.jobs = append(t.jobs, d)
 	}
 	return d
@@ -72,7 +75,8 @@ func (t *Tracker) dependency(spec Dependency, now time.Time) *dependency {
 
 func (d *dependency) addTopic(on *followedTopic) {
 	if n := len(on.dependencies); n == 0 || on.dependencies[n-1] != d {
-		d.topics, on.dependencies = append(d.topics, on), append(on.dependencies, d)
+		d.topics = append(d.topics, on)
+		on.dependencies = append(on.dependencies, d)
 	}
 }
 
@@ -83,21 +87,24 @@ func (t *Tracker) attach(c *Cover, d *dependency, now time.Time) {
 			s.demand(everyPartition, now)
 		}
 	}
-	if d.covers = append(d.covers, c); len(d.covers) == 1 {
+	d.covers = append(d.covers, c)
+	if len(d.covers) == 1 {
 		delete(t.unused, d)
 		t.switched(d, now)
 	}
 }
 
 func (t *Tracker) detach(c *Cover, d *dependency, now time.Time) {
-	if d.covers = without(d.covers, c); !d.used() {
-		t.unused[d], t.forgetAt = now, pace.Earliest(t.forgetAt, now.Add(2*forgetAfter))
+	d.covers = without(d.covers, c)
+	if !d.used() {
+		t.unused[d] = now
+		t.forgetAt = pace.Earliest(t.forgetAt, now.Add(2*forgetAfter))
 		t.ready.Next = pace.Earliest(t.ready.Next, t.forgetAt)
 		t.switched(d, now)
 	}
 }
 
-// switched follows a dependency's coming into use, or going out of it.
+// switched is called after a dependency's coming into use, or going out of it.
 func (t *Tracker) switched(d *dependency, now time.Time) {
 	for _, on := range d.topics {
 		t.metadata.Follow(&on.Topic, anyUsed(on.dependencies), now)
@@ -120,12 +127,14 @@ func (t *Tracker) forget(now time.Time) {
 			continue
 		}
 		delete(t.unused, d)
-		if d.expire(); !d.remembers() {
+		d.expire()
+		if !d.remembers() {
 			t.drop(d, ended)
 		}
 	}
 	t.jobs = slices.DeleteFunc(t.jobs, func(j job) bool { return ended[j] })
-	if t.forgetAt = pace.Never; len(t.unused) > 0 {
+	t.forgetAt = pace.Never
+	if len(t.unused) > 0 {
 		t.forgetAt = now.Add(forgetAfter)
 	}
 }
@@ -133,18 +142,22 @@ func (t *Tracker) forget(now time.Time) {
 func (t *Tracker) drop(d *dependency, ended map[job]bool) {
 	ended[d] = true
 	for _, s := range d.stages {
-		if s.dependencies = without(s.dependencies, d); len(s.dependencies) > 0 {
+		s.dependencies = without(s.dependencies, d)
+		if len(s.dependencies) > 0 {
 			continue
 		}
 		delete(t.stages, s.Stage)
 		s.Topic.Forget(s.Commits)
-		if s.group.stages = without(s.group.stages, s); len(s.group.stages) == 0 {
+		s.group.stages = without(s.group.stages, s)
+		if len(s.group.stages) == 0 {
 			delete(t.groups, s.group.Name)
-			ended[s.group], t.ready.ForgottenGroups = true, append(t.ready.ForgottenGroups, s.group.Name)
+			ended[s.group] = true
+			t.ready.ForgottenGroups = append(t.ready.ForgottenGroups, s.group.Name)
 		}
 	}
 	for _, on := range d.topics {
-		if on.dependencies = without(on.dependencies, d); len(on.dependencies) == 0 {
+		on.dependencies = without(on.dependencies, d)
+		if len(on.dependencies) == 0 {
 			delete(t.topics, on.Name)
 			t.ready.ForgottenTopics = append(t.ready.ForgottenTopics, on.Name)
 		}

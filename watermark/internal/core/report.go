@@ -18,10 +18,10 @@ type Report struct {
 	dependency *dependency
 	// holds counts the messages that its readings hold, and troubles those in a state that isn't ordinary.
 	holds, troubles int
-	gaveUp          bool                 // On the latest message that the cover held.
-	overtaken       map[int32]*overtaken // By partition.
+	gaveUp          bool                 // gaveUp means that the latest hold was cut short.
+	overtaken       map[int32]*overtaken // overtaken is by partition.
 	keptUp          bool                 // While waived, it has passed a message that went early in good time, or all of a partition's.
-	skips           map[ledger.Skip]bool // Those that messages were marked for, and whether each has been taken.
+	skips           map[ledger.Skip]bool // skips has those that messages were marked for, and whether each has been taken.
 }
 
 func newReport(c *Cover, d *dependency) *Report {
@@ -39,7 +39,7 @@ type Totals struct {
 	Holds   uint64
 	HeldFor time.Duration
 	UpTo    [len(HoldBuckets)]uint64
-	Early   [Unproven + 1]uint64 // By reason.
+	Early   [Unproven + 1]uint64 // Early is by reason.
 }
 
 // Standing is where a dependency stands on a partition of the held topic.
@@ -97,11 +97,13 @@ func (c *Cover) Held(yield func(*Hold) bool) {
 
 // Holding reports whether the dependency holds one of those, and if so how it stands for it.
 func (r *Report) Holding(h *Hold, now time.Time) (Standing, bool) {
-	q, d := h.Query, r.dependency
+	q := h.Query
+	d := r.dependency
 	if o := r.overtaken[h.Partition]; o != nil {
 		q.Since = pace.Earliest(q.Since, o.latest.Since) // With ReleaseStaleAfter, no one hold lasts long enough to show a stall.
 	}
-	v, g := r.Judge(q, now), h.Cursor.outages.shown(d, now)
+	v := r.Judge(q, now)
+	g := h.Cursor.outages.shown(d, now)
 	g.explain(d, &v)
 	if g == nil && h == h.Cursor.outages.try || !r.cover.holdsIn(d, v.State, now) && (g == nil || !g.binding) {
 		return Standing{}, false
@@ -138,7 +140,8 @@ func (r *Report) Current(p int32, holds []*Hold, now time.Time) Standing {
 			return s
 		}
 	}
-	q, o := reading.Query{Partition: p, Offset: reading.None, Since: now}, r.overtaken[p]
+	q := reading.Query{Partition: p, Offset: reading.None, Since: now}
+	o := r.overtaken[p]
 	if o != nil {
 		q = o.latest
 	}
@@ -161,7 +164,8 @@ func (c *Cover) HeldSince(before time.Time) []*Hold {
 
 // Worst returns the first of those that the dependency holds in its worst state, or nil, and whether that is an ordinary one.
 func (r *Report) Worst(holds []*Hold, now time.Time) (worst *Hold, ordinary bool) {
-	i, outages := slices.Index(r.cover.Reports, r), len(r.cover.troubled) > 0
+	i := slices.Index(r.cover.Reports, r)
+	outages := len(r.cover.troubled) > 0
 	for _, h := range holds {
 		if !outages && r.troubles == 0 && (worst != nil || r.holds == 0) {
 			break
@@ -182,7 +186,7 @@ func (r *Report) Worst(holds []*Hold, now time.Time) (worst *Hold, ordinary bool
 	return worst, true
 }
 
-// moved follows a message that the dependency holds in another state than before, where "" is none.
+// moved is called after a message that the dependency holds in another state than before, where "" is none.
 func (r *Report) moved(from, to reading.State) {
 	if from != to {
 		r.count(from, -1)
@@ -192,7 +196,8 @@ func (r *Report) moved(from, to reading.State) {
 
 func (r *Report) count(state reading.State, delta int) {
 	if state != "" {
-		if r.holds += delta; !state.Ordinary() {
+		r.holds += delta
+		if !state.Ordinary() {
 			r.troubles += delta
 		}
 	}
@@ -202,8 +207,10 @@ func (c *Cover) reportEnd(h *Hold, released bool, now time.Time) {
 	for _, r := range c.Reports {
 		r.gaveUp = !released
 	}
-	totals, heldFor := &c.Reports[h.blocker].Totals, now.Sub(h.HeldAt)
-	totals.Holds, totals.HeldFor = totals.Holds+1, totals.HeldFor+heldFor
+	totals := &c.Reports[h.blocker].Totals
+	heldFor := now.Sub(h.HeldAt)
+	totals.Holds++
+	totals.HeldFor += heldFor
 	for i, limit := range HoldBuckets {
 		if heldFor <= limit {
 			totals.UpTo[i]++
@@ -229,7 +236,9 @@ func (c *Cover) end(p int32) int64 {
 
 // Backlog splits the cursor's partition, from an offset on, into those that may pass now and those that would be held.
 func (c *Cursor) Backlog(from int64, now time.Time) (releasable, held int64) {
-	p, end, watermark := c.Partition, c.Cover.end(c.Partition), int64(math.MaxInt64)
+	p := c.Partition
+	end := c.Cover.end(c.Partition)
+	watermark := int64(math.MaxInt64)
 	for _, r := range c.Cover.Reports {
 		switch {
 		case r.Waived(now):

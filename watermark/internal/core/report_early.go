@@ -38,16 +38,20 @@ func (e *Early) Gone(first bool, now time.Time) {
 		o := r.overtaken[q.Partition]
 		if o == nil {
 			o = &overtaken{latest: q, sample: q}
-			r.overtaken[q.Partition], o.sample.Since = o, now
+			r.overtaken[q.Partition] = o
+			o.sample.Since = now
 		}
-		o.latest.Offset, o.latest.NotBefore, o.goneAt, e.Behind[i].Overtaken = q.Offset, q.NotBefore, now, true
+		o.latest.Offset = q.Offset
+		o.latest.NotBefore = q.NotBefore
+		o.goneAt = now
+		e.Behind[i].Overtaken = true
 	}
 	if first {
 		e.Behind[0].Report.Totals.Early[e.Reason]++
 	}
 }
 
-// refresh follows any news of the dependency.
+// refresh is called after any news of the dependency.
 func (r *Report) refresh(now time.Time) {
 	for p, o := range r.overtaken {
 		if state := r.dependency.judge(o.latest, now).State; state == reading.Clear || state == reading.TopicReplaced {
@@ -55,7 +59,9 @@ func (r *Report) refresh(now time.Time) {
 			r.keptUp = true
 		} else if r.dependency.judge(o.sample, now).State == reading.Clear {
 			o.late = now.Sub(o.sample.Since) > keepsUpWithin
-			o.sample, o.sample.Since, r.keptUp = o.latest, o.goneAt, r.keptUp || !o.late
+			o.sample = o.latest
+			o.sample.Since = o.goneAt
+			r.keptUp = r.keptUp || !o.late
 		}
 	}
 	r.keptUp = r.keptUp && r.Waived(now)
@@ -70,7 +76,8 @@ func (w *Watch) KeepingUp(group string, now time.Time) (keptUp bool) {
 	for _, c := range w.covers {
 		for _, r := range c.Reports {
 			if r.dependency.stageOf(group) != nil {
-				if keptUp = keptUp || r.keptUp; r.fallsShort(now) {
+				keptUp = keptUp || r.keptUp
+				if r.fallsShort(now) {
 					return false
 				}
 			}
@@ -99,7 +106,8 @@ func (r *Report) fallsShort(now time.Time) bool {
 func (r *Report) TakeSkips() (skips []ledger.Skip) {
 	for skip, taken := range r.skips {
 		if !taken {
-			r.skips[skip], skips = true, append(skips, skip)
+			r.skips[skip] = true
+			skips = append(skips, skip)
 		}
 	}
 	if len(r.skips) > keptSkips {

@@ -42,7 +42,8 @@ func (t *Tracker) sight(c *Cursor, timestamp, now time.Time) {
 	if !known(timestamp) {
 		return
 	}
-	age, before := now.Sub(timestamp), c.Cover.seen[c.Partition]
+	age := now.Sub(timestamp)
+	before := c.Cover.seen[c.Partition]
 	if before.cursor == c || age >= before.age || now.Sub(before.at) > seenFor {
 		c.Cover.seen[c.Partition] = sighting{c, age, now}
 	}
@@ -51,7 +52,7 @@ func (t *Tracker) sight(c *Cursor, timestamp, now time.Time) {
 	}
 }
 
-// passed follows a message that goes as usual. If it is the partition's last, and came for the first time, nothing is left to lose.
+// passed is called after a message that goes as usual. If it is the partition's last, and came for the first time, nothing is left to lose.
 func (c *Cursor) passed(offset int64) {
 	left := c.Cover.end(c.Partition) - (offset + 1)
 	isLast := left >= 0 && left <= ledger.MarkerGap // Transaction markers may follow it.
@@ -64,11 +65,13 @@ func (c *Cursor) passed(offset int64) {
 // Age returns that of the oldest message at the gate on a partition, given its holds. It reports false if none has a timestamp.
 func (c *Cover) Age(p int32, holds []*Hold, now time.Time) (age time.Duration, ok bool) {
 	if seen := c.seen[p]; now.Sub(seen.at) <= seenFor {
-		age, ok = max(seen.age, 0), true
+		age = max(seen.age, 0)
+		ok = true
 	}
 	for _, h := range holds {
 		if known(h.timestamp) {
-			age, ok = max(age, now.Sub(h.timestamp)), true
+			age = max(age, now.Sub(h.timestamp))
+			ok = true
 		}
 	}
 	return age, ok
@@ -78,7 +81,8 @@ func (c *Cover) Age(p int32, holds []*Hold, now time.Time) (age time.Duration, o
 func (c *Cover) Oldest(now time.Time) (oldest time.Duration, ok bool) {
 	for p := range c.seen {
 		age, has := c.Age(p, c.holds[p], now)
-		oldest, ok = max(oldest, age), ok || has
+		oldest = max(oldest, age)
+		ok = ok || has
 	}
 	return oldest, ok
 }
@@ -110,7 +114,8 @@ func (t *Tracker) followRetention(c *Cover, due time.Time) {
 		r = &retention{covers: map[*Cover]bool{}, due: pace.Never}
 		t.retentions[c.RetainedIn()] = r
 	}
-	r.covers[c], r.due = true, pace.Earliest(r.due, due)
+	r.covers[c] = true
+	r.due = pace.Earliest(r.due, due)
 	t.ready.Next = pace.Earliest(t.ready.Next, r.dueAt())
 }
 
@@ -145,16 +150,20 @@ func (all retentions) Begin(now time.Time) reading.Request {
 		r.due = pace.Never
 		for c := range r.covers {
 			due := c.retentionDue(now)
-			if r.due = pace.Earliest(r.due, due); due.Equal(pace.Never) {
+			r.due = pace.Earliest(r.due, due)
+			if due.Equal(pace.Never) {
 				delete(r.covers, c)
 			}
 		}
 		if !r.due.After(now) {
-			r.askedAt, r.inFlight = now, true
+			r.askedAt = now
+			r.inFlight = true
 			return &reading.ReadRetention{Asked: reading.Asked{At: now}, Topic: topic}
 		}
 		// It is no longer kept up to date.
-		if r.known, r.answered = (reading.Retention{}), false; r.due.Equal(pace.Never) {
+		r.known = (reading.Retention{})
+		r.answered = false
+		if r.due.Equal(pace.Never) {
 			delete(all, topic)
 		}
 	}
@@ -167,7 +176,8 @@ func (all retentions) record(e reading.RetentionRead) {
 	if !unreachable(e.Retention) || !r.answered {
 		r.known = e.Retention
 	}
-	r.answered, r.inFlight = true, false
+	r.answered = true
+	r.inFlight = false
 }
 
 // Retention returns the limits on a cover's messages, while they are known.

@@ -55,7 +55,11 @@ func (d *dependency) nextSkipped(q reading.Query) int64 {
 func (s *followedStage) passOnSkips(now time.Time) {
 	for _, skip := range s.Skips() {
 		for _, d := range s.dependencies {
-			if d.chain != nil && d.chain.AddSkipped(&d.chainRanges, skip) && d.first != nil {
+			if d.chain == nil {
+				continue
+			}
+			concerned := d.chain.AddSkipped(&d.chainRanges, skip)
+			if concerned && d.first != nil {
 				d.doubtUncommitted(skip, now)
 			}
 		}

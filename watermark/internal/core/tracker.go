@@ -22,11 +22,11 @@ import (
 type Tracker struct {
 	limits pace.Limits
 
-	// What is followed; see index.go.
+	// These are what is followed; see index.go.
 	topics   map[string]*followedTopic
 	groups   map[string]*group
 	stages   map[reading.Stage]*followedStage
-	unused   map[*dependency]time.Time // Since when.
+	unused   map[*dependency]time.Time // unused says since when each has been so.
 	forgetAt time.Time
 
 	metadata   *ledger.Metadata
@@ -34,12 +34,12 @@ type Tracker struct {
 	retentions retentions
 	starts     starts
 	waivers    *waiver.Topic
-	jobs       []job // Those, and each group and chain.
+	jobs       []job // jobs has all of the above, and each group and chain.
 	// chains has the chain that each request for a target or for probes came from, while it is in flight.
 	chains map[reading.Request]*dependency
 
-	jitter  *rand.Rand // Seeded by the epoch, so that a run on fake time repeats.
-	awaited int        // How many groups have waiters.
+	jitter  *rand.Rand // jitter is seeded by the epoch, so that a run on fake time repeats.
+	awaited int        // awaited counts the groups that have waiters.
 	// voidAt is when a broker last left or a topic was last replaced. Answers to what was asked until then are dropped.
 	voidAt time.Time
 	ready  Ready
@@ -117,7 +117,7 @@ func (t *Tracker) begin(j job, now time.Time) {
 	}
 }
 
-// plan follows anything that may have made a job due sooner.
+// plan is called after anything that may have made a job due sooner.
 func (t *Tracker) plan(j job, now time.Time) {
 	t.ready.Next = pace.Earliest(t.ready.Next, j.DueAt(now))
 }

@@ -16,9 +16,9 @@ type Watch struct {
 	CopyTopic string
 
 	staleAfter time.Duration
-	waived     map[string]bool // By this process.
-	fleet      *waiver.Topic   // Nil if the fleet's waivers don't apply.
-	gate       string          // The name by which they address the watch.
+	waived     map[string]bool // waived has the groups that this process has waived.
+	fleet      *waiver.Topic   // fleet is nil if the fleet's waivers don't apply.
+	gate       string          // gate is the name by which they address the watch.
 
 	covers map[string]*Cover
 	closed bool
@@ -52,7 +52,8 @@ func (w *Watch) Closed() bool { return w.closed }
 
 // Waive stops or starts a group's holding of the watch's messages, and reports whether that is a change.
 func (t *Tracker) Waive(w *Watch, group string, waived bool, now time.Time) (switched bool) {
-	switched, w.waived[group] = w.waived[group] != waived, waived
+	switched = w.waived[group] != waived
+	w.waived[group] = waived
 	for _, c := range w.Covers() {
 		t.rejudge(c, now)
 	}
@@ -71,12 +72,12 @@ func (t *Tracker) Close(w *Watch, now time.Time) {
 // It lasts for as long as something has it covered or is held.
 type Cover struct {
 	Topic   string
-	Reports []*Report // One for each dependency.
+	Reports []*Report // Reports has one for each dependency.
 
 	watch        *Watch
-	dependencies []*dependency       // In the order of the config. Never empty.
-	holds        map[int32][]*Hold   // By partition.
-	troubled     map[int32][]*Cursor // Those that have an outage.
+	dependencies []*dependency       // dependencies is in the order of the config, and never empty.
+	holds        map[int32][]*Hold   // holds is by partition.
+	troubled     map[int32][]*Cursor // troubled has the cursors that have an outage.
 	seen         map[int32]sighting
 	users        int
 	closed       bool
@@ -89,11 +90,13 @@ func (t *Tracker) Cover(w *Watch, topic string, dependencies []Dependency, now t
 		c = &Cover{Topic: topic, watch: w, holds: map[int32][]*Hold{}, troubled: map[int32][]*Cursor{}, seen: map[int32]sighting{}}
 		for _, spec := range dependencies {
 			if d := t.dependency(spec, now); !slices.Contains(d.covers, c) {
-				c.dependencies, c.Reports = append(c.dependencies, d), append(c.Reports, newReport(c, d))
+				c.dependencies = append(c.dependencies, d)
+				c.Reports = append(c.Reports, newReport(c, d))
 				t.attach(c, d, now)
 			}
 		}
-		if w.covers[topic] = c; w.closed {
+		w.covers[topic] = c
+		if w.closed {
 			t.closeCover(c, now)
 		}
 	}
@@ -109,7 +112,8 @@ func (t *Tracker) Uncover(c *Cover, now time.Time) {
 
 func (t *Tracker) endIfUnused(c *Cover, now time.Time) {
 	if c.users == 0 && !c.Holding() {
-		if t.closeCover(c, now); c.watch.covers[c.Topic] == c {
+		t.closeCover(c, now)
+		if c.watch.covers[c.Topic] == c {
 			delete(c.watch.covers, c.Topic)
 		}
 	}
@@ -156,7 +160,8 @@ func (c *Cover) Passes(q reading.Query, now time.Time) bool {
 func (c *Cover) judge(d *dependency, q reading.Query, now time.Time) reading.Verdict {
 	v := d.judge(q, now)
 	if c.closed {
-		v.State, v.Err = reading.Closed, nil
+		v.State = reading.Closed
+		v.Err = nil
 	}
 	return v
 }
