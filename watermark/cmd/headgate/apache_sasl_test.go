@@ -53,7 +53,7 @@ func testSASL(t *testing.T, dir workdir) {
 		require.NoError(t, err)
 		require.NoError(t, altered.Error())
 	}
-	b.soon(t, kcatLogin("SCRAM-SHA-512", "ops", password), "check payments:graph", 0, "All is well")
+	b.soon(t, kcatLogin("SCRAM-SHA-512", "ops", password), "check payments:graph", 0, "passed, of names")
 
 	b.accepts(t, map[string]string{
 		"kcat with PLAIN":         kcatLogin("PLAIN", "ops", password),
@@ -84,14 +84,14 @@ func testRights(t *testing.T, b broker) {
 	b.grant(t, "reader", kadm.OpDescribe, kadm.NewACLs().Groups("grpah"))
 	b.soon(t, reader, "check payments:grpah", 1, "no group that this login may see")
 	b.grant(t, "reader", kadm.OpDescribe, kadm.NewACLs().Groups("graph"))
-	b.soon(t, reader, direct, 0, "All is well")
+	b.soon(t, reader, direct, 0, "passed, of names")
 	b.soon(t, reader, "wait payments:graph --timeout 5s", 0, "Caught up")
 	b.soon(t, reader, "check payments:grpah", 1, "groups that commit on this topic: graph")
 	b.soon(t, reader, "status payments:graph --group detector", 0, `needs Describe on group "detector"`)
 
 	b.soon(t, reader, chain, 1, `not_authorized: the tracker needs Read on topic "edges"`)
 	b.grant(t, "reader", kadm.OpRead, kadm.NewACLs().Topics("edges"))
-	b.soon(t, reader, chain, 0, "All is well")
+	b.soon(t, reader, chain, 0, "passed, of names")
 
 	// How near a group is to retention is asked only if it lags.
 	b.Produce(t, b.NamedTopic(t, "refunds", 1), 0, 1)
@@ -102,7 +102,7 @@ func testRights(t *testing.T, b broker) {
 	b.grant(t, "reader", kadm.OpRead, kadm.NewACLs().Topics("refunds"))
 	b.soon(t, reader, lagging, 0, `retention_unknown: this login needs DescribeConfigs on topic "refunds"`)
 	b.grant(t, "reader", kadm.OpDescribeConfigs, kadm.NewACLs().Topics("refunds"))
-	b.soon(t, reader, lagging, 0, "All is well")
+	b.soon(t, reader, lagging, 0, "passed, of names")
 
 	recheck := lagging + " --recheck-topic " + b.NamedTopic(t, "recheck", 1)
 	b.soon(t, reader, recheck, 1, `a service needs Read on topic "recheck"`)

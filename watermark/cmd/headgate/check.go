@@ -19,7 +19,8 @@ func newCheckCommand(o *options) *cobra.Command {
 		Long: `Check that the topics and groups exist, that this login may read their offsets,
 and that every partition with records has a commit. For a group with no commit,
 list the groups that have one on that topic. Warn of a group that retention has
-overtaken, or is about to.
+overtaken, or is about to, and of one that states a late start or a break.
+Show how far each group lags. That is no failure, even if the group is down.
 
 Exits with 1 if a check fails, and otherwise with 0.`,
 		Example: `  headgate check -b localhost:9092 payments:graph, payments:aggregates

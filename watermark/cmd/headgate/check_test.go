@@ -31,12 +31,14 @@ func TestCheckPassesEveryKindOfDependency(t *testing.T) {
 		assertText(t, `
 			RESULT  TOPIC     GROUP      FINDING
 			ok      payments  extractor  commits on 2 of 4 partitions, and the rest are empty
+			                             behind by 4 offsets, and the oldest record that it hasn't passed is T old
 			ok      edges     graph      commits on 1 of 1 partition
+			                             behind by 2 offsets, and the oldest record that it hasn't passed is T old
 			ok      refunds   graph      no commit yet, but the topic is empty and the group exists
 			ok      enriched  -          the topic has 2 partitions
 
-			All is well: 4 checks passed.`,
-			r.run(0, "check payments%:extractor% then edges%:graph%, enriched% from payments%:extractor%, refunds%:graph%"))
+			4 checks passed, of names, rights, commits and retention. No check shows that a group is running.`,
+			ageless(r.run(0, "check payments%:extractor% then edges%:graph%, enriched% from payments%:extractor%, refunds%:graph%")))
 	})
 }
 
@@ -252,7 +254,7 @@ func TestAListedBrokerThatIsSilentChangesNoResult(t *testing.T) {
 		// One is silent and one is gone, so no question that any broker can answer has a second to go to.
 		brokers.Brokers[(only+1)%3].Freeze()
 		brokers.Brokers[(only+2)%3].Kill()
-		assert.Equal(t, want, r.run(0, line))
+		assert.Equal(t, ageless(want), ageless(r.run(0, line)))
 		assert.NotContains(t, r.run(0, waiveGraph+" --group graph%"), "Warning")
 	})
 }

@@ -90,7 +90,7 @@ func TestMarkersAndAbortedRecordsHaveNoAge(t *testing.T) {
 		aborted.End(kgo.TryAbort)
 		r.AwaitEnd(t, "edges"+r.suffix, 0, 2)
 		r.commit("edges", "graph", 0)
-		assert.Contains(t, r.run(0, "check edges%:graph%"), "All is well")
+		assert.Contains(t, r.run(0, "check edges%:graph%"), "passed, of names")
 		assert.NotContains(t, r.run(0, "status edges%:graph%"), "oldest record")
 
 		r.write("edges", 0, 2*day)
@@ -113,6 +113,7 @@ func TestCheckWarnsNearTheEdgeOfRetentionAndOverIt(t *testing.T) {
 		assertText(t, `
 			RESULT   TOPIC     GROUP  FINDING
 			ok       payments  safe   commits on 2 of 2 partitions
+			                          behind by 2 offsets, and the oldest record that it hasn't passed is 7d old
 			WARNING  payments  near   `+near+`
 			WARNING  payments  over   deleted_unread on 1 of 2 partitions (0): Kafka has deleted 2 offsets that it had not passed
 			                          `+near+`
@@ -132,14 +133,14 @@ func TestCheckWarnsOfASizeLimitAndOfTombstones(t *testing.T) {
 		r.ProduceEach(t, "payments"+r.suffix, 100)
 		r.commit("payments", "near", 30)
 		r.commit("payments", "safe", 60)
-		assert.Contains(t, r.run(0, "check payments%:near%"), "All is well", "nothing shows that the limit has been reached")
+		assert.Contains(t, r.run(0, "check payments%:near%"), "passed, of names", "nothing shows that the limit has been reached")
 		r.deleteBelow("payments", 0, 20)
 		assert.Regexp(t, `WARNING +payments +near +near_retention: it is in the oldest quarter.*\nok `, r.run(0, "check payments%:near%, payments%:safe%"))
 
 		r.topicWith("accounts", 1, "cleanup.policy=compact", "delete.retention.ms=86400000")
 		r.write("accounts", 0, 2*day)
 		r.commit("accounts", "graph", 0)
-		assert.Contains(t, r.run(0, "check accounts%:graph%"), "is 2d old, and retention may delete it at any moment")
+		assert.Contains(t, r.run(0, "check accounts%:graph%"), "is 2d old, and retention may delete it at any moment (by delete.retention.ms)")
 	})
 }
 
@@ -157,7 +158,7 @@ func TestCheckSaysWhetherTheTopicsForAnOutageWouldServe(t *testing.T) {
 			ok      waivers   -      it can take waivers, and keeps them for good
 			ok      recheck   -      it can take copies, and keeps them for 10d
 
-			All is well: 3 checks passed.`, r.run(0, check+"--waiver-topic waivers% --recheck-topic recheck%"))
+			3 checks passed, of names, rights, commits and retention. No check shows that a group is running.`, r.run(0, check+"--waiver-topic waivers% --recheck-topic recheck%"))
 
 		for i, c := range []struct {
 			use        string
@@ -184,7 +185,31 @@ func TestCheckSaysWhetherTheTopicsForAnOutageWouldServe(t *testing.T) {
 			}
 			text := r.run(c.code, check+"--"+c.use+"-topic "+topic+"%")
 			assert.Contains(t, text, c.finding)
-			assert.NotContains(t, text, "All is well")
+			assert.NotContains(t, text, "passed, of names")
 		}
+	})
+}
+
+func TestCheckGivesTheAgeOfALaggingGroupsOldestRecord(t *testing.T) {
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t)
+		r.topicWith("payments", 2, tenDays)
+		r.write("payments", 0, 5*time.Hour, 2*time.Hour, time.Hour)
+		r.write("payments", 1, 4*time.Hour)
+		r.commit("payments", "graph", 1, 0)
+		assertText(t, `
+			RESULT  TOPIC     GROUP  FINDING
+			ok      payments  graph  commits on 2 of 2 partitions
+			                         behind by 3 offsets, and the oldest record that it hasn't passed is 4h old
+
+			1 check passed, of names, rights, commits and retention. No check shows that a group is running.`, r.run(0, "check payments%:graph%"))
+		assert.Regexp(t, `"lag": 3,\s+"age_ns": 144\d{11}\b`, r.run(0, "check payments%:graph% --json"))
+
+		line := "check payments%:graph%"
+		for i := range 20 {
+			r.commit("payments", fmt.Sprint("group", i), 2, 1)
+			line += fmt.Sprint(", payments%:group", i, "%")
+		}
+		assert.Contains(t, r.run(0, line), "Furthest behind: graph on payments, whose oldest record is 4h old.")
 	})
 }

@@ -23,12 +23,14 @@ func newWaitCommand(o *options) *cobra.Command {
 wait for what is written later. Progress goes to the standard error.
 
 It says how many offsets Kafka deleted before a group passed them. A group that
-has already skipped them and committed shows only with --since.
+has already skipped them and committed shows only with --since, unless it uses
+promptcommit.Wrap: then its commits state where it began, and any break.
 
-Exits with 0 once they have, and with 1 at the timeout, naming the blocker.`,
+Exits with 0 once they have. Exits with 1 at the timeout, naming the blocker,
+and if a group never read some offsets.`,
 		Example: `  headgate wait -b localhost:9092 payments:graph --timeout 5m && ./start-detector
   headgate wait -b localhost:9092 payments:extractor then edges:graph --json
-  headgate wait -b localhost:9092 payments.recheck:aml-recheck --since before.json --fail-on-deleted`,
+  headgate wait -b localhost:9092 payments.recheck:aml-recheck --since before.json`,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if given.Timeout <= 0 && command.Flags().Changed("timeout") {
 				return usageError(command, errors.New("--timeout must be above zero: leave it out to wait with no limit"))
@@ -50,7 +52,8 @@ Exits with 0 once they have, and with 1 at the timeout, naming the blocker.`,
 		}),
 	}
 	command.Flags().DurationVar(&given.Timeout, "timeout", 0, "give up after this `DURATION`, such as 90s or 5m (default: never)")
-	command.Flags().BoolVar(&given.FailOnDeleted, "fail-on-deleted", false, "exit with 1 if offsets were deleted before a group was seen to pass them")
+	command.Flags().BoolVar(&given.FailOnDeleted, "fail-on-deleted", true,
+		"exit with 1 if a group never read some offsets, deleted or skipped; =false only reports them")
 	command.Flags().StringVar(&since, "since", "", `count deletions since the 'status --json' in this `+"`FILE`"+`, or since the topics' "beginning"`)
 	return command
 }

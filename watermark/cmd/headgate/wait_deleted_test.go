@@ -27,7 +27,8 @@ func TestWaitCountsWhatWasDeletedUnread(t *testing.T) {
 		r.deleteBelow("recheck", 0, 100)
 		r.deleteBelow("recheck", 1, 15)
 		const count = "\nDeleted unread: 100 offsets of recheck, which aml had not passed.\n$"
-		assert.Regexp(t, `^Caught up after \S+, but only with what Kafka still has.`+count, r.run(0, waitForCopies))
+		assert.Regexp(t, `^Caught up after \S+, but only with what Kafka still has.`+count, r.run(0, waitForCopies+" --fail-on-deleted=false"))
+		assert.Regexp(t, `^Failed: .*`+count, r.run(1, waitForCopies))
 		assert.Regexp(t, `^Failed: .*`+count, r.run(1, waitForCopies+" --fail-on-deleted"))
 		var report struct{ Deleted json.RawMessage }
 		require.NoError(t, json.Unmarshal([]byte(r.run(1, waitForCopies+" --fail-on-deleted --json")), &report))
@@ -38,12 +39,37 @@ func TestWaitCountsWhatWasDeletedUnread(t *testing.T) {
 	})
 }
 
+func TestWhatWasDeletedBeforeANewGroupCameIsNotItsLoss(t *testing.T) {
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t)
+		r.topic("recheck", 100)
+		r.deleteBelow("recheck", 0, 60)
+		plain := start(t, r.args(waitForCopies)...)
+		sinceNow := start(t, r.args(waitForCopies+r.baseline())...)
+		sinceEver := start(t, r.args(waitForCopies+" --since beginning")...)
+		for _, p := range []*process{plain, sinceNow, sinceEver} {
+			r.awaitText(&p.stderr, "40 to go")
+		}
+		r.commit("recheck", "aml", 100)
+		assert.Regexp(t, `^Caught up after \S+\.\n$`, plain.exits(0))
+		sinceNow.exits(0)
+		assert.Contains(t, sinceEver.exits(1), "Deleted unread: 60 offsets")
+
+		// What goes while the wait is on was there to be read.
+		late := start(t, r.args("wait recheck%:late%")...)
+		r.awaitText(&late.stderr, "40 to go")
+		r.deleteBelow("recheck", 0, 70)
+		r.commit("recheck", "late", 100)
+		assert.Contains(t, late.exits(1), "unread: 10 offsets")
+	})
+}
+
 func TestWaitSeesAGroupSkipWhileItWaits(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		r, brokers := newFaultyFixture(t)
 		r.topic("recheck", 100)
 		r.commit("recheck", "aml", 10)
-		p := start(t, r.args(waitForCopies+" --fail-on-deleted")...)
+		p := start(t, r.args(waitForCopies)...)
 		r.awaitText(&p.stderr, "90 to go")
 		looks := func() (n int) {
 			for _, call := range brokers.Calls("command") {
@@ -122,7 +148,7 @@ func TestAWaitThatCannotTellProvesNothing(t *testing.T) {
 		r.topic("recheck", 10)
 		r.commit("recheck", "aml", 10)
 		failOldest(brokers)
-		assert.Contains(t, r.run(0, waitForCopies), "Whether offsets were deleted unread is unknown: ")
-		assert.Contains(t, start(t, r.args(waitForCopies+" --fail-on-deleted")...).fails(), "cannot tell whether offsets were deleted unread")
+		assert.Contains(t, r.run(0, waitForCopies+" --fail-on-deleted=false"), "Whether offsets were deleted unread is unknown: ")
+		assert.Contains(t, start(t, r.args(waitForCopies)...).fails(), "cannot tell whether offsets were deleted unread")
 	})
 }

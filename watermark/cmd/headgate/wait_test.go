@@ -10,7 +10,9 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headgate/headgate/testing/support/faulty"
 	"github.com/headgate/headgate/testing/support/rig"
 )
 
@@ -123,4 +125,28 @@ func TestCtrlCEndsItAtOnce(t *testing.T) {
 		require.NoError(t, p.Process.Signal(os.Interrupt))
 		assert.EqualError(t, p.Wait(), "signal: interrupt")
 	}
+}
+
+// With acks=1, a record that was acknowledged may lie above the high watermark.
+func TestWaitWaitsForRecordsAboveTheHighWatermark(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		r, brokers := newFaultyFixture(t)
+		r.topic("recheck", 8)
+		r.commit("recheck", "aml", 5)
+		replicate := faulty.OnReply(brokers, func(call faulty.Call, reply *kmsg.ListOffsetsResponse) error {
+			if byConsumer := call.Request.(*kmsg.ListOffsetsRequest).ReplicaID == -1; byConsumer {
+				partition := &reply.Topics[0].Partitions[0]
+				partition.Offset = min(partition.Offset, 5)
+			}
+			return nil
+		})
+		before := r.baseline()
+		assert.Contains(t, r.run(1, waitForCopies+" --timeout 3s"), "needs 8, committed 5")
+		assert.Contains(t, r.run(1, waitForCopies+" --timeout 3s"+before), "needs 8, committed 5")
+
+		replicate()
+		r.deleteBelow("recheck", 0, 8)
+		r.commit("recheck", "aml", 8)
+		assert.Contains(t, r.run(1, waitForCopies+before), "perhaps unread: 3 offsets")
+	})
 }

@@ -8,14 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/markers"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stated"
 )
 
 // Options say what to check beside the dependencies, and how to report it.
@@ -47,14 +50,20 @@ type check struct {
 	Empty    []int32   `json:"empty_partitions,omitempty"`
 	Problems []problem `json:"problems,omitempty"`
 	Warnings []problem `json:"warnings,omitempty"`
+	// Lag counts the offsets from the group's commits to the ends, and Age is that of the oldest record among them.
+	Lag int64          `json:"lag,omitempty"`
+	Age *time.Duration `json:"age_ns,omitempty"`
+	// NeverRead has the partitions on which the group states a late start or a break.
+	NeverRead []stated.Start `json:"never_read,omitempty"`
 	// OtherGroups are the groups with a commit on the topic, if Group has none. The list is nil if they weren't looked for.
 	OtherGroups      []string `json:"other_groups,omitzero"`
 	OtherGroupsError string   `json:"other_groups_error,omitempty"`
 	// LikelyGroups have a name like Group's, if Kafka doesn't list that.
 	LikelyGroups []string `json:"likely_groups,omitempty"`
 
-	noCommit bool   // The group has no commit on any partition.
-	keeps    string // This says how long a topic for an outage keeps a record, if that is known.
+	notes    []string // These are worth saying, but are no warning.
+	noCommit bool     // The group has no commit on any partition.
+	keeps    string   // This says how long a topic for an outage keeps a record, if that is known.
 }
 
 // Only this package finds these states.
@@ -63,6 +72,9 @@ const (
 	retentionUnknown watermark.State = "retention_unknown"
 	badSetting       watermark.State = "bad_setting"
 	settingsUnknown  watermark.State = "settings_unknown"
+	beganLate        watermark.State = "began_late"
+	hadBreak         watermark.State = "had_break"
+	metadataUnknown  watermark.State = "metadata_unknown"
 )
 
 // problem is what fails a check, or what it warns of.
@@ -84,6 +96,7 @@ func Run(ctx context.Context, c *kafka.Connection, dependencies []watermark.Depe
 	}
 	checkedTopics := stages.Topics(named)
 	bounds := c.Bounds(ctx, stages.Distinct(slices.Concat(checkedTopics, o.topics())))
+	markers.PassAll(ctx, c, snapshot, bounds)
 
 	var checks []*check
 	for _, stage := range named {
@@ -94,6 +107,10 @@ func Run(ctx context.Context, c *kafka.Connection, dependencies []watermark.Depe
 		checks = append(checks, k)
 	}
 	checkRetention(ctx, c, checks, snapshot, bounds)
+	starts := stated.Read(ctx, c, named, snapshot, bounds)
+	for _, k := range checks {
+		k.addStated(starts[k.stage()])
+	}
 	for _, stage := range origins {
 		if !slices.Contains(checkedTopics, stage.Topic) {
 			checkedTopics = append(checkedTopics, stage.Topic)

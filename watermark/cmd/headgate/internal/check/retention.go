@@ -12,7 +12,7 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/retention"
 )
 
-// checkRetention warns of each group that retention has overtaken, or is about to.
+// checkRetention says how far each group lags. It warns of each group that retention has overtaken, or is about to.
 func checkRetention(ctx context.Context, c *kafka.Connection, checks []*check, s kafka.Snapshot, bounds map[string]kafka.TopicBounds) {
 	commits := map[*check][]commit{}
 	var positions []watermark.Position
@@ -32,7 +32,23 @@ func checkRetention(ctx context.Context, c *kafka.Connection, checks []*check, s
 	margins := retention.Margins(ctx, c, positions)
 	for k, all := range commits {
 		k.Warnings = retentionWarnings(all, margins)
+		k.addLag(all, margins)
 	}
+}
+
+// addLag sums a group's lag, and finds the oldest record in it.
+func (k *check) addLag(commits []commit, margins map[watermark.Position]retention.Margin) {
+	var oldest retention.Margin
+	for _, c := range commits {
+		if !c.lags() {
+			continue
+		}
+		k.Lag += c.End - c.next().Offset
+		if margin := margins[c.next()]; margin.OlderThan(oldest) {
+			oldest = margin
+		}
+	}
+	k.Age = oldest.Age
 }
 
 // commit is a group's commit on one partition, with the offset at which that partition starts.
@@ -45,7 +61,7 @@ type commit struct {
 
 // next returns the first offset that is there, and that the group hasn't passed.
 func (c commit) next() watermark.Position {
-	return watermark.Position{Topic: c.Stage.Topic, Partition: c.Partition, Offset: max(c.Committed, c.start)}
+	return watermark.Position{Topic: c.Stage.Topic, Partition: c.Partition, Offset: max(c.Watermark, c.start)}
 }
 
 func (c commit) lags() bool { return c.err == nil && c.next().Offset < c.End }
@@ -63,7 +79,7 @@ func retentionWarnings(commits []commit, margins map[watermark.Position]retentio
 	var deleted int64
 	var oldest retention.Margin
 	for _, c := range commits {
-		if n := lag.Deleted(c.Committed, c.start); n > 0 {
+		if n := lag.Deleted(c.Watermark, c.start); n > 0 {
 			deleted += n
 			overtaken.add(c.Partition, "")
 		}

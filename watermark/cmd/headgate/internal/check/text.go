@@ -34,7 +34,7 @@ func (r *report) WriteText(p *output.Page) {
 		p.Line("")
 	}
 	checks := output.Plural(len(r.Checks), "check")
-	verdict := "All is well: " + checks + " passed."
+	verdict := checks + " passed, of names, rights, commits and retention. No check shows that a group is running."
 	if len(failed) > 0 {
 		verdict = fmt.Sprintf("%d of %s failed.", len(failed), checks)
 	} else if len(warned) > 0 {
@@ -42,8 +42,22 @@ func (r *report) WriteText(p *output.Page) {
 	}
 	if len(shown) < len(r.Checks) {
 		verdict += " Use --all to see each."
+		r.writeFurthestBehind(p)
 	}
 	p.Line(verdict)
+}
+
+// writeFurthestBehind names the group with the oldest record, since a shortened report may leave its row out.
+func (r *report) writeFurthestBehind(p *output.Page) {
+	var furthest *check
+	for _, k := range r.Checks {
+		if k.Age != nil && (furthest == nil || *k.Age > *furthest.Age) {
+			furthest = k
+		}
+	}
+	if furthest != nil {
+		p.Linef("Furthest behind: %s on %s, whose oldest record is %s old.", output.GroupName(furthest.Group), furthest.Topic, output.Duration(*furthest.Age))
+	}
 }
 
 func (k *check) rows(all bool) [][]string {
@@ -57,11 +71,25 @@ func (k *check) rows(all bool) [][]string {
 	default:
 		findings = []string{k.success()}
 	}
+	findings = slices.Concat(findings, k.notes, k.lagLine())
 	rows := [][]string{{result, k.Topic, cmp.Or(output.GroupName(k.Group), "-"), findings[0]}}
 	for _, finding := range findings[1:] {
 		rows = append(rows, []string{"", "", "", finding})
 	}
 	return rows
+}
+
+// lagLine returns a line on the group's lag, or none if it has no lag or a warning speaks of it.
+func (k *check) lagLine() []string {
+	isNear := slices.ContainsFunc(k.Warnings, func(p problem) bool { return p.State == nearRetention })
+	if k.Lag == 0 || isNear {
+		return nil
+	}
+	line := "behind by " + output.Plural(k.Lag, "offset")
+	if k.Age != nil {
+		line += ", and the oldest record that it hasn't passed is " + output.Duration(*k.Age) + " old"
+	}
+	return []string{line}
 }
 
 func (k *check) success() string {

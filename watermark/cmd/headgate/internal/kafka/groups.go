@@ -12,6 +12,7 @@ import (
 
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
+	"github.com/headgate/headgate/watermark/commitmeta"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
@@ -61,10 +62,18 @@ func (c *Connection) Readers(ctx context.Context, groups, topics []string) (map[
 
 func isCommit(o kafkaconn.Offset) bool { return o.Err == nil && o.Offset >= 0 }
 
-// Commits returns each stage's commits, by partition, with -1 for none.
+// Commit is a group's commit on one partition.
+type Commit struct {
+	// Offset is -1 if the group has none.
+	Offset int64
+	// Start is the offset from which the group has read without a break, if its metadata states one.
+	Start commitmeta.Start
+}
+
+// Commits returns each stage's commits, by partition.
 // With an error it still has the stages that were read whole.
-func (c *Connection) Commits(ctx context.Context, named []watermark.Stage) (map[watermark.Stage][]int64, error) {
-	commits := map[watermark.Stage][]int64{}
+func (c *Connection) Commits(ctx context.Context, named []watermark.Stage) (map[watermark.Stage][]Commit, error) {
+	commits := map[watermark.Stage][]Commit{}
 	var mu sync.Mutex
 	err := c.ask(ctx, stages.Topics(named), func(ctx context.Context, metadata kafkaconn.Metadata) error {
 		var calls errgroup.Group
@@ -86,7 +95,7 @@ func (c *Connection) Commits(ctx context.Context, named []watermark.Stage) (map[
 }
 
 // commitsOf returns a stage's commit on every partition, or an error.
-func (c *Connection) commitsOf(ctx context.Context, metadata kafkaconn.Metadata, stage watermark.Stage) ([]int64, error) {
+func (c *Connection) commitsOf(ctx context.Context, metadata kafkaconn.Metadata, stage watermark.Stage) ([]Commit, error) {
 	if err := metadata.Topics[stage.Topic].Err; err != nil {
 		return nil, err
 	}
@@ -94,12 +103,13 @@ func (c *Connection) commitsOf(ctx context.Context, metadata kafkaconn.Metadata,
 	if err != nil {
 		return nil, err
 	}
-	var commits []int64
+	var commits []Commit
 	for _, o := range answer[stage.Topic] {
 		if o.Err != nil {
 			return nil, o.Err
 		}
-		commits = append(commits, o.Offset)
+		own, _ := commitmeta.Parse(o.Metadata)
+		commits = append(commits, Commit{Offset: o.Offset, Start: own.Start})
 	}
 	return commits, nil
 }

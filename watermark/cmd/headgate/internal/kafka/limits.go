@@ -17,6 +17,8 @@ import (
 type Limits struct {
 	// Retention is for how long every record is kept, or zero if time deletes none. On a compacted topic tombstones may go first.
 	Retention time.Duration
+	// ByTombstones means that Retention comes from delete.retention.ms, and not from retention.ms.
+	ByTombstones bool
 	// SizeLimited means that retention.bytes may delete a record sooner.
 	SizeLimited bool
 	Compacted   bool
@@ -66,7 +68,9 @@ func limitsIn(configs map[string]string) Limits {
 	if limits.Compacted {
 		// Not every broker has this setting.
 		if millis, err := strconv.ParseInt(configs["delete.retention.ms"], 10, 64); err == nil {
+			before := limits.Retention
 			limits.shorten(millis)
+			limits.ByTombstones = limits.Retention != before
 		}
 	}
 	return limits

@@ -24,7 +24,11 @@ const (
 type Record struct {
 	// Time is zero if only transaction markers and aborted or open transactions follow, which no consumer has to pass.
 	Time time.Time
-	Err  error
+	// Offset is the record's offset, or with no record the offset up to which there is none.
+	Offset int64
+	// Transactional means that the record was written in a transaction.
+	Transactional bool
+	Err           error
 }
 
 // FirstRecords returns the record for each position, which needs Read on its topic. It
@@ -57,7 +61,7 @@ func (c *Connection) FirstRecords(ctx context.Context, positions []watermark.Pos
 	leaders.Wait()
 	records := map[watermark.Position]Record{}
 	for at, s := range searches {
-		records[at] = s.Record
+		records[at] = s.found
 	}
 	return records
 }
@@ -81,7 +85,7 @@ func (c *Connection) fetchOnce(ctx context.Context, leader int32, topic string, 
 	}
 	if !moved {
 		for _, s := range round {
-			s.Err = fmt.Errorf("the leader gives no record at offset %d of partition %d", s.Offset, s.Partition)
+			s.found.Err = fmt.Errorf("the leader gives no record at offset %d of partition %d", s.Offset, s.Partition)
 			s.done = true
 		}
 	}
@@ -90,9 +94,9 @@ func (c *Connection) fetchOnce(ctx context.Context, leader int32, topic string, 
 // search looks for a record from an offset on.
 type search struct {
 	kafkaconn.From
-	Record
 
-	done bool
+	found Record
+	done  bool
 }
 
 // take moves the search on by one answer. It passes over markers and aborted records.
@@ -108,7 +112,7 @@ func (s *search) take(f kafkaconn.Fetched) {
 		case batch.Control:
 			aborted = slices.DeleteFunc(aborted, includesBatch) // The marker ends its producer's transaction.
 		case first >= 0 && !isAborted:
-			s.Record = recordOf(batch, batch.Records[first])
+			s.found = recordOf(batch, batch.Records[first])
 			s.done = true
 			return
 		}
@@ -118,15 +122,16 @@ func (s *search) take(f kafkaconn.Fetched) {
 	if len(f.Batches) == 0 {
 		s.MaxBytes = min(16*s.MaxBytes, mostFetchBytes)
 	}
-	s.Err = f.Err
+	s.found.Err = f.Err
 	if f.Legacy {
-		s.Err = errors.New("the records have a format from before Kafka 0.11")
+		s.found.Err = errors.New("the records have a format from before Kafka 0.11")
 	}
+	s.found.Offset = s.Offset
 	end := f.LastStable
 	if end < 0 {
 		end = f.HighWatermark
 	}
-	s.done = s.Err != nil || s.Offset >= end
+	s.done = s.found.Err != nil || s.Offset >= end
 }
 
 func recordOf(batch *sarama.RecordBatch, r *sarama.Record) Record {
@@ -137,5 +142,5 @@ func recordOf(batch *sarama.RecordBatch, r *sarama.Record) Record {
 	if stamp.UnixMilli() <= 0 {
 		return Record{Err: errors.New("the record has no timestamp")}
 	}
-	return Record{Time: stamp}
+	return Record{Time: stamp, Offset: batch.FirstOffset + r.OffsetDelta, Transactional: batch.IsTransactional}
 }

@@ -48,8 +48,9 @@ func Of(s watermark.Standing, start, end int64) Finding {
 	}
 	heldStage := watermark.Stage{Topic: s.Dependency.Topic, Group: s.Dependency.Group}
 	readsHeldTopic := s.Stage == heldStage && s.Dependency.Origin == ""
-	if readsHeldTopic && Deleted(s.Committed, start) > 0 {
+	if readsHeldTopic && Deleted(Passed(s), start) > 0 {
 		f.State = watermark.StateDeletedUnread
+		f.Detail = "" // The report counts the offsets itself.
 	}
 	empty := IsEmpty(start, end)
 	lacksCommit := f.State == watermark.StateNeverCommitted || f.State == watermark.StateDeletedUnread
@@ -68,6 +69,9 @@ func Of(s watermark.Standing, start, end int64) Finding {
 var lagStates = []watermark.State{
 	watermark.StateClear, watermark.StateBehind, watermark.StateNeverCommitted, watermark.StateDeletedUnread,
 }
+
+// Passed returns a group's commit, or its watermark if that has been raised past the markers after the commit.
+func Passed(s watermark.Standing) int64 { return max(s.Committed, s.Watermark) }
 
 // IsEmpty reports whether a partition is known to have no record, since it never had one or retention has deleted them all.
 func IsEmpty(start, end int64) bool { return end != Unknown && end <= max(start, 0) }

@@ -25,7 +25,8 @@ type Margin struct {
 	// Unknown says why the age or the time left is unknown.
 	Unknown string `json:"retention_error,omitempty"`
 
-	endless bool // The topic is known to keep the record for good.
+	endless      bool // The topic is known to keep the record for good.
+	byTombstones bool // The time left comes from delete.retention.ms.
 }
 
 // Margins returns the margin of the first record at or after each position.
@@ -52,7 +53,11 @@ func newMargin(record kafka.Record, limits kafka.Limits, now time.Time) Margin {
 	if record.Err == nil && record.Time.IsZero() {
 		return Margin{}
 	}
-	m := Margin{SizeLimited: limits.SizeLimited, endless: limits.Err == nil && limits.Retention == 0}
+	m := Margin{
+		SizeLimited:  limits.SizeLimited,
+		endless:      limits.Err == nil && limits.Retention == 0,
+		byTombstones: limits.ByTombstones,
+	}
 	if err := cmp.Or(record.Err, limits.Err); err != nil {
 		m.Unknown = err.Error()
 	}
@@ -80,16 +85,22 @@ func (m Margin) OlderThan(other Margin) bool {
 
 // Phrase ends a sentence whose subject is a record with an age.
 func (m Margin) Phrase() string {
-	text := "is " + output.Duration(*m.Age) + " old"
-	switch {
-	case m.Left != nil && *m.Left <= 0:
-		return text + ", and retention may delete it at any moment"
-	case m.Left != nil && m.SizeLimited:
-		return text + ", and retention may delete it in " + output.Duration(*m.Left) + ", or sooner for its size limit"
-	case m.Left != nil:
-		return text + ", and retention may delete it in " + output.Duration(*m.Left)
-	case m.SizeLimited:
-		return text + ", and only the topic's size limit can delete it"
+	age := "is " + output.Duration(*m.Age) + " old"
+	if m.Left == nil {
+		if m.SizeLimited {
+			return age + ", and only the topic's size limit can delete it"
+		}
+		return age
 	}
-	return text
+	when := "at any moment"
+	if *m.Left > 0 {
+		when = "in " + output.Duration(*m.Left)
+	}
+	if m.byTombstones {
+		when += " (by delete.retention.ms)"
+	}
+	if m.SizeLimited && *m.Left > 0 {
+		when += ", or sooner for its size limit"
+	}
+	return age + ", and retention may delete it " + when
 }

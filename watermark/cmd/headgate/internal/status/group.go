@@ -45,7 +45,7 @@ func splitLag(name string, s watermark.Standing, row partitionStatus) *groupLag 
 		g.State = s.State
 		g.Detail = s.Detail
 	case row.Watermark != lag.Unknown:
-		g.Releasable = min(lag.Distance(s.Committed, row.Watermark), g.Lag)
+		g.Releasable = min(lag.Distance(s.Watermark, row.Watermark), g.Lag)
 		g.Held = g.Lag - g.Releasable
 	case g.Lag == 0 || holdsAll:
 		g.Releasable = 0

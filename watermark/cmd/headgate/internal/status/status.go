@@ -10,9 +10,11 @@ import (
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/markers"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/retention"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stated"
 )
 
 // chainTimeout is how long a chain gets to find its watermark. A new process
@@ -48,11 +50,16 @@ func Run(ctx context.Context, c *kafka.Connection, dependencies []watermark.Depe
 	}
 	snapshot := kafka.AwaitSnapshot(watch, chainTimeout, awaitsWatermark)
 	bounds := c.Bounds(ctx, stages.Topics(read))
+	markers.PassAll(ctx, c, snapshot, bounds)
+	starts := stated.Read(ctx, c, stages.Of(dependencies...), snapshot, bounds)
 
 	r := &report{ClusterID: c.ClusterID(), all: o.All}
 	var unpassed []watermark.Position
 	for _, q := range queries {
 		topic := q.status(snapshot, bounds[q.topic])
+		for _, stage := range q.readers {
+			topic.addStated(starts[stage])
+		}
 		r.Topics = append(r.Topics, topic)
 		unpassed = append(unpassed, topic.unpassed()...)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stated"
 )
 
 // A summary has the worst partitions of the worst topic, and a line for each of the next topics.
@@ -54,7 +55,7 @@ func (r *report) summarize(p *output.Page, partitions int) {
 	p.Line("")
 	for _, t := range topics[1:min(len(topics), summaryTopics)] {
 		p.Line(t.heading())
-		t.writeRetention(p)
+		t.writeUnread(p)
 	}
 	p.Linef("Shown worst first: %d of %s in %s. Use --all for the rest.", len(rows), output.Plural(partitions, "partition"), output.Plural(len(topics), "topic"))
 }
@@ -74,16 +75,23 @@ func (t topicStatus) write(p *output.Page, rows []partitionStatus, groups []stri
 	if t.Group != nil {
 		p.Line(t.groupHeading())
 	}
-	t.writeRetention(p)
+	t.writeUnread(p)
 	p.Line("")
 	p.Table(t.table(rows, groups))
 }
 
-func (t topicStatus) writeRetention(p *output.Page) {
+// writeUnread writes what the groups never read, and how long they have for what is left.
+func (t topicStatus) writeUnread(p *output.Page) {
 	for _, group := range t.groups {
 		if n := t.DeletedUnread[group]; n > 0 {
 			p.Linef("Kafka has deleted %s that %s had not passed.", output.Plural(n, "offset"), output.GroupName(group))
 		}
+	}
+	for _, finding := range stated.Findings(t.NeverRead) {
+		p.Linef("%s %s.", output.GroupName(finding.Stage().Group), finding.Phrase())
+	}
+	if t.MetadataError != "" {
+		p.Line("What the commits state is unknown: " + t.MetadataError)
 	}
 	if t.Age != nil {
 		p.Linef("The oldest record that %s hasn't passed %s.", output.GroupName(t.oldest.slowest), t.Phrase())

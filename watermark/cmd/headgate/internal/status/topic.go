@@ -8,6 +8,7 @@ import (
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/retention"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stated"
 )
 
 // topicStatus is one topic of the report.
@@ -22,7 +23,10 @@ type topicStatus struct {
 	// The margin is that of the oldest record among the partitions, with the first error of any of them.
 	retention.Margin
 	// DeletedUnread counts, by group, the offsets that are gone and that its commits haven't passed.
-	DeletedUnread map[string]int64  `json:"deleted_unread,omitempty"`
+	DeletedUnread map[string]int64 `json:"deleted_unread,omitempty"`
+	// NeverRead has the groups that state a late start or a break. MetadataError says why there may be more.
+	NeverRead     []stated.Start    `json:"never_read,omitempty"`
+	MetadataError string            `json:"metadata_error,omitempty"`
 	Group         *groupLag         `json:"group,omitempty"`
 	Partitions    []partitionStatus `json:"partitions"`
 
@@ -34,9 +38,11 @@ type topicStatus struct {
 type partitionStatus struct {
 	Partition int32            `json:"partition"`
 	Commits   map[string]int64 `json:"commits"`
-	Watermark int64            `json:"watermark"`
-	Start     int64            `json:"start"`
-	End       int64            `json:"end"`
+	// PastMarkers has, for a group whose commit stands before transaction markers, the offset after them.
+	PastMarkers map[string]int64 `json:"past_markers,omitempty"`
+	Watermark   int64            `json:"watermark"`
+	Start       int64            `json:"start"`
+	End         int64            `json:"end"`
 	lag.Finding
 	// The margin is that of the first record that the slowest group on this topic hasn't passed.
 	retention.Margin
@@ -83,7 +89,13 @@ func (q topicQuery) rows(s kafka.Snapshot, bounds kafka.TopicBounds) []partition
 	rows := make([]partitionStatus, len(s.Of(q.dependencies[0])))
 	for p := range rows {
 		start, err := bounds.Start(int32(p))
-		rows[p] = partitionStatus{Partition: int32(p), Commits: map[string]int64{}, Start: start, End: lag.Unknown}
+		rows[p] = partitionStatus{
+			Partition:   int32(p),
+			Commits:     map[string]int64{},
+			PastMarkers: map[string]int64{},
+			Start:       start,
+			End:         lag.Unknown,
+		}
 		if err != nil {
 			rows[p].Unknown = err.Error()
 		}
@@ -102,19 +114,30 @@ func (t *topicStatus) addReader(group string, standings []watermark.Standing) {
 	for p, s := range standings {
 		row := &t.Partitions[p]
 		row.Commits[group] = s.Committed
+		if passed := lag.Passed(s); passed != s.Committed {
+			row.PastMarkers[group] = passed
+		}
 		if s.Watermark == lag.Unknown && s.State != watermark.StateNeverCommitted {
 			continue
 		}
-		if n := lag.Deleted(s.Committed, row.Start); n > 0 {
+		if n := lag.Deleted(lag.Passed(s), row.Start); n > 0 {
 			t.DeletedUnread[group] += n
 		}
-		next := max(s.Committed, row.Start)
+		next := max(lag.Passed(s), row.Start)
 		lags := next != lag.Unknown && next < row.End
 		isSlowest := row.slowest == "" || next < row.next
 		if lags && isSlowest {
 			row.slowest = group
 			row.next = next
 		}
+	}
+}
+
+// addStated adds what the commits of a group that reads the topic state.
+func (t *topicStatus) addStated(result stated.Result) {
+	t.NeverRead = append(t.NeverRead, result.Starts...)
+	if result.Err != nil {
+		t.MetadataError = result.Err.Error()
 	}
 }
 
@@ -141,7 +164,11 @@ func (t *topicStatus) addFindings(s kafka.Snapshot, dependencies []watermark.Dep
 
 func worstPartitionFirst(a, b partitionStatus) int { return lag.WorstFirst(a.Finding, b.Finding) }
 
-func worstTopicFirst(a, b topicStatus) int { return lag.WorstFirst(a.Finding, b.Finding) }
+// worstTopicFirst orders topics by their findings, and then puts those first that a group never read whole.
+func worstTopicFirst(a, b topicStatus) int {
+	neverRead := func(t topicStatus) int { return min(len(t.NeverRead), 1) }
+	return cmp.Or(lag.WorstFirst(a.Finding, b.Finding), neverRead(b)-neverRead(a))
+}
 
 func (t topicStatus) position(row partitionStatus) watermark.Position {
 	return watermark.Position{Topic: t.Topic, Partition: row.Partition, Offset: row.next}

@@ -3,7 +3,6 @@ package wait
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"golang.org/x/text/encoding/unicode"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/input"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stated"
 )
 
 // Baseline is how some groups stood at an earlier time. For a partition or a
@@ -18,48 +18,13 @@ import (
 type Baseline struct {
 	clusterID string
 	topicIDs  map[string]string
-	marks     map[watermark.Stage]map[int32]mark
+	settled   map[stagePartition]int64 // A group's offsets below this one are not asked about.
 }
 
-// maxBaselineSize bounds the file. A status has about 400 bytes for each partition.
-const maxBaselineSize input.Megabytes = 20
-
-var errNoStatus = errors.New("it is not what `headgate status --json` prints")
-
-// savedStatus has the fields of a status that a baseline needs.
-type savedStatus struct {
-	ClusterID string                 `json:"cluster_id"`
-	Topics    []complete[savedTopic] `json:"topics"`
-}
-
-type savedTopic struct {
-	Topic      string                     `json:"topic"`
-	TopicID    string                     `json:"topic_id"`
-	Partitions []complete[savedPartition] `json:"partitions"`
-}
-
-func (t savedTopic) isComplete() bool { return t.Topic != "" }
-
-type savedPartition struct {
-	Partition *int32           `json:"partition"`
-	Commits   map[string]int64 `json:"commits"`
-	Start     *int64           `json:"start"`
-	End       *int64           `json:"end"`
-}
-
-func (p savedPartition) isComplete() bool {
-	return p.Partition != nil && p.Start != nil && p.End != nil
-}
-
-// complete is an item of a list, which stops the decoding if it lacks a field.
-// A missing offset would read as 0, and a long list of empty items would fill the memory.
-type complete[T interface{ isComplete() bool }] struct{ item T }
-
-func (c *complete[T]) UnmarshalJSON(text []byte) error {
-	if err := json.Unmarshal(text, &c.item); err != nil || !c.item.isComplete() {
-		return errNoStatus
-	}
-	return nil
+// stagePartition names one partition that a group reads.
+type stagePartition struct {
+	stage     watermark.Stage
+	partition int32
 }
 
 // ReadBaseline reads a file that `headgate status --json` wrote.
@@ -74,35 +39,42 @@ func ReadBaseline(path string) (*Baseline, error) {
 	if err := json.NewDecoder(text).Decode(&saved); err != nil || len(saved.Topics) == 0 {
 		return nil, errNoStatus
 	}
-	b := &Baseline{saved.ClusterID, map[string]string{}, map[watermark.Stage]map[int32]mark{}}
-	for _, listed := range saved.Topics {
-		topic := listed.item
-		b.topicIDs[topic.Topic] = topic.TopicID
-		for _, listed := range topic.Partitions {
-			p := listed.item
-			for group, commit := range p.Commits {
-				stage := watermark.Stage{Topic: topic.Topic, Group: group}
-				if b.marks[stage] == nil {
-					b.marks[stage] = map[int32]mark{}
-				}
-				// A group with no commit, or with one beyond the end, had all that was there before it.
-				m := mark{commit: commit}
-				if commit < 0 || commit > *p.End {
-					m = mark{counted: max(*p.Start, 0)}
-				}
-				b.marks[stage][*p.Partition] = m
-			}
-		}
+	b := &Baseline{clusterID: saved.ClusterID, topicIDs: map[string]string{}, settled: map[stagePartition]int64{}}
+	for _, topic := range saved.Topics {
+		b.addTopic(topic.item)
 	}
 	return b, nil
 }
 
-// mark returns where an account begins. With no baseline, that is the first commit that it sees.
-func (b *Baseline) mark(stage watermark.Stage, partition int32, firstCommit int64) mark {
-	if b == nil {
-		return mark{commit: firstCommit}
+func (b *Baseline) addTopic(topic savedTopic) {
+	b.topicIDs[topic.Topic] = topic.TopicID
+	for _, listed := range topic.Partitions {
+		p := listed.item
+		for group, commit := range p.Commits {
+			settled := max(commit, p.PastMarkers[group])
+			if commit < 0 || commit > *p.End {
+				// A group with no commit, or with one beyond the end, had all that was there before it.
+				settled = max(*p.Start, 0)
+			}
+			b.settled[stagePartition{watermark.Stage{Topic: topic.Topic, Group: group}, *p.Partition}] = settled
+		}
 	}
-	return b.marks[stage][partition]
+}
+
+// checkpoint returns where the count of a partition begins, or nil if there is no baseline.
+func (b *Baseline) checkpoint(stage watermark.Stage, partition int32) *checkpoint {
+	if b == nil {
+		return nil
+	}
+	return &checkpoint{passed: b.settled[stagePartition{stage, partition}]}
+}
+
+// asksAbout reports whether a late start or a break came after the baseline, or with no baseline whether it is recent.
+func (b *Baseline) asksAbout(start stated.Start) bool {
+	if b == nil {
+		return start.IsRecent()
+	}
+	return start.Offset > b.settled[stagePartition{start.Stage, start.Partition}]
 }
 
 func (b *Baseline) topicID(topic string) string {

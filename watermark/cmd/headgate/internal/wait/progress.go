@@ -12,6 +12,7 @@ import (
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/kafka"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/lag"
+	"github.com/headgate/headgate/watermark/cmd/headgate/internal/markers"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/output"
 	"github.com/headgate/headgate/watermark/cmd/headgate/internal/stages"
 )
@@ -36,7 +37,7 @@ func newMeter(dependencies []watermark.Dependency) meter {
 	return m
 }
 
-func (m meter) measure(s kafka.Snapshot, deletions *account) progress {
+func (m meter) measure(s kafka.Snapshot, t tally) progress {
 	p := progress{laggard: lag.Finding{State: watermark.StateClear}}
 	for _, stage := range m.named {
 		for _, standing := range s.OfStage(stage) {
@@ -47,7 +48,11 @@ func (m meter) measure(s kafka.Snapshot, deletions *account) progress {
 			if m.ends[stage] != nil && end != lag.Unknown {
 				m.ends[stage][standing.Partition] = end
 			}
-			start := deletions.start(stage, standing.Partition)
+			latest := t.counts[stage].latest[standing.Partition]
+			if latest.commit.Offset == standing.Committed {
+				standing = markers.Raise(standing, latest.passed)
+			}
+			start := latest.start
 			f := lag.Of(standing, start, end)
 			p.left += max(end-max(standing.Watermark, start), 0)
 			if lag.WorstFirst(f, p.laggard) < 0 {

@@ -1,5 +1,5 @@
 // Package wait waits until some dependencies have passed all that is in their topics, and shows
-// the progress. It also counts what Kafka deleted before they were seen to pass it.
+// the progress. It also counts what Kafka deleted before they were seen to pass it, and what they skipped.
 package wait
 
 import (
@@ -29,77 +29,44 @@ type Options struct {
 	// Timeout is zero for no limit.
 	Timeout time.Duration
 	// Since, if set, makes the count of deletions begin then, and not with the wait.
-	Since         *Baseline
+	Since *Baseline
+	// FailOnDeleted fails the wait for offsets that a group never read, whether Kafka deleted them or it skipped them.
 	FailOnDeleted bool
 	Progress      io.Writer
 }
 
-// report says how a wait ended.
-type report struct {
-	ClusterID string        `json:"cluster_id"`
-	CaughtUp  bool          `json:"caught_up"`
-	Waited    time.Duration `json:"waited_ns"`
-	// Error names the blocker.
-	Error   string     `json:"error,omitempty"`
-	Deleted []deletion `json:"deleted,omitempty"`
-	// DeletedError says why there may be more than that.
-	DeletedError string `json:"deleted_error,omitempty"`
-
-	failOnDeleted bool
-}
-
-// WriteText writes the report, and begins with the outcome.
-func (r *report) WriteText(p *output.Page) {
-	waited := r.Waited.Round(time.Millisecond)
-	switch {
-	case !r.CaughtUp:
-		p.Line("Timed out: " + r.Error)
-	case len(r.Deleted) == 0:
-		p.Linef("Caught up after %s.", waited)
-	case r.failOnDeleted:
-		p.Line("Failed: nothing is left to wait for, but Kafka has deleted offsets first.")
-	default:
-		p.Linef("Caught up after %s, but only with what Kafka still has.", waited)
-	}
-	for _, d := range r.Deleted {
-		d.write(p)
-	}
-	if r.DeletedError != "" {
-		p.Line("Whether offsets were deleted unread is unknown: " + r.DeletedError)
-	}
-}
-
-// Run returns output.ErrNo with the report at the timeout, and for a deletion if the options say so.
+// Run waits. It returns output.ErrNo with the report at the timeout, and for what a group never read if the options say so.
 func Run(ctx context.Context, c *kafka.Connection, dependencies []watermark.Dependency, o Options) (output.Report, error) {
 	if err := o.Since.checkCluster(c.ClusterID()); err != nil {
 		return nil, err
 	}
 	named := stages.Of(dependencies...)
-	deletions := newAccount(o.Since)
-	r, err := catchUp(ctx, c, dependencies, o, deletions)
+	t := newTally(o.Since, named)
+	r, err := catchUp(ctx, c, dependencies, o, t)
 	if err != nil {
 		return nil, err
 	}
 	if r.CaughtUp {
 		last := takeLook(ctx, c, named)
-		deletions.add(last)
+		t.add(last)
 		if last.err != nil && o.FailOnDeleted {
 			return nil, fmt.Errorf("cannot tell whether offsets were deleted unread: %w", last.err)
-		} else if last.err != nil {
+		}
+		if last.err != nil {
 			r.DeletedError = last.err.Error()
 		}
 	}
-	r.Deleted = deletions.of(named)
-	r.failOnDeleted = o.FailOnDeleted
-	if !r.CaughtUp || o.FailOnDeleted && len(r.Deleted) > 0 {
+	r.addTally(t, named)
+	r.failOnUnread = o.FailOnDeleted
+	if r.failed() {
 		return r, output.ErrNo
 	}
 	return r, nil
 }
 
-// catchUp waits, and adds each look to the account. It leaves the answer
+// catchUp waits, and adds each look to the tally. It leaves the answer
 // to the tracker. The watch only shows progress, and tells a cluster that never answers.
-func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.Dependency, o Options, deletions *account) (*report, error) {
+func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.Dependency, o Options, t tally) (*report, error) {
 	d := newDisplay(o.Progress)
 	defer d.clear()
 	began := time.Now()
@@ -122,7 +89,7 @@ func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.
 	for {
 		select {
 		case l := <-looks:
-			deletions.add(l)
+			t.add(l)
 			looked = true
 		case err := <-done:
 			r := &report{ClusterID: c.ClusterID(), CaughtUp: err == nil, Waited: time.Since(began)}
@@ -145,7 +112,7 @@ func catchUp(ctx context.Context, c *kafka.Connection, dependencies []watermark.
 			}
 			// Until the first look, a partition that retention has emptied seems to have records.
 			if answered && (looked || time.Since(began) > lookEvery) {
-				d.show(meter.measure(s, deletions))
+				d.show(meter.measure(s, t))
 			}
 		}
 	}
@@ -156,20 +123,4 @@ func blocker(err error) string {
 	text := strings.TrimPrefix(err.Error(), watermark.ErrHeld.Error()+": ")
 	text = strings.TrimSuffix(text, ": "+context.DeadlineExceeded.Error())
 	return output.Short(text)
-}
-
-// keepLooking sends a look every second, until the context ends.
-func keepLooking(ctx context.Context, c *kafka.Connection, named []watermark.Stage, looks chan<- look) {
-	for {
-		select {
-		case looks <- takeLook(ctx, c, named):
-		case <-ctx.Done():
-			return
-		}
-		select {
-		case <-time.After(lookEvery):
-		case <-ctx.Done():
-			return
-		}
-	}
 }
