@@ -60,6 +60,7 @@ func testSASL(t *testing.T, dir workdir) {
 		"kcat with SCRAM-SHA-256": kcatLogin("SCRAM-SHA-256", "ops", password),
 		"kcat with OAuth":         server.kcat("kafka") + saslSSL + "ssl.ca.location=ca.pem",
 		"Java with OAuth":         server.java("kafka", "") + saslSSL + "ssl.truststore.location=ca.jks",
+		"Strimzi with OAuth":      server.strimzi("kafka", "") + saslSSL + "ssl.truststore.location=ca.jks",
 		"Java with PLAIN":         javaLogin("PLAIN", "plain.PlainLoginModule"),
 		"Java with SCRAM-SHA-512": javaLogin("SCRAM-SHA-512", "scram.ScramLoginModule"),
 	})

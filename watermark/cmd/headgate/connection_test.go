@@ -50,7 +50,7 @@ func TestBadUsageAndConfigNameTheCause(t *testing.T) {
 		"check a:b -b 127.0.0.1:port":                        `broker "127.0.0.1:port" is not host:port`,
 		"check a:b -b me:hunter2@127.0.0.1":                  "put the login in --command-config",
 		"check a:b --command-config missing":                 "--command-config missing: no such file",
-		"check a:b --command-config " + jks:                  "a damaged JKS store",
+		"check a:b --command-config " + jks:                  "damaged JKS store",
 		"check a:b --command-config " + writeFile(t, "\x00"): "it isn't text",
 	} {
 		message := start(t, strings.Fields(line)...).fails()

@@ -22,7 +22,7 @@ const (
 	forRecheck = "recheck"
 )
 
-// copyBytes is about how much larger than its original a copy is, if its key is short.
+// copyBytes bounds how much larger than its original a copy is. Its own headers have about 200 bytes, and two names.
 const copyBytes = 1024
 
 func (o Options) topics() []string {

@@ -55,16 +55,12 @@ func (f File) openKeyStore(store []byte) ([]tls.Certificate, error) {
 	return []tls.Certificate{certificate}, err
 }
 
+// trustedInPKCS12 returns a store's trusted certificates.
 func (f File) trustedInPKCS12(store []byte) (certificates [][]byte, err error) {
-	password := f.get(trustStorePassword)
-	trusted, err := pkcs12.DecodeTrustStore(store, password)
+	trusted, err := f.decodeTrusted(store)
 	if err != nil {
-		// The library has another call for a store that has a key too. And Java takes any password for one that has none, such as its own cacerts.
-		if _, first, others, keyErr := pkcs12.DecodeChain(store, password); keyErr == nil {
-			trusted = append(others, first)
-		} else if trusted, _ = pkcs12.DecodeTrustStore(store, ""); trusted == nil {
-			return nil, f.explainPKCS12(store, err, trustStorePassword, "write its certificates as PEM with `openssl pkcs12 -nokeys -in STORE -out ca.pem`, and give that file")
-		}
+		return nil, f.explainPKCS12(store, err, trustStorePassword, "if it has no password, leave out "+trustStorePassword+
+			"; otherwise write its certificates as PEM with `openssl pkcs12 -nokeys -in STORE -out ca.pem`, and give that file")
 	}
 	for _, certificate := range trusted {
 		certificates = append(certificates, certificate.Raw)
@@ -72,6 +68,17 @@ func (f File) trustedInPKCS12(store []byte) (certificates [][]byte, err error) {
 	return certificates, nil
 }
 
+// decodeTrusted makes one call. The library has another for a store with a key, so the config must say that it has one.
+func (f File) decodeTrusted(store []byte) ([]*x509.Certificate, error) {
+	password := f.get(trustStorePassword)
+	if f.get(trustStore) != f.get(keyStore) {
+		return pkcs12.DecodeTrustStore(store, password)
+	}
+	_, first, others, err := pkcs12.DecodeChain(store, password)
+	return append(others, first), err
+}
+
+// explainPKCS12 says why a store could not be read, and what to do.
 func (f File) explainPKCS12(store []byte, err error, passwordKey, wayOut string) error {
 	switch {
 	case errors.Is(err, pkcs12.ErrIncorrectPassword):
@@ -115,15 +122,16 @@ func certifies(c *x509.Certificate, key crypto.PrivateKey) bool {
 	return canSign && canCompare && public.Equal(signer.Public())
 }
 
-// loadJKS takes a store with no password as Java does: only its checksum goes unchecked.
+// loadJKS returns a store's entries. The password only guards their checksum, so with none
+// it takes what could be read, as Java does. The library's errors don't tell the causes apart.
 func (f File) loadJKS(store []byte, passwordKey string) (keystore.KeyStore, error) {
 	entries := keystore.New(keystore.WithOrderedAliases(), keystore.WithCaseExactAliases())
-	switch err := entries.Load(bytes.NewReader(store), f.jksPassword(passwordKey)); {
-	case err == nil:
-	case err.Error() != "got invalid digest": // The library has no value to compare with.
-		return entries, fmt.Errorf("it is a damaged JKS store (%w): copy it again", err)
-	case f.get(passwordKey) != "":
-		return entries, f.wrongPassword(passwordKey)
+	err := entries.Load(bytes.NewReader(store), f.jksPassword(passwordKey))
+	switch {
+	case err != nil && f.get(passwordKey) != "":
+		return entries, fmt.Errorf("%s doesn't open it, or it is a damaged JKS store (%w)", passwordKey, err)
+	case err != nil && len(entries.Aliases()) == 0:
+		return entries, fmt.Errorf("it is an empty or damaged JKS store (%w): copy it again", err)
 	}
 	return entries, nil
 }
