@@ -9,6 +9,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -58,6 +59,18 @@ var (
 	score             func(*message.Message, []string) error
 	scoreWithoutGraph func(*message.Message) error
 )
+
+// These belong to a projection.
+var (
+	mu          sync.Mutex
+	results     map[string]result
+	user, value string
+)
+
+type result struct {
+	offset int64
+	value  string
+}
 
 // These belong to consumers that don't use Watermill.
 var (

@@ -10,7 +10,6 @@ import (
 
 	"github.com/headgate/headgate/middleware/internal/claim"
 	"github.com/headgate/headgate/middleware/internal/hook"
-	"github.com/headgate/headgate/middleware/internal/recheck"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -58,24 +57,37 @@ func (g *Gate) Attach(subscriber *kafka.SubscriberConfig) error {
 	if err := attachment.CheckCluster(context.Background()); err != nil {
 		return err
 	}
+	if g.copies != nil {
+		createNoTopics(attached) // The config may serve the recheck topic, and sarama has one setting for all.
+	}
 	*subscriber = attached
 	return nil
 }
 
+// createNoTopics keeps an attached subscriber from creating a misspelt recheck topic, with the
+// broker's defaults, which would hide the mistake. Such a subscriber's sarama config is its own.
+func createNoTopics(attached kafka.SubscriberConfig) {
+	attached.OverwriteSaramaConfig.Metadata.AllowAutoTopicCreation = false
+}
+
 // claimConfig returns what one attachment needs of the gate.
 func (g *Gate) claimConfig(logger watermill.LoggerAdapter) claim.Config {
-	return claim.Config{
-		ClusterID:   g.tracker.ClusterID(),
-		Table:       &g.partitions,
-		OwnHolds:    &g.ownHolds,
-		Losses:      &g.losses,
-		Logger:      logger,
-		Ungated:     g.rules.Ungated,
-		Topics:      coveredTopics{g},
-		Judges:      g.judges(),
-		FromOldest:  g.copiesTopic,
-		KeepRecords: g.copies != nil,
+	config := claim.Config{
+		ClusterID: g.tracker.ClusterID(),
+		Table:     &g.partitions,
+		OwnHolds:  &g.ownHolds,
+		Losses:    &g.losses,
+		Logger:    logger,
+		Ungated:   g.rules.Ungated,
+		Topics:    coveredTopics{g},
+		Judges:    g.judges(),
 	}
+	if g.copies != nil {
+		config.FromOldest = g.copiesTopic
+		config.KeepRecords = true
+		config.Unmarshal = g.copies.Unmarshal
+	}
+	return config
 }
 
 // coveredTopics has the gate's watch cover each topic that is read. The recheck
@@ -84,12 +96,19 @@ type coveredTopics struct{ gate *Gate }
 
 func (c coveredTopics) Cover(topic string) error {
 	if c.gate.hasCopies(topic) {
+		c.gate.copies.BeginReading()
 		return nil
 	}
 	return c.gate.watch.Cover(topic)
 }
 
-func (c coveredTopics) Uncover(topic string) { c.gate.watch.Uncover(topic) }
+func (c coveredTopics) Uncover(topic string) {
+	if c.gate.hasCopies(topic) {
+		c.gate.copies.EndReading()
+		return
+	}
+	c.gate.watch.Uncover(topic)
+}
 
 // newFor returns a gate for a subscriber, and makes its tracker if the config has none.
 func newFor(subscriber kafka.SubscriberConfig, config Config, logger watermill.LoggerAdapter) (_ *Gate, err error) {
@@ -100,12 +119,6 @@ func newFor(subscriber kafka.SubscriberConfig, config Config, logger watermill.L
 	}
 	if err := config.validateRules(); err != nil {
 		return nil, fmt.Errorf("invalid gate config: %w", err)
-	}
-	needsPublisher := config.Recheck != nil && config.Recheck.Publisher == nil
-	marshaler, marshals := subscriber.Unmarshaler.(kafka.Marshaler)
-	if needsPublisher && !marshals {
-		return nil, fmt.Errorf("invalid gate config: in Recheck: no publisher, and the subscriber's Unmarshaler, a %T, "+
-			"is no Marshaler to make one with: set Publisher to one that uses acks=all", subscriber.Unmarshaler)
 	}
 
 	var made closers
@@ -125,15 +138,7 @@ func newFor(subscriber kafka.SubscriberConfig, config Config, logger watermill.L
 		}
 		made = append(made, config.Tracker)
 	}
-	if needsPublisher {
-		publisher, err := recheck.NewPublisher(subscriber, marshaler, config.Tracker.ClusterID(), logger)
-		if err != nil {
-			return nil, fmt.Errorf("cannot make the publisher of copies: %w", err)
-		}
-		config.Recheck = &Recheck{Publisher: publisher, Topic: config.Recheck.Topic}
-		made = append(made, publisher)
-	}
-	gate, err := New(config, logger)
+	gate, err := newGate(config, subscriber.Brokers, subscriber.OverwriteSaramaConfig, logger)
 	if err != nil {
 		return nil, err
 	}

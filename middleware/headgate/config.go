@@ -68,9 +68,6 @@ func (c Config) Validate() error {
 	if c.Tracker == nil {
 		return errors.New("no tracker: set Tracker to one from watermark.NewTracker")
 	}
-	if c.Recheck != nil && c.Recheck.Publisher == nil {
-		return errors.New("in Recheck: no publisher: set Publisher to one that uses acks=all, or let headgate.NewSubscriber make one")
-	}
 	return c.validateRules()
 }
 

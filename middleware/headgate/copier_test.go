@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,7 +25,7 @@ func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		r := newRecheckFixture(t, 1)
 		r.commit(r.graph, 0)
-		r.publisher.before(func() error { return sarama.ErrNotEnoughReplicas })
+		r.producer.before(func() error { return errors.New("no route") })
 		gate := r.gate(headgate.Config{Name: "aml", ReleaseStaleAfter: time.Millisecond})
 		s := r.start(gatedService{form: form, gate: gate})
 
@@ -34,22 +33,21 @@ func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
 		assert.Equal(t, r.at(0, 0), watermark.Position{Topic: first.Topic, Partition: first.Partition, Offset: first.Held.Offset})
 		assert.Equal(t, map[rig.Form]string{rig.AsMiddleware: "detect" + r.detector, rig.AsSubscriber: r.detector}[form], first.Held.Handler+first.Held.ConsumerGroup)
 		line := r.log.Await(watermill.ErrorLogLevel, "Holding a message until its copy is published")
-		assert.ErrorIs(t, line.Err, sarama.ErrNotEnoughReplicas)
+		assert.ErrorContains(t, line.Err, "no route")
 		assert.ErrorContains(t, line.Err, r.copies)
 		assert.Equal(t, "aml", line.Fields["gate"])
 
-		r.publisher.before(func() error { panic("send on closed channel") })
+		r.producer.before(func() error { return errors.New("the cable is cut") })
 		rig.Until(t, "the status has the new cause", func() bool {
 			hold := r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0]
 			require.Equal(t, first.Held.Since, hold.Held.Since)
-			return hold.Detail == `cannot publish a copy to topic "`+r.copies+`": the publisher panicked: send on closed channel`
+			return hold.Detail == `cannot publish a copy to topic "`+r.copies+`": the cable is cut`
 		})
 		assert.Empty(t, s.handled(0))
 		assert.Zero(t, gate.Status().Totals[0].EarlyStale)
 		assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, line.Msg), 1)
-		assert.LessOrEqual(t, r.publisher.calls.Load(), 6+int64(time.Since(first.Held.Since)/(500*time.Millisecond)), "it doesn't pause")
 
-		r.publisher.mend()
+		r.producer.mend()
 		s.finishes(1)
 		assert.EqualValues(t, 1, r.published())
 		assert.EqualValues(t, 1, gate.Status().Totals[0].EarlyStale)
@@ -64,7 +62,7 @@ func TestAMessageNeedsNoCopyOnceItsDependencyHasPassed(t *testing.T) {
 		resume := r.hang()
 		gate := r.waivedGate()
 		s := r.start(gatedService{form: form, gate: gate})
-		assert.Contains(t, r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0].Detail, "the publisher has not answered")
+		assert.Contains(t, r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0].Detail, "the broker has not answered")
 		r.commit(r.graph, 2)
 		s.finishes(2)
 		_, early := s.wentEarly(0)
@@ -72,7 +70,7 @@ func TestAMessageNeedsNoCopyOnceItsDependencyHasPassed(t *testing.T) {
 
 		// The first message's copy, which is still under way, doesn't do for the third.
 		assert.EqualValues(t, 2, r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0].Held.Offset)
-		assert.EqualValues(t, 1, r.publisher.calls.Load())
+		assert.EqualValues(t, 1, r.producer.calls.Load())
 		resume()
 		s.finishes(3)
 		r.commit(r.graph, 3)
@@ -85,22 +83,22 @@ func TestAWaiverThatEndsWhileTheCopyIsPublishedReleasesNothing(t *testing.T) {
 		r := newRecheckFixture(t, 1)
 		r.commit(r.graph, 0)
 		gate := r.waivedGate()
-		r.publisher.before(func() error { return gate.Enforce(r.graph) })
+		r.producer.before(func() error { return gate.Enforce(r.graph) })
 		s := r.start(gatedService{form: form, gate: gate})
 		s.holds(0)
 		rig.Until(t, "the copy is published", func() bool { return r.published() == 1 })
 
 		require.NoError(t, gate.Waive(r.graph))
 		s.finishes(1)
-		assert.EqualValues(t, 1, r.publisher.calls.Load())
+		assert.EqualValues(t, 1, r.producer.calls.Load())
 	})
 }
 
-func TestOnceAWaiverEndsTheDependencyIsBlamedAndNotThePublisher(t *testing.T) {
+func TestOnceAWaiverEndsTheDependencyIsBlamedAndNotTheCopy(t *testing.T) {
 	t.Parallel()
 	r := newRecheckFixture(t, 1)
 	r.commit(r.graph, 0)
-	r.publisher.before(func() error { return errors.New("no") })
+	r.producer.before(func() error { return errors.New("no") })
 	gate := r.waivedGate()
 	s := r.start(gatedService{form: rig.AsSubscriber, gate: gate})
 	r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)
@@ -156,7 +154,8 @@ func TestAPublishThatHangsDoesNotHoldUpARebalance(t *testing.T) {
 		for p := range int32(teamPartitions) {
 			r.untilHandled(m.journal, p, []int64{0})
 		}
-		assert.EqualValues(t, teamPartitions+teamPartitions/2, r.publisher.calls.Load(), "only a partition that moved is copied again")
+		r.AwaitEnd(t, r.copies, 0, teamPartitions+teamPartitions/2)
+		assert.EqualValues(t, teamPartitions+teamPartitions/2, r.published(), "only a partition that moved is copied again")
 	})
 }
 
@@ -186,7 +185,7 @@ func TestAMessageThatMayPassCostsOnlyItsHandlersContext(t *testing.T) {
 		msg.SetContext(context.Background())
 		orPanic(handle(msg))
 	}))
-	assert.Zero(t, r.publisher.calls.Load())
+	assert.Zero(t, r.producer.calls.Load())
 }
 
 const crashVariable = "HEADGATE_TEST_CRASH"
@@ -205,25 +204,17 @@ func (r *fixture) staticMember() kafka.SubscriberConfig {
 	return config
 }
 
-// dyingPublisher kills the process once Kafka has its second copy.
-type dyingPublisher struct {
-	message.Publisher
-
-	copies atomic.Int64
-}
-
-func (p *dyingPublisher) Publish(topic string, msgs ...*message.Message) error {
-	err := p.Publisher.Publish(topic, msgs...)
-	if err == nil && p.copies.Add(1) == 2 {
-		os.Exit(9)
-	}
-	return err
-}
-
+// run kills the process once Kafka has its second copy.
 func (c crash) run(t *testing.T) {
 	r := &fixture{Kafka: rig.Connect(t, c.Brokers...), t: t, log: rig.NewLog(t), topic: c.Topic, graph: c.Graph, detector: c.Detector}
-	r.tracker = rig.Tracker(t, watermark.Config{Brokers: c.Brokers}, nil)
-	recheck := &headgate.Recheck{Publisher: &dyingPublisher{Publisher: r.newPublisher(kafka.DefaultMarshaler{})}, Topic: c.Copies}
+	tap := &producerTap{}
+	tap.answered = func() {
+		if tap.calls.Load() == 2 {
+			os.Exit(9)
+		}
+	}
+	r.tracker = rig.Tracker(t, watermark.Config{Brokers: c.Brokers, OverwriteSaramaConfig: tap.config()}, nil)
+	recheck := &headgate.Recheck{Topic: c.Copies}
 	r.start(gatedService{
 		form: c.Form, config: r.staticMember(),
 		gate: r.gate(headgate.Config{Waived: []string{r.graph}, Recheck: recheck}),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -22,12 +23,19 @@ func ExampleRecheck() {
 	defer func() { _ = publisher.Close() }()
 	_ = publisher.Publish("payments", message.NewMessage("a", []byte("payment 1")))
 
-	subscriber := orPanic(headgate.NewSubscriber(fromTheOldest(brokers, "detector"), headgate.Config{
+	admin := orPanic(sarama.NewClusterAdmin(brokers, nil))
+	defer func() { _ = admin.Close() }()
+	_ = admin.CreateTopic("payments.recheck", &sarama.TopicDetail{NumPartitions: 1, ReplicationFactor: 1}, false)
+
+	subscriberConfig := fromTheOldest(brokers, "detector")
+	gate := orPanic(headgate.Attach(&subscriberConfig, headgate.Config{
 		Groups:  []string{"graph"},
 		Waived:  []string{"graph"},
 		Recheck: &headgate.Recheck{Topic: "payments.recheck"},
 	}, nil))
-	defer func() { _ = subscriber.Close() }()
+	defer func() { _ = gate.Close() }()
+	subscriber := orPanic(kafka.NewSubscriber(subscriberConfig, nil))
+	router.AddMiddleware(gate.Middleware)
 
 	checked := make(chan struct{})
 	detect := func(msg *message.Message) error {
@@ -75,8 +83,11 @@ func ExampleUnavailable() {
 		return err
 	}
 
-	subscriber := orPanic(headgate.NewSubscriber(fromTheOldest(brokers, "detector"), headgate.Config{Groups: []string{"graph"}}, nil))
-	defer func() { _ = subscriber.Close() }()
+	subscriberConfig := fromTheOldest(brokers, "detector")
+	gate := orPanic(headgate.Attach(&subscriberConfig, headgate.Config{Groups: []string{"graph"}}, nil))
+	defer func() { _ = gate.Close() }()
+	subscriber := orPanic(kafka.NewSubscriber(subscriberConfig, nil))
+	router.AddMiddleware(gate.Middleware)
 	router.AddConsumerHandler("detect", "payments", subscriber, func(msg *message.Message) error {
 		if early, _ := headgate.EarlyFromCtx(msg.Context()); early.Lacks("graph") {
 			fmt.Printf("%s is scored without the graph\n", msg.Payload) // Under a waiver.

@@ -18,6 +18,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/middleware/internal/claim"
@@ -55,11 +56,17 @@ type Gate struct {
 	closeErr  error
 }
 
-// New returns a gate. The logger may be nil.
+// New returns a gate. The logger may be nil. With a Recheck, it writes copies with the tracker's brokers and login.
 func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 	if err := config.Validate(); err != nil {
 		return nil, fmt.Errorf("invalid gate config: %w", err)
 	}
+	kafka := config.Tracker.Config()
+	return newGate(config, kafka.Brokers, kafka.OverwriteSaramaConfig, logger)
+}
+
+// newGate takes a valid config, and the brokers and the settings with which to write copies.
+func newGate(config Config, brokers []string, settings *sarama.Config, logger watermill.LoggerAdapter) (*Gate, error) {
 	logger = textlog.Wrap(logger)
 	watch, err := config.Tracker.NewWatch(config.watchConfig(), logger)
 	if err != nil {
@@ -78,7 +85,12 @@ func New(config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 	if config.Recheck != nil {
 		g.copiesTopic = config.Recheck.Topic
 		g.copies, err = recheck.New(config.Tracker, config.watchConfig(), recheck.Config{
-			Publisher: config.Recheck.Publisher, Topic: g.copiesTopic, Ungated: g.rules.Ungated, OwnHolds: &g.ownHolds, Logger: logger,
+			Topic:    g.copiesTopic,
+			Brokers:  slices.Clone(brokers),
+			Sarama:   settings,
+			Ungated:  g.rules.Ungated,
+			OwnHolds: &g.ownHolds,
+			Logger:   logger,
 		})
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot make a gate: %w", err), watch.Close())

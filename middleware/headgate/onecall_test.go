@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
@@ -55,11 +54,7 @@ func TestOneCallNamesEachMistake(t *testing.T) {
 		"in Ungated":                     func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Ungated = []string{""} },
 		"in WaiverTopic":                 func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.WaiverTopic = "a/b" },
 		"which the Tracker doesn't read": func(_ *kafka.SubscriberConfig, c *headgate.Config) { c.Tracker, c.WaiverTopic = r.tracker, "waivers" },
-		"in Recheck: no publisher": func(s *kafka.SubscriberConfig, c *headgate.Config) {
-			s.Brokers = []string{"no port"} // It is found before Kafka is asked anything.
-			s.Unmarshaler, c.Recheck = struct{ kafka.Unmarshaler }{s.Unmarshaler}, &headgate.Recheck{Topic: "copies"}
-		},
-		"wait for itself": func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.ConsumerGroup = r.graph },
+		"wait for itself":                func(s *kafka.SubscriberConfig, _ *headgate.Config) { s.ConsumerGroup = r.graph },
 	} {
 		subscriber, config := r.subscriberConfig(r.detector), headgate.Config{Groups: []string{r.graph}}
 		spoil(&subscriber, &config)
@@ -68,7 +63,7 @@ func TestOneCallNamesEachMistake(t *testing.T) {
 	}
 }
 
-func TestNewMakesNoPublisherAndTakesOnlyItsTrackersWaiverTopic(t *testing.T) {
+func TestNewTakesOnlyItsTrackersWaiverTopic(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t, 0)
 	tracker := orPanic(watermark.NewTracker(watermark.Config{Brokers: r.Brokers(), WaiverTopic: "waivers"}, nil))
@@ -80,9 +75,6 @@ func TestNewMakesNoPublisherAndTakesOnlyItsTrackersWaiverTopic(t *testing.T) {
 	config.WaiverTopic = "others"
 	_, err = headgate.New(config, nil)
 	assert.ErrorContains(t, err, `WaiverTopic is "others", which the Tracker doesn't read`)
-	config.WaiverTopic, config.Recheck = "", &headgate.Recheck{Topic: "copies"}
-	_, err = headgate.New(config, nil)
-	assert.ErrorContains(t, err, "in Recheck: no publisher")
 }
 
 // oneCall is a service that is set up for an outage in one call, with one handler for payments and copies.
@@ -101,7 +93,6 @@ func (r *fixture) startInOneCall() *oneCall {
 		headgate.Config{Name: "aml", Groups: []string{r.graph}, WaiverTopic: s.waivers, Recheck: recheck}, r.log)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { assert.NoError(r.t, subscriber.Close()) })
-	assert.Nil(r.t, recheck.Publisher, "the caller's config was changed")
 	router := message.NewDefaultRouter(nil)
 	router.AddConsumerHandler("detect", r.topic, subscriber, s.live.handle)
 	router.AddConsumerHandler("detect again", recheck.Topic, subscriber, s.copies.handle)
@@ -141,21 +132,4 @@ func TestOneCallCopiesARecordThatFitsOnlyWhenCompressed(t *testing.T) {
 	r.untilHandled(s.live, 0, rig.Offsets(0, 2))
 	r.commit(r.graph, 2)
 	r.untilHandled(s.copies, 0, rig.Offsets(0, 2))
-}
-
-func TestAPublisherOfOnesOwnNeedsCompressionAndAHigherLimitForThatRecord(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
-		r := newLargeFixture(t).withRecheck(kafka.DefaultMarshaler{})
-		s := r.start(gatedService{form: form, gate: r.waivedGate()})
-		assert.Contains(t, r.untilOwnHolds(s.gate, watermark.StateAwaitingCopy, 1)[0].Detail, "MaxMessageBytes")
-		s.stop()
-
-		config := kafka.DefaultSaramaSyncPublisherConfig()
-		config.Producer.RequiredAcks, config.Producer.Compression, config.Producer.MaxMessageBytes = sarama.WaitForAll, sarama.CompressionGZIP, 16<<20
-		publisher := orPanic(kafka.NewPublisher(kafka.PublisherConfig{Brokers: r.Brokers(), Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}, nil))
-		t.Cleanup(func() { assert.NoError(t, publisher.Close()) })
-		r.publisher = &hookedPublisher{Publisher: publisher}
-		r.start(gatedService{form: form, gate: r.waivedGate()}).finishes(2)
-		assert.EqualValues(t, 2, r.published())
-	})
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
 	"github.com/headgate/headgate/middleware/internal/recheck"
 	"github.com/headgate/headgate/watermark"
 )
@@ -15,24 +13,19 @@ import (
 // Recheck has each message that goes early handled again on fresh data. One that a
 // dependency has skipped gets no copy, since its data will never come.
 //
-// The gate publishes a copy of the message first, and holds the message while it
-// can't. Subscribe a handler to Topic with the same gate's [Subscriber], which holds
-// each copy until the dependencies are past the original. See [RecheckFromCtx].
+// The gate first writes a copy of the message's Kafka record, with a producer of its own, and
+// holds the message while it can't. Give Topic a handler behind the same gate, which holds each copy
+// until the dependencies and the service's own group are past the original. See [RecheckFromCtx].
 type Recheck struct {
-	// Publisher writes the copies to Kafka. It must use acks=all, which Watermill's doesn't
-	// by default, and a marshaler that keeps metadata. The gate doesn't close it. For an original
-	// that was compressed, it needs compression too, and a MaxMessageBytes above the uncompressed size.
-	//
-	// If it is nil, the package's [NewSubscriber] makes such a one. [New] needs it.
-	Publisher message.Publisher
-
-	// Topic takes the copies, and nothing else.
+	// Topic takes the copies, and nothing else. It must exist, and must not be compacted.
 	Topic string
 }
 
 // RecheckFromCtx reports whether the message with this context is the copy of one that
 // went early, and gives the original's position. Every dependency is past that. If
 // one got there by skipping it, [EarlyFromCtx] says so.
+//
+// A copy comes after later messages. Compare positions, so that its result never replaces theirs.
 func RecheckFromCtx(ctx context.Context) (watermark.Position, bool) {
 	return recheck.OriginalFromCtx(ctx)
 }

@@ -3,6 +3,9 @@ package headgate_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -10,9 +13,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/support/rig"
@@ -45,7 +48,7 @@ func TestEachEarlyMessageIsCheckedAgainOnFreshData(t *testing.T) {
 		c.holds(r.at(0, 3), r.at(0, 1), r.at(0, 2))
 		r.commit(r.graph, 4)
 		c.has(r.at(0, 1), r.at(0, 2), r.at(0, 3))
-		assert.EqualValues(t, 3, r.publisher.calls.Load())
+		assert.EqualValues(t, 3, r.producer.calls.Load())
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
@@ -139,7 +142,7 @@ func TestCopiesOutOfOrderAndOfSeveralTopicsEachWaitForTheirOwn(t *testing.T) {
 
 			c.stop()
 			rig.Until(t, "the originals' topics are forgotten", func() bool { return len(c.gate.Status().Recheck.Partitions) == 0 })
-			assert.Zero(t, r.publisher.calls.Load())
+			assert.Zero(t, r.producer.calls.Load())
 		})
 	}
 }
@@ -161,7 +164,7 @@ func TestANackedCopyIsJudgedAgainOnAFreshReading(t *testing.T) {
 	rig.Until(t, "the resend is held", func() bool { return c.holds(r.at(0, 0), r.at(0, 0)).State == watermark.StateRewound })
 	r.commit(r.graph, 1)
 	c.has(r.at(0, 0), r.at(0, 0))
-	assert.Zero(t, r.publisher.calls.Load())
+	assert.Zero(t, r.producer.calls.Load())
 }
 
 func TestWaitingCopiesDelayNeitherLiveMessagesNorARebalance(t *testing.T) {
@@ -239,17 +242,130 @@ func TestAClosedGateHoldsCopiesToo(t *testing.T) {
 
 func TestMistakesInRecheckAreRefusedBeforeKafkaIsAsked(t *testing.T) {
 	t.Parallel()
-	publisher := gochannel.NewGoChannel(gochannel.Config{}, nil)
 	for want, recheck := range map[string]headgate.Recheck{
-		"in Recheck: a topic is empty":                        {Publisher: publisher},
-		`in Recheck: topic "copies " has space around it`:     {Publisher: publisher, Topic: "copies "},
-		`in Recheck: no topic can be named "a/b"`:             {Publisher: publisher, Topic: "a/b"},
-		`in Recheck: topic "rates" is in Ungated too`:         {Publisher: publisher, Topic: "rates"},
-		`in Recheck: topic "payments" is in Dependencies too`: {Publisher: publisher, Topic: "payments"},
+		"in Recheck: a topic is empty":                        {},
+		`in Recheck: topic "copies " has space around it`:     {Topic: "copies "},
+		`in Recheck: no topic can be named "a/b"`:             {Topic: "a/b"},
+		`in Recheck: topic "rates" is in Ungated too`:         {Topic: "rates"},
+		`in Recheck: topic "payments" is in Dependencies too`: {Topic: "payments"},
 	} {
 		_, err := headgate.NewSubscriber(kafka.SubscriberConfig{Brokers: []string{"no port"}, Unmarshaler: kafka.DefaultMarshaler{}}, headgate.Config{
 			Dependencies: []watermark.Dependency{{Topic: "payments", Group: "graph"}}, Ungated: []string{"rates"}, Recheck: &recheck,
 		}, nil)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestCopiesOfOnePartitionKeepTheirKeyAndTheirOrder(t *testing.T) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 0)
+		r.AddPartitions(t, r.copies, 6)
+		var originals []watermark.Position
+		for offset := range int64(30) {
+			// The order is the partition's, and so holds across keys.
+			r.write(&kgo.Record{Key: fmt.Append(nil, "account ", offset/20)})
+			originals = append(originals, r.at(0, offset))
+		}
+		gate := r.waivedGate()
+		r.start(gatedService{form: form, gate: gate}).finishes(30)
+		r.commit(r.graph, 30)
+		c := r.recheck(form, gate, r.rechecker)
+		c.has(originals...)
+		assert.EqualValues(t, 30, r.published(), "all are on one partition")
+		for offset, msg := range c.messages {
+			key, _ := kafka.MessageKeyFromCtx(msg.Context())
+			assert.Equal(t, fmt.Sprint("account ", offset/20), string(key))
+		}
+	})
+}
+
+func TestACopyNeverOvertakesItsOriginal(t *testing.T) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 1)
+		gate := r.waivedGate()
+		finish := make(chan struct{})
+		s := r.start(gatedService{form: form, gate: gate, handler: func(*message.Message) error {
+			select {
+			case <-finish:
+			case <-t.Context().Done():
+			}
+			return nil
+		}})
+		s.finishes(1)
+		r.commit(r.graph, 1)
+
+		c := r.recheck(form, gate, r.rechecker)
+		rig.Until(t, "the service's own group holds the copy", func() bool {
+			require.Empty(t, c.handled(), "the copy came while its original was in the handler")
+			return slices.ContainsFunc(gate.Status().Recheck.Partitions, func(p watermark.PartitionStatus) bool {
+				own := p.Dependencies[len(p.Dependencies)-1]
+				return own.Stage.Group == r.detector && own.Holding && own.State == watermark.StateBehind && len(p.Held) == 1
+			})
+		})
+		close(finish)
+		c.has(r.at(0, 0))
+	})
+}
+
+// result is what a projection keeps for a user, with the offset of the event that it came from.
+type result struct {
+	offset int64
+	value  string
+}
+
+// newProjection returns a handler that follows the manual's advice. The manual quotes it.
+func newProjection(mu *sync.Mutex, results map[string]result) message.NoPublishHandlerFunc {
+	return func(msg *message.Message) error {
+		user := msg.Metadata.Get("user")
+		value := string(msg.Payload)
+		if _, early := headgate.EarlyFromCtx(msg.Context()); early {
+			value += ", unchecked"
+		}
+
+		offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
+		if original, isCopy := headgate.RecheckFromCtx(msg.Context()); isCopy {
+			offset = original.Offset
+		}
+		mu.Lock() // In SQL, put the comparison in the UPDATE's WHERE.
+		defer mu.Unlock()
+		if offset >= results[user].offset {
+			results[user] = result{offset: offset, value: value}
+		}
+		return nil
+	}
+}
+
+func TestAResultThatGoesByItsOriginalsOffsetNeverReplacesALaterOne(t *testing.T) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		const users = 200
+		r := newRecheckFixture(t, 0)
+		send := func(event string, users int) {
+			var records []*kgo.Record
+			for user := range users {
+				records = append(records, &kgo.Record{Value: []byte(event), Headers: []kgo.RecordHeader{{Key: "user", Value: fmt.Append(nil, user)}}})
+			}
+			r.write(records...)
+		}
+		var mu sync.Mutex
+		results := map[string]result{}
+		project := newProjection(&mu, results)
+		gate := r.waivedGate()
+		r.start(gatedService{form: form, gate: gate, handler: project})
+		send("subscribed", users+1) // The last user stays.
+		r.AwaitCommit(t, r.detector, r.topic, 0, users+1)
+
+		require.NoError(t, gate.Enforce(r.graph))
+		send("unsubscribed", users)
+		r.commit(r.graph, 2*users+1)
+		r.AwaitCommit(t, r.detector, r.topic, 0, 2*users+1)
+		r.recheck(form, gate, r.rechecker, project)
+		r.AwaitCommit(t, r.rechecker, r.copies, 0, users+1)
+
+		mu.Lock()
+		defer mu.Unlock()
+		for user := range users {
+			require.Equal(t, "unsubscribed", results[fmt.Sprint(user)].value)
+		}
+		assert.Equal(t, result{offset: users, value: "subscribed"}, results[fmt.Sprint(users)])
+	})
 }

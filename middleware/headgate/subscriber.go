@@ -133,6 +133,9 @@ func (s *Subscriber) open(ctx context.Context, topic string) (<-chan *message.Me
 	if err != nil {
 		return nil, nil, err
 	}
+	if s.gate.hasCopies(topic) {
+		createNoTopics(config)
+	}
 	// Without full metadata sarama connects only later, too late for Subscribe to fail.
 	if !config.OverwriteSaramaConfig.Metadata.Full {
 		if err := attachment.CheckCluster(ctx); err != nil {

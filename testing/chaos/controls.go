@@ -38,12 +38,12 @@ func wrongCount(gate *headgate.Gate) func() headgate.Status {
 	return func() headgate.Status { return *gate.Status().Recheck }
 }
 
-// losingCopies reports every copy as written, and writes one in a hundred.
-type losingCopies struct{ message.Publisher }
-
-func (p losingCopies) Publish(topic string, copies ...*message.Message) error {
-	if rand.IntN(100) != 0 {
-		return nil
+// loseCopies acks every copy, and handles one in a hundred.
+func loseCopies(next message.HandlerFunc) message.HandlerFunc {
+	return func(msg *message.Message) ([]*message.Message, error) {
+		if rand.IntN(100) != 0 {
+			return nil, nil
+		}
+		return next(msg)
 	}
-	return p.Publisher.Publish(topic, copies...)
 }

@@ -20,16 +20,14 @@ import (
 func runGated(ctx context.Context, s spec, j *journal) error {
 	logger := watermill.NewStdLogger(false, false)
 	// The brokers share a machine with every member, so the trackers read less often than by default.
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: s.Brokers, MaxReadsPerSecond: 30, MaxAge: maxAge, WaiverTopic: waiverTopic}, logger)
+	tracker, err := watermark.NewTracker(watermark.Config{
+		Brokers: s.Brokers, OverwriteSaramaConfig: watchingCopies(s.Group, j), MaxReadsPerSecond: 30, MaxAge: maxAge, WaiverTopic: waiverTopic,
+	}, logger)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tracker.Close() }()
-	copier, err := newCopier(s, j, logger)
-	if err != nil {
-		return err
-	}
-	gate, err := headgate.New(gateConfig(s.Group, tracker, copier, j), logger)
+	gate, err := headgate.New(gateConfig(s.Group, tracker, j), logger)
 	if err != nil {
 		return err
 	}
@@ -91,12 +89,13 @@ func subscribe(s spec, gate *headgate.Gate, live, copies *consumer, logger water
 		copies.subscriber, err = gate.NewSubscriber(config, logger)
 	case careless:
 		live.middleware = append(live.middleware, loseMarks)
+		copies.middleware = append(copies.middleware, loseCopies)
 		copies.subscriber, err = kafka.NewSubscriber(config, logger)
 	}
 	return err
 }
 
-func gateConfig(g group, tracker *watermark.Tracker, copier message.Publisher, j *journal) headgate.Config {
+func gateConfig(g group, tracker *watermark.Tracker, j *journal) headgate.Config {
 	config := headgate.Config{
 		Tracker: tracker,
 		Name:    g.String(),
@@ -105,7 +104,7 @@ func gateConfig(g group, tracker *watermark.Tracker, copier message.Publisher, j
 			{Topic: paymentsTopic, Group: balances.String()},
 			{Topic: paymentsTopic, Group: extractor.String(), Then: []watermark.Stage{{Topic: edgesTopic, Group: graph.String()}}},
 		},
-		Recheck: &headgate.Recheck{Publisher: copier, Topic: g.recheckTopic()},
+		Recheck: &headgate.Recheck{Topic: g.recheckTopic()},
 		OnHoldEnd: func(_ context.Context, hold headgate.Hold) {
 			j.record(entry{event: held, group: g, detail: uint8(dependencyNamed(hold.Blocker.Stage.Group))})
 		},
@@ -116,7 +115,7 @@ func gateConfig(g group, tracker *watermark.Tracker, copier message.Publisher, j
 	case offByOne:
 		config.Recheck, config.Position = nil, oneTooLow
 	case careless:
-		config.Waived, config.Recheck.Publisher = waivedForGood, losingCopies{copier}
+		config.Waived = waivedForGood
 	}
 	return config
 }

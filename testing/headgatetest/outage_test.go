@@ -110,7 +110,7 @@ func TestAMistakeInTheSetUpFailsWithNoWait(t *testing.T) {
 
 func TestAnOrdinaryHoldIsNeitherUnavailableNorACopys(t *testing.T) {
 	cluster := headgatetest.New(t)
-	gate := newGate(t, cluster, "", &headgate.Recheck{Publisher: rig.Publisher(t, cluster.Brokers()), Topic: cluster.Topic(t, 1)})
+	gate := newGate(t, cluster, "", &headgate.Recheck{Topic: cluster.Topic(t, 1)})
 	msg := cluster.Message(t, cluster.Topic(t, 1), 0, nil)
 	rig.Go(t, func(ctx context.Context) error {
 		delivery := msg.Copy()

@@ -1,14 +1,15 @@
 package recheck
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
-	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/middleware/internal/retry"
@@ -19,64 +20,83 @@ import (
 // before it is judged again. By then it may need no copy.
 const publishPatience = 500 * time.Millisecond
 
-// copyingJudge lets a message go early only once its copy is published.
-type copyingJudge struct {
+// liveJudge judges a live message, and lets it go early only once its copy is published.
+type liveJudge struct {
 	judge.Judge
 
 	copier *copier
 }
 
-func (j copyingJudge) Wait(ctx context.Context, a *judge.Arrival, _ func() error) (early *watermark.Early, err error) {
+// Wait judges the message anew after each failure to publish its copy.
+func (j liveJudge) Wait(ctx context.Context, a *judge.Arrival, _ func() error) (*watermark.Early, error) {
 	c := j.copier
 	hold := c.config.OwnHolds.New(c.reader, a.Offset, watermark.StateAwaitingCopy)
 	defer hold.Hide()
-	var cause error // Of the latest failure to publish.
-	var loggedAt time.Time
-	retry.Until(ctx, publishPatience, func() (failed error) {
+
+	var (
+		early    *watermark.Early
+		held     error // The inner judge's reason not to release.
+		failure  error // The latest failure to publish.
+		loggedAt time.Time
+	)
+	attempt := func() error {
 		hold.Hide() // If the waiver is over, it is a dependency that holds the message now.
-		early, err = j.Judge.Wait(ctx, a, func() error {
-			if cause != nil {
-				hold.Show(cause.Error())
+		previous := failure
+		failure = nil
+		early, held = j.Judge.Wait(ctx, a, func() error {
+			if previous != nil {
+				hold.Show(previous.Error())
 			}
-			if failed = c.publish(ctx, a); failed != nil {
-				cause = fmt.Errorf("cannot publish a copy to topic %q: %w", c.config.Topic, failed)
-				return cause
+			failure = c.publish(ctx, a)
+			if failure == nil {
+				hold.Hide()
 			}
-			hold.Hide()
-			return nil
+			return failure
 		})
-		return failed
-	}, func(_ error, lasting bool) {
-		hold.Show(cause.Error())
+		return failure
+	}
+	report := func(err error, lasting bool) {
+		hold.Show(err.Error())
 		if lasting && time.Since(loggedAt) > time.Minute {
 			loggedAt = time.Now()
-			c.config.Logger.Error("Holding a message until its copy is published", cause, c.reader.Fields().Add(watermill.LogFields{"offset": a.Offset}))
+			c.config.Logger.Error("Holding a message until its copy is published", err, c.reader.Fields().Add(watermill.LogFields{"offset": a.Offset}))
 		}
-	})
-	return early, err
+	}
+
+	if !retry.Until(ctx, publishPatience, attempt, report) {
+		return nil, fmt.Errorf("%w: %w: %w", watermark.ErrHeld, failure, ctx.Err())
+	}
+	return early, held
 }
 
-// copier publishes the copies of one subscription's partition, one at a time.
+// publishFunc returns nil once Kafka has a copy. from is its original's partition.
+type publishFunc func(c *sarama.ProducerMessage, from int32) error
+
+// copier publishes the copies of one subscription's partition, one at a time and so in order.
 //
 // It remembers only the latest, which is all that a resend or a rebalance brings
 // back at once. An older copy may have been handled since, and so proves nothing.
 type copier struct {
 	config Config
 	reader judge.Reader
+	send   publishFunc
 
 	mu     sync.Mutex
 	latest *publication
 }
 
-// publication is one call of Publish. That takes no context, so it runs by itself and nobody has to wait for it.
+// publication is one attempt to publish a copy. sarama takes no context, so the attempt
+// has a goroutine of its own, and neither a rebalance nor a shutdown waits for it.
 type publication struct {
-	of   record
+	of   messageID
 	done chan struct{}
-	err  error // Set before done closes.
+	err  error // It is set before done closes.
+	// previous is the failure of the attempt before, or nil. It stands as the cause while this one is slow to fail too.
+	previous error
 }
 
-// record tells a message from another at its offset, in a topic that was created again.
-type record struct {
+// messageID tells a message from another at its offset, in a topic that was created again.
+type messageID struct {
 	offset    int64
 	uuid      string
 	timestamp int64
@@ -84,49 +104,79 @@ type record struct {
 
 // publish returns nil once the message has a copy.
 func (c *copier) publish(ctx context.Context, a *judge.Arrival) error {
-	of := record{a.Offset, a.Msg.UUID, judge.Timestamp(a.Msg).UnixMilli()}
+	if err := c.await(ctx, a); err != nil {
+		return fmt.Errorf("cannot publish a copy to topic %q: %w", c.config.Topic, err)
+	}
+	return nil
+}
+
+func (c *copier) await(ctx context.Context, a *judge.Arrival) error {
+	id := messageID{offset: a.Offset, uuid: a.Msg.UUID, timestamp: judge.Timestamp(a.Msg).UnixMilli()}
 	patience := time.After(publishPatience)
 	for ctx.Err() == nil {
-		p := c.start(a.Msg, of)
+		p, err := c.start(a, id)
+		if err != nil {
+			return err
+		}
 		select {
 		case <-p.done:
-			if p.of == of {
+			if p.of == id {
 				return p.err
 			}
 		case <-patience:
-			return errors.New("the publisher has not answered")
+			return cmp.Or(p.previous, errors.New("the broker has not answered"))
 		case <-ctx.Done():
 		}
 	}
 	return ctx.Err()
 }
 
-// start returns the publication to wait for: the record's, or another's that is still under way.
-func (c *copier) start(msg *message.Message, of record) *publication {
+// start returns the publication to wait for: the message's, or another's that is still under way.
+func (c *copier) start(a *judge.Arrival, id messageID) (*publication, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p := c.latest; p != nil {
-		select {
-		case <-p.done:
-			if p.of == of && p.err == nil {
-				return p
-			}
-		default:
-			return p
-		}
+	if p := c.latest; p != nil && (p.underWay() || p.succeededFor(id)) {
+		return p, nil
 	}
-	c.latest = &publication{of: of, done: make(chan struct{})}
-	go c.latest.run(c.config, newCopy(msg, watermark.Position{Topic: c.reader.Topic, Partition: c.reader.Partition, Offset: of.offset}))
-	return c.latest
+	record, err := c.copyOf(a)
+	if err != nil {
+		return nil, err
+	}
+	p := &publication{of: id, done: make(chan struct{})}
+	if c.latest != nil {
+		p.previous = c.latest.err
+	}
+	c.latest = p
+	go func() {
+		defer close(p.done)
+		p.err = c.send(record, c.reader.Partition)
+	}()
+	return p, nil
 }
 
-func (p *publication) run(to Config, msg *message.Message) {
-	defer close(p.done)
-	// No Recoverer covers this goroutine, and sarama panics in a send that its Close overtakes.
-	defer func() {
-		if r := recover(); r != nil {
-			p.err = fmt.Errorf("the publisher panicked: %v", r)
-		}
-	}()
-	p.err = to.Publisher.Publish(to.Topic, msg)
+func (c *copier) copyOf(a *judge.Arrival) (*sarama.ProducerMessage, error) {
+	at := watermark.Position{Topic: c.reader.Topic, Partition: c.reader.Partition, Offset: a.Offset}
+	if a.Record == nil {
+		return copyOfMessage(a.Msg, at)
+	}
+	of := original{Position: at}
+	// With Config.Position, the position may be in a topic on which the group commits nothing.
+	isRecords := at == watermark.Position{Topic: a.Record.Topic, Partition: a.Record.Partition, Offset: a.Record.Offset}
+	canBeWatched := watermark.Dependency{Topic: at.Topic, Group: c.reader.ConsumerGroup}.Validate() == nil
+	if isRecords && canBeWatched {
+		of.group = c.reader.ConsumerGroup
+	}
+	return copyOfRecord(a.Record, of), nil
 }
+
+func (p *publication) underWay() bool {
+	select {
+	case <-p.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// succeededFor may be called only once the publication is over.
+func (p *publication) succeededFor(id messageID) bool { return p.of == id && p.err == nil }

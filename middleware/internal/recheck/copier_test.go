@@ -2,7 +2,6 @@ package recheck
 
 import (
 	"context"
-	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,48 +26,74 @@ func (waived) Wait(_ context.Context, _ *judge.Arrival, beforeEarly func() error
 	return &watermark.Early{Reason: watermark.EarlyWaived}, nil
 }
 
-// publishFunc is a publisher of single messages.
-type publishFunc func(*message.Message) error
+// careless is a judge that lets a message go whatever became of its copy.
+type careless struct{ judge.Judge }
 
-func (f publishFunc) Publish(_ string, msgs ...*message.Message) error { return f(msgs[0]) }
-func (publishFunc) Close() error                                       { return nil }
-
-func copyingTo(publish publishFunc, holds *judge.OwnHolds) judge.Maker {
-	copies := &Copies{config: Config{Publisher: publish, Topic: "copies", OwnHolds: holds, Logger: watermill.NopLogger{}}}
-	return copies.Around(func(judge.Reader) (judge.Judge, error) { return waived{}, nil })
+func (careless) Wait(_ context.Context, _ *judge.Arrival, beforeEarly func() error) (*watermark.Early, error) {
+	_ = beforeEarly()
+	return &watermark.Early{Reason: watermark.EarlyWaived}, nil
 }
 
-// deliver gives a message to a new judge, as after a rebalance.
-func deliver(ctx context.Context, judges judge.Maker, partition int32, offset int64) error {
-	j, err := judges(judge.Reader{Topic: "payments", Partition: partition})
-	if err == nil {
-		_, err = j.Wait(ctx, &judge.Arrival{Msg: message.NewMessage("payment", nil), Offset: offset}, nil)
-	}
+func newCopier(send publishFunc, holds *judge.OwnHolds) *copier {
+	config := Config{Topic: "copies", OwnHolds: holds, Logger: watermill.NopLogger{}}
+	return &copier{config: config, reader: judge.Reader{Topic: "payments"}, send: send}
+}
+
+func deliver(ctx context.Context, j judge.Judge, offset int64) error {
+	_, err := j.Wait(ctx, &judge.Arrival{Msg: message.NewMessage("payment", nil), Offset: offset}, nil)
 	return err
 }
 
 func TestOnlyAPartitionsLatestCopyIsRemembered(t *testing.T) {
 	var copied []string
-	judges := copyingTo(func(c *message.Message) error {
-		original, err := originalOf(c)
-		copied = append(copied, fmt.Sprint(original.Partition, "/", original.Offset))
-		return err
-	}, &judge.OwnHolds{})
-	for _, at := range [][2]int32{{0, 5}, {1, 5}, {0, 5}, {0, 6}, {0, 5}} {
-		require.NoError(t, deliver(t.Context(), judges, at[0], int64(at[1])))
+	j := liveJudge{Judge: waived{}, copier: newCopier(func(c *sarama.ProducerMessage, _ int32) error {
+		for _, header := range c.Headers {
+			if string(header.Key) == offsetHeader {
+				copied = append(copied, string(header.Value))
+			}
+		}
+		return nil
+	}, &judge.OwnHolds{})}
+	for _, offset := range []int64{5, 5, 6, 5} {
+		require.NoError(t, deliver(t.Context(), j, offset))
 	}
-	assert.Equal(t, []string{"0/5", "1/5", "0/6", "0/5"}, copied)
+	assert.Equal(t, []string{"5", "6", "5"}, copied)
 }
 
-func TestAFailingPublisherIsTriedTwiceASecondUntilTheContextEnds(t *testing.T) {
+func TestAMessageWithNoCopyIsNotReleasedWhateverItsJudgeSays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fail := func(*sarama.ProducerMessage, int32) error { return sarama.ErrNotEnoughReplicas }
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		assert.ErrorIs(t, deliver(ctx, liveJudge{Judge: careless{}, copier: newCopier(fail, &judge.OwnHolds{})}, 0), watermark.ErrHeld)
+	})
+}
+
+func TestARecordThatIsNoCopyIsNeverReleased(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		copies := &Copies{config: Config{OwnHolds: &judge.OwnHolds{}, Logger: watermill.NopLogger{}}}
+		j := newCopyJudge(copies, judge.Reader{Topic: "copies"})
+		_, passed := j.Arrive(message.NewMessage("payment", nil), &sarama.ConsumerMessage{}, 0)
+		require.False(t, passed)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		assert.ErrorIs(t, deliver(ctx, j, 0), watermark.ErrHeld)
+		assert.ErrorIs(t, deliver(t.Context(), j, 1), watermark.ErrHeld, "it never arrived")
+	})
+}
+
+func TestAFailingCopyIsTriedTwiceASecondUntilTheContextEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var holds judge.OwnHolds
 		calls := 0
-		judges := copyingTo(func(*message.Message) error { calls++; return sarama.ErrNotEnoughReplicas }, &holds)
+		j := liveJudge{Judge: waived{}, copier: newCopier(func(*sarama.ProducerMessage, int32) error {
+			calls++
+			return sarama.ErrNotEnoughReplicas
+		}, &holds)}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		time.AfterFunc(time.Minute, func() { assert.Equal(t, watermark.StateAwaitingCopy, holds.Snapshot()[0].State) })
-		require.ErrorIs(t, deliver(ctx, judges, 0, 0), sarama.ErrNotEnoughReplicas)
+		require.ErrorIs(t, deliver(ctx, j, 0), sarama.ErrNotEnoughReplicas)
 		assert.InDelta(t, 7200, calls, 5)
 		assert.Empty(t, holds.Snapshot())
 	})

@@ -5,138 +5,191 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
-	"github.com/headgate/headgate/middleware/internal/retry"
 	"github.com/headgate/headgate/watermark"
 )
 
-// copyJudge judges a record of the recheck topic by its original's position.
+// copyJudge judges the records of one partition of the recheck topic. A copy may pass once the
+// dependencies are past its original, and so is the group that was handling that.
 type copyJudge struct {
-	copies  *Copies
-	reader  judge.Reader
-	invalid error // Why the latest record is no copy, if it isn't.
+	copies *Copies
+	reader judge.Reader
 
 	mu sync.Mutex // A claim may end while its last message arrives.
-	// A copy that is resent or out of order gets a fresh reading from its cursor.
-	cursors map[origin]*watermark.Cursor
+	// cursors has one for each watch and each partition that copies came from.
+	// A copy that is resent or out of order gets a fresh reading from its cursors.
+	cursors map[cursorKey]*watermark.Cursor
 	latest  arrivedCopy
+	closed  bool
 }
 
-// arrivedCopy leads from a copy's offset to its original's. The cursor is nil if there is none.
-type arrivedCopy struct {
-	offset, original int64
-	cursor           *watermark.Cursor
-}
-
-// origin is a partition that copies came from.
-type origin struct {
+type cursorKey struct {
+	watch     *watermark.Watch
 	topic     string
 	partition int32
+}
+
+// arrivedCopy is a record that has reached the judge.
+type arrivedCopy struct {
+	offset int64 // Its own, on the recheck topic.
+	// invalid says why the record is no copy. If it is set, the fields below are not.
+	invalid error
+
+	original     original
+	dependencies *watermark.Cursor
+	// ownGroup is the copy's wait for the group that it names, or nil if it names none.
+	ownGroup *watermark.Delivery
+}
+
+func newCopyJudge(copies *Copies, reader judge.Reader) *copyJudge {
+	return &copyJudge{copies: copies, reader: reader, cursors: map[cursorKey]*watermark.Cursor{}, latest: arrivedCopy{offset: -1}}
 }
 
 // Pass is false, since only the record says what it is a copy of.
 func (j *copyJudge) Pass(int64) bool { return false }
 
-func (j *copyJudge) Arrive(msg *message.Message, _ *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool) {
-	var cursor *watermark.Cursor
-	original, err := originalOf(msg)
-	if err == nil {
-		cursor, err = j.cursor(origin{original.Topic, original.Partition})
-	}
-	j.mu.Lock()
-	before := j.latest
-	j.latest = arrivedCopy{offset, original.Offset, cursor}
-	j.mu.Unlock()
-	// Its cursor can't tell: this copy may be from another partition, or of the same original.
-	if before.cursor != nil && before.offset != offset {
-		before.cursor.Acked(before.original)
-	}
-	if j.invalid = err; err != nil {
-		return watermark.Delivery{}, false
-	}
-	msg.SetContext(context.WithValue(msg.Context(), originalKey, original))
-	return cursor.ArriveAt(original.Offset, judge.Timestamp(msg))
-}
-
-func (j *copyJudge) cursor(from origin) (*watermark.Cursor, error) {
+// Arrive marks a valid copy's context with its original's position.
+func (j *copyJudge) Arrive(msg *message.Message, record *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if cursor := j.cursors[from]; cursor != nil {
+	// The copy before this one is done. Its cursor can't tell, since this one may be from another partition, or of the same original.
+	if before := j.latest; before.dependencies != nil && before.offset != offset {
+		before.dependencies.Acked(before.original.Offset)
+	}
+
+	of, dependencies, ownGroup, err := j.open(msg, record)
+	if err != nil {
+		j.latest = arrivedCopy{offset: offset, invalid: err}
+		return watermark.Delivery{}, false
+	}
+	j.latest = arrivedCopy{offset: offset, original: of, dependencies: dependencies}
+	msg.SetContext(context.WithValue(msg.Context(), originalKey, of.Position))
+
+	delivery, passed := dependencies.ArriveAt(of.Offset, judge.Timestamp(msg))
+	if ownGroup == nil {
+		return delivery, passed
+	}
+	ownDelivery, ownPassed := ownGroup.ArriveAt(of.Offset, judge.Timestamp(msg))
+	j.latest.ownGroup = &ownDelivery
+	return delivery, passed && ownPassed
+}
+
+// open returns a copy's original and the cursors that judge it, or why the record is no valid copy.
+func (j *copyJudge) open(msg *message.Message, record *sarama.ConsumerMessage) (of original, dependencies, ownGroup *watermark.Cursor, err error) {
+	of, err = originalOf(record, msg)
+	if err != nil {
+		return of, nil, nil, err
+	}
+	if of.Topic == j.reader.Topic {
+		return of, nil, nil, fmt.Errorf("it names the recheck topic itself, %q, as its original's", of.Topic)
+	}
+	if slices.Contains(j.copies.config.Ungated, of.Topic) {
+		return of, nil, nil, fmt.Errorf("its original's topic %q is in Ungated, so nothing says when the data is fresh", of.Topic)
+	}
+	dependencies, err = j.cursor(j.copies.watches.dependencies, of)
+	if err != nil || of.group == "" {
+		return of, dependencies, nil, err
+	}
+	watch, err := j.copies.watches.ofGroup(of.group)
+	if err != nil {
+		return of, nil, nil, fmt.Errorf("the gate can't wait for the group that it names: %.1000s", err.Error())
+	}
+	ownGroup, err = j.cursor(watch, of)
+	return of, dependencies, ownGroup, err
+}
+
+func (j *copyJudge) cursor(watch *watermark.Watch, of original) (*watermark.Cursor, error) {
+	key := cursorKey{watch: watch, topic: of.Topic, partition: of.Partition}
+	if cursor := j.cursors[key]; cursor != nil {
 		return cursor, nil
 	}
-	if from.topic == j.reader.Topic {
-		return nil, fmt.Errorf("it names the recheck topic itself, %q, as its original's", from.topic)
+	who := watermark.Waiter{
+		ConsumerGroup: j.reader.ConsumerGroup,
+		Handler:       j.reader.Handler,
+		Fields:        watermill.LogFields{"recheck_topic": j.reader.Topic, "recheck_partition": j.reader.Partition},
 	}
-	if slices.Contains(j.copies.config.Ungated, from.topic) {
-		return nil, fmt.Errorf("its original's topic %q is in Ungated, so nothing says when the data is fresh", from.topic)
-	}
-	who := watermark.Waiter{ConsumerGroup: j.reader.ConsumerGroup, Fields: watermill.LogFields{"recheck_topic": j.reader.Topic, "recheck_partition": j.reader.Partition}}
-	cursor, err := j.copies.watch.NewCursorFor(who, from.topic, from.partition)
+	cursor, err := watch.NewCursorFor(who, of.Topic, of.Partition)
 	if err != nil {
 		return nil, fmt.Errorf("the gate can't wait on its original's topic: %.1000s", err.Error())
 	}
-	j.cursors[from] = cursor
+	if j.closed {
+		cursor.Close() // Nothing else would.
+	}
+	j.cursors[key] = cursor
 	return cursor, nil
 }
 
+// Wait waits for the dependencies last, so that their verdict is the fresh one.
 func (j *copyJudge) Wait(ctx context.Context, a *judge.Arrival, _ func() error) (*watermark.Early, error) {
-	if j.invalid == nil {
-		return a.Delivery.Wait(ctx, judge.Timestamp(a.Msg))
+	c, isLatest := j.arrived(a.Offset)
+	if !isLatest {
+		return nil, fmt.Errorf("%w: another record has arrived since offset %d of topic %q", watermark.ErrHeld, a.Offset, j.reader.Topic)
 	}
-	j.copies.holdInvalid(ctx, j.reader, a.Offset, func() error { return j.invalid })
-	return nil, ctx.Err()
+	if c.invalid != nil {
+		return nil, j.holdInvalid(ctx, c)
+	}
+	if c.ownGroup != nil {
+		// A mark would say that the group skipped the original, which leaves the copy no result to overtake.
+		if _, err := c.ownGroup.Wait(ctx, judge.Timestamp(a.Msg)); err != nil {
+			return nil, err
+		}
+	}
+	return a.Delivery.Wait(ctx, judge.Timestamp(a.Msg))
 }
 
+// holdInvalid holds a record that is no copy until ctx ends. It never returns nil.
+func (j *copyJudge) holdInvalid(ctx context.Context, c arrivedCopy) error {
+	config := j.copies.config
+	hold := config.OwnHolds.New(j.reader, c.offset, watermark.StateInvalidCopy)
+	hold.Show(c.invalid.Error())
+	defer hold.Hide()
+	for {
+		config.Logger.Error("Holding a record that is not a valid copy", c.invalid, j.reader.Fields().Add(watermill.LogFields{"offset": c.offset}))
+		if !sleep(ctx, logAgainAfter) {
+			return fmt.Errorf("%w: offset %d of topic %q is no valid copy: %w: %w", watermark.ErrHeld, c.offset, j.reader.Topic, c.invalid, ctx.Err())
+		}
+	}
+}
+
+// Unavailable passes the report on to the cursor of the copy's original.
 func (j *copyJudge) Unavailable(offset int64, group string, cause error) error {
-	if c := j.arrived(offset); c.cursor != nil {
-		return c.cursor.Unavailable(c.original, group, cause)
+	if c, _ := j.arrived(offset); c.dependencies != nil {
+		return c.dependencies.Unavailable(c.original.Offset, group, cause)
 	}
 	return nil
 }
 
+// Acked passes the ack on to the cursor of the copy's original.
 func (j *copyJudge) Acked(offset int64) {
-	if c := j.arrived(offset); c.cursor != nil {
-		c.cursor.Acked(c.original)
+	if c, _ := j.arrived(offset); c.dependencies != nil {
+		c.dependencies.Acked(c.original.Offset)
 	}
 }
 
-// arrived knows only the latest copy.
-func (j *copyJudge) arrived(offset int64) arrivedCopy {
+// arrived returns the copy at an offset, if that is the latest to have arrived.
+func (j *copyJudge) arrived(offset int64) (arrivedCopy, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.latest.offset != offset {
-		return arrivedCopy{}
+		return arrivedCopy{}, false
 	}
-	return j.latest
+	return j.latest, true
 }
 
 // Replaced never closes. The tracker reads the originals' topics, and not this one.
 func (*copyJudge) Replaced() <-chan struct{} { return nil }
 
+// Close may be called again.
 func (j *copyJudge) Close() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	j.closed = true
 	for _, cursor := range j.cursors {
 		cursor.Close()
 	}
-}
-
-// holdInvalid holds a record of the recheck topic until attempt succeeds or ctx ends.
-func (c *Copies) holdInvalid(ctx context.Context, r judge.Reader, offset int64, attempt func() error) {
-	hold := c.config.OwnHolds.New(r, offset, watermark.StateInvalidCopy)
-	defer hold.Hide()
-	var loggedAt time.Time
-	retry.Until(ctx, 10*time.Second, attempt, func(err error, _ bool) {
-		hold.Show(err.Error())
-		if time.Since(loggedAt) > 15*time.Minute {
-			loggedAt = time.Now()
-			c.config.Logger.Error("Holding a record that is not a valid copy", err, r.Fields().Add(watermill.LogFields{"offset": offset}))
-		}
-	})
 }

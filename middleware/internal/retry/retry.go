@@ -9,7 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 )
 
-// errAgain stands in for the cause. That may come from a user's publisher, and backoff gives up on one that wraps its Permanent.
+// errAgain stands in for the cause. That may come from a user's code, and backoff gives up on one that wraps its Permanent.
 var errAgain = errors.New("the attempt failed")
 
 // Until reports whether attempt succeeded before ctx ended. The pauses double from 50 ms to longest.
