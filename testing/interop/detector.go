@@ -28,6 +28,8 @@ type tally struct {
 	released int
 	// early were released before the dependency had stored them.
 	early int
+	// unproven had that mark, and earlyUnproven are the early ones among them.
+	unproven, earlyUnproven int
 	// underBacklog were released while the dependency still had others to do.
 	underBacklog int
 	// delays run from producing each timed payment to its release.
@@ -80,6 +82,12 @@ func (d *detector) handle(p payment) error {
 	}
 	d.seen[p.id] = true
 	d.tally.released++
+	if p.unproven {
+		d.tally.unproven++
+	}
+	if p.unproven && !stored[p.id] {
+		d.tally.earlyUnproven++
+	}
 	if !stored[p.id] {
 		d.tally.early++
 	}
@@ -102,6 +110,16 @@ func (d *detector) falseAlarm() error {
 // holds returns an error for each dependency and partition that is holding.
 func (d *detector) holds() error {
 	return d.report("is held", func(s watermark.Standing) bool { return s.Holding })
+}
+
+// holding counts the partitions that are held in a state.
+func (d *detector) holding(state watermark.State) (n int) {
+	for _, partition := range d.gate.Status().Partitions {
+		if slices.ContainsFunc(partition.Dependencies, func(s watermark.Standing) bool { return s.Holding && s.State == state }) {
+			n++
+		}
+	}
+	return n
 }
 
 func (d *detector) report(what string, matches func(watermark.Standing) bool) error {

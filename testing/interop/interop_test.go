@@ -100,6 +100,16 @@ func TestVerdict(t *testing.T) {
 	}
 }
 
+func TestALateDependencysUnreadPaymentsMustBeMarked(t *testing.T) {
+	judge := func(early, earlyUnproven, unproven int) error {
+		return scenario{late: true}.judge(asMiddleware, tally{released: payments, early: early, earlyUnproven: earlyUnproven, unproven: unproven})
+	}
+	require.NoError(t, judge(backlog, backlog, backlog+5))
+	require.ErrorContains(t, judge(backlog+1, backlog, backlog+5), "released 1 payments that the dependency never read")
+	require.ErrorContains(t, judge(0, 0, 0), "did not start at the newest offset")
+	require.ErrorContains(t, judge(backlog, backlog, payments), "never stopped marking")
+}
+
 func TestChoose(t *testing.T) {
 	chosen, err := choose([]string{"streams", "streams-then"})
 	require.NoError(t, err)

@@ -6,7 +6,8 @@
 // Each dependency works through a backlog, and at each release the gated handler
 // asks the dependency's own store whether it has the record. With safe settings
 // nothing may be early or lost. Unsafe settings are the controls, and must be
-// caught being early. The exit code is 1 otherwise.
+// caught being early. What a dependency never reads, because it starts at the
+// newest offset, must be marked unproven. The exit code is 1 otherwise.
 //
 // It uses the cluster in HEADGATE_TEST_BROKERS, or else starts Apache Kafka. It
 // needs a JDK 17 or later, Maven, a C compiler and librdkafka's headers.

@@ -27,14 +27,27 @@ func (o outcome) failure() error {
 		if lost := o.lost(form); lost > 0 {
 			errs = append(errs, fmt.Errorf("the %s never released %d payments", form, lost))
 		}
-		if !o.scenario.control && tally.early > 0 {
-			errs = append(errs, fmt.Errorf("the %s released %d payments early", form, tally.early))
-		}
-		if o.scenario.control && tally.early == 0 {
-			errs = append(errs, fmt.Errorf("the control was not caught behind the %s", form))
-		}
+		errs = append(errs, o.scenario.judge(form, tally))
 	}
 	return errors.Join(errs...)
+}
+
+// judge returns an error unless a detector's early payments are what the scenario should give.
+func (s scenario) judge(f form, t tally) error {
+	switch {
+	case s.control && t.early == 0:
+		return fmt.Errorf("the control was not caught behind the %s", f)
+	case s.late && t.early < backlog:
+		return fmt.Errorf("the dependency read some of the backlog behind the %s, so it did not start at the newest offset", f)
+	case s.late && t.earlyUnproven < t.early:
+		return fmt.Errorf("the %s released %d payments that the dependency never read, with no mark", f, t.early-t.earlyUnproven)
+	case s.late && t.unproven == t.released:
+		return fmt.Errorf("the %s never stopped marking", f)
+	case !s.control && !s.late && t.early > 0:
+		return fmt.Errorf("the %s released %d payments early", f, t.early)
+	default:
+		return nil
+	}
 }
 
 func (o outcome) lost(f form) int { return o.scenario.payments() - o.tallies[f].released }
@@ -56,6 +69,8 @@ func (o outcome) verdict() string {
 		return "FAILED"
 	case o.scenario.control:
 		return "ok, caught"
+	case o.scenario.late:
+		return "ok, marked"
 	default:
 		return "ok, safe"
 	}
@@ -63,11 +78,11 @@ func (o outcome) verdict() string {
 
 func table(outcomes []outcome) string {
 	var rows strings.Builder
-	rows.WriteString("scenario\treleased\tunder backlog\tearly\tlost\tdelay p50, p99 (ms)\tverdict\n")
+	rows.WriteString("scenario\treleased\tunder backlog\tearly\tunproven\tlost\tdelay p50, p99 (ms)\tverdict\n")
 	for _, o := range outcomes {
 		m, s := o.tallies[asMiddleware], o.tallies[asSubscriber]
-		fmt.Fprintf(&rows, "%s\t%d/%d\t%d/%d\t%d/%d\t%d/%d\t%s\t%s\n", o.scenario.name, m.released, s.released,
-			m.underBacklog, s.underBacklog, m.early, s.early, o.lost(asMiddleware), o.lost(asSubscriber), o.delay(), o.verdict())
+		fmt.Fprintf(&rows, "%s\t%d/%d\t%d/%d\t%d/%d\t%d/%d\t%d/%d\t%s\t%s\n", o.scenario.name, m.released, s.released,
+			m.underBacklog, s.underBacklog, m.early, s.early, m.unproven, s.unproven, o.lost(asMiddleware), o.lost(asSubscriber), o.delay(), o.verdict())
 	}
 
 	var out strings.Builder

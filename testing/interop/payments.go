@@ -36,13 +36,15 @@ type payment struct {
 	id   int
 	work time.Duration
 	sent time.Time
+	// unproven is set on a delivery that the gate has marked so.
+	unproven bool
 }
 
 func newPayment(id int) payment {
 	if id%slowEvery == slowEvery/2 {
-		return payment{id, slowWork, time.Now()}
+		return payment{id: id, work: slowWork, sent: time.Now()}
 	}
-	return payment{id, usualWork, time.Now()}
+	return payment{id: id, work: usualWork, sent: time.Now()}
 }
 
 func (p payment) record(topic string) *kgo.Record {
@@ -56,7 +58,7 @@ func decodePayment(value []byte) (payment, error) {
 	if _, err := fmt.Sscanf(string(value), "%d %d %d", &id, &milliseconds, &sent); err != nil {
 		return payment{}, fmt.Errorf("not a payment: %w", err)
 	}
-	return payment{id, time.Duration(milliseconds) * time.Millisecond, time.UnixMicro(sent)}, nil
+	return payment{id: id, work: time.Duration(milliseconds) * time.Millisecond, sent: time.UnixMicro(sent)}, nil
 }
 
 // feed produces every payment, staying a backlog ahead of the dependency's store.
@@ -82,13 +84,13 @@ func feed(ctx context.Context, producer *kgo.Client, topic string, store *store)
 	return nil
 }
 
-// feedTimed produces the timed payments at a steady rate.
-func feedTimed(ctx context.Context, producer *kgo.Client, topic string) error {
+// feedSteadily produces the payments from one ID up to another at a steady rate. They take no work.
+func feedSteadily(ctx context.Context, producer *kgo.Client, topic string, from, to int) error {
 	ticker := time.NewTicker(timedInterval)
 	defer ticker.Stop()
-	for i := range timedPayments {
+	for id := from; id < to; id++ {
 		<-ticker.C
-		p := payment{id: payments + i, sent: time.Now()}
+		p := payment{id: id, sent: time.Now()}
 		if err := producer.ProduceSync(ctx, p.record(topic)).FirstErr(); err != nil {
 			return fmt.Errorf("producing: %w", err)
 		}

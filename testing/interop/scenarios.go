@@ -17,7 +17,10 @@ type scenario struct {
 	// control marks settings known to be unsafe, which must be caught early.
 	control bool
 	// timed adds payments at a steady rate after the backlog, and reports their delay.
-	timed    bool
+	timed bool
+	// late deploys the dependency while the gates hold a backlog. It starts at the
+	// newest offset, so each payment that it never reads must be marked unproven.
+	late     bool
 	services []service
 	// then, if set, gives the stage after the first.
 	then func(names) watermark.Stage
@@ -44,6 +47,11 @@ var (
 	streamsEOS        = []string{"processing.guarantee=exactly_once_v2", "repartition.purge.interval.ms=100"}
 )
 
+// defaultStart returns the settings without the one that starts a new group at the oldest offset.
+func defaultStart(settings []string) []string {
+	return slices.DeleteFunc(slices.Clone(settings), func(setting string) bool { return strings.HasPrefix(setting, "auto.offset.reset=") })
+}
+
 // throwOnce makes the Java consumer's loop throw in the middle of a batch.
 const throwOnce = "-DthrowAt=110"
 
@@ -62,6 +70,8 @@ var scenarios = []scenario{
 		then:     func(n names) watermark.Stage { return watermark.Stage{Topic: n.derived, Group: n.reader} },
 	},
 	{name: "flink-sink-no-then", control: true, services: []service{flinkStage(flinkAligned), librdkafkaReader(librdkafkaSafe)}},
+	{name: "java-default-start", late: true, services: []service{javaConsumer(defaultStart(javaClassicAuto))}},
+	{name: "librdkafka-default-start", late: true, services: []service{librdkafkaConsumer(defaultStart(librdkafkaSafe))}},
 	{name: "flink-aligned", services: []service{flinkJob(flinkAligned)}},
 	{name: "flink-unaligned", control: true, services: []service{flinkJob(flinkUnaligned)}},
 	{

@@ -14,9 +14,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/promptcommit"
 	"github.com/headgate/headgate/testing/support/child"
 	"github.com/headgate/headgate/testing/support/jvm"
+	"github.com/headgate/headgate/watermark"
 )
 
 // service runs a dependency, or one stage of it, until ctx ends.
@@ -120,6 +122,8 @@ func (t *trial) route(ctx context.Context, subscriber message.Subscriber, middle
 		if err != nil {
 			return err
 		}
+		early, _ := headgate.EarlyFromCtx(msg.Context())
+		p.unproven = early.Reason == watermark.EarlyUnproven
 		return handle(p)
 	})
 	return router.Run(ctx)

@@ -131,19 +131,31 @@ func (t *trial) run(ctx context.Context, s scenario, detectors []*detector) (err
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	running, ctx := errgroup.WithContext(ctx)
-	running.Go(func() error { return feed(ctx, t.producer, t.topic, t.store) })
 	for _, d := range detectors {
 		running.Go(func() error { return d.run(ctx, t) })
 	}
-	for _, service := range s.services {
-		running.Go(func() error { return service(ctx, t) })
+	deploy := func() {
+		for _, service := range s.services {
+			running.Go(func() error { return service(ctx, t) })
+		}
 	}
+	running.Go(func() error {
+		if !s.late {
+			deploy()
+			return feed(ctx, t.producer, t.topic, t.store)
+		}
+		if err := t.feedBacklog(ctx, detectors); err != nil {
+			return err
+		}
+		deploy()
+		return t.feedAfterJoin(ctx)
+	})
 	running.Go(func() error {
 		if err := t.awaitReleases(ctx, detectors, payments); err != nil {
 			return err
 		}
 		if s.timed {
-			if err := feedTimed(ctx, t.producer, t.topic); err != nil {
+			if err := feedSteadily(ctx, t.producer, t.topic, payments, s.payments()); err != nil {
 				return err
 			}
 			if err := t.awaitReleases(ctx, detectors, s.payments()); err != nil {
