@@ -5,12 +5,13 @@
 // It must also stand outside the gate, which gives up a held message by acking it
 // with marking turned off. So of the handlers that wrap a session, the outermost
 // does the committing, and any further in only tell it that it is wanted.
+//
 // Of ours it imports only kafkaconn.
 package commit
 
 import (
+	"cmp"
 	"context"
-	"sync/atomic"
 
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
@@ -32,20 +33,18 @@ type Config struct {
 
 // Handler returns inner with its marks committed as the config says.
 func Handler(inner sarama.ConsumerGroupHandler, config Config) sarama.ConsumerGroupHandler {
-	return &handler{
-		inner: inner, config: config,
-		failures: &failures{logger: config.Logger.With(watermill.LogFields{"consumer_group": config.Subscriber.ConsumerGroup})},
-	}
+	logger := config.Logger.With(watermill.LogFields{"consumer_group": config.Subscriber.ConsumerGroup})
+	return &handler{inner: inner, config: config, failures: &failures{logger: logger}}
 }
 
 // handler serves one session after another.
 type handler struct {
 	inner    sarama.ConsumerGroupHandler
 	config   Config
-	client   *kafkaconn.Member // Nil until a session needs a writer.
+	client   *kafkaconn.Member // It is nil until a session needs a writer.
 	failures *failures
-	writer   *writer  // Nil if sarama or a handler further out commits for this session.
-	session  *session // What inner gets while there is a writer.
+	writer   *writer  // It is nil if sarama or a handler further out commits for this session.
+	session  *session // It is what inner gets while there is a writer.
 }
 
 // limitKey leads from a session's context to the outermost handler's limit. A
@@ -54,9 +53,7 @@ type limitKey struct{}
 
 func (h *handler) Setup(sess sarama.ConsumerGroupSession) error {
 	if outer, ok := sess.Context().Value(limitKey{}).(*int); ok {
-		if *outer == 0 {
-			*outer = h.config.MaxPerSecond
-		}
+		*outer = cmp.Or(*outer, h.config.MaxPerSecond)
 		return h.inner.Setup(sess)
 	}
 	limit := h.config.MaxPerSecond
@@ -64,22 +61,25 @@ func (h *handler) Setup(sess sarama.ConsumerGroupSession) error {
 	if err := h.inner.Setup(s); err != nil {
 		return err
 	}
-	if limit == 0 && h.config.Subscriber.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable {
+	subscriber := h.config.Subscriber
+	saramaCommits := limit == 0 && subscriber.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Enable
+	if saramaCommits {
 		return nil
 	}
 	if h.client == nil {
-		var err error
-		own := h.config.Subscriber
-		if h.client, err = kafkaconn.NewMember(own.Brokers, own.OverwriteSaramaConfig, own.ConsumerGroup, h.config.ClusterID); err != nil {
+		client, err := kafkaconn.NewMember(subscriber.Brokers, subscriber.OverwriteSaramaConfig, subscriber.ConsumerGroup, h.config.ClusterID)
+		if err != nil {
 			return err
 		}
+		h.client = client
 	}
-	h.writer, h.session = startWriter(h.client, sess, limit, h.failures), s
+	h.writer = startWriter(h.client, sess, limit, h.failures)
+	h.session = s
 	s.writer.Store(h.writer)
 	// A mark in Setup is a seek, so it had to reach sarama. Left pending there, it would undo our first commits.
 	if s.markedInSarama.Load() {
 		sess.Commit()
-		h.writer.doubt()
+		h.writer.expectLateCommit()
 	}
 	return nil
 }
@@ -98,48 +98,9 @@ func (h *handler) Cleanup(sess sarama.ConsumerGroupSession) error {
 	if h.writer != nil {
 		h.writer.stop()
 		h.session.writer.Store(nil)
-		sess, h.writer, h.session = h.session, nil, nil
+		sess = h.session
+		h.writer = nil
+		h.session = nil
 	}
 	return h.inner.Cleanup(sess)
-}
-
-// session keeps marks from sarama while it has a writer, which is from the end of Setup until Cleanup.
-type session struct {
-	sarama.ConsumerGroupSession
-
-	ctx            context.Context
-	writer         atomic.Pointer[writer]
-	markedInSarama atomic.Bool
-}
-
-func (s *session) Context() context.Context { return s.ctx }
-
-func (s *session) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
-	s.MarkOffset(msg.Topic, msg.Partition, msg.Offset+1, metadata)
-}
-
-func (s *session) MarkOffset(topic string, partition int32, offset int64, metadata string) {
-	if w := s.writer.Load(); w != nil {
-		w.move(kafkaconn.Partition{Topic: topic, Index: partition}, kafkaconn.Mark{Next: offset, Metadata: metadata}, true)
-		return
-	}
-	s.markedInSarama.Store(true)
-	s.ConsumerGroupSession.MarkOffset(topic, partition, offset, metadata)
-}
-
-func (s *session) ResetOffset(topic string, partition int32, offset int64, metadata string) {
-	if w := s.writer.Load(); w != nil {
-		w.move(kafkaconn.Partition{Topic: topic, Index: partition}, kafkaconn.Mark{Next: offset, Metadata: metadata}, false)
-		return
-	}
-	s.markedInSarama.Store(true)
-	s.ConsumerGroupSession.ResetOffset(topic, partition, offset, metadata)
-}
-
-func (s *session) Commit() {
-	if w := s.writer.Load(); w != nil {
-		w.flush()
-		return
-	}
-	s.ConsumerGroupSession.Commit()
 }

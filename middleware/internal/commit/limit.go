@@ -5,8 +5,9 @@ import "time"
 // limit allows no more than so many commits in any one second. A twentieth of them may
 // come at once, so that an ack just after another waits for no turn. The zero value allows all.
 type limit struct {
-	every, burst time.Duration
-	paidAt       time.Time // When the commits so far would have ended, had they been evenly spaced.
+	every     time.Duration // It is the time that one commit uses up.
+	burst     time.Duration // It is how far commits may run ahead of an even spacing.
+	usedUntil time.Time     // It is when the commits so far would have ended, had they been evenly spaced.
 }
 
 func newLimit(perSecond int) limit {
@@ -21,7 +22,8 @@ func newLimit(perSecond int) limit {
 
 // take counts a commit, and returns when the next may go.
 func (l *limit) take(now time.Time) time.Time {
-	// One that somebody waited for may have gone sooner. That is no debt for the next.
-	l.paidAt = now.Add(min(max(l.paidAt.Sub(now), 0), l.burst) + l.every)
-	return l.paidAt.Add(-l.burst)
+	// A commit that somebody waited for may have gone before its turn. That doesn't delay the next.
+	ahead := min(max(l.usedUntil.Sub(now), 0), l.burst)
+	l.usedUntil = now.Add(ahead + l.every)
+	return l.usedUntil.Add(-l.burst)
 }

@@ -12,28 +12,38 @@ import (
 type marks struct {
 	mu      sync.Mutex
 	claimed map[kafkaconn.Partition]*mark
-	changed chan struct{} // Closed and replaced when a mark is committed or released.
+	changed chan struct{} // It is closed and replaced when a mark is committed or released.
 }
 
 // mark is one claim's offset. It needs a commit while committed is below version.
 type mark struct {
-	offset             kafkaconn.Mark
-	version, committed uint64
-	claim              sarama.ConsumerGroupClaim
+	offset    kafkaconn.Mark
+	version   uint64 // It counts the changes.
+	committed uint64 // It is the latest version that Kafka has taken.
+	claim     sarama.ConsumerGroupClaim
 }
 
 // versions names what each of some marks said at one time.
 type versions map[kafkaconn.Partition]version
 
 type version struct {
-	mark   *mark // A partition that is claimed again has another.
+	mark   *mark // A partition that is claimed again has another mark.
 	number uint64
 }
+
+// direction is the way in which a call may move an offset. A call that asks for the other way does nothing.
+type direction int
+
+const (
+	raise direction = iota // MarkOffset only raises.
+	lower                  // ResetOffset lowers, or has the same offset sent again.
+)
 
 func newMarks() *marks {
 	return &marks{claimed: map[kafkaconn.Partition]*mark{}, changed: make(chan struct{})}
 }
 
+// claim begins a mark at the claim's first offset, which needs no commit.
 func (m *marks) claim(p kafkaconn.Partition, claim sarama.ConsumerGroupClaim) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -50,16 +60,19 @@ func (m *marks) release(p kafkaconn.Partition) (committed bool) {
 	return last.committed == last.version
 }
 
-// move follows sarama: MarkOffset only raises an offset, and ResetOffset never does.
-// It returns how many offsets lie between the mark and the partition's end.
-func (m *marks) move(p kafkaconn.Partition, to kafkaconn.Mark, raise bool) (backlog int64) {
+// move changes a mark as sarama would. It returns how many offsets lie between the mark and the partition's end.
+func (m *marks) move(p kafkaconn.Partition, to kafkaconn.Mark, allowed direction) (backlog int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	mark := m.claimed[p]
 	if mark == nil {
 		return 0
 	}
-	if isHigher := to.Next > mark.offset.Next; isHigher == raise {
+	asked := lower
+	if to.Next > mark.offset.Next {
+		asked = raise
+	}
+	if asked == allowed {
 		mark.offset = to
 		mark.version++
 	}
@@ -84,7 +97,8 @@ func (m *marks) pending(member sarama.ConsumerGroupSession) (kafkaconn.Commit, v
 	pending := versions{}
 	for p, mark := range m.claimed {
 		if mark.committed < mark.version {
-			commit.Marks[p], pending[p] = mark.offset, version{mark, mark.version}
+			commit.Marks[p] = mark.offset
+			pending[p] = version{mark, mark.version}
 		}
 	}
 	return commit, pending
@@ -103,6 +117,7 @@ func (m *marks) settled() map[kafkaconn.Partition]int64 {
 	return settled
 }
 
+// confirm notes which of the versions that were sent Kafka has taken.
 func (m *marks) confirm(sent versions, committed []kafkaconn.Partition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -124,6 +139,7 @@ func (m *marks) awaiting(wanted versions) <-chan struct{} {
 	return nil
 }
 
+// announce wakes those who wait on the channel from awaiting.
 func (m *marks) announce() {
 	close(m.changed)
 	m.changed = make(chan struct{})

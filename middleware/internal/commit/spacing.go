@@ -27,7 +27,7 @@ func (w *writer) spaceOut(ctx context.Context, until time.Time) {
 		case <-ctx.Done():
 			return
 		}
-		if !received(w.markedInBacklog) {
+		if !w.markedInBacklog.take() {
 			return
 		}
 	}

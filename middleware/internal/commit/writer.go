@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,55 +12,62 @@ import (
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
-const (
-	// flushTimeout bounds a wait for a commit, a login aside. An evicted member's
-	// commit can never succeed, and it can't rejoin until the wait is over.
-	flushTimeout = 5 * time.Second
-	// After a commit that got no reply, the group's commits are read back every readBackEvery, for readBackFor.
-	readBackEvery = time.Second
-	readBackFor   = time.Minute
-)
+// flushTimeout bounds a wait for a commit, a login aside. An evicted member's
+// commit can never succeed, and it can't rejoin until the wait is over.
+const flushTimeout = 5 * time.Second
 
 // writer commits one session's marks, with one request in flight at most.
 type writer struct {
 	client   *kafkaconn.Member
 	member   sarama.ConsumerGroupSession
-	limit    limit // Of the requests that nobody waits for.
+	limit    limit // It paces the requests that nobody waits for.
 	marks    *marks
 	failures *failures
 
-	marked, awaited chan struct{}             // Each holds one signal for run.
-	markedInBacklog chan struct{}             // It holds the signal of a mark whose commit may be put off.
-	unansweredAt    atomic.Pointer[time.Time] // Of the latest commit that may yet land.
-	cancel          context.CancelFunc
-	stopped         chan struct{}
+	marked          signal // A mark needs a prompt commit.
+	markedInBacklog signal // A mark needs a commit that may be put off.
+	awaited         signal // Somebody waits for a commit, which therefore doesn't wait for the limit.
+
+	unansweredAt atomic.Pointer[time.Time] // It is the time of the latest commit that may yet land.
+	cancel       context.CancelFunc
+	stopped      chan struct{}
 }
 
 func startWriter(client *kafkaconn.Member, member sarama.ConsumerGroupSession, perSecond int, failures *failures) *writer {
 	ctx, cancel := context.WithCancel(context.Background()) // The last commit comes after the session's context has ended.
 	w := &writer{
-		client: client, member: member, limit: newLimit(perSecond), marks: newMarks(), failures: failures,
-		markedInBacklog: make(chan struct{}, 1),
-		marked:          make(chan struct{}, 1), awaited: make(chan struct{}, 1), cancel: cancel, stopped: make(chan struct{}),
+		client:          client,
+		member:          member,
+		limit:           newLimit(perSecond),
+		marks:           newMarks(),
+		failures:        failures,
+		marked:          newSignal(),
+		markedInBacklog: newSignal(),
+		awaited:         newSignal(),
+		cancel:          cancel,
+		stopped:         make(chan struct{}),
 	}
 	go w.run(ctx)
 	return w
 }
 
+// stop returns once the writer has closed its connection. It commits nothing more.
 func (w *writer) stop() {
 	w.cancel()
 	<-w.stopped
 }
 
+// run waits for a mark, commits, and waits for its next turn, until the writer is stopped or fenced.
 func (w *writer) run(ctx context.Context) {
 	defer close(w.stopped)
 	defer w.client.Disconnect()
-	_ = w.client.Connect(ctx) // So that the first ack waits for no login. A failure comes again with that.
+	// Connecting now spares the first ack a login. If it fails, the first commit tries again.
+	_ = w.client.Connect(ctx)
 
 	var readBack <-chan time.Time
 	var committedAt time.Time
 	for {
-		if readBack == nil && w.inDoubt() {
+		if readBack == nil && w.expectsLateCommit() {
 			readBack = time.After(readBackEvery)
 		}
 		select {
@@ -78,7 +84,6 @@ func (w *writer) run(ctx context.Context) {
 
 		committedAt = time.Now()
 		next, err := w.commit(ctx)
-		hurry := w.awaited
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -86,16 +91,23 @@ func (w *writer) run(ctx context.Context) {
 			w.failures.fenced(err)
 			return
 		case err != nil:
-			next, hurry = time.Now().Add(max(w.failures.failed(err), w.limit.every)), nil
-			signal(w.marked)
+			w.marked.send()
+			pause(ctx, max(w.failures.failed(err), w.limit.every), nil)
+		default:
+			pause(ctx, time.Until(next), w.awaited)
 		}
-		if pause := time.Until(next); pause > 0 {
-			select {
-			case <-time.After(pause):
-			case <-hurry:
-			case <-ctx.Done():
-			}
-		}
+	}
+}
+
+// pause returns after the duration, or sooner at a signal, which may be nil.
+func pause(ctx context.Context, duration time.Duration, sooner signal) {
+	if duration <= 0 {
+		return
+	}
+	select {
+	case <-time.After(duration):
+	case <-sooner:
+	case <-ctx.Done():
 	}
 }
 
@@ -106,8 +118,8 @@ func (w *writer) commit(ctx context.Context) (next time.Time, _ error) {
 		return next, err
 	}
 	// This request serves whoever waits, and the marks that were put off.
-	received(w.awaited)
-	received(w.markedInBacklog)
+	w.awaited.take()
+	w.markedInBacklog.take()
 	commit, sent := w.marks.pending(w.member)
 	if len(sent) == 0 {
 		return next, nil
@@ -115,7 +127,7 @@ func (w *writer) commit(ctx context.Context) (next time.Time, _ error) {
 	next = w.limit.take(time.Now())
 	committed, err := w.client.Commit(ctx, commit)
 	if errors.Is(err, kafkaconn.ErrUnanswered) {
-		w.doubt()
+		w.expectLateCommit()
 	}
 	w.marks.confirm(sent, committed)
 	if err == nil {
@@ -124,47 +136,22 @@ func (w *writer) commit(ctx context.Context) (next time.Time, _ error) {
 	return next, err
 }
 
-// doubt notes that an older commit may land after a newer one. No further ack may come to repair that.
-func (w *writer) doubt() { w.unansweredAt.Store(new(time.Now())) }
-
-func (w *writer) inDoubt() bool {
-	at := w.unansweredAt.Load()
-	return at != nil && time.Since(*at) < readBackFor
-}
-
-func (w *writer) readBack(ctx context.Context) {
-	settled := w.marks.settled()
-	if len(settled) == 0 {
-		return
-	}
-	found, err := w.client.Committed(ctx, slices.Collect(maps.Keys(settled))...)
-	if err != nil {
-		return
-	}
-	for p, offset := range settled {
-		// No late request removes a commit. Deleting the topic does, and then the offset means nothing.
-		if found[p].Next != offset && found[p].Next != kafkaconn.NoCommit {
-			w.marks.repeat(p)
-			signal(w.marked)
-		}
-	}
-}
-
 func (w *writer) claim(p kafkaconn.Partition, claim sarama.ConsumerGroupClaim) {
 	w.marks.claim(p, claim)
 }
 
-func (w *writer) move(p kafkaconn.Partition, to kafkaconn.Mark, raise bool) {
-	if w.marks.move(p, to, raise) > deepBacklog {
-		signal(w.markedInBacklog)
+// move changes a mark, and wakes the writer for it.
+func (w *writer) move(p kafkaconn.Partition, to kafkaconn.Mark, allowed direction) {
+	if w.marks.move(p, to, allowed) > deepBacklog {
+		w.markedInBacklog.send()
 	} else {
-		signal(w.marked)
+		w.marked.send()
 	}
 }
 
 // release commits a claim's last mark. No request that is made afterwards names the partition.
 func (w *writer) release(p kafkaconn.Partition) {
-	if w.inDoubt() {
+	if w.expectsLateCommit() {
 		w.marks.repeat(p)
 	}
 	_, pending := w.marks.pending(w.member)
@@ -181,14 +168,19 @@ func (w *writer) flush() {
 	w.await(pending)
 }
 
+// await returns once these versions are committed, or when waiting longer would be of no use.
 func (w *writer) await(wanted versions) {
 	if len(wanted) == 0 || w.evicted() != nil {
 		return
 	}
-	signal(w.awaited)
-	signal(w.marked)
+	w.awaited.send()
+	w.marked.send()
 	timeout := time.After(flushTimeout + w.client.LoginTime())
-	for changed := w.marks.awaiting(wanted); changed != nil; changed = w.marks.awaiting(wanted) {
+	for {
+		changed := w.marks.awaiting(wanted)
+		if changed == nil {
+			return
+		}
 		select {
 		case <-changed:
 		case <-w.stopped:
@@ -201,26 +193,10 @@ func (w *writer) await(wanted versions) {
 
 // evicted returns Kafka's error if sarama ended the session because the group has gone on without this member.
 func (w *writer) evicted() error {
-	switch cause, _ := errors.AsType[sarama.KError](context.Cause(w.member.Context())); cause {
+	cause, _ := errors.AsType[sarama.KError](context.Cause(w.member.Context()))
+	switch cause {
 	case sarama.ErrUnknownMemberId, sarama.ErrIllegalGeneration, sarama.ErrFencedInstancedId:
 		return cause
 	}
 	return nil
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// received takes a signal, and reports whether there was one.
-func received(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }
