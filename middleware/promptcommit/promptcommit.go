@@ -1,8 +1,13 @@
-// Package promptcommit makes a Watermill Kafka subscriber commit within milliseconds
-// of each ack, in the background, where by default it commits once a second.
+// Package promptcommit is for a Watermill service that gates depend on. Call [Wrap] on its subscriber's config:
 //
-// It is for a service that gates wait on, whose delay is mostly the wait for its
-// commits. With no gate it is useful too: a crash repeats milliseconds of work.
+//	config, err := promptcommit.Wrap(config, promptcommit.Config{}, logger)
+//	subscriber, err := kafka.NewSubscriber(config, logger)
+//
+// The service then commits within milliseconds of each ack, in the background, where by default
+// it commits once a second. Each commit also says where the group began to read, so that
+// a gate can mark the messages that it never saw.
+//
+// With no gate it is useful too: a crash repeats little work, and a restart skips no record.
 package promptcommit
 
 import (
@@ -47,9 +52,13 @@ func (c Config) Validate() error {
 // An ack starts a commit at once, unless one is in flight or the limit is reached.
 // Acks that come meanwhile go into the next. No handler waits for a commit, and an
 // idle subscriber sends none. A rebalance or a close commits what was acked first.
+// In a deep backlog, commits go every 100 ms.
 //
-// Call it last: the copy is for these Brokers and this ConsumerGroup, and its
-// Tracer does the work, around the one given. Wrapping again only changes the limit.
+// A new group commits its starting offset before its first message. A partition that was
+// added later, or whose commit retention has passed, is read from its oldest record.
+//
+// Set Brokers, ConsumerGroup and Tracer first: the copy is for those, and its own Tracer does
+// the work. headgate.Attach may come before or after. Wrapping again only changes the limit.
 func Wrap(subscriber kafka.SubscriberConfig, config Config, logger watermill.LoggerAdapter) (kafka.SubscriberConfig, error) {
 	if err := config.Validate(); err != nil {
 		return kafka.SubscriberConfig{}, fmt.Errorf("invalid prompt commit config: %w", err)

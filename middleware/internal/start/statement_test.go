@@ -190,7 +190,7 @@ func TestAnAddedPartitionStartsAtItsOldestRecord(t *testing.T) {
 				established(s)
 				_, err := s.Admin.CreatePartitions(t.Context(), 1, members.Topic)
 				require.NoError(t, err)
-				client := s.NewClient(t, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+				client := s.NewClient(t)
 				for range 3 {
 					require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: members.Topic, Partition: 1}).FirstErr())
 				}
