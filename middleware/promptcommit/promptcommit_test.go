@@ -29,11 +29,13 @@ func TestWrapNamesEachMistake(t *testing.T) {
 func TestEachAckIsCommittedAndTheCallersConfigIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	cluster := headgatetest.New(t)
-	topic, group := cluster.Topic(t, 1), cluster.Group(t, "graph")
+	topic := cluster.Topic(t, 1)
+	group := cluster.Group(t, "graph")
 	cluster.Produce(t, topic, 0, 5)
 	settings := kafka.DefaultSaramaSubscriberConfig()
 	settings.Consumer.Offsets.Initial = sarama.OffsetOldest
-	settings.Consumer.Offsets.AutoCommit.Enable, settings.Consumer.Offsets.AutoCommit.Interval = false, time.Hour
+	settings.Consumer.Offsets.AutoCommit.Enable = false
+	settings.Consumer.Offsets.AutoCommit.Interval = time.Hour
 	config, err := promptcommit.Wrap(kafka.SubscriberConfig{
 		Brokers: cluster.Brokers(), ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: settings,
 	}, promptcommit.Config{}, nil)

@@ -52,7 +52,8 @@ func onACluster(ctx context.Context, l *lab) error {
 		for _, b := range cluster.Brokers {
 			addrs = append(addrs, slices.Concat([]string{b.Addr}, b.ProxiedAddrs)[i])
 		}
-		if sites[trip], err = l.on(ctx, strings.Join(addrs, ",")); err != nil {
+		sites[trip], err = l.on(ctx, strings.Join(addrs, ","))
+		if err != nil {
 			return err
 		}
 		defer sites[trip].close()
@@ -107,7 +108,10 @@ func (l *lab) roundTrips(ctx context.Context, trips []time.Duration, sites map[t
 }
 
 func (c contender) heat(h heat, rate float64) heat {
-	h.habit, h.ways, h.rate, h.maxReadsPerSecond = c.habit, []way{c.way}, rate, c.habit.maxCommitsPerSecond
+	h.habit = c.habit
+	h.ways = []way{c.way}
+	h.rate = rate
+	h.maxReadsPerSecond = c.habit.maxCommitsPerSecond
 	return h
 }
 

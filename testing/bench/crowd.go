@@ -21,25 +21,31 @@ func crowded(ctx context.Context, l *lab) error {
 	}
 	defer l.close()
 	others := crowd{Partitions: sized(l, 2000, 20)}
-	if others.Topic, _, err = l.backlog(ctx, others.Partitions, 1, 1); err != nil {
+	others.Topic, _, err = l.backlog(ctx, others.Partitions, 1, 1)
+	if err != nil {
 		return err
 	}
-	if others.Groups, err = stoppedAt(ctx, l.admin, sized(l, 200, 5), others.Topic, others.Partitions, 0); err != nil {
+	others.Groups, err = stoppedAt(ctx, l.admin, sized(l, 200, 5), others.Topic, others.Partitions, 0)
+	if err != nil {
 		return err
 	}
 
 	var medians, tails []float64
 	for _, c := range []crowd{{}, others} {
 		h := l.heat(atRandom, bareTracker)
-		h.dependencies, h.partitions, h.crowd = 1, 1, c
+		h.dependencies = 1
+		h.partitions = 1
+		h.crowd = c
 		h.name = fmt.Sprintf("%s, beside %d stopped groups that hold %d partitions", h.name, len(c.Groups), c.Partitions)
-		h.warmUp, h.length = sized(l, 5*time.Second, h.warmUp), sized(l, 20*time.Second, h.length)
+		h.warmUp = sized(l, 5*time.Second, h.warmUp)
+		h.length = sized(l, 20*time.Second, h.length)
 		scores, _, err := l.scores(ctx, h)
 		if err != nil {
 			return err
 		}
 		s := scores[bareTracker]
-		medians, tails = append(medians, s.median()), append(tails, millis(quantile(s.fromCommit, 0.99)))
+		medians = append(medians, s.median())
+		tails = append(tails, millis(quantile(s.fromCommit, 0.99)))
 	}
 	l.atMost("a small dependency", "commit to release p50, × a tracker of its own", medians[1]/medians[0], 3)
 	l.atMost("a small dependency", "p99, × a tracker of its own", tails[1]/tails[0], 3)

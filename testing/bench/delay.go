@@ -41,7 +41,8 @@ func (l *lab) heat(h habit, ways ...way) heat {
 // untimed is a heat in which no way has a timer to learn.
 func (l *lab) untimed(h habit, ways ...way) heat {
 	played := l.heat(h, ways...)
-	played.warmUp, played.length = sized(l, 2*time.Second, played.warmUp), sized(l, 4*time.Second, played.length)
+	played.warmUp = sized(l, 2*time.Second, played.warmUp)
+	played.length = sized(l, 4*time.Second, played.length)
 	return played
 }
 
@@ -73,8 +74,10 @@ func timers(ctx context.Context, l *lab) error {
 	for _, period := range []time.Duration{100 * ms, time.Second, 2 * time.Second} {
 		for _, members := range []int{1, 3} {
 			h := habit{name: fmt.Sprintf("every %s, %d member(s)", period, members), period: period, members: members}
-			if habits = append(habits, h); period <= time.Second {
-				h.name, h.watermill = h.name+", Watermill", defaultMaxWait
+			habits = append(habits, h)
+			if period <= time.Second {
+				h.name += ", Watermill"
+				h.watermill = defaultMaxWait
 				habits = append(habits, h)
 			}
 		}
@@ -85,7 +88,8 @@ func timers(ctx context.Context, l *lab) error {
 			return err
 		}
 		for _, w := range bothForms {
-			s, what := scores[w], h.name+", "+w.String()
+			s := scores[w]
+			what := h.name + ", " + w.String()
 			l.atMost(what, "p50 over the floor, ms", s.median()-scores[floor].median(), 4)
 			l.atMost(what, "requests for each commit", s.reads/s.commits, 10)
 		}
@@ -101,7 +105,8 @@ func slowTimers(ctx context.Context, l *lab) error {
 			return err
 		}
 		for _, w := range bothForms {
-			s, what := scores[w], h.name+", "+w.String()
+			s := scores[w]
+			what := h.name + ", " + w.String()
 			l.atMost(what, "p50, ms", s.median(), millis(max(h.period/100, 15*ms)))
 			l.atMost(what, "requests a second", s.reads, 15)
 		}
@@ -120,7 +125,8 @@ func irregular(ctx context.Context, l *lab) error {
 	for _, h := range sized(l, habits, []habit{brief}) {
 		played := l.heat(h, floor, plainPoll, middleware, subscriber)
 		played.dependencies = 1 // So that each reading is known to be of that group.
-		if played.length = sized(l, 15*h.thenPeriod, played.length); h.random {
+		played.length = sized(l, 15*h.thenPeriod, played.length)
+		if h.random {
 			played.length = 20 * time.Second
 		}
 		scores, r, err := l.scores(ctx, played)
@@ -149,7 +155,9 @@ func (r *record) commitsToLearn(w way) int {
 	}
 	cheap := 0
 	for i := 1; i < len(times); i++ {
-		if cheap++; (window{times[i-1], times[i]}).count(r.outcomes[w].Waiting, kmsg.OffsetFetch) > 10 {
+		cheap++
+		readings := window{times[i-1], times[i]}.count(r.outcomes[w].Waiting, kmsg.OffsetFetch)
+		if readings > 10 {
 			cheap = 0
 		}
 		if cheap == 3 {
@@ -162,7 +170,9 @@ func (r *record) commitsToLearn(w way) int {
 // sparse has a default Watermill dependency's commits queue behind its long polls, so that they keep no beat.
 func sparse(ctx context.Context, l *lab) error {
 	h := l.heat(byDefault, floor, plainPoll, middleware, subscriber)
-	h.name, h.rate, h.length = h.name+", at 5 messages a second", sized(l, 5.0, 50), sized(l, 20*time.Second, h.length)
+	h.name += ", at 5 messages a second"
+	h.rate = sized(l, 5.0, 50)
+	h.length = sized(l, 20*time.Second, h.length)
 	h.period = sized(l, h.period, 100*ms)
 	scores, _, err := l.scores(ctx, h)
 	if err != nil {
@@ -190,14 +200,17 @@ func commitsAfterEach(ctx context.Context, l *lab) error {
 			played.maxReadsPerSecond = raisedLimit
 			if w == join { // It has no use for prompt commits.
 				played.habit = every(sized(l, time.Second, 100*ms))
-				played.name, played.watermill = played.name+", with progress published "+h.name, h.watermill
+				played.name += ", with progress published " + h.name
+				played.watermill = h.watermill
 			}
 			scores, _, err := l.scores(ctx, played)
 			if err != nil {
 				return err
 			}
-			s, what := scores[w], h.name+", "+w.String()
-			if produceToHandler[w] = s.delay(0.5); w == middleware || w == subscriber {
+			s := scores[w]
+			what := h.name + ", " + w.String()
+			produceToHandler[w] = s.delay(0.5)
+			if w == middleware || w == subscriber {
 				l.atMost(what, "produce to handler p50, × the join's", produceToHandler[w]/produceToHandler[join], 2)
 				l.atMost(what, "readings for each commit", s.readings/s.commits, 3)
 			}

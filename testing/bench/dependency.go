@@ -38,7 +38,8 @@ type habit struct {
 
 // ticks returns one member's commit times, one with each call.
 func (h habit) ticks(random *rand.Rand, measured window) func() time.Time {
-	period, changed := h.period, false
+	period := h.period
+	changed := false
 	at := time.Now().Add(time.Duration(random.Float64() * float64(period)))
 	return func() time.Time {
 		pause := period
@@ -46,7 +47,9 @@ func (h habit) ticks(random *rand.Rand, measured window) func() time.Time {
 			pause = time.Duration(random.ExpFloat64() * float64(period))
 		}
 		if h.thenPeriod > 0 && !changed && at.Add(pause).After(measured.From) {
-			pause, period, changed = latest(at.Add(h.thenPause), measured.From).Sub(at), h.thenPeriod, true
+			pause = latest(at.Add(h.thenPause), measured.From).Sub(at)
+			period = h.thenPeriod
+			changed = true
 		}
 		at = at.Add(pause)
 		return at.Add(time.Duration((2*random.Float64() - 1) * float64(h.wander)))
@@ -80,7 +83,8 @@ func (d *dependency) run(ctx context.Context) (err error) {
 		defer d.progress.Close()
 	}
 	members, running := errgroup.WithContext(ctx)
-	first, n := 0, max(d.members, 1)
+	first := 0
+	n := max(d.members, 1)
 	if d.promptPartition {
 		first = 1
 		members.Go(func() error { return d.exactMember(running, habit{}, 0, d.job.Partitions) })
@@ -102,12 +106,14 @@ func (d *dependency) run(ctx context.Context) (err error) {
 func (d *dependency) watermillMember(ctx context.Context) (err error) {
 	config := d.tap.on(consumerConfig())
 	config.Consumer.MaxWaitTime = d.watermill
-	if config.Consumer.Offsets.AutoCommit.Enable = d.period > 0; d.period > 0 {
+	config.Consumer.Offsets.AutoCommit.Enable = d.period > 0
+	if d.period > 0 {
 		config.Consumer.Offsets.AutoCommit.Interval = d.period
 	}
 	member := subscriberConfig(d.job.Brokers, d.group, config)
 	if d.prompt {
-		if member, err = promptcommit.Wrap(member, promptcommit.Config{MaxCommitsPerSecond: d.maxCommitsPerSecond}, nil); err != nil {
+		member, err = promptcommit.Wrap(member, promptcommit.Config{MaxCommitsPerSecond: d.maxCommitsPerSecond}, nil)
+		if err != nil {
 			return err
 		}
 	}
@@ -139,12 +145,14 @@ func (d *dependency) exactMember(ctx context.Context, h habit, first, stride int
 		return err
 	}
 	defer client.Close()
-	admin, processed := kadm.NewClient(client), make([]atomic.Int64, d.job.Partitions)
+	admin := kadm.NewClient(client)
+	processed := make([]atomic.Int64, d.job.Partitions)
 
 	loops, ctx := errgroup.WithContext(ctx)
 	loops.Go(func() error {
 		for {
-			fetches, batch := client.PollFetches(ctx), map[int32]int64{}
+			fetches := client.PollFetches(ctx)
+			batch := map[int32]int64{}
 			if err := fetches.Err(); err != nil {
 				return err
 			}
@@ -152,7 +160,8 @@ func (d *dependency) exactMember(ctx context.Context, h habit, first, stride int
 				batch[r.Partition] = r.Offset + 1
 				processed[r.Partition].Store(r.Offset + 1)
 			}
-			if d.publish(ctx, batch); h.period == 0 {
+			d.publish(ctx, batch)
+			if h.period == 0 {
 				if err := commitOffsets(ctx, admin, d.group, d.job.Topic, batch); err != nil {
 					return err
 				}

@@ -88,7 +88,8 @@ func distantGroups(ctx context.Context, l *lab) error {
 	waits, ctx := errgroup.WithContext(ctx)
 	for g, group := range groups {
 		waits.Go(func() (err error) {
-			random, gap := rand.New(rand.NewPCG(2, uint64(g))), sized(l, 4*time.Second, 300*ms)
+			random := rand.New(rand.NewPCG(2, uint64(g)))
+			gap := sized(l, 4*time.Second, 300*ms)
 			pause := func() time.Duration { return time.Duration(random.ExpFloat64() * float64(gap)) }
 			delays[g], err = timeReleases(ctx, tracker, admin, watermark.Dependency{Topic: topic, Group: group}, pause, measured)
 			return err
@@ -97,7 +98,8 @@ func distantGroups(ctx context.Context, l *lab) error {
 	if err := waits.Wait(); err != nil {
 		return err
 	}
-	all, what := slices.Concat(delays...), fmt.Sprintf("%d groups", len(groups))
+	all := slices.Concat(delays...)
+	what := fmt.Sprintf("%d groups", len(groups))
 	if len(all) == 0 {
 		return errNothingCommitted
 	}
@@ -137,7 +139,8 @@ func timeReleases(
 			sleepUntil(ctx, measured.To)
 			return delays, ctx.Err()
 		}
-		if sleepUntil(ctx, due); len(released) > 0 {
+		sleepUntil(ctx, due)
+		if len(released) > 0 {
 			return nil, fmt.Errorf("the wait for offset %d ended before its commit: %w", at.Offset, <-released)
 		}
 		committedAt := time.Now()

@@ -39,12 +39,14 @@ func (l *lab) run(ctx context.Context, h heat) (*record, error) {
 	j := job{Brokers: l.brokers, Partitions: cmp.Or(h.partitions, 12), MaxReadsPerSecond: h.maxReadsPerSecond, Crowd: h.crowd, AcksAll: l.acksAll}
 	var remove func()
 	var err error
-	if j.Topic, remove, err = l.topic(ctx, j.Partitions); err != nil {
+	j.Topic, remove, err = l.topic(ctx, j.Partitions)
+	if err != nil {
 		return nil, err
 	}
 	defer remove()
 	if slices.Contains(h.ways, join) {
-		if j.Progress, remove, err = l.topic(ctx, 1); err != nil {
+		j.Progress, remove, err = l.topic(ctx, 1)
+		if err != nil {
 			return nil, err
 		}
 		defer remove()
@@ -69,14 +71,16 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 		}
 	}
 
-	outcomes, processes := make([]outcome, len(h.ways)), map[way]*process{}
+	outcomes := make([]outcome, len(h.ways))
+	processes := map[way]*process{}
 	ended := make([]chan struct{}, len(h.ways))
 	for i, w := range h.ways {
 		p, err := l.spawn(ctx, j.by(w))
 		if err != nil {
 			return nil, err
 		}
-		processes[w], ended[i] = p, make(chan struct{})
+		processes[w] = p
+		ended[i] = make(chan struct{})
 		workers.Go(func() {
 			defer close(ended[i])
 			outcomes[i], err = p.wait()
@@ -100,7 +104,8 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 	sleepUntil(ctx, time.Now().Add(h.idle))
 	for _, t := range taps {
 		requests, commits := t.seen()
-		r.requests, r.commits = append(r.requests, requests), append(r.commits, commits)
+		r.requests = append(r.requests, requests)
+		r.commits = append(r.commits, commits)
 	}
 	until := make([]int, j.Partitions)
 	for _, m := range r.passages() {
@@ -118,7 +123,8 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 // by returns the job as one way does it.
 func (j job) by(w way) job {
 	groupAt := func(place int) string { return fmt.Sprint(j.Topic, "-service-", place) }
-	if j.Way = w; w.Place > 0 {
+	j.Way = w
+	if w.Place > 0 {
 		j.Own = groupAt(w.Place)
 	}
 	if w.Place > 1 {
@@ -149,7 +155,8 @@ func (r *record) passages() (all []passage) {
 					break offsets
 				}
 				c := commits[next[d]]
-				m.at, m.sentAt = latest(m.at, c.at), latest(m.sentAt, c.sentAt)
+				m.at = latest(m.at, c.at)
+				m.sentAt = latest(m.sentAt, c.sentAt)
 			}
 			if r.job.Measured.has(m.at) {
 				all = append(all, m)
@@ -182,14 +189,16 @@ func (w way) followsCommits() bool { return w.Kind != ungatedKind && w != join }
 
 // score fails if a message went early, since then no figure means anything.
 func (r *record) score(w way) (score, error) {
-	o, measured := r.outcomes[w], r.job.Measured
+	o := r.outcomes[w]
+	measured := r.job.Measured
 	s := score{resident: o.Resident, cpu: measured.perSecond(1) * o.CPU.Seconds()}
 	for _, m := range r.passages() {
 		at := r.handledAt(w, m)
 		if w.followsCommits() && at.Before(m.sentAt) {
 			return s, fmt.Errorf("%s handled offset %d of partition %d %s before its commit", w, m.offset, m.partition, m.sentAt.Sub(at))
 		}
-		s.fromCommit, s.fromProduce = append(s.fromCommit, at.Sub(m.at)), append(s.fromProduce, at.Sub(m.produced))
+		s.fromCommit = append(s.fromCommit, at.Sub(m.at))
+		s.fromProduce = append(s.fromProduce, at.Sub(m.produced))
 	}
 	if len(s.fromCommit) == 0 {
 		return s, errNothingCommitted
@@ -197,9 +206,11 @@ func (r *record) score(w way) (score, error) {
 	each := func(n int) float64 { return measured.perSecond(n) / float64(len(r.job.Groups)) }
 	theirs := slices.Concat(r.requests...)
 	s.throughput = measured.perSecond(o.Handled.within(measured))
-	s.reads, s.readings = each(measured.count(o.Waiting)), each(measured.count(o.Waiting, kmsg.OffsetFetch))
+	s.reads = each(measured.count(o.Waiting))
+	s.readings = each(measured.count(o.Waiting, kmsg.OffsetFetch))
 	s.commits = each(measured.count(theirs, kmsg.OffsetCommit))
-	if s.writes = s.commits + each(measured.count(o.Consuming, kmsg.OffsetCommit)); w == join {
+	s.writes = s.commits + each(measured.count(o.Consuming, kmsg.OffsetCommit))
+	if w == join {
 		s.writes += each(measured.count(theirs, kmsg.Produce))
 	}
 	s.requests = (s.reads + s.writes) * float64(len(r.job.Groups)) / s.throughput
@@ -220,11 +231,13 @@ func (l *lab) scores(ctx context.Context, h heat) (map[way]score, *record, error
 			return nil, nil, fmt.Errorf("commits %s: %w", h.name, err)
 		}
 		delay := func(delays []time.Duration, q float64) string { return figure(millis(quantile(delays, q))) }
-		p50, p99 := "", ""
+		var p50, p99 string
 		if w.followsCommits() {
-			p50, p99 = delay(s.fromCommit, 0.5), delay(s.fromCommit, 0.99)
+			p50 = delay(s.fromCommit, 0.5)
+			p99 = delay(s.fromCommit, 0.99)
 		}
-		scores[w], rows = s, append(rows, []string{
+		scores[w] = s
+		rows = append(rows, []string{
 			w.String(), p50, p99, delay(s.fromProduce, 0.5), delay(s.fromProduce, 0.99), figure(s.throughput),
 			figure(s.reads), figure(s.writes), figure(100*s.cpu) + "%", figure(mebibytes(s.resident)),
 		})

@@ -131,7 +131,8 @@ type process struct {
 }
 
 func (l *lab) spawn(ctx context.Context, j job) (*process, error) {
-	if j.Brokers = l.brokers; l.profiles != "" {
+	j.Brokers = l.brokers
+	if l.profiles != "" {
 		j.Profile = filepath.Join(l.profiles, strings.ReplaceAll(j.Way.String(), " ", "-")+".pprof")
 	}
 	self, err := os.Executable()
@@ -144,8 +145,10 @@ func (l *lab) spawn(ctx context.Context, j job) (*process, error) {
 	}
 	p := &process{way: j.Way, cmd: exec.CommandContext(ctx, self)}
 	p.cmd.Env = append(os.Environ(), jobVariable+"="+string(encoded))
-	p.cmd.Stdout, p.cmd.Stderr = &p.out, &p.log
-	if p.in, err = p.cmd.StdinPipe(); err != nil {
+	p.cmd.Stdout = &p.out
+	p.cmd.Stderr = &p.log
+	p.in, err = p.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	return p, p.cmd.Start()

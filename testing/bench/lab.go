@@ -52,13 +52,15 @@ func openLab(ctx context.Context, kafka string, o options, out io.Writer) (*lab,
 		if err != nil {
 			return nil, err
 		}
-		l.brokers, l.stop = cluster.ListenAddrs(), cluster.Close
+		l.brokers = cluster.ListenAddrs()
+		l.stop = cluster.Close
 	case kafka == "apache":
 		cluster, err := apache.Start(ctx, apache.Config{JVMFlags: tunedJVM})
 		if err != nil {
 			return nil, err
 		}
-		l.brokers, l.stop = cluster.Addrs(), func() { _ = cluster.Close() }
+		l.brokers = cluster.Addrs()
+		l.stop = func() { _ = cluster.Close() }
 	case strings.Contains(kafka, ":"):
 		l.brokers = strings.Split(kafka, ",")
 	default:
@@ -66,7 +68,8 @@ func openLab(ctx context.Context, kafka string, o options, out io.Writer) (*lab,
 	}
 
 	var err error
-	if l.client, err = newClient(l.brokers); err != nil {
+	l.client, err = newClient(l.brokers)
+	if err != nil {
 		l.stop()
 		return nil, err
 	}

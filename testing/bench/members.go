@@ -22,16 +22,19 @@ type load struct {
 }
 
 func manyMembers(ctx context.Context, l *lab) error {
-	members, rate := sized(l, 100, 1), sized(l, 2000.0, 200)
+	members := sized(l, 100, 1)
+	rate := sized(l, 2000.0, 200)
 	rows := [][]string{{"commits", "commits/s", "commits a message", "KiB/s added to __consumer_offsets", "broker's CPU, %"}}
 	var loads []load
 	for _, h := range []habit{byDefault, promptly} {
-		h.members, h.period = members, sized(l, h.period, 100*ms)
+		h.members = members
+		h.period = sized(l, h.period, 100*ms)
 		c, err := l.coordinatorLoad(ctx, h, rate)
 		if err != nil {
 			return fmt.Errorf("commits %s: %w", h.name, err)
 		}
-		loads, rows = append(loads, c), append(rows, []string{
+		loads = append(loads, c)
+		rows = append(rows, []string{
 			h.name, figure(c.commits), figure(c.commits / rate), figure(c.bytes / 1024), figure(100 * c.cpu),
 		})
 	}
@@ -63,13 +66,15 @@ func (l *lab) coordinatorLoad(ctx context.Context, h habit, rate float64) (c loa
 			return err
 		}
 
-		bytes, cpu := l.offsetsBytes(ctx), apacheCPU()
+		bytes := l.offsetsBytes(ctx)
+		cpu := apacheCPU()
 		measured := window{From: time.Now(), To: time.Now().Add(sized(l, 6*time.Second, 400*ms))}
 		if _, err := l.flow(ctx, topic, h.members, rate, measured.To); err != nil {
 			return err
 		}
 		measured.To = time.Now()
-		c.cpu, c.bytes = (apacheCPU()-cpu)*measured.perSecond(1), (l.offsetsBytes(ctx)-bytes)*measured.perSecond(1)
+		c.cpu = (apacheCPU() - cpu) * measured.perSecond(1)
+		c.bytes = (l.offsetsBytes(ctx) - bytes) * measured.perSecond(1)
 		requests, _ := d.tap.seen()
 		c.commits = measured.perSecond(measured.count(requests, kmsg.OffsetCommit))
 		return nil

@@ -12,14 +12,16 @@ import (
 // memory holds every partition of a deep backlog behind a dependency that has stopped.
 func memory(ctx context.Context, l *lab) error {
 	const recordBytes, samples = 1000, 10
-	partitions, each := sized(l, 200, 10), sized(l, 5000, 1000)
+	partitions := sized(l, 200, 10)
+	each := sized(l, 5000, 1000)
 	topic, remove, err := l.backlog(ctx, partitions, each, recordBytes)
 	if err != nil {
 		return err
 	}
 	defer remove()
 	j := job{Topic: topic, Partitions: partitions, Samples: samples}
-	if j.Groups, err = stoppedAt(ctx, l.admin, 1, topic, partitions, 1); err != nil {
+	j.Groups, err = stoppedAt(ctx, l.admin, 1, topic, partitions, 1)
+	if err != nil {
 		return err
 	}
 	hold := sized(l, l.hold, time.Second)
@@ -46,7 +48,8 @@ func memory(ctx context.Context, l *lab) error {
 
 	rows := [][]string{{"way to wait", "Fetch.Default", "first heap MiB", "most", "last", "requests/s", "CPU"}}
 	for i, o := range outcomes {
-		w, fetch := jobs[i].Way, fmt.Sprint(jobs[i].FetchBytes>>10, " KiB")
+		w := jobs[i].Way
+		fetch := fmt.Sprint(jobs[i].FetchBytes>>10, " KiB")
 		for p, handled := range o.Handled {
 			if len(handled) != 1 {
 				return fmt.Errorf("%s handled %d messages of partition %d, whose watermark is 1", w, len(handled), p)

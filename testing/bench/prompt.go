@@ -24,7 +24,9 @@ func againstTheJoin(ctx context.Context, l *lab) error {
 	alone := func(h habit, w way, rate float64) (score, error) {
 		played := l.untimed(h, w)
 		played.name = fmt.Sprintf("%s, at %.0f messages a second", h.name, rate)
-		played.rate, played.maxReadsPerSecond, played.period = rate, h.maxCommitsPerSecond, sized(l, h.period, 100*ms)
+		played.rate = rate
+		played.maxReadsPerSecond = h.maxCommitsPerSecond
+		played.period = sized(l, h.period, 100*ms)
 		scores, _, err := l.scores(ctx, played)
 		return scores[w], err
 	}
@@ -60,7 +62,8 @@ func inARow(ctx context.Context, l *lab) error {
 	var last []score
 	for _, services := range []int{1, 3} {
 		h := l.untimed(promptly)
-		h.name, h.dependencies = fmt.Sprintf("%s, before %d gated service(s)", h.name, services), 1
+		h.name = fmt.Sprintf("%s, before %d gated service(s)", h.name, services)
+		h.dependencies = 1
 		for place := range services {
 			h.ways = append(h.ways, way{Kind: subscriberKind, Prompt: true, Place: place + 1})
 		}
@@ -85,12 +88,15 @@ func inARow(ctx context.Context, l *lab) error {
 // commitLimit gives one member far more acks than it may commit, and then none.
 func commitLimit(ctx context.Context, l *lab) error {
 	h := l.untimed(promptly)
-	h.dependencies, h.rate, h.idle = 1, sized(l, 5000.0, 1000), sized(l, 3*time.Second, 200*ms)
+	h.dependencies = 1
+	h.rate = sized(l, 5000.0, 1000)
+	h.idle = sized(l, 3*time.Second, 200*ms)
 	r, err := l.run(ctx, h)
 	if err != nil {
 		return err
 	}
-	sent, busy := r.requests[0], r.job.Measured
+	sent := r.requests[0]
+	busy := r.job.Measured
 	what := fmt.Sprintf("%.0f messages a second", h.rate)
 	l.note(what, "commits a second", busy.perSecond(busy.count(sent, kmsg.OffsetCommit)))
 	l.atMost(what, "commits in the busiest second, × the limit", float64(busiestSecond(sent, kmsg.OffsetCommit))/defaultCommitLimit, 1)

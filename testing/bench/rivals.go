@@ -137,7 +137,8 @@ func polling(ctx context.Context, m *marks, pause time.Duration) func() bool {
 			}
 		}
 		// A slow poll would otherwise keep one lucky or unlucky phase to a timer.
-		if next = time.Now().Add(pause); pause >= 100*time.Millisecond {
+		next = time.Now().Add(pause)
+		if pause >= 100*time.Millisecond {
 			next = next.Add(rand.N(pause/2) - pause/4)
 		}
 		return ctx.Err() == nil
@@ -180,7 +181,8 @@ func (w *worker) rival(ctx context.Context, loops *errgroup.Group) (message.Hand
 	var waits []func(context.Context, int32, int64) error
 	for i, group := range w.Groups {
 		m := newMarks(w.Partitions)
-		all, waits = append(all, m), append(waits, m.await)
+		all = append(all, m)
+		waits = append(waits, m.await)
 		if w.Way.Kind == joinKind {
 			continue
 		}

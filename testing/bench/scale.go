@@ -36,7 +36,8 @@ func scale(ctx context.Context, l *lab) error {
 	}
 	defer embedded.close()
 
-	sizes, period := sized(l, []int{10, 1000, 10_000}, []int{10, 100}), sized(l, time.Second, 100*ms)
+	sizes := sized(l, []int{10, 1000, 10_000}, []int{10, 100})
+	period := sized(l, time.Second, 100*ms)
 	rows := [][]string{{"partitions", "releases/s", "requests/s for each group", "CPU", "CPU ms a reading", "least heap MiB", "most"}}
 	var before cost
 	for i, partitions := range sizes {
@@ -49,7 +50,8 @@ func scale(ctx context.Context, l *lab) error {
 			figure(mebibytes(slices.Min(c.heap))), figure(mebibytes(slices.Max(c.heap))),
 		})
 		if i > 0 {
-			what, growth := fmt.Sprintf("%d partitions against %d", partitions, sizes[i-1]), float64(partitions/sizes[i-1])
+			what := fmt.Sprintf("%d partitions against %d", partitions, sizes[i-1])
+			growth := float64(partitions / sizes[i-1])
 			l.atMost(what, "requests, ×", c.requests/before.requests, 1.2)
 			l.atMost(what, "CPU time for each reading, ×", c.reading/before.reading, growth)
 			heap := float64(slices.Min(c.heap))
@@ -66,7 +68,8 @@ func scale(ctx context.Context, l *lab) error {
 // fewWaiters runs both topics at once, each with a tracker and a broker of its own.
 func fewWaiters(ctx context.Context, l *lab) error {
 	const waiters = 10
-	sizes, period := []int{waiters, sized(l, 10_000, 100)}, sized(l, time.Second, 100*ms)
+	sizes := []int{waiters, sized(l, 10_000, 100)}
+	period := sized(l, time.Second, 100*ms)
 	costs := make([]cost, len(sizes))
 	both, ctx := errgroup.WithContext(ctx)
 	for i, partitions := range sizes {
@@ -96,7 +99,9 @@ func fewWaiters(ctx context.Context, l *lab) error {
 }
 
 func (l *lab) follow(ctx context.Context, s spread, period time.Duration) (cost, error) {
-	partitions, learning, measuring := s.partitions, 8, sized(l, 10, 4)
+	partitions := s.partitions
+	learning := 8
+	measuring := sized(l, 10, 4)
 	commits := learning + measuring + 1
 	topic, remove, err := l.backlog(ctx, partitions, commits, 1)
 	if err != nil {
@@ -104,7 +109,8 @@ func (l *lab) follow(ctx context.Context, s spread, period time.Duration) (cost,
 	}
 	defer remove()
 	j := job{Way: bareTracker, Topic: topic, Partitions: s.waiters, Samples: s.samples}
-	if j.Groups, err = stoppedAt(ctx, l.admin, scaleGroups, topic, partitions, 0); err != nil {
+	j.Groups, err = stoppedAt(ctx, l.admin, scaleGroups, topic, partitions, 0)
+	if err != nil {
 		return cost{}, err
 	}
 	start := time.Now()
@@ -116,7 +122,8 @@ func (l *lab) follow(ctx context.Context, s spread, period time.Duration) (cost,
 		parts.Go(func() (err error) {
 			at := start.Add(period * time.Duration(g) / scaleGroups)
 			for offset := 1; err == nil && offset <= commits && sleepUntil(ctx, at); offset++ {
-				at, err = at.Add(period), commitOffsets(ctx, l.admin, group, topic, level(partitions, offset))
+				at = at.Add(period)
+				err = commitOffsets(ctx, l.admin, group, topic, level(partitions, offset))
 			}
 			return err
 		})

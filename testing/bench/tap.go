@@ -53,7 +53,8 @@ func (t *tap) dialContext(ctx context.Context, network, addr string) (net.Conn, 
 
 // on routes a config's connections through the tap.
 func (t *tap) on(config *sarama.Config) *sarama.Config {
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, t
+	config.Net.Proxy.Enable = true
+	config.Net.Proxy.Dialer = t
 	return config
 }
 
@@ -77,7 +78,8 @@ type tappedConn struct {
 func (c *tappedConn) Write(frame []byte) (int, error) {
 	sent := commit{sentAt: time.Now()}
 	header := kbin.Reader{Src: frame[4:]}
-	key, version := kmsg.Key(header.Int16()), header.Int16()
+	key := kmsg.Key(header.Int16())
+	version := header.Int16()
 	if key == kmsg.OffsetCommit {
 		sent.offsets = committedOffsets(&header, version)
 	}
@@ -111,13 +113,18 @@ func (c *tappedConn) Read(b []byte) (int, error) {
 	n, err := c.Conn.Read(b)
 	for rest := b[:n]; len(rest) > 0; {
 		if c.left == 0 {
-			if c.size, rest = append(c.size, rest[0]), rest[1:]; len(c.size) == 4 {
-				c.left, c.size = int(binary.BigEndian.Uint32(c.size)), c.size[:0]
+			c.size = append(c.size, rest[0])
+			rest = rest[1:]
+			if len(c.size) == 4 {
+				c.left = int(binary.BigEndian.Uint32(c.size))
+				c.size = c.size[:0]
 			}
 			continue
 		}
 		taken := min(c.left, len(rest))
-		if c.left, rest = c.left-taken, rest[taken:]; c.left == 0 {
+		c.left -= taken
+		rest = rest[taken:]
+		if c.left == 0 {
 			c.answered()
 		}
 	}
@@ -128,7 +135,8 @@ func (c *tappedConn) answered() {
 	c.tap.mu.Lock()
 	first := c.unanswered[0]
 	c.unanswered = c.unanswered[1:]
-	if first.at = latest(first.sentAt, c.answeredAt); first.offsets != nil {
+	first.at = latest(first.sentAt, c.answeredAt)
+	if first.offsets != nil {
 		c.tap.commits = append(c.tap.commits, first)
 	}
 	c.answeredAt = time.Now()

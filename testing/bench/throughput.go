@@ -34,8 +34,10 @@ func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way
 		return nil, err
 	}
 
-	ways, messages := append([]way{ungated}, gated...), float64(partitions*each)
-	rates, cpus := map[way][]float64{}, map[way][]float64{}
+	ways := append([]way{ungated}, gated...)
+	messages := float64(partitions * each)
+	rates := map[way][]float64{}
+	cpus := map[way][]float64{}
 	for round := range rounds {
 		for i := range ways {
 			w := ways[(i+round)%len(ways)]
@@ -48,7 +50,8 @@ func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way
 			if err != nil {
 				return nil, err
 			}
-			rates[w], cpus[w] = append(rates[w], o.Drained.perSecond(partitions*each)), append(cpus[w], o.CPU.Seconds()*1e6/messages)
+			rates[w] = append(rates[w], o.Drained.perSecond(partitions*each))
+			cpus[w] = append(cpus[w], o.CPU.Seconds()*1e6/messages)
 		}
 	}
 	drains := map[way]drain{}
@@ -59,7 +62,8 @@ func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way
 			ratios = append(ratios, rate/rates[ungated][round])
 		}
 		d := drain{quantile(rates[w], 0.5), quantile(ratios, 0.5), quantile(cpus[w], 0.5)}
-		drains[w], rows = d, append(rows, []string{
+		drains[w] = d
+		rows = append(rows, []string{
 			w.String(), figure(d.rate), figure(d.ratio), figure(slices.Min(ratios)), figure(slices.Max(ratios)), figure(d.cpu),
 		})
 	}
@@ -82,7 +86,8 @@ func backlog(ctx context.Context, l *lab) error {
 // bursts has the subscriber release a second's worth of heavy traffic at each commit.
 func bursts(ctx context.Context, l *lab) error {
 	h := l.heat(every(sized(l, time.Second, 100*ms)), subscriber)
-	h.rate, h.dependencies = sized(l, 20_000.0, 2_000), 1
+	h.rate = sized(l, 20_000.0, 2_000)
+	h.dependencies = 1
 	what := fmt.Sprintf("%.0f messages a second, commits %s", h.rate, h.name)
 	idle, err := l.drains(ctx, onIdleMachine, sized(l, 9, 1))
 	if err != nil {
@@ -110,12 +115,15 @@ func bursts(ctx context.Context, l *lab) error {
 
 	// No dependency can be past a message before it is produced. The nearest
 	// to a partition that isn't held is one that is committed after each message.
-	h.name, h.promptPartition, h.maxReadsPerSecond = h.name+", but partition 0 after each message", true, raisedLimit
+	h.name += ", but partition 0 after each message"
+	h.promptPartition = true
+	h.maxReadsPerSecond = raisedLimit
 	p99 := map[way]float64{}
 	rows := [][]string{{"way to wait", "produce to handler p50", "p99", "less the time held, p50", "p99"}}
 	for _, w := range []way{ungated, subscriber} {
 		h.ways = []way{w}
-		if r, err = l.run(ctx, h); err != nil {
+		r, err = l.run(ctx, h)
+		if err != nil {
 			return err
 		}
 		if _, err := r.score(w); err != nil {
@@ -125,7 +133,8 @@ func bursts(ctx context.Context, l *lab) error {
 		if len(whole) == 0 {
 			return fmt.Errorf("%s: partition 0 had no commit while it was measured", w)
 		}
-		p99[w], rows = quantile(unheld, 0.99), append(rows, []string{
+		p99[w] = quantile(unheld, 0.99)
+		rows = append(rows, []string{
 			w.String(), figure(quantile(whole, 0.5)), figure(quantile(whole, 0.99)), figure(quantile(unheld, 0.5)), figure(quantile(unheld, 0.99)),
 		})
 	}
@@ -136,7 +145,8 @@ func bursts(ctx context.Context, l *lab) error {
 
 // drainAmid drains a backlog with no gate, while the heat's producer and dependencies share the machine.
 func (l *lab) drainAmid(ctx context.Context, h heat, rounds int) (drain, error) {
-	h.ways, h.length = nil, time.Hour
+	h.ways = nil
+	h.length = time.Hour
 	flowing, stop := context.WithCancel(ctx)
 	ended := make(chan error)
 	go func() {

@@ -43,7 +43,8 @@ func (s stamps) within(w window) (n int) {
 // random times and to random partitions, the same in every run.
 func (l *lab) flow(ctx context.Context, topic string, partitions int, rate float64, until time.Time) (stamps, error) {
 	random := rand.New(rand.NewPCG(1, 1))
-	produced, payload := make(stamps, partitions), make([]byte, payloadBytes)
+	produced := make(stamps, partitions)
+	payload := make([]byte, payloadBytes)
 	sent := kgo.AbortingFirstErrPromise(l.client)
 	for at := time.Now(); at.Before(until); at = at.Add(time.Duration(random.ExpFloat64() / rate * float64(time.Second))) {
 		if time.Until(at) > 0 && !sleepUntil(ctx, at) {
@@ -58,14 +59,16 @@ func (l *lab) flow(ctx context.Context, topic string, partitions int, rate float
 
 // backlog creates a topic with the same number of records in each partition.
 func (l *lab) backlog(ctx context.Context, partitions, each, bytes int) (topic string, remove func(), err error) {
-	if topic, remove, err = l.topic(ctx, partitions); err != nil {
+	topic, remove, err = l.topic(ctx, partitions)
+	if err != nil {
 		return "", nil, err
 	}
 	// Batches as large as a Java producer's, so that a small fetch can be small.
 	client, err := newClient(l.brokers, kgo.ProducerBatchMaxBytes(16<<10), kgo.ProducerLinger(20*time.Millisecond))
 	if err == nil {
 		defer client.Close()
-		sent, payload := kgo.AbortingFirstErrPromise(client), make([]byte, bytes)
+		sent := kgo.AbortingFirstErrPromise(client)
+		payload := make([]byte, bytes)
 		for i := range partitions * each {
 			client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(i / each), Value: payload}, sent.Promise())
 		}

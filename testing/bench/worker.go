@@ -58,7 +58,8 @@ func work(encoded string) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	w.Handled, w.Held = make(stamps, w.Partitions), make(stamps, w.Partitions)
+	w.Handled = make(stamps, w.Partitions)
+	w.Held = make(stamps, w.Partitions)
 	for range w.Groups {
 		w.committed = append(w.committed, make(chan struct{}, 1))
 	}
@@ -195,54 +196,65 @@ func (w *worker) note(s stamps, partition int32, offset, value int64) {
 	s.set(partition, offset, value)
 }
 
+// consume runs a router with the job's way to wait.
 func (w *worker) consume(ctx context.Context, loops *errgroup.Group) error {
 	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
 	if err != nil {
 		return err
 	}
+	config, err := w.ownConfig()
+	if err != nil {
+		return err
+	}
+	source, err := w.subscribe(ctx, loops, router, config)
+	if err != nil {
+		return err
+	}
+	router.AddConsumerHandler("empty", w.Topic, source, w.handler())
+	loops.Go(func() error { return router.Run(ctx) })
+	return nil
+}
+
+// ownConfig returns the config of the worker's subscriber, before any gate is attached.
+func (w *worker) ownConfig() (kafka.SubscriberConfig, error) {
 	config := subscriberConfig(w.Brokers, cmp.Or(w.Own, unique("gated")), w.consuming.on(consumerConfig()))
 	if w.FetchBytes > 0 {
 		config.OverwriteSaramaConfig.Consumer.Fetch.Default = w.FetchBytes
 	}
-	if w.Way.Prompt {
-		if config, err = promptcommit.Wrap(config, promptcommit.Config{}, nil); err != nil {
-			return err
-		}
+	if !w.Way.Prompt {
+		return config, nil
 	}
+	config, err := promptcommit.Wrap(config, promptcommit.Config{}, nil)
 	if w.Way.Unspaced {
 		config.Tracer = backlogHidingTracer{config.Tracer}
 	}
-	var source message.Subscriber
-	if source, err = kafka.NewSubscriber(config, nil); err != nil {
-		return err
-	}
+	return config, err
+}
 
+// subscribe returns the way's subscriber, and adds its middleware to the router if it has any.
+func (w *worker) subscribe(ctx context.Context, loops *errgroup.Group, router *message.Router, config kafka.SubscriberConfig) (message.Subscriber, error) {
 	switch w.Way.Kind {
 	case ungatedKind:
 	case middlewareKind, subscriberKind:
 		gate, err := w.newGate()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if w.Way == middleware {
-			router.AddMiddleware(gate.Middleware)
-			source, err = attachedSubscriber(gate, config)
-		} else {
-			source, err = gate.NewSubscriber(config, nil)
+		if w.Way.Kind == subscriberKind {
+			return gate.NewSubscriber(config, nil)
 		}
-		if err != nil {
-			return err
+		if err := gate.Attach(&config); err != nil {
+			return nil, err
 		}
+		router.AddMiddleware(gate.Middleware)
 	default:
 		wait, err := w.rival(ctx, loops)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		router.AddMiddleware(wait)
 	}
-	router.AddConsumerHandler("empty", w.Topic, source, w.handler())
-	loops.Go(func() error { return router.Run(ctx) })
-	return nil
+	return kafka.NewSubscriber(config, nil)
 }
 
 func (w *worker) newGate() (*headgate.Gate, error) {
@@ -307,12 +319,4 @@ func liveHeap() int64 {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	return int64(memory.HeapAlloc)
-}
-
-// attachedSubscriber returns Watermill's own subscriber, for the gate's middleware.
-func attachedSubscriber(gate *headgate.Gate, config kafka.SubscriberConfig) (message.Subscriber, error) {
-	if err := gate.Attach(&config); err != nil {
-		return nil, err
-	}
-	return kafka.NewSubscriber(config, nil)
 }

@@ -19,7 +19,8 @@ import (
 
 // rareHeartbeats keeps a session alive through a fault that only commits are to notice.
 func rareHeartbeats(c *sarama.Config) {
-	c.Consumer.Group.Heartbeat.Interval, c.Consumer.Group.Session.Timeout = time.Minute, 3*time.Minute
+	c.Consumer.Group.Heartbeat.Interval = time.Minute
+	c.Consumer.Group.Session.Timeout = 3 * time.Minute
 }
 
 // committing returns a cluster whose one member has handled and committed offset 0.

@@ -11,7 +11,9 @@ import (
 
 func TestTheLimitHoldsInEverySecondAndIsNearlyReached(t *testing.T) {
 	for _, perSecond := range []int{1, 4, 19, 20, 200, 2000} {
-		random, l, now := rand.New(rand.NewPCG(1, 1)), newLimit(perSecond), time.Unix(1e9, 0)
+		random := rand.New(rand.NewPCG(1, 1))
+		l := newLimit(perSecond)
+		now := time.Unix(1e9, 0)
 		var sent []time.Time
 		for range 20 * perSecond {
 			sent = append(sent, now)
@@ -32,7 +34,8 @@ func TestTheLimitHoldsInEverySecondAndIsNearlyReached(t *testing.T) {
 }
 
 func TestAnAckJustAfterAnotherWaitsForNoTurn(t *testing.T) {
-	l, now := newLimit(200), time.Unix(1e9, 0)
+	l := newLimit(200)
+	now := time.Unix(1e9, 0)
 	for range 5 {
 		assert.False(t, l.take(now).After(now))
 	}

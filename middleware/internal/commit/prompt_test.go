@@ -66,7 +66,9 @@ func TestACommitCarriesWhatSaramasWould(t *testing.T) {
 		r.Produce(1)
 		r.Commit(members.Group, 0) // A group that had commits has no start to state.
 		config := r.Config(func(c *sarama.Config) {
-			c.Version, c.Consumer.Offsets.Retention, c.Consumer.Offsets.AutoCommit.Interval = sarama.V2_0_0_0, time.Hour, rig.Tick
+			c.Version = sarama.V2_0_0_0
+			c.Consumer.Offsets.Retention = time.Hour
+			c.Consumer.Offsets.AutoCommit.Interval = rig.Tick
 		})
 		if prompt {
 			config = r.Prompt(config, 0)
@@ -75,7 +77,8 @@ func TestACommitCarriesWhatSaramasWould(t *testing.T) {
 		r.AwaitCommitted(1)
 		commit := *r.Sent(kmsg.OffsetCommit)[0].Request.(*kmsg.OffsetCommitRequest)
 		assert.Equal(t, r.Sent(kmsg.SyncGroup)[0].Request.(*kmsg.SyncGroupRequest).MemberID, commit.MemberID)
-		commit.MemberID, sent[prompt] = "", &commit
+		commit.MemberID = ""
+		sent[prompt] = &commit
 	}
 	assert.Equal(t, sent[false], sent[true])
 	assert.Equal(t, time.Hour.Milliseconds(), sent[true].RetentionTimeMillis)
@@ -106,8 +109,11 @@ func TestCommitsGoOverTLSWithASlowSASLLogin(t *testing.T) {
 	r.Produce(5)
 	r.Commit(members.Dependency, 5)
 	subscriber, err := headgate.NewSubscriber(r.Prompt(r.Config(func(c *sarama.Config) {
-		c.Net.TLS.Enable, c.Net.TLS.Config = true, trust
-		c.Net.SASL.Enable, c.Net.SASL.User, c.Net.SASL.Password = true, user, password
+		c.Net.TLS.Enable = true
+		c.Net.TLS.Config = trust
+		c.Net.SASL.Enable = true
+		c.Net.SASL.User = user
+		c.Net.SASL.Password = password
 	}), 0), headgate.Config{Groups: []string{members.Dependency}}, r.Log)
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, subscriber.Close()) }()

@@ -26,12 +26,15 @@ func inEachMembership(t *testing.T, test func(r *members.Cluster, config func() 
 		"eager":       func(*sarama.Config, int) {},
 		"cooperative": func(c *sarama.Config, _ int) { members.Cooperative(c) },
 		"static": func(c *sarama.Config, member int) {
-			c.Version, c.Consumer.Group.InstanceId, c.Consumer.Group.Session.Timeout = sarama.V2_8_0_0, strconv.Itoa(member), 6*time.Second
+			c.Version = sarama.V2_8_0_0
+			c.Consumer.Group.InstanceId = strconv.Itoa(member)
+			c.Consumer.Group.Session.Timeout = 6 * time.Second
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, joined := members.New(t, 4), 0
+			r := members.New(t, 4)
+			joined := 0
 			test(r, func() kafka.SubscriberConfig {
 				joined++
 				return r.Config(func(c *sarama.Config) { tune(c, joined) })
@@ -100,7 +103,8 @@ func (s markSession) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
 func TestARebalanceOrACloseRepeatsNoMarkedMessage(t *testing.T) {
 	inEachMembership(t, func(r *members.Cluster, config func() kafka.SubscriberConfig) {
 		watchCommits(r)
-		marks, end := members.NewJournal(), int64(0)
+		marks := members.NewJournal()
+		end := int64(0)
 		join := func() (stop func()) {
 			c := config()
 			c.Tracer = markTracer{marks: marks}
@@ -153,7 +157,8 @@ func TestARebalanceAndACloseWhileHeldCommitNoHeldMessage(t *testing.T) {
 				}
 				r.Produce(600)
 				r.Commit(members.Dependency, 5)
-				first, second := r.Gate(), r.Gate()
+				first := r.Gate()
+				second := r.Gate()
 				stopFirst := r.Join(first, prompt())
 				r.AwaitCommitted(5)
 				rig.Until(r.T, "the first holds all", func() bool { return members.HeldAt(first, 5) == 4 })

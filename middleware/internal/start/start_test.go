@@ -28,7 +28,8 @@ func inEitherWriter(t *testing.T, test func(r *members.Cluster, join func(tune .
 			t.Parallel()
 			r := members.New(t, 1)
 			test(r, func(tune ...func(*sarama.Config)) func() watermark.Status {
-				gate, config := r.Gate(), r.Config(tune...)
+				gate := r.Gate()
+				config := r.Config(tune...)
 				if prompt {
 					config = r.Prompt(config, 0)
 				}
@@ -141,7 +142,8 @@ func TestACommitAfterEachAckDoesNotQueueBehindFetches(t *testing.T) {
 	r.Produce(300)
 	r.Commit(members.Dependency, 300)
 	r.Join(r.Gate(), r.Config(func(c *sarama.Config) {
-		c.Consumer.Offsets.AutoCommit.Enable, c.Consumer.MaxWaitTime = false, 500*time.Millisecond
+		c.Consumer.Offsets.AutoCommit.Enable = false
+		c.Consumer.MaxWaitTime = 500 * time.Millisecond
 	}))
 	r.AwaitHandled(0, 300)
 	r.AwaitCommitted(300)
@@ -156,7 +158,8 @@ func TestWithNoGroupWhatRetentionTookIsReported(t *testing.T) {
 		r.ProduceTo(members.Topic, 10, make([]byte, 1000))
 	}
 	r.Commit(members.Dependency, 5)
-	gate, config := r.Gate(), r.Config(func(c *sarama.Config) { c.Consumer.Fetch.Default = 20_000 })
+	gate := r.Gate()
+	config := r.Config(func(c *sarama.Config) { c.Consumer.Fetch.Default = 20_000 })
 	config.ConsumerGroup = ""
 	r.Join(gate, config)
 	r.AwaitHandled(0, 5)
@@ -178,7 +181,8 @@ func inEitherProtocol(t *testing.T, test func(r *members.Cluster, join func(tune
 			t.Parallel()
 			r := members.New(t, 4)
 			test(r, func(tune ...func(*sarama.Config)) *headgate.Gate {
-				gate, config := r.Gate(), r.Config(append(tune, protocol)...)
+				gate := r.Gate()
+				config := r.Config(append(tune, protocol)...)
 				config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond
 				r.Join(gate, config)
 				return gate
