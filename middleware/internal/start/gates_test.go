@@ -8,7 +8,9 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/middleware/internal/commit"
@@ -121,4 +123,38 @@ func TestAGateCanAskForATopicsOldestRecord(t *testing.T) {
 	gate.FromOldest = members.Topic
 	r.Join(nil, gate.attach(r, r.Config(members.FromNewest)))
 	r.AwaitHandled(0, 5)
+}
+
+func TestAnAttachedGateCountsItsLossOnEitherSideOfWrap(t *testing.T) {
+	t.Parallel()
+	for name, wrapFirst := range map[string]bool{"wrap first": true, "attach first": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := members.New(t, 1)
+			r.Produce(100)
+			r.Commit(members.Group, 10)
+			r.Commit(members.Dependency, 80)
+			r.DeleteBelow(t, members.Topic, 0, 60)
+			gate := r.Gate()
+			config := r.Config(members.FromNewest)
+			if wrapFirst {
+				config = r.Prompt(config, 0)
+			}
+			require.NoError(t, gate.Attach(&config))
+			if !wrapFirst {
+				config = r.Prompt(config, 0)
+			}
+			router := rig.Router(rig.AsMiddleware, gate)
+			router.AddConsumerHandler("detector", members.Topic, r.Subscriber(nil, config), func(msg *message.Message) error {
+				offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
+				r.Journal.Add(0, offset)
+				return nil
+			})
+			rig.Run(t, router)
+
+			r.AwaitHandled(60, 80)
+			awaitCommit(r, 0, 80, "headgate/1 resumed=60")
+			assert.Equal(t, []watermark.Lost{{Topic: members.Topic, ConsumerGroup: members.Group, Offsets: 50}}, gate.Status().Lost)
+		})
+	}
 }

@@ -98,10 +98,10 @@ func (s *starter) startAnew(claim *waitingClaim) bool {
 		return false
 	case !s.initial.saramaAtOldest && claim.newest != planned.commit.offset:
 		return false // sarama has passed over records.
-	case planned.situation != newGroup:
+	case planned.situation != newGroup || planned.commit.offset == 0:
 		return true
 	}
-	// sarama doesn't tell which offset it chose, and it chose a moment earlier.
+	// sarama doesn't tell which offset it chose, and it chose a moment earlier. So it may be a lower one.
 	first, arrived := claim.firstOffset()
 	if !arrived {
 		return false
