@@ -116,3 +116,39 @@ func TestAWaivedGroupThatIsKeepingUpAgainIsShownAndLogged(t *testing.T) {
 		assert.False(t, f.watch.Status().Groups[0].KeepingUp)
 	})
 }
+
+func TestAnUnprovenMessageGetsNoCopyAndLacksNothing(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		b := newBare(t, watermark.Config{})
+		topic := b.TopicWith(t, 20)
+		b.Commit(t, "rules", topic, 0, 10)
+		watch := b.watch(watermark.WatchConfig{Groups: []string{"graph", "rules"}})
+		require.NoError(t, watch.Waive("rules"))
+		cursor := b.cursor(watch, topic, 0)
+		go func() {
+			time.Sleep(15 * time.Second)
+			b.Commit(t, "graph", topic, 0, 20)
+		}()
+		deliver := func(offset int64) (early *watermark.Early, copied bool) {
+			delivery, _ := cursor.ArriveAt(offset, time.Time{})
+			early, err := delivery.WaitFunc(t.Context(), time.Time{}, func() error {
+				copied = true
+				return nil
+			})
+			require.NoError(t, err)
+			require.NotNil(t, early)
+			return early, copied
+		}
+
+		early, copied := deliver(9)
+		assert.Equal(t, watermark.EarlyUnproven, early.Reason)
+		assert.False(t, early.Lacks("graph"))
+		assert.False(t, copied)
+
+		early, copied = deliver(10)
+		assert.Equal(t, watermark.EarlyWaived, early.Reason, "the waiver comes first")
+		assert.True(t, early.Lacks("rules"))
+		assert.False(t, early.Lacks("graph"))
+		assert.True(t, copied)
+	})
+}

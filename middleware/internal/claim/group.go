@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/IBM/sarama"
+
+	"github.com/headgate/headgate/middleware/internal/start"
 )
 
 // groupHandler gives each claim of one subscription a lease. It serves one session after another.
@@ -48,14 +50,15 @@ func (h *groupHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, claim sara
 	a.beginReading(claim.Topic())
 	defer a.topics.end(claim.Topic(), false)
 
+	commits := start.PartitionOf(sess, claim)
 	if outer, ok := sess.Context().Value(leaseKey{}).(*lease); ok {
-		outer.join(a)
+		outer.join(a, commits)
 		return h.inner.ConsumeClaim(sess, claim)
 	}
 
 	l := newLease(sess.Context(), claim.Topic(), claim.Partition())
 	l.guard.watch(sess, h.order)
-	l.join(a)
+	l.join(a, commits)
 	defer l.end()
 
 	q := newQueue(sess, claim, l.tag)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/headgate/headgate/middleware/internal/start"
 )
 
 // lease is one partition, for as long as one subscription reads it.
@@ -40,14 +42,14 @@ func newLease(ctx context.Context, topic string, partition int32) *lease {
 }
 
 // join gives an attachment's gate its partition of the lease, before the first message.
-// A gate that was attached twice keeps the one that it has.
-func (l *lease) join(a *Attachment) {
+// A gate that was attached twice keeps the one that it has. With no group, commits is nil.
+func (l *lease) join(a *Attachment, commits *start.Partition) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if slices.ContainsFunc(l.gates, func(p *Partition) bool { return p.attachment.config.Table == a.config.Table }) {
 		return
 	}
-	p := newPartition(l, a)
+	p := newPartition(l, a, commits)
 	l.gates = append(l.gates, p)
 	a.config.Table.add(p)
 }

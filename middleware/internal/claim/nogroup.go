@@ -55,7 +55,7 @@ func (c resumingConsumer) ConsumePartition(topic string, partition int32, offset
 		p = newResumingPartition(c.Consumer, first, a.reader(topic, partition), offset)
 	}
 	a.beginReading(topic)
-	p.lease.join(a)
+	p.lease.join(a, nil)
 	p.attachments = append(p.attachments, a)
 	return p, nil
 }

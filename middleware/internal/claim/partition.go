@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
+	"github.com/headgate/headgate/middleware/internal/start"
 )
 
 // Partition is what one gate has of a lease: its judge, and the ways to give a message up.
@@ -18,6 +19,7 @@ type Partition struct {
 
 	lease      *lease
 	attachment *Attachment
+	commits    *start.Partition // It is nil with no group.
 	givenUp    *givenUp
 	record     atomic.Pointer[sarama.ConsumerMessage]
 	resent     atomic.Int64 // It is the latest offset that the gate had Watermill send again, or -1.
@@ -28,9 +30,9 @@ type Partition struct {
 	closed bool
 }
 
-func newPartition(l *lease, a *Attachment) *Partition {
+func newPartition(l *lease, a *Attachment, commits *start.Partition) *Partition {
 	reader := a.reader(l.topic, l.partition)
-	p := &Partition{Reader: reader, lease: l, attachment: a, givenUp: a.config.Table.givenUp.of(reader)}
+	p := &Partition{Reader: reader, lease: l, attachment: a, commits: commits, givenUp: a.config.Table.givenUp.of(reader)}
 	p.resent.Store(-1)
 	return p
 }
@@ -61,6 +63,9 @@ func (p *Partition) makeJudge(handler string) (judge.Judge, error) {
 	j, err := p.attachment.newJudge(reader)
 	if err != nil {
 		return nil, err
+	}
+	if p.commits != nil {
+		j = newStoringJudge(p.lease.reading, j, p.Reader, p.commits)
 	}
 	p.judge.Store(&j)
 	if p.lease.guard.hasGroup() {

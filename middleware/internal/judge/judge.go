@@ -25,6 +25,10 @@ type Judge interface {
 	// Unavailable and Acked tell how the handler fared, as the methods of [watermark.Cursor] do.
 	Unavailable(offset int64, group string, cause error) error
 	Acked(offset int64)
+	// MarkedRanges returns the ranges whose messages go as skipped or unproven. It may be called at any time.
+	MarkedRanges() []watermark.MarkedRange
+	// Restore takes the ranges that the partition's last owner had, before the first message.
+	Restore([]watermark.MarkedRange)
 	// Replaced closes if the partition's topic is found to be a new one.
 	Replaced() <-chan struct{}
 	// Close may be called again.
