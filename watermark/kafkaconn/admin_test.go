@@ -20,7 +20,8 @@ func TestGroupsKeepsWhatTheOtherBrokersList(t *testing.T) {
 	for letter := 'a'; letter <= 'z'; letter++ {
 		group := string(letter)
 		k.CommitEach(t, group, topic, 1)
-		if all = append(all, group); k.Faulty.CoordinatorFor(group) != 0 {
+		all = append(all, group)
+		if k.Faulty.CoordinatorFor(group) != 0 {
 			others = append(others, group)
 		}
 	}

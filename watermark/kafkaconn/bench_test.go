@@ -19,7 +19,7 @@ import (
 type replaying struct {
 	net.Conn
 
-	asked  int // The size of the latest request.
+	asked  int // This is the size of the latest request.
 	reply  []byte
 	unread bytes.Reader
 }
@@ -36,7 +36,8 @@ func (c *replaying) Write(frame []byte) (int, error) {
 		if _, err := io.ReadFull(c.Conn, size[:]); err != nil {
 			return 0, err
 		}
-		c.asked, c.reply = len(frame), append(size[:], make([]byte, binary.BigEndian.Uint32(size[:]))...)
+		c.asked = len(frame)
+		c.reply = append(size[:], make([]byte, binary.BigEndian.Uint32(size[:]))...)
 		if _, err := io.ReadFull(c.Conn, c.reply[len(size):]); err != nil {
 			return 0, err
 		}

@@ -52,9 +52,9 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 	timeout := b.timeout
 	b.mu.Unlock()
 
-	if silent && r.unlessSilent {
+	if silent && r.briefIfSilent {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, hedgeAfter, noAnswer(hedgeAfter))
+		ctx, cancel = context.WithTimeoutCause(ctx, askNextAfter, noAnswer(askNextAfter))
 		defer cancel()
 	}
 	answer, err := q.await(ctx, c, timeout)

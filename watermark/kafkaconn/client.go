@@ -1,15 +1,7 @@
-// Package kafkaconn is how Headgate's own packages reach Kafka. It is not for users, and
-// carries no promise: any release may change it. It can be imported only because no
-// internal folder can serve both the tracker and the middleware.
-//
-// sarama does the framing, TLS, logins and record decoding. This package adds calls that end
-// with their context, a connection for each group, routing, and keeping to one cluster.
-// It retries only a read whose connection turns out to be closed. It imports nothing of ours.
 package kafkaconn
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -17,23 +9,24 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// hedgeAfter is how long a question that any broker can answer waits for one before it goes to the next as well.
-const hedgeAfter = 200 * time.Millisecond
+// askNextAfter is how long a question that any broker can answer waits for one before it goes to the next as well.
+const askNextAfter = 200 * time.Millisecond
 
 // Config configures a [Client].
 type Config struct {
+	// Brokers are the seeds, by which the client finds the cluster.
 	Brokers []string
 	// Sarama supplies the client ID and the Net settings. It is never changed.
 	Sarama *sarama.Config
 	// Name says in errors who asks, such as "the tracker".
 	Name string
-	// ClusterID is the only cluster to use. If it is empty, that is the first to give an ID.
+	// ClusterID names the only cluster to use. If it is empty, that is the first to give an ID.
 	ClusterID string
-	// Timeout bounds a call's wait for a connection, and then its wait for the answer.
+	// Timeout bounds a call's wait for a new connection, and then its wait for the answer.
 	Timeout time.Duration
-	// Patient makes a call wait for a login too, and doubles a broker's
-	// Timeout each time that it runs out, up to sarama's Net.ReadTimeout.
-	// Calls that don't overlap then share one connection, and so one login.
+	// Patient is for a client whose calls no schedule repeats, such as the command's. A call then waits for
+	// a slow login, and calls that don't overlap share one connection. A broker's Timeout doubles each
+	// time that it runs out, up to sarama's Net.ReadTimeout.
 	Patient bool
 }
 
@@ -44,13 +37,13 @@ type Client struct {
 	dialer   *dialer
 	config   Config
 
-	mu      sync.Mutex
-	brokers map[string]*broker // By address.
-	routes  routes
-	foreign error // Set while only another cluster gives metadata.
+	mu           sync.Mutex
+	brokers      map[string]*broker // The key is the address.
+	routes       routes
+	wrongCluster error // It is set while only another cluster gives metadata.
 }
 
-// New doesn't connect yet. It fails only if the sarama config is not valid.
+// New returns a client that has not connected yet. It fails only if the sarama config is not valid.
 func New(config Config) (*Client, error) {
 	dialer, err := newDialer(config)
 	if err != nil {
@@ -87,6 +80,7 @@ func (c *Client) disconnect(except string) {
 	}
 }
 
+// broker returns the broker at an address, and makes it if there is none.
 func (c *Client) broker(addr string) *broker {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -120,21 +114,24 @@ func (c *Client) ask(ctx context.Context, id int32, r request) (reply, error) {
 	return answer, c.explain(err)
 }
 
-// askAny returns the first answer from any of addrs.
+// askAny returns the first answer from any of the addresses. It asks
+// them in order, and goes on to the next when one fails or is slow.
 func (c *Client) askAny(ctx context.Context, addrs []string, r request) (reply, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	outcomes := make(chan outcome, len(addrs))
 	failure := errNoBroker
-	for asked, failed := 0, 0; failed < len(addrs); {
-		var hedge <-chan time.Time
+	var asked, failed int
+	for failed < len(addrs) {
+		var slow <-chan time.Time
 		if asked < len(addrs) {
-			go func(b *broker) {
+			b := c.broker(addrs[asked])
+			go func() {
 				answer, err := b.call(ctx, r)
 				outcomes <- outcome{answer, err}
-			}(c.broker(addrs[asked]))
+			}()
 			asked++
-			hedge = time.After(hedgeAfter)
+			slow = time.After(askNextAfter)
 		}
 		select {
 		case o := <-outcomes:
@@ -143,13 +140,11 @@ func (c *Client) askAny(ctx context.Context, addrs []string, r request) (reply, 
 			}
 			failed++
 			failure = moreTelling(failure, o.err)
-		case <-hedge:
+		case <-slow:
 		}
 	}
 	return reply{}, failure
 }
-
-var errNoBroker = errors.New("no broker is known")
 
 // explain replaces a plain failure while only another cluster answers, since that is then its cause.
 func (c *Client) explain(err error) error {
@@ -158,8 +153,8 @@ func (c *Client) explain(err error) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.foreign != nil {
-		return moreTelling(err, c.foreign)
+	if c.wrongCluster != nil {
+		return moreTelling(err, c.wrongCluster)
 	}
 	return err
 }

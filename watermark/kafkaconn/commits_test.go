@@ -68,7 +68,8 @@ func (c *crowd) read(ctx context.Context, count int) []error {
 	for i, group := range c.groups[:count] {
 		calls.Go(func() {
 			commits, _, err := c.client.Commits(ctx, group, kafkaconn.Partitions{c.topic: {0}})
-			if errs[i] = err; err == nil {
+			errs[i] = err
+			if err == nil {
 				assert.Equal(c.t, []kafkaconn.Offset{{Offset: int64(i)}}, commits[c.topic])
 			}
 		})

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,24 +29,30 @@ type conn struct {
 	identity *identity
 
 	offered    []sarama.ApiVersionsResponseKey
-	clusterID  string
+	clusterID  string // The latest metadata on this connection gave it.
+	generation int    // This was its connector's generation when the attempt began.
 	openedAt   time.Time
-	generation int // This was its connector's generation when the attempt began.
-	// A login may last for a time only. Both are zero if it doesn't.
-	replaceAt, expiresAt time.Time
+
+	// A broker may limit how long a login lasts. Both times are zero if it doesn't.
+	replaceAt time.Time
+	expiresAt time.Time
 }
 
 func newConn(socket net.Conn, cancel func(), addr string, identity *identity) *conn {
-	return &conn{sarama: sarama.NewBroker(addr), socket: socket, identity: identity, close: sync.OnceFunc(func() {
+	closeOnce := sync.OnceFunc(func() {
 		_ = socket.Close()
 		cancel()
-	})}
+	})
+	return &conn{sarama: sarama.NewBroker(addr), socket: socket, close: closeOnce, identity: identity}
 }
 
 // greet logs in, and asks for the broker's versions. The connection closes when ctx ends.
 func (c *conn) greet(ctx context.Context, user *sarama.Config) error {
-	config := sarama.NewConfig() // With none of the user's other settings, and no metrics in their registry.
-	config.Net, config.ClientID, config.Version = user.Net, user.ClientID, user.Version
+	// A new config has none of the user's other settings, and puts no metrics in their registry.
+	config := sarama.NewConfig()
+	config.Net = user.Net
+	config.ClientID = user.ClientID
+	config.Version = user.Version
 	setDialer(config, func(_, _ string) (net.Conn, error) { return lentSocket{c.socket}, nil })
 	// sarama needs the versions only to log in, and the older forms of login expect to come first.
 	sasl := config.Net.SASL
@@ -65,8 +70,9 @@ func (c *conn) greet(ctx context.Context, user *sarama.Config) error {
 		return err
 	}
 	if _, err := c.sarama.Connected(); err != nil {
-		noHandshake := !sasl.Handshake || sasl.Mechanism == sarama.SASLTypeGSSAPI && !config.ApiVersionsRequest
-		return loginError(err, noHandshake || replies.any.Load())
+		kerberosComesFirst := sasl.Mechanism == sarama.SASLTypeGSSAPI && !config.ApiVersionsRequest
+		nothingToAnswer := !sasl.Handshake || kerberosComesFirst
+		return loginError(err, nothingToAnswer || replies.seen.Load())
 	}
 	c.timeLogin()
 
@@ -108,22 +114,27 @@ func (c *conn) needsSuccessor() bool {
 }
 
 // timeLogin notes when sarama would log in again. It would do so inside a call, which has no time
-// for that, so the connection is replaced before. Should sarama rename the field, that call may fail.
+// for that, so the connection is replaced sooner. Should sarama rename the field, that call may fail.
 func (c *conn) timeLogin() {
-	if at := reflect.ValueOf(c.sarama).Elem().FieldByName("clientSessionReauthenticationTimeMs"); at.CanInt() && at.Int() > 0 {
-		c.expiresAt = time.UnixMilli(at.Int())
-		c.replaceAt = c.expiresAt.Add(-min(time.Until(c.expiresAt)/2, replaceAhead))
+	at := reflect.ValueOf(c.sarama).Elem().FieldByName("clientSessionReauthenticationTimeMs")
+	if !at.CanInt() || at.Int() <= 0 {
+		return
 	}
+	c.expiresAt = time.UnixMilli(at.Int())
+	ahead := min(time.Until(c.expiresAt)/2, replaceAhead)
+	c.replaceAt = c.expiresAt.Add(-ahead)
 }
 
 // version returns the highest version of a request that both sides know.
 func (c *conn) version(a *api) (int16, error) {
-	if i := slices.IndexFunc(c.offered, func(k sarama.ApiVersionsResponseKey) bool { return k.ApiKey == a.key }); i >= 0 {
-		if version := min(a.most, c.offered[i].MaxVersion); version >= max(a.least, c.offered[i].MinVersion) {
-			return version, nil
+	for _, offered := range c.offered {
+		lowest := max(a.minVersion, offered.MinVersion)
+		highest := min(a.maxVersion, offered.MaxVersion)
+		if offered.ApiKey == a.key && highest >= lowest {
+			return highest, nil
 		}
 	}
-	return 0, fmt.Errorf("it offers no %s request of version %d to %d", a.name, a.least, a.most)
+	return 0, fmt.Errorf("it offers no %s request of version %d to %d", a.name, a.minVersion, a.maxVersion)
 }
 
 // exchange sends a request, and lets no metadata through from another cluster. After an error the connection is of no use.
@@ -140,47 +151,66 @@ func (c *conn) exchange(send sender, version int16) (reply, error) {
 	return r, c.identity.check(r.from, c.clusterID)
 }
 
-// connError marks a hang-up. It makes a failed login of a certificate
-// that we refuse, or of a TLS alert, by which the broker refuses ours.
+// connError marks a hang-up as errHungUp, and a refused certificate as ErrLogin.
 func connError(err error) error {
-	op, isOp := errors.AsType[*net.OpError](err)
+	var operation string
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		operation = op.Op
+	}
+	weRefused := is[*tls.CertificateVerificationError](err)
+	brokerRefused := operation == "remote error" // That is a TLS alert.
+	socketFailed := operation != "" && operation != "dial"
+	streamEnded := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe)
 	switch {
-	case is[*tls.CertificateVerificationError](err) || isOp && op.Op == "remote error":
+	case weRefused, brokerRefused:
 		return marked{err, ErrLogin}
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return err
-	case isOp && op.Op != "dial" || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe):
+	case socketFailed, streamEnded:
 		return fmt.Errorf("%w: %w", errHungUp, err)
+	default:
+		return err
 	}
-	return err
 }
 
-// loginError tells a failed login from a broker that can't be reached. Some brokers
-// refuse a login by hanging up, but so does a load balancer with none behind it,
-// so that counts only once the broker has answered, or if it had nothing to answer.
+// loginError tells a failed login from a broker that can't be reached. Some brokers refuse a login by hanging
+// up, but so does a load balancer with no broker behind it. So a failure counts only if a broker was reached.
 func loginError(cause error, reached bool) error {
-	switch err := connError(cause); {
-	case !reached || errors.Is(err, ErrLogin) || errors.Is(err, os.ErrDeadlineExceeded):
+	err := connError(cause)
+	switch {
+	case !reached, errors.Is(err, ErrLogin), errors.Is(err, os.ErrDeadlineExceeded):
 		return err
 	case errors.Is(err, errHungUp):
 		return marked{fmt.Errorf("it hung up on the SASL login, as it may for a wrong user or password: %w", cause), ErrLogin}
+	default:
+		return marked{fmt.Errorf("SASL login: %w", cause), ErrLogin}
 	}
-	return marked{fmt.Errorf("SASL login: %w", cause), ErrLogin}
 }
 
 // replySizes stands in for one of sarama's metrics, the only place where it shows whether a broker has answered.
 type replySizes struct {
 	metrics.NilHistogram
 
-	any atomic.Bool
+	seen atomic.Bool
 }
 
-func (r *replySizes) Update(size int64) { r.any.CompareAndSwap(false, size > 0) }
+func (r *replySizes) Update(size int64) { r.seen.CompareAndSwap(false, size > 0) }
 
-// lentSocket is a socket as sarama has it. It would log the error of a second Close,
-// and give up on a dialer's connection that has no deadlines, though we can close that.
+// lentSocket is our socket as sarama gets it, with some errors hidden. sarama would log the error of
+// a second Close. It would also give up on a dialer's connection that has no deadlines, which we don't need.
 type lentSocket struct{ net.Conn }
 
-func (s lentSocket) Close() error                       { _ = s.Conn.Close(); return nil }
-func (s lentSocket) SetReadDeadline(t time.Time) error  { _ = s.Conn.SetReadDeadline(t); return nil }
-func (s lentSocket) SetWriteDeadline(t time.Time) error { _ = s.Conn.SetWriteDeadline(t); return nil }
+func (s lentSocket) Close() error {
+	_ = s.Conn.Close()
+	return nil
+}
+
+func (s lentSocket) SetReadDeadline(t time.Time) error {
+	_ = s.Conn.SetReadDeadline(t)
+	return nil
+}
+
+func (s lentSocket) SetWriteDeadline(t time.Time) error {
+	_ = s.Conn.SetWriteDeadline(t)
+	return nil
+}

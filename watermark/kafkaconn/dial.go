@@ -80,11 +80,12 @@ func within(ctx context.Context, limit time.Duration, step func() error) error {
 	}
 }
 
-// dial does as sarama would, but ends with ctx.
+// dial connects as sarama would, but ends with ctx.
 func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	n := &d.config.Net
 	if !n.Proxy.Enable {
-		return (&net.Dialer{Timeout: n.DialTimeout, KeepAlive: n.KeepAlive, LocalAddr: n.LocalAddr}).DialContext(ctx, network, addr)
+		direct := net.Dialer{Timeout: n.DialTimeout, KeepAlive: n.KeepAlive, LocalAddr: n.LocalAddr}
+		return direct.DialContext(ctx, network, addr)
 	}
 	if dialer, ok := n.Proxy.Dialer.(proxy.ContextDialer); ok {
 		return dialer.DialContext(ctx, network, addr)
@@ -108,7 +109,8 @@ func (d *dialer) resolve(ctx context.Context, seeds []string) ([]string, error) 
 		failures = errors.Join(failures, err)
 		for _, ip := range ips {
 			names, err := resolver.LookupAddr(ctx, ip)
-			if failures = errors.Join(failures, err); len(names) > 0 {
+			failures = errors.Join(failures, err)
+			if len(names) > 0 {
 				addrs = append(addrs, net.JoinHostPort(strings.TrimSuffix(names[0], "."), port))
 			}
 		}
@@ -124,6 +126,8 @@ type dialFunc func(network, addr string) (net.Conn, error)
 
 func (f dialFunc) Dial(network, addr string) (net.Conn, error) { return f(network, addr) }
 
+// setDialer makes sarama connect through the function.
 func setDialer(config *sarama.Config, dial dialFunc) {
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, dial
+	config.Net.Proxy.Enable = true
+	config.Net.Proxy.Dialer = dial
 }

@@ -24,7 +24,8 @@ func (f dialFunc) Dial(network, addr string) (net.Conn, error) { return f(networ
 
 func withDialer(f dialFunc) *sarama.Config {
 	config := sarama.NewConfig()
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, f
+	config.Net.Proxy.Enable = true
+	config.Net.Proxy.Dialer = f
 	return config
 }
 

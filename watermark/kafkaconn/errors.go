@@ -8,27 +8,34 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// maxTopicName is the most bytes that Kafka allows in a topic's name.
-const maxTopicName = 249
-
-// Errors of this package match these, where they apply. A refusal also matches Kafka's code, a [sarama.KError].
+// The errors of this package match these, where they apply. A refusal also matches Kafka's code, a [sarama.KError].
 var (
-	ErrLogin     = errors.New("the login failed")
-	ErrDenied    = errors.New("a right is missing")
-	ErrNoTopic   = errors.New("the topic doesn't exist")
+	// ErrLogin marks a failure of SASL, or a certificate that either side refuses.
+	ErrLogin = errors.New("the login failed")
+	// ErrDenied marks a refusal for want of a right on a topic or group.
+	ErrDenied = errors.New("a right is missing")
+	// ErrNoTopic marks a topic or partition that Kafka doesn't have, or can't have.
+	ErrNoTopic = errors.New("the topic doesn't exist")
+	// ErrThrottled marks a request that a quota kept from being sent or answered.
 	ErrThrottled = errors.New("a quota is used up")
 	// ErrUnanswered marks a write that got no reply. It may still take effect, and later than the next one.
 	ErrUnanswered = errors.New("the request got no reply")
+)
 
-	errConnecting = errors.New("still connecting or logging in")
-	errHungUp     = errors.New("the connection was closed")
-
+var (
+	errNoBroker         = errors.New("no broker is known")
+	errConnecting       = errors.New("still connecting or logging in")
+	errHungUp           = errors.New("the connection was closed")
 	errLeftOut          = errors.New("it is missing from Kafka's answer")
 	errPartitionLeftOut = errors.New("the partition is missing from Kafka's answer")
 )
 
-// WrongClusterError means that a broker is not of the client's cluster. Found is empty if it gives no ID.
-type WrongClusterError struct{ Addr, Found, Wanted string }
+// WrongClusterError means that a broker is not of the client's cluster.
+type WrongClusterError struct {
+	Addr   string
+	Found  string // It is empty if the broker gives no ID.
+	Wanted string
+}
 
 func (e *WrongClusterError) Error() string {
 	if e.Found == "" {
@@ -51,10 +58,12 @@ type noAnswer time.Duration
 
 func (n noAnswer) Error() string { return fmt.Sprintf("no answer within %s", time.Duration(n)) }
 
+// throttled returns the error for a pause that a quota imposes on the named client.
 func throttled(name string, pause time.Duration) error {
 	return marked{fmt.Errorf("a quota throttles %s for another %s", name, pause.Round(time.Millisecond)), ErrThrottled}
 }
 
+// is reports whether err wraps an error of type E.
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
@@ -70,24 +79,15 @@ func moreTelling(earlier, later error) error {
 
 // refusal turns the error code for a topic or group into an error, or nil. The
 // request needed the given right on it.
-func (c *Client) refusal(code sarama.KError, right, kind, name string) error {
+func (c *Client) refusal(code sarama.KError, right, resource, name string) error {
 	switch code {
 	case sarama.ErrNoError:
 		return nil
 	case sarama.ErrTopicAuthorizationFailed, sarama.ErrGroupAuthorizationFailed:
-		return marked{fmt.Errorf("%s needs %s on %s %q", c.config.Name, right, kind, name), errors.Join(ErrDenied, code)}
+		return marked{fmt.Errorf("%s needs %s on %s %q", c.config.Name, right, resource, name), errors.Join(ErrDenied, code)}
 	case sarama.ErrUnknownTopicOrPartition, sarama.ErrInvalidTopic:
-		return marked{fmt.Errorf("%s %q: %w", kind, name, code), ErrNoTopic}
+		return marked{fmt.Errorf("%s %q: %w", resource, name, code), ErrNoTopic}
 	default:
-		return fmt.Errorf("%s %q: %w", kind, name, code)
+		return fmt.Errorf("%s %q: %w", resource, name, code)
 	}
-}
-
-// unsendable fails for a topic name that could spoil a request for the other
-// topics in it. A broker refuses any other bad name by itself.
-func unsendable(topic string) error {
-	if topic != "" && len(topic) <= maxTopicName {
-		return nil
-	}
-	return marked{fmt.Errorf("topic %.40q has a name of %d bytes, and Kafka allows 1 to %d", topic, len(topic), maxTopicName), ErrNoTopic}
 }

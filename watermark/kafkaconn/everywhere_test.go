@@ -18,7 +18,8 @@ import (
 
 func describing(t *testing.T, limit time.Duration) (k *rig.Kafka, client *kafkaconn.Client, topic string) {
 	k = rig.NewFaulty(t)
-	topic, client = k.Topic(t, 2), clientOf(t, kafkaconn.Config{Brokers: k.Brokers(), Timeout: limit})
+	topic = k.Topic(t, 2)
+	client = clientOf(t, kafkaconn.Config{Brokers: k.Brokers(), Timeout: limit})
 	rig.Insist(t, func(ctx context.Context) error {
 		_, err := client.Describe(ctx, topic)
 		return err

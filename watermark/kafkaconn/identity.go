@@ -33,7 +33,7 @@ func (i *identity) get() string {
 	return i.id
 }
 
-// check fails unless a broker that gave this ID, or "" for none, is ours.
+// check fails unless a broker that gave this ID, or "" for none, is ours. The first ID becomes ours.
 func (i *identity) check(addr, id string) error {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -58,10 +58,13 @@ func KeepToCluster(config *sarama.Config, clusterID string, checked func(error))
 		return err
 	}
 	setDialer(config, func(network, addr string) (net.Conn, error) {
+		settings := &d.config.Net
 		// To resolve canonical names, sarama dials name servers too.
-		if limits := &d.config.Net; !limits.ResolveCanonicalBootstrapServers || !strings.HasSuffix(addr, ":53") {
-			c, err := d.open(context.Background(), addr, limits.DialTimeout+limits.ReadTimeout)
-			if checked(err); err != nil {
+		isNameServer := settings.ResolveCanonicalBootstrapServers && strings.HasSuffix(addr, ":53")
+		if !isNameServer {
+			c, err := d.open(context.Background(), addr, settings.DialTimeout+settings.ReadTimeout)
+			checked(err)
+			if err != nil {
 				return nil, err
 			}
 			c.close()

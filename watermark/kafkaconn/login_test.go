@@ -24,7 +24,9 @@ func (f tokens) Token() (*sarama.AccessToken, error) { return &sarama.AccessToke
 
 func withTokens(f tokens) *sarama.Config {
 	config := sarama.NewConfig()
-	config.Net.SASL.Enable, config.Net.SASL.Mechanism, config.Net.SASL.TokenProvider = true, sarama.SASLTypeOAuth, f
+	config.Net.SASL.Enable = true
+	config.Net.SASL.Mechanism = sarama.SASLTypeOAuth
+	config.Net.SASL.TokenProvider = f
 	return config
 }
 
@@ -32,7 +34,10 @@ func withPassword(version int16) *sarama.Config {
 	config := sarama.NewConfig()
 	config.ApiVersionsRequest = false // sarama insists, for version 0.
 	sasl := &config.Net.SASL
-	sasl.Enable, sasl.Version, sasl.User, sasl.Password = true, version, "tracker", "mistyped"
+	sasl.Enable = true
+	sasl.Version = version
+	sasl.User = "tracker"
+	sasl.Password = "mistyped"
 	return config
 }
 
@@ -55,7 +60,8 @@ type refusing struct {
 }
 
 func (c *refusing) Write(p []byte) (int, error) {
-	if c.requests++; c.requests > 1 {
+	c.requests++
+	if c.requests > 1 {
 		return len(p), c.CloseRead()
 	}
 	return c.TCPConn.Write(p)
@@ -64,7 +70,8 @@ func (c *refusing) Write(p []byte) (int, error) {
 func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
 	t.Parallel()
 	kerberos := sarama.NewConfig()
-	kerberos.Net.SASL.Enable, kerberos.Net.SASL.Mechanism = true, sarama.SASLTypeGSSAPI
+	kerberos.Net.SASL.Enable = true
+	kerberos.Net.SASL.Mechanism = sarama.SASLTypeGSSAPI
 	kerberos.Net.SASL.GSSAPI = sarama.GSSAPIConfig{
 		AuthType: sarama.KRB5_USER_AUTH, KerberosConfigPath: filepath.Join(t.TempDir(), "krb5.conf"),
 		ServiceName: "kafka", Username: "tracker", Password: "mistyped", Realm: "EXAMPLE.COM",

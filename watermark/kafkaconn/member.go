@@ -23,7 +23,7 @@ type Member struct {
 	client *Client
 	config sarama.Config
 	group  string
-	turn   chan struct{} // A call holds its one slot.
+	turn   chan struct{} // It has one slot, which the call in progress holds.
 }
 
 // Partition names a partition of a topic.
@@ -45,7 +45,7 @@ type Commit struct {
 	Marks      map[Partition]Mark
 }
 
-// NewMember connects at its first call, and only to the cluster with this ID, unless that is empty.
+// NewMember returns a member that connects at its first call. If clusterID is set, it uses no other cluster.
 func NewMember(brokers []string, config *sarama.Config, group, clusterID string) (*Member, error) {
 	client, err := New(Config{Brokers: brokers, Sarama: config, Name: "the subscriber", ClusterID: clusterID, Timeout: memberTimeout, Patient: true})
 	if err != nil {
@@ -54,7 +54,7 @@ func NewMember(brokers []string, config *sarama.Config, group, clusterID string)
 	return &Member{client: client, config: *config, group: group, turn: make(chan struct{}, 1)}, nil
 }
 
-// LoginTime is how much longer than a request a new connection may take.
+// LoginTime returns how much longer than a request a new connection may take.
 func (m *Member) LoginTime() time.Duration {
 	if m.config.Net.SASL.Enable {
 		return loginTime
@@ -69,6 +69,7 @@ func (m *Member) Disconnect() {
 	m.client.disconnect("")
 }
 
+// inTurn makes a call once no other is in progress.
 func (m *Member) inTurn(ctx context.Context, call func() error) error {
 	select {
 	case m.turn <- struct{}{}:
@@ -97,7 +98,8 @@ func (m *Member) Ping(ctx context.Context) error {
 	})
 }
 
-// withCoordinator looks the coordinator up if need be, and again next time if the call shows that it may be another.
+// withCoordinator makes a call to the group's coordinator, which it looks up if need be.
+// If the call shows that the group may have moved, the next one looks again.
 func (m *Member) withCoordinator(ctx context.Context, call func(coordinator int32) error) error {
 	return m.inTurn(ctx, func() error {
 		id, known := m.client.knownCoordinator(m.group)
@@ -111,7 +113,7 @@ func (m *Member) withCoordinator(ctx context.Context, call func(coordinator int3
 			}
 		}
 		err := call(id)
-		if misrouted(ctx, err) {
+		if mayHaveMoved(ctx, err) {
 			m.client.distrust(id, m.group)
 		} else if !known {
 			m.disconnectOthers()
@@ -134,7 +136,8 @@ func (m *Member) Connect(ctx context.Context) error {
 // Commit returns the partitions that were committed, and an error unless that is all of them.
 func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partition, _ error) {
 	body := sarama.NewOffsetCommitRequest(&m.config, m.group)
-	body.ConsumerID, body.ConsumerGroupGeneration = commit.MemberID, commit.Generation
+	body.ConsumerID = commit.MemberID
+	body.ConsumerGroupGeneration = commit.Generation
 	if id := m.config.Consumer.Group.InstanceId; id != "" {
 		body.GroupInstanceId = &id
 	}
@@ -146,7 +149,8 @@ func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partiti
 		body.AddBlockWithLeaderEpoch(p.Topic, p.Index, mark.Next, -1, timestamp, mark.Metadata)
 	}
 	send := func(b *sarama.Broker, version int16) (r reply, err error) {
-		body.Version = min(body.Version, version) // The subscriber's own, in which its retention means the same.
+		// The subscriber's own version is kept if possible, since its retention setting means the same there.
+		body.Version = min(body.Version, version)
 		r.commit, err = b.CommitOffset(body)
 		return r, err
 	}
@@ -156,7 +160,8 @@ func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partiti
 			return err
 		}
 		for p := range commit.Marks {
-			switch code, answered := answer.commit.Errors[p.Topic][p.Index]; {
+			code, answered := answer.commit.Errors[p.Topic][p.Index]
+			switch {
 			case !answered:
 				err = sarama.ErrIncompleteResponse
 			case code != sarama.ErrNoError:
@@ -174,7 +179,7 @@ func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partiti
 func (m *Member) Committed(ctx context.Context, partitions ...Partition) (map[Partition]Mark, error) {
 	asked := byTopic(partitions)
 	marks := map[Partition]Mark{}
-	return marks, m.withCoordinator(ctx, func(int32) error {
+	err := m.withCoordinator(ctx, func(int32) error {
 		offsets, _, err := m.client.Commits(ctx, m.group, asked)
 		for topic, found := range offsets {
 			for i, commit := range found {
@@ -184,9 +189,10 @@ func (m *Member) Committed(ctx context.Context, partitions ...Partition) (map[Pa
 		}
 		return err
 	})
+	return marks, err
 }
 
-// CommittedOnTopic is as Committed, for all of a topic's partitions in their order.
+// CommittedOnTopic is [Member.Committed] for all of a topic's partitions in their order.
 func (m *Member) CommittedOnTopic(ctx context.Context, topic string) ([]Mark, error) {
 	var partitions []Partition
 	err := m.inTurn(ctx, func() error {
@@ -213,21 +219,23 @@ func (m *Member) CommittedOnTopic(ctx context.Context, topic string) ([]Mark, er
 
 // Bounds is a partition's oldest offset and its end, or why they are not known.
 type Bounds struct {
-	Oldest, End int64
-	Err         error
+	Oldest int64
+	End    int64
+	Err    error
 }
 
-// Bounds reads those of some of a topic's partitions, with two requests for each leader.
+// Bounds reads the bounds of some of a topic's partitions, with two requests for each leader.
 func (m *Member) Bounds(ctx context.Context, topic string, partitions ...int32) map[int32]Bounds {
 	var oldest, ends map[int32]Offset
 	err := m.inTurn(ctx, func() error {
 		defer m.disconnectOthers()
 		metadata, err := m.client.Describe(ctx, topic)
-		if err = cmp.Or(err, metadata.Topics[topic].Err); err == nil {
-			oldest = m.client.Offsets(ctx, Oldest, topic, partitions)
-			ends = m.client.Offsets(ctx, End, topic, partitions)
+		if err := cmp.Or(err, metadata.Topics[topic].Err); err != nil {
+			return err
 		}
-		return err
+		oldest = m.client.Offsets(ctx, Oldest, topic, partitions)
+		ends = m.client.Offsets(ctx, End, topic, partitions)
+		return nil
 	})
 	bounds := make(map[int32]Bounds, len(partitions))
 	for _, p := range partitions {

@@ -14,7 +14,6 @@ import (
 // Bound is an offset at which a log starts or ends.
 type Bound int
 
-// The bounds.
 const (
 	// Oldest is the offset of the first record that retention has left.
 	Oldest Bound = iota
@@ -47,11 +46,9 @@ func (b Bound) request(version int16, partitions Partitions) *sarama.OffsetReque
 	case LogEnd:
 		body.SetReplicaID(logEndReplica)
 	}
-	for topic, asked := range partitions {
-		if unsendable(topic) == nil {
-			for _, p := range asked {
-				body.AddBlock(topic, p, timestamp, 1)
-			}
+	for topic, asked := range sendablePartitions(partitions) {
+		for _, p := range asked {
+			body.AddBlock(topic, p, timestamp, 1)
 		}
 	}
 	return body
@@ -89,7 +86,7 @@ func (c *Client) Offsets(ctx context.Context, bound Bound, topic string, partiti
 	return offsets
 }
 
-// OffsetsFrom is as Offsets, for one leader's share. Element [topic][i] answers partitions[topic][i].
+// OffsetsFrom is [Client.Offsets] for the partitions of one leader. Element [topic][i] answers partitions[topic][i].
 func (c *Client) OffsetsFrom(ctx context.Context, leader int32, bound Bound, partitions Partitions) map[string][]Offset {
 	offsets := c.listOffsets(ctx, leader, bound, partitions)
 	if bound != LogEnd {
@@ -111,25 +108,29 @@ func (c *Client) OffsetsFrom(ctx context.Context, leader int32, bound Bound, par
 
 // listOffsets makes one request.
 func (c *Client) listOffsets(ctx context.Context, leader int32, bound Bound, partitions Partitions) map[string][]Offset {
-	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiListOffsets}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
+	send := func(b *sarama.Broker, version int16) (r reply, err error) {
 		r.offsets, err = b.GetAvailableOffsets(bound.request(version, partitions))
 		return r, err
-	}})
+	}
+	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiListOffsets}, send: send})
 	offsets := make(map[string][]Offset, len(partitions))
 	for topic, asked := range partitions {
 		var blocks map[int32]*sarama.OffsetResponseBlock
 		if err == nil {
 			blocks = answer.offsets.Blocks[topic]
 		}
-		absent := fmt.Errorf("reading the %s of %.*q: %w", bound, maxTopicName, topic, cmp.Or(unsendable(topic), err, errPartitionLeftOut))
+		whyAbsent := cmp.Or(checkTopicName(topic), err, errPartitionLeftOut)
+		absent := fmt.Errorf("reading the %s of %.*q: %w", bound, maxTopicName, topic, whyAbsent)
 		found := make([]Offset, len(asked))
 		for i, p := range asked {
-			if block := blocks[p]; block == nil {
+			block := blocks[p]
+			switch {
+			case block == nil:
 				found[i].Err = absent
-			} else if block.Err != sarama.ErrNoError || block.Offset < 0 {
+			case block.Err != sarama.ErrNoError, block.Offset < 0:
 				cause := cmp.Or(c.refusal(block.Err, "Describe", "topic", topic), errors.New("the leader doesn't know it"))
 				found[i].Err = fmt.Errorf("reading the %s of %q partition %d: %w", bound, topic, p, cause)
-			} else {
+			default:
 				found[i].Offset = block.Offset
 			}
 		}

@@ -28,20 +28,23 @@ type Fetched struct {
 	// Empty means that the answer has no data at all. That is no proof that the log has none.
 	Empty bool
 
-	HighWatermark, LastStable int64
-	Aborted                   []*sarama.AbortedTransaction
-	Err                       error
+	HighWatermark int64
+	LastStable    int64
+	Aborted       []*sarama.AbortedTransaction
+	Err           error
 }
 
 // cutShortAt reports whether the answer has data, but not one whole batch from the offset on.
 func (f Fetched) cutShortAt(offset int64) bool {
-	return f.Err == nil && !f.Empty && !f.Legacy && len(f.Batches) == 0 && f.Skipped <= offset
+	hasData := f.Err == nil && !f.Empty
+	movesOn := f.Legacy || len(f.Batches) > 0 || f.Skipped > offset
+	return hasData && !movesOn
 }
 
 // Fetch reads some of a topic's partitions from their leader, and waits for no new record. Element i answers
 // from[i]. Kafka promises a whole batch only to one partition of a request. It needs Read on the topic.
 func (c *Client) Fetch(ctx context.Context, leader int32, topic string, isolation sarama.IsolationLevel, from ...From) []Fetched {
-	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiFetch, name: topic}, send: func(b *sarama.Broker, version int16) (r reply, err error) {
+	send := func(b *sarama.Broker, version int16) (r reply, err error) {
 		// With MinBytes at 0 a leader answers at once from its own disk. But on
 		// Kafka 3.6 and 3.7 the wait is also the deadline of a read from tiered storage.
 		wait := min(c.config.Timeout/2, time.Minute)
@@ -51,22 +54,27 @@ func (c *Client) Fetch(ctx context.Context, leader int32, topic string, isolatio
 		}
 		r.fetch, err = b.Fetch(body)
 		return r, err
-	}})
+	}
+	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiFetch, name: topic}, send: send})
 	if err == nil {
 		err = c.refusal(sarama.KError(answer.fetch.ErrorCode), "Read", "topic", topic)
 	}
 	fetched := make([]Fetched, len(from))
 	for i, f := range from {
-		if fetched[i].Err = err; err == nil {
+		if err != nil {
+			fetched[i].Err = err
+		} else {
 			fetched[i] = c.fetchedIn(answer.fetch, topic, f.Partition)
 		}
 	}
 	if len(from) == 1 && fetched[0].cutShortAt(from[0].Offset) {
-		fetched[0].Err = errors.New("a record batch is corrupt") // sarama takes it for one that is cut short, which the first never is.
+		// sarama takes a corrupt batch for one that is cut short, and Kafka never cuts the first.
+		fetched[0].Err = errors.New("a record batch is corrupt")
 	}
 	return fetched
 }
 
+// fetchedIn returns one partition's part of a response.
 func (c *Client) fetchedIn(response *sarama.FetchResponse, topic string, partition int32) Fetched {
 	f := Fetched{Empty: true, Err: errPartitionLeftOut}
 	if block := response.GetBlock(topic, partition); block != nil {
@@ -82,10 +90,12 @@ func (c *Client) fetchedIn(response *sarama.FetchResponse, topic string, partiti
 	return f
 }
 
+// batchesIn returns the whole batches of a block, or else how far the block shows that there is no record.
 func batchesIn(block *sarama.FetchResponseBlock) Fetched {
 	f := Fetched{HighWatermark: block.HighWaterMarkOffset, LastStable: block.LastStableOffset, Aborted: block.AbortedTransactions}
 	for _, records := range block.RecordsSet {
-		switch batch := records.RecordBatch; {
+		batch := records.RecordBatch
+		switch {
 		case batch == nil:
 			f.Legacy = true
 			return f
@@ -99,7 +109,8 @@ func batchesIn(block *sarama.FetchResponseBlock) Fetched {
 		return f
 	}
 	// sarama tells only its own consumer how far the emptied batches reach.
-	switch reach := reflect.ValueOf(block).Elem().FieldByName("recordsNextOffset"); {
+	reach := reflect.ValueOf(block).Elem().FieldByName("recordsNextOffset")
+	switch {
 	case !reach.IsValid() || reach.Type() != reflect.TypeFor[*int64]():
 		f.Err = errors.New("this version of sarama hides how far a compacted gap reaches")
 	case reach.IsNil():
@@ -124,7 +135,8 @@ func (c *Client) Produce(ctx context.Context, topic string, value []byte, timest
 		r.produce, err = b.Produce(body)
 		return r, err
 	}
-	answer, err := c.ask(ctx, c.Leaders(topic)(0), request{kind: kind{api: apiProduce}, send: send, write: true, awaitLogin: true, extra: replicasTime})
+	leader := c.Leaders(topic)(0)
+	answer, err := c.ask(ctx, leader, request{kind: kind{api: apiProduce}, send: send, write: true, awaitLogin: true, extra: replicasTime})
 	if err != nil {
 		return time.Time{}, err
 	}

@@ -8,17 +8,22 @@ import (
 
 // api is one of Kafka's requests, and the versions of it that this package can use.
 type api struct {
-	name             string
-	key, least, most int16
+	name       string
+	key        int16
+	minVersion int16
+	maxVersion int16
 }
 
 var (
-	apiProduce         = &api{"Produce", 0, 3, 7}
-	apiFetch           = &api{"Fetch", 1, 4, 10} // 10 is the first with zstd, and the last that the leader always answers itself.
-	apiListOffsets     = &api{"ListOffsets", 2, 1, 6}
-	apiMetadata        = &api{"Metadata", 3, 4, 10} // Below 4 it creates topics. 10 has their IDs.
-	apiOffsetCommit    = &api{"OffsetCommit", 8, 2, 8}
-	apiOffsetFetch     = &api{"OffsetFetch", 9, 2, 8} // Below 2 it has no error for the group.
+	apiProduce = &api{"Produce", 0, 3, 7}
+	// Version 10 of Fetch is the first with zstd, and the last that the leader always answers itself.
+	apiFetch       = &api{"Fetch", 1, 4, 10}
+	apiListOffsets = &api{"ListOffsets", 2, 1, 6}
+	// Below version 4, Metadata creates topics. Version 10 has their IDs.
+	apiMetadata     = &api{"Metadata", 3, 4, 10}
+	apiOffsetCommit = &api{"OffsetCommit", 8, 2, 8}
+	// Below version 2, OffsetFetch has no error for the group.
+	apiOffsetFetch     = &api{"OffsetFetch", 9, 2, 8}
 	apiFindCoordinator = &api{"FindCoordinator", 10, 0, 3}
 	apiListGroups      = &api{"ListGroups", 16, 0, 4}
 	apiDescribeConfigs = &api{"DescribeConfigs", 32, 0, 4}
@@ -34,13 +39,13 @@ type request struct {
 	send sender
 	// connections, if above 1, is how many the requests of this kind may open while those that they have are in use.
 	connections int
-	// write means that it must not reach the broker twice.
+	// write means that the request must not reach the broker twice.
 	write bool
-	// awaitLogin makes it wait for a login, however slow.
+	// awaitLogin makes the call wait for a login, however slow.
 	awaitLogin bool
-	// unlessSilent cuts the wait short for a broker that is known to be silent.
-	unlessSilent bool
-	// extra is added to the time for its answer.
+	// briefIfSilent cuts the wait short for a broker that is known to be silent.
+	briefIfSilent bool
+	// extra is added to the time for the answer.
 	extra time.Duration
 }
 
@@ -60,7 +65,7 @@ func (k kind) keptWhileIdle() bool { return k == anyKind || k.api == apiMetadata
 
 // reply has one of the responses. sarama gives them no common type.
 type reply struct {
-	from string // The broker's address.
+	from string // This is the broker's address.
 
 	produce     *sarama.ProduceResponse
 	fetch       *sarama.FetchResponse
@@ -73,6 +78,7 @@ type reply struct {
 	configs     *sarama.DescribeConfigsResponse
 }
 
+// outcome is how a call has ended.
 type outcome struct {
 	reply reply
 	err   error

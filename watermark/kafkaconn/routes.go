@@ -10,25 +10,33 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// routes is what a client knows of who is in the cluster, and who leads and coordinates what. The client's lock guards it.
+// routes is what a client knows of the cluster's brokers, leaders and coordinators. The client's lock guards it.
 type routes struct {
-	addrs        map[int32]string    // The brokers that the latest metadata lists.
-	listedAt     time.Time           // When that metadata was asked for.
-	witness      string              // The broker that gave it.
-	vouchedAt    map[int32]time.Time // When each was last listed by another.
-	left         map[int32]string    // The last address of each that is no longer listed.
-	leaders      map[string][]int32
+	addrs    map[int32]string // These are the brokers that the latest metadata lists, by ID.
+	listedAt time.Time        // That metadata was asked for then.
+	listedBy string           // The broker at this address gave it.
+
+	confirmedAt  map[int32]time.Time // Each broker was last listed by another one then.
+	left         map[int32]string    // These brokers are no longer listed, and had these addresses.
+	leaders      map[string][]int32  // Each topic has a leader's ID for each partition, or -1.
 	coordinators map[string]int32
 }
 
 func newRoutes() routes {
-	return routes{vouchedAt: map[int32]time.Time{}, left: map[int32]string{}, leaders: map[string][]int32{}, coordinators: map[string]int32{}}
+	return routes{
+		confirmedAt:  map[int32]time.Time{},
+		left:         map[int32]string{},
+		leaders:      map[string][]int32{},
+		coordinators: map[string]int32{},
+	}
 }
 
+// lists reports whether the latest metadata has a broker at the address.
 func (r *routes) lists(addr string) bool {
 	return slices.Contains(slices.Collect(maps.Values(r.addrs)), addr)
 }
 
+// addr returns the address of a listed broker.
 func (r *routes) addr(id int32) (string, error) {
 	if addr, listed := r.addrs[id]; listed {
 		return addr, nil
@@ -39,52 +47,63 @@ func (r *routes) addr(id int32) (string, error) {
 	return "", fmt.Errorf("broker %d is not in the cluster", id)
 }
 
+// rotation returns the listed brokers' addresses, from skip places after the one that last gave metadata.
 func (r *routes) rotation(skip int) []string {
 	addrs := slices.Sorted(maps.Values(r.addrs))
 	if len(addrs) == 0 {
 		return nil
 	}
-	first := (max(slices.Index(addrs, r.witness), 0) + skip) % len(addrs)
+	latest := max(slices.Index(addrs, r.listedBy), 0)
+	first := (latest + skip) % len(addrs)
 	return slices.Concat(addrs[first:], addrs[:first])
 }
 
-// relist takes a witness's list of brokers, unless a later one is known. It
-// returns those that have left, and when another last listed each.
-func (r *routes) relist(brokers []*sarama.Broker, witness string, askedAt time.Time) map[int32]time.Time {
+// learnBrokers takes the list that came from an address, unless a later one is known.
+// It returns the brokers that have left, and when another last listed each.
+func (r *routes) learnBrokers(brokers []*sarama.Broker, from string, askedAt time.Time) map[int32]time.Time {
 	if askedAt.Before(r.listedAt) {
 		return nil
 	}
-	before, gone := r.addrs, map[int32]time.Time{}
-	r.addrs, r.listedAt, r.witness = map[int32]string{}, askedAt, witness
+	before := r.addrs
+	r.addrs = map[int32]string{}
+	r.listedAt = askedAt
+	r.listedBy = from
 	for _, b := range brokers {
+		r.addrs[b.ID()] = b.Addr()
 		delete(r.left, b.ID())
-		if r.addrs[b.ID()] = b.Addr(); b.Addr() != witness {
-			r.vouchedAt[b.ID()] = askedAt
+		if b.Addr() != from {
+			r.confirmedAt[b.ID()] = askedAt
 		}
 	}
+
+	gone := map[int32]time.Time{}
 	for id, addr := range before {
 		if _, listed := r.addrs[id]; !listed {
-			gone[id], r.left[id] = r.vouchedAt[id], addr
+			gone[id] = r.confirmedAt[id]
+			r.left[id] = addr
 		}
 	}
 	return gone
 }
 
-// outdated fails for a list that has a broker which has left beside one which is still there. It may be
-// from before the first was cut off, and if that one is truly back, the second will say so.
-func (r *routes) outdated(brokers []*sarama.Broker) error {
+// checkCurrent fails for a list that has both a broker which has left and one which has stayed. The list
+// may be from before the first was cut off. If that broker is truly back, the one that stayed will say so.
+func (r *routes) checkCurrent(brokers []*sarama.Broker) error {
 	firstIn := func(addrs map[int32]string) int {
 		return slices.IndexFunc(brokers, func(b *sarama.Broker) bool { return addrs[b.ID()] == b.Addr() })
 	}
-	if i := firstIn(r.left); i >= 0 && firstIn(r.addrs) >= 0 {
-		return fmt.Errorf("it lists broker %d, which has left the cluster, and no broker that stayed answers", brokers[i].ID())
+	left := firstIn(r.left)
+	stayed := firstIn(r.addrs)
+	if left >= 0 && stayed >= 0 {
+		return fmt.Errorf("it lists broker %d, which has left the cluster, and no broker that stayed answers", brokers[left].ID())
 	}
 	return nil
 }
 
 // askLast makes the next metadata come from another broker than this one, if any other answers.
-func (r *routes) askLast(id int32) { r.witness = r.addrs[id] }
+func (r *routes) askLast(id int32) { r.listedBy = r.addrs[id] }
 
+// learnLeaders takes a topic's metadata. It never changes a slice that it has stored, since callers keep those.
 func (r *routes) learnLeaders(t *sarama.TopicMetadata) {
 	if len(t.Partitions) == 0 {
 		delete(r.leaders, t.Name)
@@ -104,7 +123,7 @@ func (r *routes) learnLeaders(t *sarama.TopicMetadata) {
 
 func (r *routes) learnCoordinator(group string, id int32) { r.coordinators[group] = id }
 
-// coordinator returns a group's, if that is known and still in the cluster.
+// coordinator returns the ID of a group's coordinator, if that is known and still in the cluster.
 func (r *routes) coordinator(group string) (id int32, ok bool) {
 	id, known := r.coordinators[group]
 	_, listed := r.addrs[id]

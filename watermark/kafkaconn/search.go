@@ -87,7 +87,7 @@ func (s *search) readBatch(ctx context.Context, coordinator int32, groups []stri
 			continue
 		}
 		offsets, err := s.client.commitsIn(answer.commits, group, s.partitions)
-		if misrouted(ctx, err) {
+		if mayHaveMoved(ctx, err) {
 			s.client.Forget(nil, []string{group})
 		}
 		s.add(group, GroupCommits{offsets, err})
