@@ -26,7 +26,7 @@ func TestGroupsKeepsWhatTheOtherBrokersList(t *testing.T) {
 		}
 	}
 	client := clientOf(t, kafkaconn.Config{Brokers: k.Brokers()})
-	_, err := client.Describe(t.Context())
+	_, err := client.Metadata(t.Context())
 	require.NoError(t, err)
 
 	groups, err := client.Groups(t.Context())
@@ -47,7 +47,7 @@ func TestRightsAndSettings(t *testing.T) {
 	k.Grant(t, rig.Right(kadm.OpRead, kadm.OpDescribeConfigs).Topics("readable"))
 	k.Grant(t, rig.Right(kadm.OpWrite).Topics("writable"))
 	client := clientOf(t, kafkaconn.Config{Brokers: k.Brokers(), Sarama: k.Login(sarama.NewConfig(), rig.TrackerUser)})
-	_, err := client.Describe(t.Context())
+	_, err := client.Metadata(t.Context())
 	require.NoError(t, err)
 
 	for right, want := range map[sarama.AclOperation]string{sarama.AclOperationRead: "writable", sarama.AclOperationWrite: "readable"} {

@@ -66,7 +66,7 @@ func BenchmarkTenThousandPartitions(b *testing.B) {
 		name string
 		call func() error
 	}{
-		{"Describe", func() error { _, err := client.Describe(b.Context(), topic); return err }},
+		{"Describe", func() error { _, err := client.Metadata(b.Context(), topic); return err }},
 		{"Commits", func() error { _, _, err := client.Commits(b.Context(), "graph", all); return err }},
 		{"Ends", func() error {
 			return client.OffsetsFrom(b.Context(), 0, kafkaconn.End, client.ByLeader(all)[0])[topic][partitions-1].Err

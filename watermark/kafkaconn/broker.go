@@ -44,7 +44,7 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 		return reply{}, context.Cause(ctx)
 	}
 	c := &call{request: r, done: make(chan outcome, 1)}
-	c.awaitLogin = r.awaitLogin || b.config.Patient
+	c.awaitLogin = r.awaitLogin || b.config.OnDemand
 
 	b.mu.Lock()
 	q := b.queueFor(r)
@@ -66,7 +66,7 @@ func (b *broker) call(ctx context.Context, r request) (reply, error) {
 
 // queueFor returns the queue that a request is to join. The caller holds the lock.
 func (b *broker) queueFor(r request) *queue {
-	if b.config.Patient && b.queue(anyKind).free() {
+	if b.config.OnDemand && b.queue(anyKind).free() {
 		return b.queue(anyKind)
 	}
 	shortest := b.queue(r.kind)
@@ -129,9 +129,9 @@ func (b *broker) answerTime() time.Duration {
 	return b.timeout
 }
 
-// answered fits a patient client's timeout to an answer that took so long.
+// answered fits an on-demand client's timeout to an answer that took so long.
 func (b *broker) answered(took time.Duration) {
-	if !b.config.Patient {
+	if !b.config.OnDemand {
 		return
 	}
 	b.mu.Lock()
@@ -139,9 +139,9 @@ func (b *broker) answered(took time.Duration) {
 	b.timeout = max(b.config.Timeout, 2*took)
 }
 
-// timedOut doubles a patient client's timeout.
+// timedOut doubles an on-demand client's timeout.
 func (b *broker) timedOut() {
-	if !b.config.Patient {
+	if !b.config.OnDemand {
 		return
 	}
 	b.mu.Lock()

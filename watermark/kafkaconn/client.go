@@ -24,13 +24,13 @@ type Config struct {
 	ClusterID string
 	// Timeout bounds a call's wait for a new connection, and then its wait for the answer.
 	Timeout time.Duration
-	// Patient is for a client whose calls no schedule repeats, such as the command's. A call then waits for
+	// OnDemand is for a client whose calls no schedule repeats, such as the command's. A call then waits for
 	// a slow login, and calls that don't overlap share one connection. A broker's Timeout doubles each
 	// time that it runs out, up to sarama's Net.ReadTimeout.
-	Patient bool
+	OnDemand bool
 }
 
-// Client routes by what [Client.Describe] last found, so call that first. It is safe for concurrent use.
+// Client routes by what [Client.Metadata] last found, so call that first. It is safe for concurrent use.
 type Client struct {
 	lifetime context.Context
 	cancel   context.CancelFunc

@@ -48,7 +48,7 @@ func newCrowd(t *testing.T, size int, limit time.Duration, edit func(*faulty.Clu
 	config.ClientID = rig.TrackerID
 	c.client = clientOf(t, kafkaconn.Config{Brokers: k.Brokers(), Sarama: config, Timeout: limit})
 	rig.Insist(t, func(ctx context.Context) error {
-		if _, err := c.client.Describe(ctx, c.topic); err != nil {
+		if _, err := c.client.Metadata(ctx, c.topic); err != nil {
 			return err
 		}
 		_, err := c.client.Groups(ctx)

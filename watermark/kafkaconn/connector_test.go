@@ -53,10 +53,10 @@ func (c countedConn) Close() error {
 }
 
 // counted returns a client that knows its broker, and has a Timeout of 2 s.
-func counted(t *testing.T, broker faulty.Single, patient bool) (*kafkaconn.Client, *dialCounter) {
+func counted(t *testing.T, broker faulty.Single, onDemand bool) (*kafkaconn.Client, *dialCounter) {
 	dialer := &dialCounter{}
-	client := clientOf(t, kafkaconn.Config{Brokers: broker.ListenAddrs(), Sarama: withDialer(dialer.dial), Timeout: 2 * time.Second, Patient: patient})
-	_, err := client.Describe(t.Context(), payments)
+	client := clientOf(t, kafkaconn.Config{Brokers: broker.ListenAddrs(), Sarama: withDialer(dialer.dial), Timeout: 2 * time.Second, OnDemand: onDemand})
+	_, err := client.Metadata(t.Context(), payments)
 	require.NoError(t, err)
 	return client, dialer
 }
@@ -170,7 +170,7 @@ func TestARequestThatAlwaysCostsItsConnectionCostsTwoASecond(t *testing.T) {
 	})
 }
 
-func TestCallsOfAPatientClientThatDoNotOverlapNeedOneLogin(t *testing.T) {
+func TestCallsOfAnOnDemandClientThatDoNotOverlapNeedOneLogin(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		client, dialer := counted(t, startBroker(t), true)
 		require.NoError(t, readGroups(t, client, 1))

@@ -44,11 +44,11 @@ func TestASeedIsDialledByItsCanonicalName(t *testing.T) {
 		}
 		return net.Dial(network, seed)
 	})
-	_, err = newClient(t, broker, config).Describe(t.Context())
+	_, err = newClient(t, broker, config).Metadata(t.Context())
 	require.ErrorContains(t, err, "no principal")
 
 	config.Net.ResolveCanonicalBootstrapServers = true
-	_, err = newClient(t, broker, config).Describe(t.Context())
+	_, err = newClient(t, broker, config).Metadata(t.Context())
 	assert.NoError(t, err)
 }
 
@@ -107,7 +107,7 @@ func TestABrokerThatAnswersInTimeCanBeConnectedTo(t *testing.T) {
 	})
 	client := clientOf(t, kafkaconn.Config{Brokers: broker.ListenAddrs(), Timeout: limit})
 	rig.Insist(t, func(ctx context.Context) error {
-		_, err := client.Describe(ctx)
+		_, err := client.Metadata(ctx)
 		return err
 	})
 }

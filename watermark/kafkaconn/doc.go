@@ -1,5 +1,5 @@
 // Package kafkaconn is how Headgate's own packages reach Kafka. Make a [Client] with [New], and call
-// [Client.Describe], by whose answer the other calls are routed. A subscriber uses [NewMember] instead.
+// [Client.Metadata], by whose answer the other calls are routed. A subscriber uses [NewMember] instead.
 //
 // The package is not for users, and any release may change it. It can be imported only
 // because no internal folder can serve both the tracker and the middleware.

@@ -14,14 +14,14 @@ import (
 
 var errTwoLists = errors.New("the brokers disagree on which of them are in the cluster")
 
-// DescribeEverywhere is [Client.Describe] for a caller that must miss no partition. A broker may be behind, and only a
+// MetadataFromAll is [Client.Metadata] for a caller that must miss no partition. A broker may be behind, and only a
 // new partition's leader is sure to know of it. So it asks all brokers at once, and takes the answer that knows most.
 // A broker that is known to be silent gets only a moment. If doubt is set, it says why there may be more partitions.
-func (c *Client) DescribeEverywhere(ctx context.Context, topic string) (m Metadata, doubt, err error) {
+func (c *Client) MetadataFromAll(ctx context.Context, topic string) (m Metadata, doubt, err error) {
 	askedAt := time.Now()
 	addrs := c.rotation(0)
 	if len(addrs) < 2 || checkTopicName(topic) != nil {
-		m, err = c.Describe(ctx, topic)
+		m, err = c.Metadata(ctx, topic)
 		return m, nil, err
 	}
 

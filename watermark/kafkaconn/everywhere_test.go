@@ -21,7 +21,7 @@ func describing(t *testing.T, limit time.Duration) (k *rig.Kafka, client *kafkac
 	topic = k.Topic(t, 2)
 	client = clientOf(t, kafkaconn.Config{Brokers: k.Brokers(), Timeout: limit})
 	rig.Insist(t, func(ctx context.Context) error {
-		_, err := client.Describe(ctx, topic)
+		_, err := client.Metadata(ctx, topic)
 		return err
 	})
 	return k, client, topic
@@ -46,9 +46,9 @@ func TestOneBrokersAnswerCanLeaveADoubt(t *testing.T) {
 				}
 				return nil
 			})
-			_, _, err := client.DescribeEverywhere(t.Context(), topic) // A quota shows only in the next.
+			_, _, err := client.MetadataFromAll(t.Context(), topic) // A quota shows only in the next.
 			require.NoError(t, err)
-			_, doubt, err := client.DescribeEverywhere(t.Context(), topic)
+			_, doubt, err := client.MetadataFromAll(t.Context(), topic)
 			require.NoError(t, err)
 			assert.ErrorContains(t, doubt, cause)
 		})
@@ -63,7 +63,7 @@ func TestOneBrokerOfThreeIsNotBelievedUntilTheOthersHaveHadTheirTime(t *testing.
 		for _, b := range others {
 			b.Kill()
 		}
-		_, _, err := client.DescribeEverywhere(t.Context(), topic)
+		_, _, err := client.MetadataFromAll(t.Context(), topic)
 		require.NoError(t, err)
 
 		k.Faulty.Brokers[0].Fence()
@@ -76,7 +76,7 @@ func TestOneBrokerOfThreeIsNotBelievedUntilTheOthersHaveHadTheirTime(t *testing.
 		for _, b := range others {
 			b.Revive()
 		}
-		metadata, doubt, err := client.DescribeEverywhere(t.Context(), topic)
+		metadata, doubt, err := client.MetadataFromAll(t.Context(), topic)
 		require.NoError(t, errors.Join(doubt, err))
 		assert.Contains(t, metadata.Gone, int32(0))
 	})

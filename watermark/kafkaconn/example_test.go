@@ -23,7 +23,7 @@ func Example() {
 	defer client.Close()
 
 	ctx := context.Background()
-	if _, err := client.Describe(ctx, "payments"); err != nil {
+	if _, err := client.Metadata(ctx, "payments"); err != nil {
 		log.Panic(err)
 	}
 	commits, _, err := client.Commits(ctx, "graph", kafkaconn.Partitions{"payments": {0}})

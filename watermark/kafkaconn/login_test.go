@@ -89,7 +89,7 @@ func TestEveryErrorOfALoginIsAFailedLogin(t *testing.T) {
 	} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
-			_, err := newClient(t, welcoming(t, 0), config).Describe(t.Context())
+			_, err := newClient(t, welcoming(t, 0), config).Metadata(t.Context())
 			require.ErrorContains(t, err, cause)
 			assert.ErrorIs(t, err, kafkaconn.ErrLogin)
 			assert.NotContains(t, err.Error(), "mistyped")
@@ -106,7 +106,7 @@ func TestHangingUpBeforeAnyAnswerIsNoFailedLogin(t *testing.T) {
 			broker.KeepControl()
 			return nil, errors.New("hang up"), true
 		})
-		_, err := newClient(t, broker, withPassword(version)).Describe(t.Context())
+		_, err := newClient(t, broker, withPassword(version)).Metadata(t.Context())
 		require.Error(t, err)
 		assert.NotErrorIs(t, err, kafkaconn.ErrLogin, "SASL version %d: %v", version, err)
 	}
@@ -131,7 +131,7 @@ func TestALoginIsReplacedBeforeItExpires(t *testing.T) {
 		const calls = 170
 		for range calls {
 			time.Sleep(time.Second)
-			_, err := client.Describe(t.Context())
+			_, err := client.Metadata(t.Context())
 			require.NoError(t, err)
 		}
 		assert.Equal(t, calls*time.Second, time.Since(began), "no call waits for a connection")

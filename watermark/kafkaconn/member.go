@@ -32,9 +32,9 @@ type Partition struct {
 	Index int32
 }
 
-// Mark is what is committed for a partition.
-type Mark struct {
-	Next     int64
+// OffsetAndMetadata is what is committed for a partition.
+type OffsetAndMetadata struct {
+	Offset   int64
 	Metadata string
 }
 
@@ -42,12 +42,12 @@ type Mark struct {
 type Commit struct {
 	MemberID   string
 	Generation int32
-	Marks      map[Partition]Mark
+	Offsets    map[Partition]OffsetAndMetadata
 }
 
 // NewMember returns a member that connects at its first call. If clusterID is set, it uses no other cluster.
 func NewMember(brokers []string, config *sarama.Config, group, clusterID string) (*Member, error) {
-	client, err := New(Config{Brokers: brokers, Sarama: config, Name: "the subscriber", ClusterID: clusterID, Timeout: memberTimeout, Patient: true})
+	client, err := New(Config{Brokers: brokers, Sarama: config, Name: "the subscriber", ClusterID: clusterID, Timeout: memberTimeout, OnDemand: true})
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (m *Member) disconnectOthers() {
 // Ping returns nil once a broker of the member's cluster has answered.
 func (m *Member) Ping(ctx context.Context) error {
 	return m.inTurn(ctx, func() error {
-		_, err := m.client.Describe(ctx)
+		_, err := m.client.Metadata(ctx)
 		m.disconnectOthers()
 		return err
 	})
@@ -104,7 +104,7 @@ func (m *Member) withCoordinator(ctx context.Context, call func(coordinator int3
 	return m.inTurn(ctx, func() error {
 		id, known := m.client.knownCoordinator(m.group)
 		if !known {
-			_, err := m.client.Describe(ctx)
+			_, err := m.client.Metadata(ctx)
 			if err == nil {
 				id, err = m.client.coordinator(ctx, m.group)
 			}
@@ -145,8 +145,8 @@ func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partiti
 	if body.Version == 1 {
 		timestamp = sarama.ReceiveTime
 	}
-	for p, mark := range commit.Marks {
-		body.AddBlockWithLeaderEpoch(p.Topic, p.Index, mark.Next, -1, timestamp, mark.Metadata)
+	for p, offset := range commit.Offsets {
+		body.AddBlockWithLeaderEpoch(p.Topic, p.Index, offset.Offset, -1, timestamp, offset.Metadata)
 	}
 	send := func(b *sarama.Broker, version int16) (r reply, err error) {
 		// The subscriber's own version is kept if possible, since its retention setting means the same there.
@@ -159,7 +159,7 @@ func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partiti
 		if err != nil {
 			return err
 		}
-		for p := range commit.Marks {
+		for p := range commit.Offsets {
 			code, answered := answer.commit.Errors[p.Topic][p.Index]
 			switch {
 			case !answered:
@@ -176,28 +176,28 @@ func (m *Member) Commit(ctx context.Context, commit Commit) (committed []Partiti
 }
 
 // Committed returns the group's commit on each partition. Its offset is NoCommit if there is none.
-func (m *Member) Committed(ctx context.Context, partitions ...Partition) (map[Partition]Mark, error) {
+func (m *Member) Committed(ctx context.Context, partitions ...Partition) (map[Partition]OffsetAndMetadata, error) {
 	asked := byTopic(partitions)
-	marks := map[Partition]Mark{}
+	commits := map[Partition]OffsetAndMetadata{}
 	err := m.withCoordinator(ctx, func(int32) error {
 		offsets, _, err := m.client.Commits(ctx, m.group, asked)
 		for topic, found := range offsets {
 			for i, commit := range found {
-				marks[Partition{topic, asked[topic][i]}] = Mark{Next: commit.Offset, Metadata: commit.Metadata}
+				commits[Partition{topic, asked[topic][i]}] = OffsetAndMetadata{Offset: commit.Offset, Metadata: commit.Metadata}
 				err = cmp.Or(err, commit.Err)
 			}
 		}
 		return err
 	})
-	return marks, err
+	return commits, err
 }
 
 // CommittedOnTopic is [Member.Committed] for all of a topic's partitions in their order.
-func (m *Member) CommittedOnTopic(ctx context.Context, topic string) ([]Mark, error) {
+func (m *Member) CommittedOnTopic(ctx context.Context, topic string) ([]OffsetAndMetadata, error) {
 	var partitions []Partition
 	err := m.inTurn(ctx, func() error {
 		defer m.disconnectOthers()
-		metadata, err := m.client.Describe(ctx, topic)
+		metadata, err := m.client.Metadata(ctx, topic)
 		for index := range int32(metadata.Topics[topic].Partitions) {
 			partitions = append(partitions, Partition{topic, index})
 		}
@@ -210,11 +210,11 @@ func (m *Member) CommittedOnTopic(ctx context.Context, topic string) ([]Mark, er
 	if err != nil {
 		return nil, err
 	}
-	marks := make([]Mark, len(partitions))
+	commits := make([]OffsetAndMetadata, len(partitions))
 	for i, p := range partitions {
-		marks[i] = committed[p]
+		commits[i] = committed[p]
 	}
-	return marks, nil
+	return commits, nil
 }
 
 // Bounds is a partition's oldest offset and its end, or why they are not known.
@@ -229,7 +229,7 @@ func (m *Member) Bounds(ctx context.Context, topic string, partitions ...int32) 
 	var oldest, ends map[int32]Offset
 	err := m.inTurn(ctx, func() error {
 		defer m.disconnectOthers()
-		metadata, err := m.client.Describe(ctx, topic)
+		metadata, err := m.client.Metadata(ctx, topic)
 		if err := cmp.Or(err, metadata.Topics[topic].Err); err != nil {
 			return err
 		}

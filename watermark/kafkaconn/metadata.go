@@ -25,9 +25,9 @@ type Topic struct {
 	Err        error
 }
 
-// Describe asks one broker, another each time, and never creates a topic. Until
+// Metadata asks one broker, another each time, and never creates a topic. Until
 // it has succeeded once, it waits for a login however slow.
-func (c *Client) Describe(ctx context.Context, topics ...string) (Metadata, error) {
+func (c *Client) Metadata(ctx context.Context, topics ...string) (Metadata, error) {
 	askedAt := time.Now()
 	listed := c.rotation(1)
 	answer, err := c.askInTurn(ctx, listed, metadataRequest(topics))

@@ -14,7 +14,7 @@ import (
 func awaitBrokers(t *testing.T, client *kafkaconn.Client, count int) {
 	t.Helper()
 	rig.Eventually(t, func(c *assert.CollectT) {
-		_, err := client.Describe(t.Context())
+		_, err := client.Metadata(t.Context())
 		assert.NoError(c, err)
 		assert.Equal(c, count, client.BrokerCount())
 	})
@@ -44,7 +44,7 @@ func TestABrokerThatHasLeftIsNotBackOnItsOwnWord(t *testing.T) {
 
 			k.Faulty.Brokers[1].Kill()
 			k.Faulty.Brokers[2].Kill()
-			_, err := client.Describe(t.Context())
+			_, err := client.Metadata(t.Context())
 			require.ErrorContains(t, err, "it lists broker 0, which has left the cluster")
 			assert.Equal(t, 2, client.BrokerCount())
 

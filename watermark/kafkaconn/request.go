@@ -56,7 +56,7 @@ type kind struct {
 	number int    // It tells apart the connections of a request that has several.
 }
 
-// anyKind names the connection on which a patient client sends every request that finds it free.
+// anyKind names the connection on which an on-demand client sends every request that finds it free.
 var anyKind = kind{}
 
 // keptWhileIdle reports whether the connection stays open however long it is unused.

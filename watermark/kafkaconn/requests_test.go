@@ -44,7 +44,7 @@ func TestAnImpossibleNameFailsAlone(t *testing.T) {
 			assert.ErrorIs(t, err, kafkaconn.ErrNoTopic)
 			assert.Less(t, len(err.Error()), 500)
 		}
-		metadata, err := client.Describe(t.Context(), name, payments)
+		metadata, err := client.Metadata(t.Context(), name, payments)
 		require.NoError(t, err)
 		assert.NoError(t, metadata.Topics[payments].Err)
 		fails(metadata.Topics[name].Err)
@@ -97,7 +97,7 @@ func TestATopicAnsweredInTwoPartsGivesNoFalseCommit(t *testing.T) {
 
 func TestABrokerThatWouldCreateTopicsIsRefused(t *testing.T) {
 	t.Parallel()
-	_, err := newClient(t, startBroker(t, kfake.MaxVersions(kversion.V0_10_2())), nil).Describe(t.Context(), payments)
+	_, err := newClient(t, startBroker(t, kfake.MaxVersions(kversion.V0_10_2())), nil).Metadata(t.Context(), payments)
 	assert.ErrorContains(t, err, "offers no Metadata request")
 }
 

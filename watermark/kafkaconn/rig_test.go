@@ -47,7 +47,7 @@ func newClient(t testing.TB, broker faulty.Single, config *sarama.Config) *kafka
 func connect(t testing.TB, broker faulty.Single, config *sarama.Config) *kafkaconn.Client {
 	t.Helper()
 	client := newClient(t, broker, config)
-	_, err := client.Describe(t.Context(), payments)
+	_, err := client.Metadata(t.Context(), payments)
 	require.NoError(t, err)
 	return client
 }

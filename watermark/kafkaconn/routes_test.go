@@ -17,7 +17,7 @@ func TestWhatIsNotUsedIsForgotten(t *testing.T) {
 	client, err := New(Config{Brokers: []string{addr}, Sarama: sarama.NewConfig(), Timeout: 30 * time.Second})
 	require.NoError(t, err)
 	defer client.Close()
-	_, err = client.Describe(t.Context(), "payments", "missing")
+	_, err = client.Metadata(t.Context(), "payments", "missing")
 	require.NoError(t, err)
 	_, _, err = client.Commits(t.Context(), "graph", Partitions{"payments": {0}})
 	require.NoError(t, err)

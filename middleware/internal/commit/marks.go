@@ -17,7 +17,7 @@ type marks struct {
 
 // mark is one claim's offset. It needs a commit while committed is below version.
 type mark struct {
-	offset    kafkaconn.Mark
+	offset    kafkaconn.OffsetAndMetadata
 	version   uint64 // It counts the changes.
 	committed uint64 // It is the latest version that Kafka has taken.
 	claim     sarama.ConsumerGroupClaim
@@ -47,7 +47,7 @@ func newMarks() *marks {
 func (m *marks) claim(p kafkaconn.Partition, claim sarama.ConsumerGroupClaim) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.claimed[p] = &mark{offset: kafkaconn.Mark{Next: max(claim.InitialOffset(), kafkaconn.NoCommit)}, claim: claim}
+	m.claimed[p] = &mark{offset: kafkaconn.OffsetAndMetadata{Offset: max(claim.InitialOffset(), kafkaconn.NoCommit)}, claim: claim}
 }
 
 // release forgets a claim, and reports whether its last mark was committed.
@@ -61,7 +61,7 @@ func (m *marks) release(p kafkaconn.Partition) (committed bool) {
 }
 
 // move changes a mark as sarama would. It returns how many offsets lie between the mark and the partition's end.
-func (m *marks) move(p kafkaconn.Partition, to kafkaconn.Mark, allowed direction) (backlog int64) {
+func (m *marks) move(p kafkaconn.Partition, to kafkaconn.OffsetAndMetadata, allowed direction) (backlog int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	mark := m.claimed[p]
@@ -69,14 +69,14 @@ func (m *marks) move(p kafkaconn.Partition, to kafkaconn.Mark, allowed direction
 		return 0
 	}
 	asked := lower
-	if to.Next > mark.offset.Next {
+	if to.Offset > mark.offset.Offset {
 		asked = raise
 	}
 	if asked == allowed {
 		mark.offset = to
 		mark.version++
 	}
-	return mark.claim.HighWaterMarkOffset() - mark.offset.Next
+	return mark.claim.HighWaterMarkOffset() - mark.offset.Offset
 }
 
 // repeat makes a partition's mark, if it has one, need a commit again.
@@ -93,11 +93,11 @@ func (m *marks) repeat(p kafkaconn.Partition) {
 func (m *marks) pending(member sarama.ConsumerGroupSession) (kafkaconn.Commit, versions) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	commit := kafkaconn.Commit{MemberID: member.MemberID(), Generation: member.GenerationID(), Marks: map[kafkaconn.Partition]kafkaconn.Mark{}}
+	commit := kafkaconn.Commit{MemberID: member.MemberID(), Generation: member.GenerationID(), Offsets: map[kafkaconn.Partition]kafkaconn.OffsetAndMetadata{}}
 	pending := versions{}
 	for p, mark := range m.claimed {
 		if mark.committed < mark.version {
-			commit.Marks[p] = mark.offset
+			commit.Offsets[p] = mark.offset
 			pending[p] = version{mark, mark.version}
 		}
 	}
@@ -111,7 +111,7 @@ func (m *marks) settled() map[kafkaconn.Partition]int64 {
 	settled := map[kafkaconn.Partition]int64{}
 	for p, mark := range m.claimed {
 		if mark.version > 0 && mark.committed == mark.version {
-			settled[p] = mark.offset.Next
+			settled[p] = mark.offset.Offset
 		}
 	}
 	return settled

@@ -35,7 +35,7 @@ func (w *writer) readBack(ctx context.Context) {
 	}
 	for p, offset := range settled {
 		// No late request removes a commit. Deleting the topic does, and then the offset means nothing.
-		if found[p].Next != offset && found[p].Next != kafkaconn.NoCommit {
+		if found[p].Offset != offset && found[p].Offset != kafkaconn.NoCommit {
 			w.marks.repeat(p)
 			w.marked.send()
 		}

@@ -26,7 +26,7 @@ func (s *session) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
 
 func (s *session) MarkOffset(topic string, partition int32, offset int64, metadata string) {
 	if w := s.writer.Load(); w != nil {
-		w.move(kafkaconn.Partition{Topic: topic, Index: partition}, kafkaconn.Mark{Next: offset, Metadata: metadata}, raise)
+		w.move(kafkaconn.Partition{Topic: topic, Index: partition}, kafkaconn.OffsetAndMetadata{Offset: offset, Metadata: metadata}, raise)
 		return
 	}
 	s.markedInSarama.Store(true)
@@ -35,7 +35,7 @@ func (s *session) MarkOffset(topic string, partition int32, offset int64, metada
 
 func (s *session) ResetOffset(topic string, partition int32, offset int64, metadata string) {
 	if w := s.writer.Load(); w != nil {
-		w.move(kafkaconn.Partition{Topic: topic, Index: partition}, kafkaconn.Mark{Next: offset, Metadata: metadata}, lower)
+		w.move(kafkaconn.Partition{Topic: topic, Index: partition}, kafkaconn.OffsetAndMetadata{Offset: offset, Metadata: metadata}, lower)
 		return
 	}
 	s.markedInSarama.Store(true)

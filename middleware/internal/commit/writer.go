@@ -141,7 +141,7 @@ func (w *writer) claim(p kafkaconn.Partition, claim sarama.ConsumerGroupClaim) {
 }
 
 // move changes a mark, and wakes the writer for it.
-func (w *writer) move(p kafkaconn.Partition, to kafkaconn.Mark, allowed direction) {
+func (w *writer) move(p kafkaconn.Partition, to kafkaconn.OffsetAndMetadata, allowed direction) {
 	if w.marks.move(p, to, allowed) > deepBacklog {
 		w.markedInBacklog.send()
 	} else {

@@ -103,7 +103,7 @@ func (r *readerCheck) report(records int64) {
 }
 
 func (r *readerCheck) countRecords(ctx context.Context) (int64, error) {
-	metadata, err := r.kafka.Describe(ctx, r.topic)
+	metadata, err := r.kafka.Metadata(ctx, r.topic)
 	topic := metadata.Topics[r.topic]
 	if err := cmp.Or(err, topic.Err); err != nil {
 		return 0, err

@@ -82,7 +82,7 @@ func New(tracker *watermark.Tracker, live watermark.WatchConfig, config Config) 
 func connect(config Config, clusterID string) (*kafkaconn.Client, *producer, error) {
 	client, err := kafkaconn.New(kafkaconn.Config{
 		Brokers: config.Brokers, Sarama: config.Sarama, Name: "the service",
-		ClusterID: clusterID, Timeout: requestTimeout, Patient: true,
+		ClusterID: clusterID, Timeout: requestTimeout, OnDemand: true,
 	})
 	if err != nil {
 		return nil, nil, err

@@ -68,7 +68,7 @@ func (t *topicCheck) run(ctx context.Context) {
 
 // check returns what is wrong with the topic. known is false if Kafka gave no answer, which the tracker reports.
 func (t *topicCheck) check(ctx context.Context) (problem error, known bool) {
-	metadata, err := t.kafka.Describe(ctx, t.topic)
+	metadata, err := t.kafka.Metadata(ctx, t.topic)
 	err = cmp.Or(err, metadata.Topics[t.topic].Err)
 	switch {
 	case errors.Is(err, kafkaconn.ErrNoTopic):

@@ -24,7 +24,7 @@ type lookup struct {
 
 	turn       chan struct{} // Whoever holds its one slot may use the two fields below.
 	generation int32
-	claimed    map[kafkaconn.Partition]kafkaconn.Mark // The commits of the session's claims, as read in that generation.
+	claimed    map[kafkaconn.Partition]kafkaconn.OffsetAndMetadata // The commits of the session's claims, as read in that generation.
 }
 
 func newLookup(sess sarama.ConsumerGroupSession, client *kafkaconn.Member, initial initial) *lookup {
@@ -70,7 +70,7 @@ func (l *lookup) commitOf(owned context.Context, p kafkaconn.Partition) (commit,
 	return parse(claimed[p]), nil
 }
 
-func (l *lookup) committed(ctx context.Context, partitions []kafkaconn.Partition) (map[kafkaconn.Partition]kafkaconn.Mark, error) {
+func (l *lookup) committed(ctx context.Context, partitions []kafkaconn.Partition) (map[kafkaconn.Partition]kafkaconn.OffsetAndMetadata, error) {
 	defer l.inUse()()
 	return l.client.Committed(ctx, partitions...)
 }
@@ -119,14 +119,14 @@ func (l *lookup) flush(partitions []kafkaconn.Partition) (map[kafkaconn.Partitio
 	marks, err := l.committed(l.sess.Context(), partitions)
 	offsets := map[kafkaconn.Partition]result[int64]{}
 	for p, mark := range marks {
-		offsets[p] = result[int64]{value: mark.Next}
+		offsets[p] = result[int64]{value: mark.Offset}
 	}
 	return offsets, err
 }
 
-func parse(mark kafkaconn.Mark) commit {
+func parse(mark kafkaconn.OffsetAndMetadata) commit {
 	stated, _ := commitmeta.Parse(mark.Metadata)
-	return commit{mark.Next, stated}
+	return commit{mark.Offset, stated}
 }
 
 func claimsOf(sess sarama.ConsumerGroupSession) []kafkaconn.Partition {

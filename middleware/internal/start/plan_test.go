@@ -10,7 +10,7 @@ import (
 
 func TestThePlanForAPartition(t *testing.T) {
 	stating := func(offset int64, metadata string) commit {
-		return parse(kafkaconn.Mark{Next: offset, Metadata: metadata})
+		return parse(kafkaconn.OffsetAndMetadata{Offset: offset, Metadata: metadata})
 	}
 	none := stating(kafkaconn.NoCommit, "")
 	// The plan is for the last partition of each topic. Its log is from 10 to 100, and a leader once gave 90 as the end.

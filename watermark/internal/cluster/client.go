@@ -39,7 +39,7 @@ func newClient(seeds []string, config *sarama.Config, timeout time.Duration, onD
 	} else {
 		own.ClientID = "headgate"
 	}
-	kafka, err := kafkaconn.New(kafkaconn.Config{Brokers: seeds, Sarama: own, Name: "the tracker", Timeout: timeout, Patient: onDemand})
+	kafka, err := kafkaconn.New(kafkaconn.Config{Brokers: seeds, Sarama: own, Name: "the tracker", Timeout: timeout, OnDemand: onDemand})
 	if err != nil {
 		return nil, fmt.Errorf("invalid OverwriteSaramaConfig: %w", err)
 	}

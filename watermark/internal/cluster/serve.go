@@ -63,7 +63,7 @@ func (c *Client) askLeaders(partitions reading.Partitions, ask func(leader int32
 // Describe asks for the topics' metadata, and has an entry for each even if it fails. It also
 // returns the brokers that have left the cluster since the last call, and when another last listed each.
 func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]reading.TopicInfo, gone map[int32]time.Time, err error) {
-	metadata, err := c.kafka.Describe(ctx, topics...)
+	metadata, err := c.kafka.Metadata(ctx, topics...)
 	return infosOf(topics, metadata, err), metadata.Gone, fault(err)
 }
 
@@ -98,7 +98,7 @@ func (c *Client) ends(ctx context.Context, r *reading.ReadEnds, leader int32, sh
 // a partition that is missed, or a fenced leader's old end, would make the target too low.
 func (c *Client) target(ctx context.Context, r *reading.ReadTarget, emit func(reading.Answer)) reading.TargetRead {
 	topic := r.Topics[0]
-	metadata, doubt, err := c.kafka.DescribeEverywhere(ctx, topic)
+	metadata, doubt, err := c.kafka.MetadataFromAll(ctx, topic)
 	infos := infosOf(r.Topics, metadata, err)
 	emit(reading.MetadataRead{ReadMetadata: &r.ReadMetadata, Infos: infos, Gone: metadata.Gone})
 	answer := reading.TargetRead{ReadTarget: r, Err: cmp.Or(infos[topic].Err, fault(doubt))}

@@ -46,7 +46,7 @@ func (c *Connection) metadata(ctx context.Context, topics []string) (kafkaconn.M
 	if len(topics) == 0 && c.client.BrokerCount() > 0 {
 		return kafkaconn.Metadata{}, nil
 	}
-	return c.client.Describe(ctx, topics...)
+	return c.client.Metadata(ctx, topics...)
 }
 
 // Within returns a context whose end reads as Kafka's silence.

@@ -63,7 +63,7 @@ func Connect(f Flags) (*Connection, error) {
 		Name:      "this login",
 		ClusterID: c.ClusterID(),
 		Timeout:   s.timeout,
-		Patient:   true,
+		OnDemand:  true,
 	})
 	if err != nil {
 		_ = c.Tracker.Close()
