@@ -84,6 +84,7 @@ func (g *Gate) claimConfig(logger watermill.LoggerAdapter) claim.Config {
 	}
 	if g.copies != nil {
 		config.FromOldest = g.copiesTopic
+		config.MustPass = g.copiesTopic // A copy looks like a repeat to any middleware that drops those.
 		config.KeepRecords = true
 		config.Unmarshal = g.copies.Unmarshal
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -368,4 +370,38 @@ func TestAResultThatGoesByItsOriginalsOffsetNeverReplacesALaterOne(t *testing.T)
 		}
 		assert.Equal(t, result{offset: users, value: "subscribed"}, results[fmt.Sprint(users)])
 	})
+}
+
+// seenKeys is a Deduplicator's store, whose keys expire when the test says so.
+type seenKeys struct{ sync.Map }
+
+func (s *seenKeys) IsDuplicate(_ context.Context, key string) (bool, error) {
+	_, seen := s.LoadOrStore(key, true)
+	return seen, nil
+}
+
+func TestACopyThatADeduplicatorDropsComesAgainUntilItReachesTheGate(t *testing.T) {
+	t.Parallel()
+	r := newRecheckFixture(t, 1)
+	gate := r.waivedGate()
+	var seen seenKeys
+	router := rig.Router(rig.AsMiddleware, gate, (&middleware.Deduplicator{Repository: &seen}).Middleware)
+	subscriber := rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil)
+	copies := newJournal()
+	router.AddConsumerHandler("detect", r.topic, subscriber, newJournal().handle)
+	router.AddConsumerHandler("detect again", r.copies, subscriber, copies.handle)
+	rig.Run(t, router)
+	r.AwaitCommit(t, r.detector, r.topic, 0, 1)
+	r.commit(r.graph, 1)
+
+	rig.Until(t, "the gate notices the ack", func() bool {
+		require.LessOrEqual(t, r.Committed(t, r.detector, r.copies, 0), int64(0), "the copy was committed unchecked")
+		return slices.ContainsFunc(gate.Status().OwnHolds, func(h watermark.OwnHold) bool {
+			return h.Topic == r.copies && h.State == watermark.StateAckedWhileHeld && strings.Contains(h.Detail, "Deduplicator")
+		})
+	})
+	seen.Clear()
+	r.untilHandled(copies, 0, []int64{0})
+	r.AwaitCommit(t, r.detector, r.copies, 0, 1)
+	r.untilOwnHolds(gate, watermark.StateAckedWhileHeld, 0)
 }

@@ -43,6 +43,8 @@ type Config struct {
 
 	// FromOldest, unless empty, is a topic on which a new reader starts at the oldest record.
 	FromOldest string
+	// MustPass, unless empty, is a topic on which no offset is committed unless its message has come to the gate.
+	MustPass string
 	// KeepRecords makes each partition keep its latest record as Kafka gave it.
 	KeepRecords bool
 	// Unmarshal, if set, is called in place of the user's Unmarshaler.

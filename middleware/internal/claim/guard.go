@@ -125,6 +125,11 @@ func (g *guard) mark(record *sarama.ConsumerMessage, metadata string) {
 		return
 	}
 	for _, p := range gates {
+		if g.reached < record.Offset && p.mustPass() {
+			p.givenUp.add(record.Offset)
+			p.restart(record.Offset, errCopySwallowed)
+			return
+		}
 		if p.givenUp.isDue(record.Offset) {
 			p.restart(record.Offset, errSwallowed)
 			return
@@ -140,6 +145,11 @@ func (g *guard) mark(record *sarama.ConsumerMessage, metadata string) {
 	}
 	g.marked = record.Offset
 	g.session.MarkMessage(record, metadata)
+}
+
+// mustPass reports whether each message of the partition has to come to the gate's middleware.
+func (p *Partition) mustPass() bool {
+	return p.Reader.Topic == p.attachment.config.MustPass && !p.BySubscriber()
 }
 
 // awaitArrival waits for a message that may be on its way to a gate. If it doesn't come,

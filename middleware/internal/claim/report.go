@@ -16,6 +16,8 @@ var (
 		"add that middleware after the gate's")
 	errSwallowed = errors.New("the gate gave the message up, and when it came again middleware outside the gate acked it, " +
 		"as Deduplicator does until its key expires: it is tried again until it reaches the gate")
+	errCopySwallowed = errors.New("a copy was acked before it came to the gate, and is tried again until it does: either its handler " +
+		"lacks gate.Middleware, or other middleware took it for a repeat, as Deduplicator does until its key expires")
 	errNoMiddleware = errors.New("the topic's messages are acked, and none has come to the gate, so nothing holds them: " +
 		"add router.AddMiddleware(gate.Middleware), or list the topic in Ungated")
 )
