@@ -62,13 +62,16 @@ func startDetector(t *testing.T, brokers []string) *detector {
 	}
 
 	subscriberConfig := kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: "aml", Unmarshaler: kafka.DefaultMarshaler{}}
-	subscriber, err := headgate.NewSubscriber(subscriberConfig, headgate.Config{
+	gate, err := headgate.Attach(&subscriberConfig, headgate.Config{
 		Name:        "aml",
 		Groups:      []string{"graph", "aggregates"},
 		WaiverTopic: "waivers",
 		Recheck:     &headgate.Recheck{Topic: "payments.recheck"},
 	}, logger)
 	require.NoError(t, err)
+	subscriber, err := kafka.NewSubscriber(subscriberConfig, logger)
+	require.NoError(t, err)
+	router.AddMiddleware(gate.Middleware)
 	router.AddConsumerHandler("detect", "payments", subscriber, detect)
 	router.AddConsumerHandler("detect again", "payments.recheck", subscriber, detect)
 
@@ -78,10 +81,10 @@ func startDetector(t *testing.T, brokers []string) *detector {
 		assert.NoError(t, router.Close())
 		assert.NoError(t, <-ended)
 		assert.NoError(t, subscriber.Close())
+		assert.NoError(t, gate.Close())
 	})
 	t.Cleanup(d.stop)
 
-	gate := subscriber.Gate()
 	registry, mux := prometheus.NewPedanticRegistry(), http.NewServeMux()
 	registry.MustRegister(headgateprom.NewCollector(gate))
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
