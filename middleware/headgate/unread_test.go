@@ -235,3 +235,44 @@ func (r *fixture) metadata(group, topic string) string {
 	commit, _ := commits.Lookup(topic, 0)
 	return commit.Metadata
 }
+
+func TestTheMarksOfCopiesOutliveARestart(t *testing.T) {
+	rig.InForms(t, func(t *testing.T, form rig.Form) {
+		r := newRecheckFixture(t, 10, 10)
+		r.commit(r.graph, 2, 2)
+		for partition := range int32(2) {
+			for offset := int64(2); offset < 10; offset++ {
+				r.writeCopies(r.at(partition, offset))
+			}
+		}
+		read := func(process *fixture, handler message.NoPublishHandlerFunc) *gatedService {
+			gate := process.gate(headgate.Config{Recheck: &headgate.Recheck{Topic: r.copies}})
+			reader := *process
+			reader.topic = r.copies
+			return reader.start(gatedService{form: form, gate: gate, config: r.subscriberConfig(r.rechecker), handler: handler})
+		}
+
+		before := read(r.fixture, stopAt(2))
+		r.DeleteBelow(t, r.topic, 0, 6)
+		r.DeleteBelow(t, r.topic, 1, 6)
+		rig.Eventually(t, func(c *assert.CollectT) {
+			partitions := before.gate.Status().Recheck.Partitions
+			require.Len(c, partitions, 2)
+			for _, p := range partitions {
+				assert.Equal(c, watermark.StateDeletedUnread, p.Dependencies[0].State)
+			}
+		})
+		r.commit(r.graph, 7, 6)
+		before.finishes(3)
+		rig.Until(t, "the range of the partition whose copies are yet to come is stored", func() bool {
+			return strings.Contains(r.metadata(r.rechecker, r.copies), "/1/skipped=2-5")
+		})
+		before.stop()
+
+		r.commit(r.graph, 10, 10)
+		after := read(r.alone(), nil)
+		assert.Equal(t, "2-4 skipped, 8-11 skipped", r.marks(after.journal, 15))
+		r.AwaitCommit(t, r.rechecker, r.copies, 0, 16)
+		assert.NotContains(t, r.metadata(r.rechecker, r.copies), "skipped", "the ranges go with the last copy")
+	})
+}

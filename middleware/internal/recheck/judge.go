@@ -25,6 +25,7 @@ type copyJudge struct {
 	// A copy that is resent or out of order gets a fresh reading from its cursors.
 	cursors map[cursorKey]*watermark.Cursor
 	latest  arrivedCopy
+	stored  []watermark.MarkedRange // These are the restored ranges that no cursor has taken yet.
 	closed  bool
 }
 
@@ -119,6 +120,9 @@ func (j *copyJudge) cursor(watch *watermark.Watch, of original) (*watermark.Curs
 	}
 	if j.closed {
 		cursor.Close() // Nothing else would.
+	}
+	if watch == j.copies.watches.dependencies {
+		j.restoreTo(cursor, of.Topic)
 	}
 	j.cursors[key] = cursor
 	return cursor, nil

@@ -116,7 +116,11 @@ func (w *watches) close() error {
 type copiesLogger struct{ watermill.LoggerAdapter }
 
 // staysAnError has the lines that tell of a check that may never be made in full.
-var staysAnError = []string{"Retention may delete held messages", "Releasing messages that a dependency skipped"}
+var staysAnError = []string{
+	"Retention may delete held messages",
+	"Releasing messages that a dependency skipped",
+	"Releasing messages that a dependency may not have read",
+}
 
 func (l copiesLogger) Info(msg string, fields watermill.LogFields) {
 	l.LoggerAdapter.Info("Recheck: "+msg, fields)
