@@ -23,7 +23,7 @@ func TestAWaivedGateHoldsOnceItsTrackerIsClosed(t *testing.T) {
 
 // holdsAfterClose closes in the first message's handler. The latest reading would let all ten go, and so would the waiver.
 func holdsAfterClose(t *testing.T, closer func(*fixture, *headgate.Gate) error) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 10)
 		r.commit(r.graph, 10)
 		gate := r.gate(headgate.Config{Waived: []string{r.graph}})
@@ -40,19 +40,20 @@ func holdsAfterClose(t *testing.T, closer func(*fixture, *headgate.Gate) error) 
 
 // A refusal would be a Nack, or behind a PoisonQueue a dead letter.
 func TestAClosedGatesMiddlewareHoldsAPartitionsFirstMessage(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 1)
-	r.commit(r.graph, 1)
-	gate, errs := r.gate(headgate.Config{}), make(chan error, 100)
-	require.NoError(t, gate.Close())
-	s := r.start(gatedService{form: rig.AsMiddleware, gate: gate, outer: []message.HandlerMiddleware{reportErrors(errs)}})
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 1)
+		r.commit(r.graph, 1)
+		gate, errs := r.gate(headgate.Config{}), make(chan error, 100)
+		require.NoError(t, gate.Close())
+		s := r.start(gatedService{form: rig.AsMiddleware, gate: gate, outer: []message.HandlerMiddleware{reportErrors(errs)}})
 
-	r.untilHeldAs(s, watermark.StateClosed, 0)
-	assert.Empty(t, errs)
+		r.untilHeldAs(s, watermark.StateClosed, 0)
+		assert.Empty(t, errs)
+	})
 }
 
 func TestClosingAGateForgetsItsTopicsAndSparesItsTracker(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 10)
 		r.commit(r.graph, 5)
 		dependencies := []watermark.Dependency{{Topic: r.topic, Group: r.graph}}

@@ -13,33 +13,35 @@ import (
 )
 
 func TestAMiddlewareGateShowsItsGroupsBeforeItsFirstMessage(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 0)
-	gate := r.gate(headgate.Config{Groups: []string{r.graph, r.aggregates}, Waived: []string{r.aggregates}})
-	r.start(gatedService{form: rig.AsMiddleware, gate: gate})
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 0)
+		gate := r.gate(headgate.Config{Groups: []string{r.graph, r.aggregates}, Waived: []string{r.aggregates}})
+		r.start(gatedService{form: rig.AsMiddleware, gate: gate})
 
-	assert.ElementsMatch(t, []watermark.GroupTotals{{Group: r.graph}, {Group: r.aggregates, Waived: true}}, gate.Status().Groups)
+		assert.ElementsMatch(t, []watermark.GroupTotals{{Group: r.graph}, {Group: r.aggregates, Waived: true}}, gate.Status().Groups)
+	})
 }
 
 func TestTheMiddlewareForgetsATopicWhenItsLastHandlerHasStopped(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 3)
-	r.commit(r.graph, 2)
-	gate := r.gate(headgate.Config{})
-	first := r.start(gatedService{form: rig.AsMiddleware, gate: gate})
-	first.holds(2)
-	second := r.start(gatedService{form: rig.AsMiddleware, gate: gate, config: r.subscriberConfig(r.Group(t, "audit"))})
-	rig.Until(t, "both are held", func() bool { return len(gate.Status().Partitions[0].Held) == 2 })
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 3)
+		r.commit(r.graph, 2)
+		gate := r.gate(headgate.Config{})
+		first := r.start(gatedService{form: rig.AsMiddleware, gate: gate})
+		first.holds(2)
+		second := r.start(gatedService{form: rig.AsMiddleware, gate: gate, config: r.subscriberConfig(r.Group(t, "audit"))})
+		rig.Until(t, "both are held", func() bool { return len(gate.Status().Partitions[0].Held) == 2 })
 
-	first.stop()
-	r.commit(r.graph, 3)
-	second.finishes(3)
-	require.NotEmpty(t, gate.Status().Partitions, "an idle handler keeps its topic")
+		first.stop()
+		r.commit(r.graph, 3)
+		second.finishes(3)
+		require.NotEmpty(t, gate.Status().Partitions, "an idle handler keeps its topic")
 
-	second.stop()
-	rig.Until(t, "the topic is gone from the status", func() bool {
-		status := gate.Status()
-		return len(status.Partitions)+len(status.Totals) == 0
+		second.stop()
+		rig.Until(t, "the topic is gone from the status", func() bool {
+			status := gate.Status()
+			return len(status.Partitions)+len(status.Totals) == 0
+		})
 	})
 }
 

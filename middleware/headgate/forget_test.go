@@ -72,17 +72,18 @@ func TestEndedSubscriptionsAreForgotten(t *testing.T) {
 
 // Topics that are named in Dependencies are read for as long as their gate is open.
 func TestOneCallClosesItsGateOnASharedTracker(t *testing.T) {
-	t.Parallel()
-	r := members.New(t, 1)
-	r.Produce(1)
-	r.Commit(members.Dependency, 1)
-	tracker, untilNothingIsRead := watchedTracker(r)
-	subscriber, err := headgate.NewSubscriber(r.Config(), headgate.Config{
-		Tracker: tracker, Dependencies: []watermark.Dependency{{Topic: members.Topic, Group: members.Dependency}},
-	}, nil)
-	require.NoError(t, err)
-	r.Consume(subscriber, members.Topic)
-	r.AwaitHandled(0, 1)
-	require.NoError(t, subscriber.Close())
-	untilNothingIsRead()
+	rig.Bubble(t, func(t *testing.T) {
+		r := members.New(t, 1)
+		r.Produce(1)
+		r.Commit(members.Dependency, 1)
+		tracker, untilNothingIsRead := watchedTracker(r)
+		subscriber, err := headgate.NewSubscriber(r.Config(), headgate.Config{
+			Tracker: tracker, Dependencies: []watermark.Dependency{{Topic: members.Topic, Group: members.Dependency}},
+		}, nil)
+		require.NoError(t, err)
+		r.Consume(subscriber, members.Topic)
+		r.AwaitHandled(0, 1)
+		require.NoError(t, subscriber.Close())
+		untilNothingIsRead()
+	})
 }

@@ -19,7 +19,7 @@ import (
 // rewind its latest reading is still the old one, and would release the message.
 
 func TestFirstMessageNeedsAFreshReading(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 5)
 		r.commit(r.graph, 5)
 		gate := r.gate(headgate.Config{})
@@ -58,19 +58,20 @@ func TestResendIsJudgedOnAFreshReading(t *testing.T) {
 }
 
 func TestEachAttemptOfARetryBeforeTheMiddlewareIsJudged(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 2)
-	r.commit(r.graph, 2)
-	handler, fail := failOnce(t, 1)
-	s := r.start(gatedService{form: rig.AsMiddleware, outer: []message.HandlerMiddleware{quickRetry()}, handler: handler})
-	s.finishes(2)
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 2)
+		r.commit(r.graph, 2)
+		handler, fail := failOnce(t, 1)
+		s := r.start(gatedService{form: rig.AsMiddleware, outer: []message.HandlerMiddleware{quickRetry()}, handler: handler})
+		s.finishes(2)
 
-	r.commit(r.graph, 1)
-	fail()
-	rig.Until(t, "the second attempt is held", func() bool { return heldOffsets(s.gate)[0] == 1 || len(s.handled(0)) > 2 })
-	require.Equal(t, []int64{0, 1}, s.handled(0))
-	r.commit(r.graph, 2)
-	r.untilHandled(s.journal, 0, []int64{0, 1, 1})
+		r.commit(r.graph, 1)
+		fail()
+		rig.Until(t, "the second attempt is held", func() bool { return heldOffsets(s.gate)[0] == 1 || len(s.handled(0)) > 2 })
+		require.Equal(t, []int64{0, 1}, s.handled(0))
+		r.commit(r.graph, 2)
+		r.untilHandled(s.journal, 0, []int64{0, 1, 1})
+	})
 }
 
 // failOnce returns a handler whose first call for the offset waits for fail, and then fails.
@@ -87,7 +88,7 @@ func failOnce(t *testing.T, offset int64) (handler message.NoPublishHandlerFunc,
 }
 
 func TestRewoundDependencyStopsTheFlowAgain(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 10)
 		r.commit(r.graph, 10)
 		rewound, resume := context.WithCancel(t.Context())
@@ -111,28 +112,29 @@ func TestRewoundDependencyStopsTheFlowAgain(t *testing.T) {
 }
 
 func TestSubscriberJudgesAMessageWhenItIsTaken(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 3)
-	r.commit(r.graph, 3)
-	gate := r.gate(headgate.Config{})
-	messages, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(t.Context(), r.topic)
-	require.NoError(t, err)
-	nextMessage(t, messages).Ack()
-	r.AwaitCommit(t, r.detector, r.topic, 0, 1) // By now the second message is on offer.
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 3)
+		r.commit(r.graph, 3)
+		gate := r.gate(headgate.Config{})
+		messages, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(t.Context(), r.topic)
+		require.NoError(t, err)
+		nextMessage(t, messages).Ack()
+		r.AwaitCommit(t, r.detector, r.topic, 0, 1) // By now the second message is on offer.
 
-	r.commit(r.graph, 1)
-	r.untilHeld(gate, newJournal(), 0, 1)
-	select {
-	case <-messages:
-		t.Fatal("the message went on an old verdict")
-	case <-time.After(200 * time.Millisecond):
-	}
-	r.commit(r.graph, 3)
-	assert.EqualValues(t, 1, offsetOf(nextMessage(t, messages)))
+		r.commit(r.graph, 1)
+		r.untilHeld(gate, newJournal(), 0, 1)
+		select {
+		case <-messages:
+			t.Fatal("the message went on an old verdict")
+		case <-time.After(200 * time.Millisecond):
+		}
+		r.commit(r.graph, 3)
+		assert.EqualValues(t, 1, offsetOf(nextMessage(t, messages)))
+	})
 }
 
 func TestHandlersAtDifferentOffsetsDoNotAskForFreshReadings(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		const steps = 300
 		r := newFixture(t, 2*steps)
 		r.commit(r.graph, 2*steps)

@@ -16,7 +16,7 @@ import (
 )
 
 func TestEachPartitionStopsAtTheLeastCommit(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 60, 60, 60)
 		r.commit(r.graph, 30, 30, 10)
 		r.commit(r.aggregates, 23, 52, 15)
@@ -41,7 +41,7 @@ func TestEachPartitionStopsAtTheLeastCommit(t *testing.T) {
 }
 
 func TestOnlyTheSubscriberHoldsBeforeTheRouter(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 5)
 		r.commit(r.graph, 3)
 		var entered atomic.Int64
@@ -62,24 +62,25 @@ func TestOnlyTheSubscriberHoldsBeforeTheRouter(t *testing.T) {
 }
 
 func TestMiddlewareOnOneHandlerLeavesTheOthersFree(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 10)
-	r.commit(r.graph, 4)
-	gate, gated, free := r.gate(headgate.Config{}), newJournal(), newJournal()
-	router := message.NewDefaultRouter(nil)
-	router.AddConsumerHandler("gated", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), gated.handle).
-		AddMiddleware(gate.Middleware)
-	router.AddConsumerHandler("free", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.aggregates)), free.handle)
-	rig.Run(t, router)
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 10)
+		r.commit(r.graph, 4)
+		gate, gated, free := r.gate(headgate.Config{}), newJournal(), newJournal()
+		router := message.NewDefaultRouter(nil)
+		router.AddConsumerHandler("gated", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), gated.handle).
+			AddMiddleware(gate.Middleware)
+		router.AddConsumerHandler("free", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.aggregates)), free.handle)
+		rig.Run(t, router)
 
-	r.untilHandled(free, 0, rig.Offsets(0, 10))
-	r.untilHeld(gate, gated, 0, 4)
-	r.commit(r.graph, 10)
-	r.untilHandled(gated, 0, rig.Offsets(0, 10))
+		r.untilHandled(free, 0, rig.Offsets(0, 10))
+		r.untilHeld(gate, gated, 0, 4)
+		r.commit(r.graph, 10)
+		r.untilHandled(gated, 0, rig.Offsets(0, 10))
+	})
 }
 
 func TestEachTopicHasItsOwnDependencies(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 10)
 		refunds, audit := r.Topic(t, 1), r.Topic(t, 1)
 		r.Produce(t, refunds, 0, 10)
@@ -117,7 +118,7 @@ func TestEachTopicHasItsOwnDependencies(t *testing.T) {
 }
 
 func TestUngatedTopicPassesAGateWithGroups(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 10)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Ungated: []string{r.topic}})})
 
@@ -129,22 +130,23 @@ func TestUngatedTopicPassesAGateWithGroups(t *testing.T) {
 }
 
 func TestOneGatesSubscriberDoesNotOpenAnothersMiddleware(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 10)
-	r.commit(r.graph, 8)
-	r.commit(r.aggregates, 5)
-	second := r.gate(headgate.Config{Name: "second", Groups: []string{r.aggregates}})
-	config := r.subscriberConfig(r.detector)
-	require.NoError(t, second.Attach(&config))
-	s := r.start(gatedService{form: rig.AsSubscriber, config: config, inner: []message.HandlerMiddleware{second.Middleware}})
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 10)
+		r.commit(r.graph, 8)
+		r.commit(r.aggregates, 5)
+		second := r.gate(headgate.Config{Name: "second", Groups: []string{r.aggregates}})
+		config := r.subscriberConfig(r.detector)
+		require.NoError(t, second.Attach(&config))
+		s := r.start(gatedService{form: rig.AsSubscriber, config: config, inner: []message.HandlerMiddleware{second.Middleware}})
 
-	r.untilHeld(second, s.journal, 0, 5)
-	r.commit(r.aggregates, 10)
-	s.holds(8)
+		r.untilHeld(second, s.journal, 0, 5)
+		r.commit(r.aggregates, 10)
+		s.holds(8)
+	})
 }
 
 func TestHeldPartitionsDoNotDelayAnother(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		// With four partitions, a held one shares its broker with the free one, and overflows sarama's buffer.
 		r := newFixture(t, 1000, 1000, 1000, 1000)
 		r.commit(r.graph, 0, 0, 0, 1000)
@@ -160,7 +162,7 @@ func TestHeldPartitionsDoNotDelayAnother(t *testing.T) {
 }
 
 func TestOneGatesMissingDependencyDoesNotDelayAnotherGate(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 10)
 		stuck := r.start(gatedService{
 			form: form, config: r.subscriberConfig(r.Group(t, "fraud")),
@@ -176,7 +178,7 @@ func TestOneGatesMissingDependencyDoesNotDelayAnotherGate(t *testing.T) {
 }
 
 func TestAddedPartitionIsGatedWithNoRestart(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 5)
 		r.commit(r.graph, 5)
 		config := r.subscriberConfig(r.detector)
@@ -195,7 +197,7 @@ func TestAddedPartitionIsGatedWithNoRestart(t *testing.T) {
 }
 
 func TestLogNamesADependencyThatHasNeverCommitted(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 3, 3)
 		r.commit(r.aggregates, 3, 3)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Name: "aml", Groups: []string{r.aggregates, r.graph}})})
@@ -217,25 +219,26 @@ func TestLogNamesADependencyThatHasNeverCommitted(t *testing.T) {
 }
 
 func TestMiddlewareErrorNamesTheBlocker(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 10)
-	r.commit(r.graph, 4)
-	gate := r.gate(headgate.Config{Position: func(*message.Message) (watermark.Position, bool) {
-		return watermark.Position{Topic: r.topic, Offset: 6}, true
-	}})
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	ended := make(chan error, 1)
-	go func() { ended <- passThrough(ctx, t, gate) }()
-	r.untilHeld(gate, newJournal(), 0, 6)
-	cancel()
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 10)
+		r.commit(r.graph, 4)
+		gate := r.gate(headgate.Config{Position: func(*message.Message) (watermark.Position, bool) {
+			return watermark.Position{Topic: r.topic, Offset: 6}, true
+		}})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		ended := make(chan error, 1)
+		go func() { ended <- passThrough(ctx, t, gate) }()
+		r.untilHeld(gate, newJournal(), 0, 6)
+		cancel()
 
-	err := <-ended
-	require.ErrorIs(t, err, watermark.ErrHeld)
-	assert.ErrorIs(t, err, context.Canceled)
-	for _, part := range []string{r.graph, r.topic, "partition 0", "offset 6", "needs 7", "committed 4", "held for"} {
-		assert.ErrorContains(t, err, part)
-	}
+		err := <-ended
+		require.ErrorIs(t, err, watermark.ErrHeld)
+		assert.ErrorIs(t, err, context.Canceled)
+		for _, part := range []string{r.graph, r.topic, "partition 0", "offset 6", "needs 7", "committed 4", "held for"} {
+			assert.ErrorContains(t, err, part)
+		}
+	})
 }
 
 // passThrough gives the middleware a message that must not reach the handler.

@@ -16,7 +16,7 @@ import (
 )
 
 func TestOnHoldEndTellsOfEachHold(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 0, 100)
 		r.commit(r.graph, 0, 40)
 		r.commit(r.aggregates, 0, 40)
@@ -65,7 +65,7 @@ func TestOnHoldEndTellsOfEachHold(t *testing.T) {
 }
 
 func TestOnHoldEndRunsOutsideAnyLock(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 3, 3)
 		entered := make(chan struct{}, 1)
 		blocked, unblock := context.WithCancel(t.Context())

@@ -40,7 +40,7 @@ func offsetOf(msg *message.Message) int64 {
 }
 
 func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 4)
 		r.commit(r.graph, 2)
 		poison, poisoned := poisonQueue(t)
@@ -71,7 +71,7 @@ func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
 }
 
 func TestInstantAckDoesNotAckAHeldMessage(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 50)
 		r.commit(r.graph, 20)
 		s := r.start(gatedService{form: form, outer: []message.HandlerMiddleware{middleware.InstantAck}})
@@ -90,29 +90,30 @@ func TestInstantAckDoesNotAckAHeldMessage(t *testing.T) {
 }
 
 func TestMiddlewareDoesNotHoldWhatItsSubscriberHasReleased(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 2)
-	r.commit(r.graph, 1)
-	gate := r.gate(headgate.Config{})
-	acked, rewound := make(chan struct{}), make(chan struct{})
-	pause := func(h message.HandlerFunc) message.HandlerFunc {
-		return func(msg *message.Message) ([]*message.Message, error) {
-			close(acked)
-			select {
-			case <-rewound:
-			case <-t.Context().Done():
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 2)
+		r.commit(r.graph, 1)
+		gate := r.gate(headgate.Config{})
+		acked, rewound := make(chan struct{}), make(chan struct{})
+		pause := func(h message.HandlerFunc) message.HandlerFunc {
+			return func(msg *message.Message) ([]*message.Message, error) {
+				close(acked)
+				select {
+				case <-rewound:
+				case <-t.Context().Done():
+				}
+				return h(msg)
 			}
-			return h(msg)
 		}
-	}
-	s := r.start(gatedService{form: rig.AsBoth, gate: gate, outer: []message.HandlerMiddleware{middleware.InstantAck, pause}})
-	r.untilHeld(gate, s.journal, 0, 1)
-	<-acked
+		s := r.start(gatedService{form: rig.AsBoth, gate: gate, outer: []message.HandlerMiddleware{middleware.InstantAck, pause}})
+		r.untilHeld(gate, s.journal, 0, 1)
+		<-acked
 
-	r.commit(r.graph, 0)
-	r.untilWatermark(gate, 0)
-	close(rewound)
-	s.finishes(1)
+		r.commit(r.graph, 0)
+		r.untilWatermark(gate, 0)
+		close(rewound)
+		s.finishes(1)
+	})
 }
 
 func TestRetryAndRecovererWorkOnEitherSideOfTheGate(t *testing.T) {

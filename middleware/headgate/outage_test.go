@@ -124,7 +124,7 @@ func page(gate *headgate.Gate) string {
 }
 
 func TestADeadAPIIsOneUnbrokenHoldWithFewFailedCalls(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, form rig.Form) {
 		o := newOutage(t, form, 1)
 		gate, _ := o.join(headgate.Config{})
 		first := o.untilUnavailable(gate, 1)[0]
@@ -149,7 +149,7 @@ func TestADeadAPIIsOneUnbrokenHoldWithFewFailedCalls(t *testing.T) {
 }
 
 func TestAWaiverGetsPastAMessageThatADeadDependencyHadCommitted(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		o := newOutage(t, form, 20, 20, 20, 20)
 		o.commit(o.graph, 1, 5, 20, 0) // Its consumer has died too.
 		gate, _ := o.join(headgate.Config{})
@@ -181,7 +181,7 @@ func TestAWaiverGetsPastAMessageThatADeadDependencyHadCommitted(t *testing.T) {
 }
 
 func TestStalenessLiftsAnUnavailableDependency(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		o := newOutage(t, form, 3)
 		o.join(headgate.Config{ReleaseStaleAfter: time.Second})
 		o.untilHandled(o.partial, 0, rig.Offsets(0, 3))
@@ -193,7 +193,7 @@ func TestStalenessLiftsAnUnavailableDependency(t *testing.T) {
 }
 
 func TestACloseAndARestartDuringAPauseLoseNothing(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		o := newOutage(t, form, 5)
 		gate, stop := o.join(headgate.Config{})
 		rig.Until(t, "the pauses are long", func() bool { return o.failed.Load() >= 6 })
@@ -225,7 +225,7 @@ func TestARebalanceDuringAPauseLosesNothing(t *testing.T) {
 }
 
 func TestAHandlerThatReportsNothingShowsAsRedelivering(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		o := newOutage(t, form, 1, 1)
 		o.silent = true
 		gate, stop := o.join(headgate.Config{})
@@ -247,7 +247,7 @@ func TestAHandlerThatReportsNothingShowsAsRedelivering(t *testing.T) {
 }
 
 func TestAReportStopsOnlyItsPartitionAndNotForGoodWhenARetryWorks(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 3, 3)
 		r.commit(r.graph, 3, 3)
 		var attempts atomic.Int64
@@ -267,7 +267,7 @@ func TestAReportStopsOnlyItsPartitionAndNotForGoodWhenARetryWorks(t *testing.T) 
 }
 
 func TestUnavailableSaysWhatItCannotReport(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 1)
 		r.commit(r.graph, 1)
 		s := r.start(gatedService{form: form, handler: func(msg *message.Message) error {
@@ -287,23 +287,24 @@ func TestUnavailableSaysWhatItCannotReport(t *testing.T) {
 }
 
 func TestUnavailableWorksOnGochannel(t *testing.T) {
-	t.Parallel()
-	o := newOutage(t, rig.AsMiddleware, 0)
-	gate, pubSub := o.gate(headgate.Config{Position: headgatetest.Position}), gochannel.NewGoChannel(gochannel.Config{}, nil)
-	router := rig.Router(o.form, gate)
-	router.AddConsumerHandler("detect", o.topic, pubSub, o.detect)
-	rig.Run(t, router)
-	msg := o.Message(t, o.topic, 0, nil)
-	o.CommitPast(t, o.graph, msg)
-	require.NoError(t, pubSub.Publish(o.topic, msg))
-	o.untilUnavailable(gate, 1)
-	o.down.Store(false)
-	o.untilUnavailable(gate, 0)
-	assert.Len(t, o.full.handled(0), 1)
+	rig.FastForward(t, func(t *testing.T) {
+		o := newOutage(t, rig.AsMiddleware, 0)
+		gate, pubSub := o.gate(headgate.Config{Position: headgatetest.Position}), gochannel.NewGoChannel(gochannel.Config{}, nil)
+		router := rig.Router(o.form, gate)
+		router.AddConsumerHandler("detect", o.topic, pubSub, o.detect)
+		rig.Run(t, router)
+		msg := o.Message(t, o.topic, 0, nil)
+		o.CommitPast(t, o.graph, msg)
+		require.NoError(t, pubSub.Publish(o.topic, msg))
+		o.untilUnavailable(gate, 1)
+		o.down.Store(false)
+		o.untilUnavailable(gate, 0)
+		assert.Len(t, o.full.handled(0), 1)
+	})
 }
 
 func TestAWaivedGroupIsSaidToKeepUpAgainOnlyOnceItDoesAndAnswers(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		o := newOutage(t, form, 0)
 		o.write(&kgo.Record{Timestamp: time.Now().Add(-time.Minute)})
 		gate, _ := o.join(headgate.Config{Waived: []string{o.graph}})

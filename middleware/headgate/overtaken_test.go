@@ -39,7 +39,7 @@ func (r *fixture) untilStatusHolds(status func() headgate.Status, state watermar
 }
 
 func TestWhatADependencySkippedGoesMarkedAndCountedWithNoCopy(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newRecheckFixture(t, 100)
 		r.commit(r.graph, 10)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{})})
@@ -67,7 +67,7 @@ func TestWhatADependencySkippedGoesMarkedAndCountedWithNoCopy(t *testing.T) {
 }
 
 func TestACopyWhoseOriginalWasSkippedCarriesTheMark(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newRecheckFixture(t, 10)
 		r.commit(r.graph, 2)
 		gate := r.gate(headgate.Config{})
@@ -96,7 +96,7 @@ func TestACopyWhoseOriginalWasSkippedCarriesTheMark(t *testing.T) {
 
 // The dependency is slow and never stops, so no hold is long.
 func TestTheWarningFollowsTheAgeOfTheMessageAtTheGate(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 0)
 		r.topic = r.keeping(240*time.Hour, 200*time.Hour-30*time.Minute, 500)
 		committed := int64(1)
@@ -114,7 +114,7 @@ func TestTheWarningFollowsTheAgeOfTheMessageAtTheGate(t *testing.T) {
 }
 
 func TestCopiesThatRetentionTakesAreForetoldAndThenCounted(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		o := newOutage(t, form, 0)
 		o.copies = o.keeping(8*time.Second, 0, 0)
 		o.Produce(t, o.topic, 0, 100)
@@ -138,7 +138,7 @@ func TestCopiesThatRetentionTakesAreForetoldAndThenCounted(t *testing.T) {
 }
 
 func TestAMessageThatAwaitsItsCopyIsWarnedOf(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newRecheckFixture(t, 0)
 		r.topic = r.keeping(240*time.Hour, 200*time.Hour, 1)
 		r.hang()

@@ -49,15 +49,14 @@ func newTeam(t *testing.T, form rig.Form, tune func(*sarama.Config)) *team {
 // inEitherProtocol runs a test with eager and with cooperative rebalancing.
 func inEitherProtocol(t *testing.T, form rig.Form, test func(*testing.T, *team)) {
 	t.Parallel()
-	inEitherProtocolAlone(t, form, test)
+	runProtocols(t, form, test)
 }
 
 func inEitherFormAndProtocol(t *testing.T, test func(*testing.T, *team)) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) { inEitherProtocolAlone(t, form, test) })
+	rig.InForms(t, func(t *testing.T, form rig.Form) { runProtocols(t, form, test) })
 }
 
-// inEitherProtocolAlone does so with no other test of the package running.
-func inEitherProtocolAlone(t *testing.T, form rig.Form, test func(*testing.T, *team)) {
+func runProtocols(t *testing.T, form rig.Form, test func(*testing.T, *team)) {
 	for name, tune := range map[string]func(*sarama.Config){
 		"eager": func(*sarama.Config) {},
 		"cooperative": func(c *sarama.Config) {
@@ -247,7 +246,7 @@ type countingInterceptor struct{ atomic.Int64 }
 func (c *countingInterceptor) OnConsume(*sarama.ConsumerMessage) { c.Add(1) }
 
 func TestSubscriberStopsFetchingADeepBacklogAndStillRebalances(t *testing.T) {
-	inEitherProtocolAlone(t, rig.AsSubscriber, func(t *testing.T, m *team) {
+	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
 		// A subscription's partitions share 32 MB: about 250 of these records each.
 		const records, size = 1000, 32 << 10
 		value := make([]byte, size)

@@ -21,7 +21,7 @@ import (
 
 // With this many partitions a short backlog pauses one, and then no fetch of it can fail.
 func TestAPausedPartitionOfAReplacedTopicIsDropped(t *testing.T) {
-	rig.InForms(t, dropsAPausedPartition)
+	rig.FastForwardInForms(t, dropsAPausedPartition)
 }
 
 func dropsAPausedPartition(t *testing.T, form rig.Form) {
@@ -55,30 +55,31 @@ func dropsAPausedPartition(t *testing.T, form rig.Form) {
 }
 
 func TestWithNoGroupAReplacedTopicNeedsARestart(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 10)
-	r.commit(r.graph, 5)
-	s := r.start(gatedService{form: rig.AsMiddleware, config: r.subscriberConfig("")})
-	s.holds(5)
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 10)
+		r.commit(r.graph, 5)
+		s := r.start(gatedService{form: rig.AsMiddleware, config: r.subscriberConfig("")})
+		s.holds(5)
 
-	r.replaceTopic(1)
-	r.untilHeldAs(s, watermark.StateTopicReplaced, 5)
-	r.Produce(t, r.topic, 0, 20)
-	r.commit(r.graph, 20)
-	rig.Until(t, "the log says to restart", func() bool {
-		return slices.ContainsFunc(r.log.Lines(watermill.ErrorLogLevel, "Holding messages"), func(line watermill.CapturedMessage) bool {
-			return strings.Contains(fmt.Sprint(line.Err, line.Fields), "restart")
+		r.replaceTopic(1)
+		r.untilHeldAs(s, watermark.StateTopicReplaced, 5)
+		r.Produce(t, r.topic, 0, 20)
+		r.commit(r.graph, 20)
+		rig.Until(t, "the log says to restart", func() bool {
+			return slices.ContainsFunc(r.log.Lines(watermill.ErrorLogLevel, "Holding messages"), func(line watermill.CapturedMessage) bool {
+				return strings.Contains(fmt.Sprint(line.Err, line.Fields), "restart")
+			})
 		})
-	})
-	assert.Contains(t, r.untilHeldAs(s, watermark.StateTopicReplaced, 5).Detail, "restart")
+		assert.Contains(t, r.untilHeldAs(s, watermark.StateTopicReplaced, 5).Detail, "restart")
 
-	s.stop()
-	r.start(gatedService{form: rig.AsMiddleware, gate: s.gate}).finishes(20)
+		s.stop()
+		r.start(gatedService{form: rig.AsMiddleware, gate: s.gate}).finishes(20)
+	})
 }
 
 func (r *fixture) replaceTopic(partitions int32) {
 	r.t.Helper()
-	admin, err := sarama.NewClusterAdmin(r.Brokers(), sarama.NewConfig())
+	admin, err := sarama.NewClusterAdmin(r.Brokers(), rig.Sarama(sarama.NewConfig()))
 	require.NoError(r.t, err)
 	defer func() { require.NoError(r.t, admin.Close()) }()
 	require.NoError(r.t, admin.DeleteTopic(r.topic))

@@ -27,7 +27,7 @@ func (r *fixture) writeAt(timestamp time.Time, n int) {
 }
 
 func TestOldMessageIsHeldByDefault(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 0)
 		r.writeAt(time.Now().Add(-24*time.Hour), 3)
 		r.commit(r.graph, 1)
@@ -39,7 +39,7 @@ func TestOldMessageIsHeldByDefault(t *testing.T) {
 }
 
 func TestStaleWaitsDoNotAddUpAlongABacklog(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 0)
 		r.writeAt(time.Now().Add(-2*time.Hour), 500)
 		r.writeAt(time.Now(), 2)
@@ -62,7 +62,7 @@ func TestStaleWaitsDoNotAddUpAlongABacklog(t *testing.T) {
 }
 
 func TestMessageGoesOnceItsTimestampIsThatOld(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 0)
 		var handledAt atomic.Int64
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{ReleaseStaleAfter: time.Hour}), handler: func(*message.Message) error {
@@ -83,30 +83,30 @@ func TestMessageGoesOnceItsTimestampIsThatOld(t *testing.T) {
 func TestStaleLimitCountsFromArrivalAtTheLatest(t *testing.T) {
 	const limit = 2 * time.Second
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
-		for name, timestamp := range map[string]time.Time{
-			"timestamp in the future": time.Now().Add(30 * time.Minute),
-			"no timestamp":            time.UnixMilli(-1),
+		for name, timestamp := range map[string]func() time.Time{
+			"timestamp in the future": func() time.Time { return time.Now().Add(30 * time.Minute) },
+			"no timestamp":            func() time.Time { return time.UnixMilli(-1) },
 		} {
 			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				r := newFixture(t, 0)
-				r.writeAt(timestamp, 1)
-				holds := make(chan headgate.Hold, 1)
-				s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{
-					ReleaseStaleAfter: limit, OnHoldEnd: func(_ context.Context, hold headgate.Hold) { holds <- hold },
-				})})
+				rig.Bubble(t, func(t *testing.T) {
+					r := newFixture(t, 0)
+					r.writeAt(timestamp(), 1)
+					holds := make(chan headgate.Hold, 1)
+					s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{
+						ReleaseStaleAfter: limit, OnHoldEnd: func(_ context.Context, hold headgate.Hold) { holds <- hold },
+					})})
 
-				s.finishes(1)
-				assertEarly(t, s.journal, []int64{0}, watermark.EarlyStale, r.graph)
-				// The hold begins a moment after the arrival, and a loaded machine wakes late.
-				assert.InDelta(t, limit.Seconds(), (<-holds).Duration.Seconds(), limit.Seconds()/2)
+					s.finishes(1)
+					assertEarly(t, s.journal, []int64{0}, watermark.EarlyStale, r.graph)
+					assert.Equal(t, limit, (<-holds).Duration.Round(time.Microsecond))
+				})
 			})
 		}
 	})
 }
 
 func TestStaleComesBeforeWaivedInTheMark(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 0)
 		r.writeAt(time.Now().Add(-2*time.Hour), 5)
 		r.commit(r.aggregates, 2)
@@ -124,32 +124,34 @@ func TestStaleComesBeforeWaivedInTheMark(t *testing.T) {
 }
 
 func TestMarkNamesTheDependenciesOfEveryGate(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 0)
-	r.writeAt(time.Now().Add(-2*time.Hour), 1)
-	second := r.gate(headgate.Config{Name: "second", Groups: []string{r.aggregates}, Waived: []string{r.aggregates}})
-	config := r.subscriberConfig(r.detector)
-	require.NoError(t, second.Attach(&config))
-	s := r.start(gatedService{
-		form: rig.AsSubscriber, gate: r.gate(headgate.Config{ReleaseStaleAfter: time.Hour}), config: config,
-		inner: []message.HandlerMiddleware{second.Middleware},
-	})
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 0)
+		r.writeAt(time.Now().Add(-2*time.Hour), 1)
+		second := r.gate(headgate.Config{Name: "second", Groups: []string{r.aggregates}, Waived: []string{r.aggregates}})
+		config := r.subscriberConfig(r.detector)
+		require.NoError(t, second.Attach(&config))
+		s := r.start(gatedService{
+			form: rig.AsSubscriber, gate: r.gate(headgate.Config{ReleaseStaleAfter: time.Hour}), config: config,
+			inner: []message.HandlerMiddleware{second.Middleware},
+		})
 
-	s.finishes(1)
-	assertEarly(t, s.journal, []int64{0}, watermark.EarlyStale, r.aggregates, r.graph)
+		s.finishes(1)
+		assertEarly(t, s.journal, []int64{0}, watermark.EarlyStale, r.aggregates, r.graph)
+	})
 }
 
 func TestEarlyMessageIsCountedOnceHoweverLongItIsOnOffer(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 0)
-	r.writeAt(time.Now().Add(-2*time.Hour), 1)
-	gate := r.gate(headgate.Config{ReleaseStaleAfter: time.Hour})
-	messages, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(t.Context(), r.topic)
-	require.NoError(t, err)
-	rig.Until(t, "it is counted", func() bool { return gate.Status().Totals[0].EarlyStale > 0 })
-	time.Sleep(500 * time.Millisecond)
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 0)
+		r.writeAt(time.Now().Add(-2*time.Hour), 1)
+		gate := r.gate(headgate.Config{ReleaseStaleAfter: time.Hour})
+		messages, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(t.Context(), r.topic)
+		require.NoError(t, err)
+		rig.Until(t, "it is counted", func() bool { return gate.Status().Totals[0].EarlyStale > 0 })
+		time.Sleep(500 * time.Millisecond)
 
-	early, _ := headgate.EarlyFromCtx(nextMessage(t, messages).Context())
-	assert.Len(t, early.Behind, 1)
-	assert.EqualValues(t, 1, gate.Status().Totals[0].EarlyStale)
+		early, _ := headgate.EarlyFromCtx(nextMessage(t, messages).Context())
+		assert.Len(t, early.Behind, 1)
+		assert.EqualValues(t, 1, gate.Status().Totals[0].EarlyStale)
+	})
 }

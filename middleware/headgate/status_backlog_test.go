@@ -48,7 +48,7 @@ func (r *fixture) startSlow(form rig.Form, config headgate.Config) (s *gatedServ
 }
 
 func TestBacklogIsSplitAtTheWatermarkOfWhatIsEnforced(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 100, 0)
 		r.commit(r.aggregates, 70)
 		s, finish := r.startSlow(form, headgate.Config{Groups: []string{r.graph, r.aggregates}})
@@ -82,7 +82,7 @@ func TestBacklogIsSplitAtTheWatermarkOfWhatIsEnforced(t *testing.T) {
 }
 
 func TestBacklogIsHeldUntilAChainsLastStageHasPassed(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 100)
 		edges := r.Topic(t, 1)
 		r.Produce(t, edges, 0, 8)
@@ -101,7 +101,7 @@ func TestBacklogIsHeldUntilAChainsLastStageHasPassed(t *testing.T) {
 }
 
 func TestBacklogIsHeldUntilTheOriginIsPassed(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 100)
 		origin := r.Topic(t, 1)
 		r.Produce(t, origin, 0, 8)
@@ -115,7 +115,7 @@ func TestBacklogIsHeldUntilTheOriginIsPassed(t *testing.T) {
 }
 
 func TestTheLeastBacklogIsTheOwnersAfterARebalance(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 10, 10)
 		r.commit(r.graph, 10, 10)
 		first := r.start(gatedService{form: form})

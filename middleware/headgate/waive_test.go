@@ -47,7 +47,7 @@ func earlyCounts(gate *headgate.Gate) (waived, stale []uint64) {
 }
 
 func TestWaiveAndEnforce(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 20)
 		r.commit(r.graph, 3)
 		r.commit(r.aggregates, 10)
@@ -86,7 +86,7 @@ func TestWaiveAndEnforce(t *testing.T) {
 }
 
 func TestWaivedFromTheStart(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 5)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Waived: []string{r.graph}})})
 		s.finishes(5)
@@ -104,7 +104,7 @@ func TestWaivedFromTheStart(t *testing.T) {
 }
 
 func TestWaivedDependencyThatIsPastAMessageDoesNotMarkIt(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 10)
 		r.commit(r.graph, 1)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Groups: []string{r.graph, r.aggregates}})})
@@ -121,7 +121,7 @@ func TestWaivedDependencyThatIsPastAMessageDoesNotMarkIt(t *testing.T) {
 }
 
 func TestWaiverIsOneGatesAlone(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 5)
 		strict := r.start(gatedService{form: form})
 		lax := r.start(gatedService{form: form, config: r.subscriberConfig(r.Group(t, "lax")), gate: r.gate(headgate.Config{Name: "lax"})})
@@ -155,17 +155,18 @@ func TestResendLosesTheMarkOfAnEarlierDelivery(t *testing.T) {
 }
 
 func TestEachSwitchIsLogged(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, 0)
-	gate := r.gate(headgate.Config{Name: "aml"})
-	for _, act := range []func(string) error{gate.Enforce, gate.Waive, gate.Waive, gate.Enforce, gate.Enforce} {
-		require.NoError(t, act(r.graph))
-		assertCauseAndCure(t, act("grpah"), `"grpah" is not a dependency`, r.graph)
-	}
+	rig.FastForward(t, func(t *testing.T) {
+		r := newFixture(t, 0)
+		gate := r.gate(headgate.Config{Name: "aml"})
+		for _, act := range []func(string) error{gate.Enforce, gate.Waive, gate.Waive, gate.Enforce, gate.Enforce} {
+			require.NoError(t, act(r.graph))
+			assertCauseAndCure(t, act("grpah"), `"grpah" is not a dependency`, r.graph)
+		}
 
-	for _, text := range []string{waivedLine, enforcedLine} {
-		lines := r.log.Lines(watermill.InfoLogLevel, text)
-		require.Len(t, lines, 1)
-		assert.Equal(t, watermill.LogFields{"gate": "aml", "group": r.graph}, lines[0].Fields)
-	}
+		for _, text := range []string{waivedLine, enforcedLine} {
+			lines := r.log.Lines(watermill.InfoLogLevel, text)
+			require.Len(t, lines, 1)
+			assert.Equal(t, watermill.LogFields{"gate": "aml", "group": r.graph}, lines[0].Fields)
+		}
+	})
 }
