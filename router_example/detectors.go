@@ -8,69 +8,72 @@ import (
 	"github.com/headgate/headgate/middleware/headgate"
 )
 
+// patternSize is how many payments make a crime.
+const patternSize = 4
+
 // A finding is what a detector made of one payment.
 type finding struct {
-	alerts []crime
-	stale  int  // answers that came from a service that didn't have the payment yet
-	early  bool // the gate said that it had let the payment go early
+	Payment int
+	Alerts  []string
+	Stale   int  // It counts the answers of services that didn't have the payment yet.
+	Early   bool // The gate said that it had let the payment go early.
 }
 
-// detectors holds the two detectors. Each runs twice, gated and ungated, with
-// the same code.
-type detectors struct {
-	graph      api[relations]
-	aggregates api[activity]
-	groups     names
+// A detector asks the other services about each payment, and reports what it finds.
+type detector struct {
+	config
+
+	report func(*message.Message, finding)
 }
 
-// aml looks for laundering rings and for structuring. While the graph is waived, it looks for the second alone.
-func (d detectors) aml(msg *message.Message, p payment) (finding, error) {
+// aml looks for structuring and for laundering rings. It needs the graph only for the rings.
+func (d detector) aml(msg *message.Message, p payment) error {
 	ctx := msg.Context()
-	activity, err := d.aggregates.ask(ctx, p)
+	early, isEarly := headgate.EarlyFromCtx(ctx)
+	f := finding{Payment: p.ID, Early: isEarly}
+
+	// A commit says that a service has handled a payment, not that it is still up.
+	// After Unavailable the gate holds the payment and tries again.
+	activity, err := ask[activity](ctx, d.Client, d.AggregatesURL, p)
 	if err != nil {
-		return finding{}, headgate.Unavailable(ctx, d.groups.aggregates, err)
+		return headgate.Unavailable(ctx, d.Aggregates, err)
 	}
-	f := finding{stale: countStale(activity.Included)}
-	if p.justUnderLimit() && activity.OtherUnderLimit+1 >= patternSize {
-		f.alerts = append(f.alerts, structuring)
-	}
-	early, marked := headgate.EarlyFromCtx(ctx)
-	if f.early = marked; early.Lacks(d.groups.graph) {
-		return f, nil // Its copy gets the full check later.
-	}
+	f.note(activity.Included, "structuring", p.justUnderLimit() && activity.OtherUnderLimit+1 >= patternSize)
 
-	relations, err := d.graph.ask(ctx, p)
-	if err != nil {
-		return finding{}, headgate.Unavailable(ctx, d.groups.graph, err)
-	}
-	f.stale += countStale(relations.Included)
-	if relations.ComesBack {
-		f.alerts = append(f.alerts, ring)
-	}
-	return f, nil
-}
-
-// fraud looks for mule accounts.
-func (d detectors) fraud(msg *message.Message, p payment) (finding, error) {
-	relations, err := d.graph.ask(msg.Context(), p)
-	if err != nil {
-		return finding{}, headgate.Unavailable(msg.Context(), d.groups.graph, err)
-	}
-
-	f := finding{stale: countStale(relations.Included)}
-	if !strings.HasPrefix(p.To, shopPrefix) && relations.OtherPayers+1 >= patternSize {
-		f.alerts = append(f.alerts, mule)
-	}
-	// A real detector would lower its limits for this payment, or have Recheck bring it again.
-	_, f.early = headgate.EarlyFromCtx(msg.Context())
-	return f, nil
-}
-
-func countStale(included ...bool) (n int) {
-	for _, ok := range included {
-		if !ok {
-			n++
+	// While the graph is waived, the payment's copy gets this check later.
+	if !early.Lacks(d.Graph) {
+		relations, err := ask[relations](ctx, d.Client, d.GraphURL, p)
+		if err != nil {
+			return headgate.Unavailable(ctx, d.Graph, err)
 		}
+		f.note(relations.Included, "ring", relations.ComesBack)
 	}
-	return n
+	d.report(msg, f)
+	return nil
+}
+
+// fraud looks for mules: private accounts that many others pay into.
+func (d detector) fraud(msg *message.Message, p payment) error {
+	ctx := msg.Context()
+	relations, err := ask[relations](ctx, d.Client, d.GraphURL, p)
+	if err != nil {
+		return headgate.Unavailable(ctx, d.Graph, err)
+	}
+	// A real detector would lower its limits for an early payment, or have Recheck bring it again.
+	_, isEarly := headgate.EarlyFromCtx(ctx)
+	f := finding{Payment: p.ID, Early: isEarly}
+	private := !strings.HasPrefix(p.To, "shop-")
+	f.note(relations.Included, "mule", private && relations.OtherPayers+1 >= patternSize)
+	d.report(msg, f)
+	return nil
+}
+
+// note adds one answer: whether its service had the payment, and whether it shows the crime.
+func (f *finding) note(included bool, crime string, found bool) {
+	if !included {
+		f.Stale++
+	}
+	if found {
+		f.Alerts = append(f.Alerts, crime)
+	}
 }

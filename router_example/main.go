@@ -6,147 +6,44 @@
 //	          ├─ aggregates ◀────────────────┤ HTTP
 //	          └─ aml and fraud detectors ────┘
 //
-// The lines to copy are in gates.go. With -drill it plays an outage with a
-// waiver instead, and those are in recheck.go.
+// The other files in this folder are the services, and are meant to be copied. Start with
+// gates.go. This file only hands them to the harness, which sends the traffic and keeps score.
 package main
 
 import (
 	"context"
-	"errors"
-	"flag"
-	"io"
-	"log/slog"
-	"os"
-	"os/signal"
-	"strings"
-	"syscall"
-	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
-	"golang.org/x/term"
+	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/headgate"
-	"github.com/headgate/headgate/testing/headgatetest"
-	"github.com/headgate/headgate/watermark"
+	"github.com/headgate/headgate/router_example/internal/harness"
 )
 
-const (
-	exitOK          = 0
-	exitFailed      = 1
-	exitUsage       = 2
-	exitInterrupted = 130
-)
+func main() { harness.Main(newSystem) }
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A later Ctrl-C doesn't wait for the clean-up. Not at once, since timeout(1) signals twice.
-	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
-	terminal := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
-	os.Exit(command(ctx, os.Args[1:], os.Stdout, os.Stderr, terminal))
-}
+func newSystem(given harness.Config) harness.System {
+	c := config(given)
+	graph, aggregates := newGraph(), newAggregates()
+	reportingTo := func(report harness.Report) detector {
+		return detector{config: c, report: func(msg *message.Message, f finding) { report(msg, harness.Finding(f)) }}
+	}
+	return harness.System{
+		Extractor:     decoding(extractor{c}.handle),
+		Graph:         decoding(graph.handle),
+		GraphAPI:      endpoint(graph.relationsOf),
+		Aggregates:    decoding(aggregates.handle),
+		AggregatesAPI: endpoint(aggregates.activityOf),
+		RunDependency: func(ctx context.Context, group, topic string, handler message.NoPublishHandlerFunc) error {
+			return runDependency(ctx, c.subscriber(group), topic, handler, c.Logger)
+		},
 
-func command(ctx context.Context, args []string, stdout, stderr io.Writer, terminal bool) (exitCode int) {
-	o, err := parseOptions(args, stderr)
-	if errors.Is(err, flag.ErrHelp) {
-		return exitOK
-	} else if err != nil {
-		return exitUsage
-	}
-	var logger watermill.LoggerAdapter = watermill.NopLogger{}
-	if o.log {
-		logger = watermill.NewSlogLogger(slog.New(slog.NewTextHandler(stderr, nil)))
-	}
-
-	ended, err := run(ctx, o, &display{out: stdout, live: terminal && !o.log}, logger)
-	if ended == nil && ctx.Err() != nil {
-		if err != nil {
-			printf(stderr, "%v\n", err)
-		}
-		printf(stderr, "Interrupted.\n")
-		return exitInterrupted
-	}
-	if ended != nil {
-		err = errors.Join(ended.report(stdout), err)
-	}
-	if err != nil {
-		printf(stderr, "%v\n", err)
-		return exitFailed
-	}
-	printf(stdout, "%s", ended.conclusion())
-	return exitOK
-}
-
-// A scenario is the story or the drill.
-type scenario interface {
-	// watched returns its gates, and a tracker for reading one's own write.
-	watched() (*watermark.Tracker, []*headgate.Gate)
-	play(ctx context.Context) (ended bool, err error)
-	// report prints the results of one that has ended, and fails if they are wrong.
-	report(out io.Writer) error
-	conclusion() string
-	close() error
-}
-
-func newScenario(o options, s *services, d *display) (scenario, error) {
-	if o.drill {
-		return newDrill(o, s, d.out)
-	}
-	return newStory(o, s, d)
-}
-
-// run sets the system up, plays a scenario and clears up. It returns the scenario
-// only if that reached its end.
-func run(ctx context.Context, o options, d *display, logger watermill.LoggerAdapter) (ended scenario, err error) {
-	var kafka *headgatetest.Cluster
-	suffix, where := "", "an embedded Kafka"
-	if len(o.brokers) == 0 {
-		kafka, err = headgatetest.Start()
-	} else {
-		kafka, err = headgatetest.Connect(o.brokers...)
-		suffix, where = uniqueSuffix(), strings.Join(o.brokers, ",")
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer kafka.Close()
-	closing := func(closer func() error) { err = errors.Join(err, closer()) }
-
-	c, err := openCluster(kafka.Brokers(), newNames(suffix), logger)
-	if err != nil {
-		return nil, err
-	}
-	defer closing(c.close)
-	publisher, err := c.newPublisher()
-	if err != nil {
-		return nil, err
-	}
-	defer closing(publisher.Close)
-	s := newServices(o, c, publisher)
-	defer s.close()
-	chosen, err := newScenario(o, s, d)
-	if err != nil {
-		return nil, err
-	}
-	defer closing(chosen.close)
-	tracker, gates := chosen.watched()
-
-	printf(d.out, "%d payments with %d planted crimes, on %s\n", len(s.stream.payments), len(s.stream.cases), where)
-	if o.listen != "" {
-		server, err := serve(o.listen, s.paymentsAPI(tracker), gates...)
-		if err != nil {
-			return nil, err
-		}
-		defer closing(server.Close)
-		printf(d.out, "Status at http://%s/ and metrics at /metrics. POST a payment to /payments.\n", server.Addr)
-	}
-	printf(d.out, "\n")
-
-	switch done, err := chosen.play(ctx); {
-	case done:
-		return chosen, err
-	case ctx.Err() != nil:
-		return nil, nil // an interrupt is no error, but a failure to clear up will be
-	default:
-		return nil, err
+		AML:          func(report harness.Report) message.NoPublishHandlerFunc { return decoding(reportingTo(report).aml) },
+		Fraud:        func(report harness.Report) message.NoPublishHandlerFunc { return decoding(reportingTo(report).fraud) },
+		AMLGate:      amlGate(c),
+		FraudGate:    fraudGate(c),
+		WaivableGate: waivable(c, amlGate(c)),
+		NewGated: func(group string, gate headgate.Config, handler message.NoPublishHandlerFunc) (harness.Gated, error) {
+			return newGatedService(c, group, gate, handler)
+		},
 	}
 }

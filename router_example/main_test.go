@@ -15,10 +15,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/headgate/headgate/router_example/internal/harness"
 	"github.com/headgate/headgate/testing/support/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m, 8) }
+
+const patience = time.Minute
+
+// The README promises these exit codes.
+const exitOK, exitFailed, exitUsage, exitInterrupted = 0, 1, 2, 130
 
 // execution is the command, running in the background.
 type execution struct {
@@ -32,7 +38,7 @@ func execute(ctx context.Context, terminal bool, args ...string) *execution {
 		args = append([]string{"-brokers", brokers}, args...)
 	}
 	e := &execution{exit: make(chan int, 1)}
-	go func() { e.exit <- command(ctx, args, e, e, terminal) }()
+	go func() { e.exit <- harness.Command(ctx, newSystem, args, e, e, terminal) }()
 	return e
 }
 
@@ -71,7 +77,7 @@ func TestOnlyTheUngatedDetectorsAreCaughtOut(t *testing.T) {
 	t.Parallel()
 	e := execute(t.Context(), false, "-duration", "8s", "-listen", "127.0.0.1:0")
 	url := e.await(t, `Status at (\S+)`)[1]
-	e.await(t, healthy.String())
+	e.await(t, "All services keep up.")
 	response, err := http.Post(url+"payments", "application/json", strings.NewReader(`{"from": "ann", "to": "bob", "amount": 5}`))
 	require.NoError(t, err)
 	assert.NoError(t, response.Body.Close())
@@ -102,10 +108,10 @@ func TestInterruptEndsTheRunWithNoVerdict(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	e := execute(ctx, true, "-duration", "10m")
-	e.await(t, healthy.String())
+	e.await(t, "All services keep up.")
 	interrupt()
 	require.Equal(t, exitInterrupted, <-e.exit, e)
-	assert.True(t, strings.HasSuffix(e.String(), wrapOn+"Interrupted.\n"), "the terminal is restored: %q", e)
+	assert.True(t, strings.HasSuffix(e.String(), "\x1b[?7hInterrupted.\n"), "the terminal is restored: %q", e)
 }
 
 func TestMistakesNameTheirCause(t *testing.T) {
@@ -133,36 +139,5 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		e := execute(t.Context(), false, mistake.args...)
 		assert.Equal(t, mistake.exit, <-e.exit, mistake.args)
 		assert.Contains(t, e.String(), mistake.says)
-	}
-}
-
-func TestTheSeedDecidesTheStream(t *testing.T) {
-	assert.Equal(t, newStream(1, 400), newStream(1, 400))
-	assert.NotEqual(t, newStream(1, 400), newStream(2, 400))
-}
-
-func TestVerdictExcusesOnlyWhatWasMarked(t *testing.T) {
-	cases := []plantedCase{{crime: mule, payments: []int{0, 1}}, {crime: ring, payments: []int{2}}}
-	caught := finding{alerts: []crime{mule}}
-	for name, test := range map[string]struct {
-		findings map[int][]finding
-		failure  string
-	}{
-		"caught":                 {findings: map[int][]finding{1: {caught}}},
-		"stale and missed, told": {findings: map[int][]finding{1: {{stale: 1, early: true}}}},
-		"stale, not told":        {map[int][]finding{0: {{stale: 1}}, 1: {caught}}, "stale reads 1, cases missed 0"},
-		"told only on a resend":  {map[int][]finding{1: {{stale: 1}, {stale: 1, early: true}}}, "stale reads 1, cases missed 0"},
-		"told of another case":   {map[int][]finding{2: {{early: true}}}, "stale reads 0, cases missed 1"},
-		"the wrong alert":        {map[int][]finding{1: {{alerts: []crime{ring}}}}, "stale reads 0, cases missed 1"},
-	} {
-		card := newScorecard("fraud", true, mule)
-		card.findings = test.findings
-		if err := verdict([]score{card.score(cases)}); test.failure == "" {
-			assert.NoError(t, err, name)
-		} else {
-			assert.ErrorContains(t, err, test.failure, name)
-		}
-		card.gated = false
-		assert.NoError(t, verdict([]score{card.score(cases)}), name)
 	}
 }

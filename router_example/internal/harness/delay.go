@@ -1,7 +1,8 @@
-package main
+package harness
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,11 +19,11 @@ import (
 
 // A probe is a gated service that only measures how long each payment took to reach it.
 type probe struct {
-	name              string // how its dependency commits
+	name              string // It says how the dependency commits.
 	group, dependency string
 
 	mu     sync.Mutex
-	delays map[int]time.Duration // by payment
+	delays map[int]time.Duration // The key is the payment's ID.
 }
 
 func newProbe(name, group, dependency string) *probe {
@@ -35,17 +36,21 @@ func (p *probe) run(ctx context.Context, c *cluster) error {
 	if err != nil {
 		return err
 	}
-	return c.route(ctx, subscriber, c.payments, decoding(p.handle))
+	return c.route(ctx, subscriber, c.payments, p.handle)
 }
 
-func (p *probe) handle(msg *message.Message, paid payment) error {
+func (p *probe) handle(msg *message.Message) error {
+	var paid payment
+	if err := json.Unmarshal(msg.Payload, &paid); err != nil {
+		return err
+	}
 	published, ok := kafka.MessageTimestampFromCtx(msg.Context())
 	if !ok {
 		return errors.New("the payment has no timestamp")
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if paid.inStream() {
+	if inStream(paid.ID) {
 		p.delays[paid.ID] = time.Since(published)
 	}
 	return nil

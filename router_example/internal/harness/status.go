@@ -1,4 +1,4 @@
-package main
+package harness
 
 import (
 	"fmt"
@@ -28,6 +28,6 @@ func serve(address string, payments http.Handler, gates ...*headgate.Gate) (*htt
 		return nil, fmt.Errorf("-listen: %w", err)
 	}
 	server := &http.Server{Addr: listener.Addr().String(), Handler: mux, ReadHeaderTimeout: 5 * time.Second}
-	go func() { _ = server.Serve(listener) }() // until Close
+	go func() { _ = server.Serve(listener) }() // It returns at Close.
 	return server, nil
 }

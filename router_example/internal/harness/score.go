@@ -1,4 +1,4 @@
-package main
+package harness
 
 import (
 	"errors"
@@ -16,32 +16,28 @@ import (
 type scorecard struct {
 	name   string
 	gated  bool
-	crimes []crime // what the detector is meant to find
+	crimes []string // The detector is meant to find these.
 
 	mu       sync.Mutex
-	findings map[int][]finding // by payment, one for each delivery
-	longest  time.Duration     // from a payment's publication to its check
+	findings map[int][]Finding // Each payment has one for each delivery.
+	longest  time.Duration     // It runs from a payment's publication to its check.
 }
 
-func newScorecard(name string, gated bool, crimes ...crime) *scorecard {
-	return &scorecard{name: name, gated: gated, crimes: crimes, findings: map[int][]finding{}}
+func newScorecard(name string, gated bool, crimes ...string) *scorecard {
+	return &scorecard{name: name, gated: gated, crimes: crimes, findings: map[int][]Finding{}}
 }
 
-// watch makes a handler of a detector, and records its findings on the stream.
-func (s *scorecard) watch(detect func(*message.Message, payment) (finding, error)) message.NoPublishHandlerFunc {
-	return decoding(func(msg *message.Message, p payment) error {
-		f, err := detect(msg, p)
-		if err != nil || !p.inStream() {
-			return err
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.findings[p.ID] = append(s.findings[p.ID], f)
-		if published, ok := kafka.MessageTimestampFromCtx(msg.Context()); ok {
-			s.longest = max(s.longest, time.Since(published))
-		}
-		return nil
-	})
+// record is the detector's Report. It leaves out a payment that isn't of the stream.
+func (s *scorecard) record(msg *message.Message, f Finding) {
+	if !inStream(f.Payment) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.findings[f.Payment] = append(s.findings[f.Payment], f)
+	if published, ok := kafka.MessageTimestampFromCtx(msg.Context()); ok {
+		s.longest = max(s.longest, time.Since(published))
+	}
 }
 
 // A tally counts lapses. A marked one concerns a payment that the gate said was early.
@@ -71,7 +67,7 @@ func (t tally) note() string {
 type score struct {
 	name           string
 	gated          bool
-	checked, early int // payments
+	checked, early int // These count payments.
 	planted        int
 	stale, missed  tally
 	longest        time.Duration
@@ -84,7 +80,7 @@ func (s *scorecard) score(cases []plantedCase) score {
 	result := score{name: s.name, gated: s.gated, checked: len(s.findings), longest: s.longest}
 	for _, findings := range s.findings {
 		for _, f := range findings {
-			result.stale.add(f.stale, f.early)
+			result.stale.add(f.Stale, f.Early)
 		}
 		if slices.ContainsFunc(findings, isEarly) {
 			result.early++
@@ -130,19 +126,19 @@ func (s *scorecard) has(payment int) bool {
 func (s *scorecard) hasInFull(payment int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.findings[payment], func(f finding) bool { return !f.early && f.stale == 0 })
+	return slices.ContainsFunc(s.findings[payment], func(f Finding) bool { return !f.Early && f.Stale == 0 })
 }
 
 // caught reports whether one of a case's payments raised the right alert. The caller holds the lock.
 func (s *scorecard) caught(c plantedCase) bool {
-	return s.anyFinding(c, func(f finding) bool { return slices.Contains(f.alerts, c.crime) })
+	return s.anyFinding(c, func(f Finding) bool { return slices.Contains(f.Alerts, c.crime) })
 }
 
-func (s *scorecard) anyFinding(c plantedCase, matches func(finding) bool) bool {
+func (s *scorecard) anyFinding(c plantedCase, matches func(Finding) bool) bool {
 	return slices.ContainsFunc(c.payments, func(id int) bool { return slices.ContainsFunc(s.findings[id], matches) })
 }
 
-func isEarly(f finding) bool { return f.early }
+func isEarly(f Finding) bool { return f.Early }
 
 // verdict fails if a gated detector had a stale read or missed a case with no
 // warning from its gate.
@@ -157,7 +153,7 @@ func verdict(scores []score) error {
 	return errors.Join(failures...)
 }
 
-func printScores(out io.Writer, scores []score) {
+func printScores(out io.Writer, scores []score, fraudDeadline time.Duration) {
 	const row = "%-14s %8v %6v  %-18s %-21s %7s\n"
 	printf(out, "\n"+row, "detector", "payments", "early", "stale reads", "planted cases missed", "slowest")
 	for _, s := range scores {

@@ -1,4 +1,4 @@
-package main
+package harness
 
 import (
 	"fmt"
@@ -9,21 +9,19 @@ import (
 const reportingLimit = 10_000
 
 type payment struct {
-	ID     int    `json:"id"` // its index in the stream, or negative if it came by HTTP
+	ID     int    `json:"id"` // It is the index in the stream, or negative for a payment that came by HTTP.
 	From   string `json:"from"`
 	To     string `json:"to"`
 	Amount int    `json:"amount"`
 }
 
-func (p payment) inStream() bool { return p.ID >= 0 }
+func inStream(id int) bool { return id >= 0 }
 
-// A crime is a pattern of payments, each of which looks innocent alone.
-type crime string
-
+// A crime is a pattern of payments, each of which looks innocent alone. The detectors' alerts use these names.
 const (
-	ring        crime = "ring"        // money goes round some accounts and back to the first
-	structuring crime = "structuring" // one payer stays just under the reporting limit, again and again
-	mule        crime = "mule"        // many victims pay into one private account
+	ring        = "ring"        // Money goes round some accounts and back to the first.
+	structuring = "structuring" // One payer stays just under the reporting limit, again and again.
+	mule        = "mule"        // Many victims pay into one private account.
 )
 
 // patternSize is how many payments make a crime.
@@ -31,7 +29,7 @@ const patternSize = 4
 
 // A plantedCase is a crime hidden in the stream. Only the score knows of it.
 type plantedCase struct {
-	crime    crime
+	crime    string
 	payments []int
 }
 
@@ -55,7 +53,7 @@ func newStream(seed uint64, n int) stream {
 	}
 
 	const span = 40
-	crimes := []crime{ring, structuring, mule}
+	crimes := []string{ring, structuring, mule}
 	for i := range n / span {
 		c := plantedCase{crime: crimes[i%len(crimes)]}
 		account := func(k int) string { return fmt.Sprintf("account-%d", i*(patternSize+1)+k) }
@@ -64,11 +62,15 @@ func newStream(seed uint64, n int) stream {
 			p := &s.payments[i*span+k*step+random.IntN(step)]
 			switch c.crime {
 			case ring:
-				p.From, p.To, p.Amount = account(k), account((k+1)%patternSize), 7000-50*k
+				p.From = account(k)
+				p.To = account((k + 1) % patternSize)
+				p.Amount = 7000 - 50*k
 			case structuring:
-				p.From, p.Amount = account(0), reportingLimit-1-random.IntN(900)
+				p.From = account(0)
+				p.Amount = reportingLimit - 1 - random.IntN(900)
 			case mule:
-				p.To, p.From = account(patternSize), account(k)
+				p.From = account(k)
+				p.To = account(patternSize)
 			}
 			c.payments = append(c.payments, p.ID)
 		}
@@ -79,7 +81,3 @@ func newStream(seed uint64, n int) stream {
 
 // shopPrefix begins the name of an account that is expected to have many payers.
 const shopPrefix = "shop-"
-
-func (p payment) justUnderLimit() bool {
-	return p.Amount >= reportingLimit*9/10 && p.Amount < reportingLimit
-}

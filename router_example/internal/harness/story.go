@@ -1,4 +1,4 @@
-package main
+package harness
 
 import (
 	"context"
@@ -13,12 +13,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/headgate/headgate/middleware/headgate"
-	"github.com/headgate/headgate/watermark"
 )
 
 const (
-	slowEdge = 4 * paymentInterval // so a slow graph keeps up with a quarter of the stream
-	patience = time.Minute         // for the groups to join, and to finish
+	slowEdge = 4 * paymentInterval // A slow graph keeps up with a quarter of the stream.
+	patience = time.Minute         // The groups have this long to join, and to finish.
 )
 
 // An act is a part of the story. A quarter of the payments falls in each of
@@ -49,9 +48,9 @@ func (a act) String() string {
 type story struct {
 	*services
 
-	duration time.Duration
-	display  *display
-	gates    gates
+	duration   time.Duration
+	display    *display
+	aml, fraud Gated
 
 	amlGated, amlUngated, fraudGated, fraudUngated *scorecard
 	probes                                         []*probe
@@ -61,12 +60,8 @@ type story struct {
 
 func newStory(o options, shared *services, d *display) (*story, error) {
 	c := shared.cluster
-	g, err := newGates(c)
-	if err != nil {
-		return nil, err
-	}
-	return &story{
-		services: shared, duration: o.duration, display: d, gates: g,
+	s := &story{
+		services: shared, duration: o.duration, display: d,
 		amlGated:     newScorecard("aml gated", true, ring, structuring),
 		amlUngated:   newScorecard("aml ungated", false, ring, structuring),
 		fraudGated:   newScorecard("fraud gated", true, mule),
@@ -75,14 +70,22 @@ func newStory(o options, shared *services, d *display) (*story, error) {
 			newProbe("with promptcommit.Wrap in the dependency", c.promptProbe, c.aggregates),
 			newProbe("without, on Watermill's 1 s timer", c.timerProbe, c.timerAggregates),
 		},
-	}, nil
+	}
+	var err error
+	s.aml, err = s.NewGated(c.amlGated, s.AMLGate, s.AML(s.amlGated.record))
+	if err != nil {
+		return nil, err
+	}
+	s.fraud, err = s.NewGated(c.fraudGated, s.FraudGate, s.Fraud(s.fraudGated.record))
+	if err != nil {
+		return nil, errors.Join(err, s.aml.Close())
+	}
+	return s, nil
 }
 
-func (s *story) watched() (*watermark.Tracker, []*headgate.Gate) {
-	return s.gates.tracker, []*headgate.Gate{s.gates.aml, s.gates.fraud}
-}
+func (s *story) gates() []*headgate.Gate { return []*headgate.Gate{s.aml.Gate(), s.fraud.Gate()} }
 
-func (s *story) close() error { return s.gates.tracker.Close() }
+func (s *story) close() error { return errors.Join(s.aml.Close(), s.fraud.Close()) }
 
 // play runs the services and the detectors until each has had every payment.
 func (s *story) play(ctx context.Context) (ended bool, err error) {
@@ -90,19 +93,18 @@ func (s *story) play(ctx context.Context) (ended bool, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	all, ctx := errgroup.WithContext(ctx)
-	c, d := s.cluster, s.detectors
+	c := s.cluster
 	consume := func(group string, handler message.NoPublishHandlerFunc) {
 		all.Go(func() error { return c.consume(ctx, c.subscriberConfig(group), c.payments, handler) })
 	}
-	consume(c.timerAggregates, decoding(newAggregates().handle))
-	consume(c.amlUngated, s.amlUngated.watch(d.aml))
-	consume(c.fraudUngated, s.fraudUngated.watch(d.fraud))
+	consume(c.timerAggregates, s.newSystem(s.config).Aggregates)
+	consume(c.amlUngated, s.AML(s.amlUngated.record))
+	consume(c.fraudUngated, s.Fraud(s.fraudUngated.record))
 	for _, p := range s.probes {
 		all.Go(func() error { return p.run(ctx, c) })
 	}
-	all.Go(func() error {
-		return s.gates.run(ctx, c, s.publisher, s.amlGated.watch(d.aml), s.fraudGated.watch(d.fraud))
-	})
+	all.Go(func() error { return s.aml.Run(ctx) })
+	all.Go(func() error { return s.fraud.Run(ctx) })
 	all.Go(func() error {
 		defer stop()
 		return s.direct(ctx, all)
@@ -143,7 +145,7 @@ func (s *story) direct(ctx context.Context, all *errgroup.Group) error {
 
 func (s *story) report(out io.Writer) error {
 	scores := s.scores()
-	printScores(out, scores)
+	printScores(out, scores, s.FraudGate.ReleaseStaleAfter)
 	printDelays(out, s.probes)
 	return verdict(scores)
 }

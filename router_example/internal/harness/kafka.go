@@ -1,4 +1,4 @@
-package main
+package harness
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/watermark"
 )
 
 const partitions = 3
@@ -21,10 +23,10 @@ const partitions = 3
 type names struct {
 	suffix                                         string
 	payments, edges, deadLetters                   string
-	waivers, copies                                string // Topics that only the drill has.
+	waivers, copies                                string // Only the drill has these topics.
 	extractor, graph, aggregates                   string
 	amlGated, amlUngated, fraudGated, fraudUngated string
-	// A twin of aggregates with Watermill's own commits, and a probe behind each of the two.
+	// timerAggregates is a twin of aggregates with Watermill's own commits. Each of the two has a probe behind it.
 	timerAggregates, promptProbe, timerProbe string
 }
 
@@ -50,19 +52,24 @@ func (n names) groups() []string {
 	}
 }
 
+// graphDependency is what a payment passes on its way into the graph.
+func (n names) graphDependency() watermark.Dependency {
+	return watermark.Dependency{Topic: n.payments, Group: n.extractor, Then: []watermark.Stage{{Topic: n.edges, Group: n.graph}}}
+}
+
 // cluster is the example's use of Kafka, none of which is particular to Headgate.
 type cluster struct {
 	names
 	brokers []string
 	admin   sarama.ClusterAdmin
-	topics  []string // those that this run has asked to create
+	topics  []string // This run has asked to create these.
 	logger  watermill.LoggerAdapter
 }
 
 // openCluster creates the run's topics.
 func openCluster(brokers []string, n names, logger watermill.LoggerAdapter) (*cluster, error) {
 	config := sarama.NewConfig()
-	config.Admin.Timeout = 20 * time.Second // the default of 3 s is short for a busy cluster
+	config.Admin.Timeout = 20 * time.Second // The default of 3 s is short for a busy cluster.
 	admin, err := sarama.NewClusterAdmin(brokers, config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", strings.Join(brokers, ","), err)
@@ -122,7 +129,7 @@ func (c *cluster) close() error {
 func (c *cluster) joined(ids ...string) bool {
 	groups, err := c.admin.DescribeConsumerGroups(ids)
 	if err != nil {
-		return false // a new cluster has no coordinator yet
+		return false // A new cluster has no coordinator yet.
 	}
 	for _, group := range groups {
 		if group.State != "Stable" {
@@ -172,22 +179,12 @@ func (c *cluster) newPublisher() (*kafka.Publisher, error) {
 	}, c.logger)
 }
 
-func publish[Event payment | edge](publisher message.Publisher, topic, key string, event Event) error {
-	payload, err := json.Marshal(event)
+func publish(publisher message.Publisher, topic string, p payment) error {
+	payload, err := json.Marshal(p)
 	if err != nil {
 		return err
 	}
 	msg := message.NewMessage(watermill.NewUUID(), payload)
-	msg.Metadata.Set("key", key)
+	msg.Metadata.Set("key", p.From)
 	return publisher.Publish(topic, msg)
-}
-
-func decoding[Event payment | edge](handle func(*message.Message, Event) error) message.NoPublishHandlerFunc {
-	return func(msg *message.Message) error {
-		var event Event
-		if err := json.Unmarshal(msg.Payload, &event); err != nil {
-			return fmt.Errorf("%w: %w", errMalformed, err)
-		}
-		return handle(msg, event)
-	}
 }

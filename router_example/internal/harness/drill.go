@@ -1,4 +1,4 @@
-package main
+package harness
 
 import (
 	"context"
@@ -15,7 +15,11 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-const waiverLength, waiverAuthor, waiverReason = 30 * time.Minute, "on-call", "INC-204"
+const (
+	waiverLength = 30 * time.Minute
+	waiverAuthor = "on-call"
+	waiverReason = "INC-204"
+)
 
 // A drill is the night on which the graph service is down, as the runbook has it.
 type drill struct {
@@ -23,8 +27,7 @@ type drill struct {
 
 	out      io.Writer
 	operator watermark.Config
-	tracker  *watermark.Tracker // The operator's.
-	aml      *headgate.Subscriber
+	aml      Gated
 	rechecks bool
 	// first has the detector's findings on the payments, and second those on their copies.
 	first, second *scorecard
@@ -37,30 +40,37 @@ func newDrill(o options, s *services, out io.Writer) (*drill, error) {
 	if err := errors.Join(c.createTopic(c.waivers, 1), c.createTopic(c.copies, partitions)); err != nil {
 		return nil, err
 	}
-	operator := watermark.Config{Brokers: c.brokers, WaiverTopic: c.waivers}
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: c.brokers}, c.logger)
+	d := &drill{
+		services: s,
+		out:      out,
+		operator: watermark.Config{Brokers: c.brokers, WaiverTopic: c.waivers},
+		rechecks: !o.noRecheck,
+		first:    newScorecard("aml", true, ring, structuring),
+		second:   newScorecard("aml recheck", true, ring, structuring),
+	}
+	gate := s.WaivableGate
+	if !d.rechecks {
+		gate.Recheck = nil
+	}
+	var err error
+	d.aml, err = s.NewGated(c.amlGated, gate, s.AML(d.record))
 	if err != nil {
 		return nil, err
-	}
-	d := &drill{
-		services: s, out: out, operator: operator, tracker: tracker, rechecks: !o.noRecheck,
-		first: newScorecard("aml", true, ring, structuring), second: newScorecard("aml recheck", true, ring, structuring),
-	}
-	config := c.waivableConfig()
-	if !d.rechecks {
-		config.Recheck = nil
-	}
-	if d.aml, err = c.newWaivable(config); err != nil {
-		return nil, errors.Join(err, tracker.Close())
 	}
 	return d, nil
 }
 
-func (d *drill) watched() (*watermark.Tracker, []*headgate.Gate) {
-	return d.tracker, []*headgate.Gate{d.aml.Gate()}
+func (d *drill) record(msg *message.Message, f Finding) {
+	if _, isCopy := headgate.RecheckFromCtx(msg.Context()); isCopy {
+		d.second.record(msg, f)
+	} else {
+		d.first.record(msg, f)
+	}
 }
 
-func (d *drill) close() error { return errors.Join(d.aml.Close(), d.tracker.Close()) }
+func (d *drill) gates() []*headgate.Gate { return []*headgate.Gate{d.aml.Gate()} }
+
+func (d *drill) close() error { return d.aml.Close() }
 
 func (d *drill) play(ctx context.Context) (ended bool, err error) {
 	ctx, stop := context.WithCancel(ctx)
@@ -68,11 +78,7 @@ func (d *drill) play(ctx context.Context) (ended bool, err error) {
 	all, ctx := errgroup.WithContext(ctx)
 	c := d.cluster
 	stopGraph := d.start(ctx, all)
-	handlers := map[string]message.NoPublishHandlerFunc{c.payments: d.first.watch(d.detectors.aml)}
-	if d.rechecks {
-		handlers[c.copies] = d.second.watch(d.detectors.aml)
-	}
-	all.Go(func() error { return c.runWaivable(ctx, d.aml, d.publisher, handlers) })
+	all.Go(func() error { return d.aml.Run(ctx) })
 	all.Go(func() error {
 		defer stop()
 		for i, step := range []struct {
@@ -97,7 +103,8 @@ func (d *drill) play(ctx context.Context) (ended bool, err error) {
 			d.printCounts()
 		}
 		letters, err := c.count(c.deadLetters)
-		d.deadLetters, ended = letters, err == nil
+		d.deadLetters = letters
+		ended = err == nil
 		return err
 	})
 	err = all.Wait()
@@ -140,9 +147,9 @@ func (d *drill) crash(ctx context.Context, stopGraph func()) error {
 func (d *drill) waive(ctx context.Context) error {
 	c := d.cluster
 	printf(d.out, "   $ headgate waive --waiver-topic %s --gate %s --group %s --for %.0fm --reason %s\n",
-		c.waivers, waivableGate, c.graph, waiverLength.Minutes(), waiverReason)
+		c.waivers, d.WaivableGate.Name, c.graph, waiverLength.Minutes(), waiverReason)
 	if _, err := watermark.WaiveFleet(ctx, d.operator, watermark.Waiver{
-		Gate: waivableGate, Group: c.graph, Author: waiverAuthor, Reason: waiverReason, Until: time.Now().Add(waiverLength),
+		Gate: d.WaivableGate.Name, Group: c.graph, Author: waiverAuthor, Reason: waiverReason, Until: time.Now().Add(waiverLength),
 	}); err != nil {
 		return err
 	}
@@ -157,8 +164,8 @@ func (d *drill) enforce(ctx context.Context) error {
 	if err := d.tracker.CatchUp(limited, c.graphDependency()); err != nil {
 		return err
 	}
-	printf(d.out, "   $ headgate enforce --waiver-topic %s --gate %s --group %s\n", c.waivers, waivableGate, c.graph)
-	if err := watermark.EnforceFleet(ctx, d.operator, waivableGate, c.graph, waiverAuthor, ""); err != nil {
+	printf(d.out, "   $ headgate enforce --waiver-topic %s --gate %s --group %s\n", c.waivers, d.WaivableGate.Name, c.graph)
+	if err := watermark.EnforceFleet(ctx, d.operator, d.WaivableGate.Name, c.graph, waiverAuthor, ""); err != nil {
 		return err
 	}
 	if err := await(ctx, "the gate to follow", func() bool {
@@ -210,7 +217,8 @@ func (d *drill) printCounts() {
 }
 
 func (d *drill) report(out io.Writer) error {
-	first, missed := d.first.score(d.stream.cases), d.missed()
+	first := d.first.score(d.stream.cases)
+	missed := d.missed()
 	second := d.second.score(missed)
 	const row = "%-46s %5d\n"
 	printf(out, row, "planted cases of rings and structuring", first.planted)

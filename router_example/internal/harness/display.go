@@ -1,4 +1,4 @@
-package main
+package harness
 
 import (
 	"fmt"
@@ -34,14 +34,16 @@ type display struct {
 	story *story
 
 	start    time.Time
-	drawn    int // lines of the last frame
+	drawn    int // The last frame had this many lines.
 	told     act
 	reported time.Time
 }
 
 // show updates the display until the function that it returns is called.
 func (d *display) show(s *story) (stop func()) {
-	d.story, d.start, d.told = s, time.Now(), -1
+	d.story = s
+	d.start = time.Now()
+	d.told = -1
 	update := d.report
 	if d.live {
 		update = d.draw
@@ -59,7 +61,10 @@ func (d *display) show(s *story) (stop func()) {
 			}
 		}
 	}()
-	return func() { close(quit); <-done }
+	return func() {
+		close(quit)
+		<-done
+	}
 }
 
 func (d *display) draw() {
@@ -79,10 +84,12 @@ func (d *display) draw() {
 }
 
 func (d *display) report() {
-	elapsed, act := time.Since(d.start).Seconds(), d.story.currentAct()
+	elapsed := time.Since(d.start).Seconds()
+	act := d.story.currentAct()
 	if act != d.told {
 		printf(d.out, "%5.1fs %v\n", elapsed, act)
-		d.told, d.reported = act, time.Now()
+		d.told = act
+		d.reported = time.Now()
 	}
 	if act == joining || time.Since(d.reported) < d.story.duration/10 {
 		return
@@ -106,11 +113,11 @@ func (d *display) progress() []progress {
 	s := d.story
 	rows := []progress{
 		{name: "payments", handled: int(s.published.Load()), note: "published"},
-		{name: "aggregates", handled: s.aggregates.handled(), note: "payments → aggregates"},
-		{name: "extractor", handled: int(s.extractor.handled.Load()), note: "payments → extractor → edges"},
-		{name: "graph", handled: s.graph.handled(), note: "edges → graph"},
+		{name: "aggregates", handled: s.aggregated.count(), note: "payments → aggregates"},
+		{name: "extractor", handled: s.extracted.count(), note: "payments → extractor → edges"},
+		{name: "graph", handled: s.graph.written.count(), note: "edges → graph"},
 	}
-	gateOf := map[string]*headgate.Gate{s.amlGated.name: s.gates.aml, s.fraudGated.name: s.gates.fraud}
+	gateOf := map[string]*headgate.Gate{s.amlGated.name: s.aml.Gate(), s.fraudGated.name: s.fraud.Gate()}
 	for _, score := range s.scores() {
 		row := progress{name: score.name, handled: score.checked, colour: green}
 		var notes []string
@@ -125,7 +132,8 @@ func (d *display) progress() []progress {
 			notes = append(notes, fmt.Sprintf("%d early", score.early))
 		}
 		if score.stale.unmarked > 0 {
-			notes, row.colour = append(notes, fmt.Sprintf("%d stale reads", score.stale.unmarked)), red
+			notes = append(notes, fmt.Sprintf("%d stale reads", score.stale.unmarked))
+			row.colour = red
 		}
 		row.note = strings.Join(notes, ", ")
 		rows = append(rows, row)
@@ -141,7 +149,8 @@ func longestHold(status headgate.Status) (longest time.Duration, blocker waterma
 	for _, p := range status.Partitions {
 		for _, dependency := range p.Dependencies {
 			if dependency.Holding && status.Time.Sub(dependency.Held.Since) > longest {
-				longest, blocker = status.Time.Sub(dependency.Held.Since), dependency
+				longest = status.Time.Sub(dependency.Held.Since)
+				blocker = dependency
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package main
+package harness
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 const minDuration, maxDuration = 4 * time.Second, 10 * time.Minute
 
 type options struct {
-	brokers     []string // none for an embedded cluster
+	brokers     []string // There are none for an embedded cluster.
 	listen      string
 	seed        uint64
 	duration    time.Duration
