@@ -103,7 +103,7 @@ func TestARefusingBrokerIsTriedThreeTimesASecondAtMost(t *testing.T) {
 		const alias = "bootstrap.invalid:9092"
 		network := &faulty.Network{}
 		network.Route(alias, addr)
-		s := p.serve(rig.AsSubscriber, setup{tracker: trackerOn(t, network, alias)})
+		s := p.serve(rig.AsMiddleware, setup{tracker: trackerOn(t, network, alias)})
 		p.advance(5)
 		others := p.neighbours(cluster, s.tracker, 30)
 		time.Sleep(time.Second)
@@ -139,7 +139,7 @@ func TestSlowGroupsDoNotHoldUpAnother(t *testing.T) {
 				// The tracker reads a group for which a message waits at least this often.
 				const readingEvery = 40 * time.Millisecond
 				cluster, p := embedded(t, 1)
-				s := p.serve(rig.AsSubscriber, setup{})
+				s := p.serve(rig.AsMiddleware, setup{})
 				p.advance(5)
 				others := p.neighbours(cluster, s.tracker, 20)
 				time.Sleep(time.Second)
@@ -165,7 +165,7 @@ func TestSlowGroupsDoNotHoldUpAnother(t *testing.T) {
 func TestIdleConnectionsAreClosed(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		cluster, p := embedded(t, 1)
-		s := p.serve(rig.AsSubscriber, setup{})
+		s := p.serve(rig.AsMiddleware, setup{})
 		p.advance(5)
 		others := p.neighbours(cluster, s.tracker, 10)
 		p.stayFresh(time.Second)
@@ -182,15 +182,16 @@ func TestIdleConnectionsAreClosed(t *testing.T) {
 }
 
 func TestAGroupWithNoCoordinatorAddressHolds(t *testing.T) {
-	t.Parallel()
-	cluster, p := embedded(t, 1)
-	mend := rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.FindCoordinatorResponse) error {
-		reply.Host, reply.Port = "", 0
-		return nil
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 1)
+		mend := rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.FindCoordinatorResponse) error {
+			reply.Host, reply.Port = "", 0
+			return nil
+		})
+		s := p.serve(rig.AsMiddleware, setup{})
+		p.holds(0, 0, watermark.StateUnreachable)
+		rig.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, s.standing(0).Detail, "no coordinator") })
+		mend()
+		p.finish()
 	})
-	s := p.serve(rig.AsMiddleware, setup{})
-	p.holds(0, 0, watermark.StateUnreachable)
-	rig.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, s.standing(0).Detail, "no coordinator") })
-	mend()
-	p.finish()
 }

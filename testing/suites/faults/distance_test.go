@@ -116,7 +116,7 @@ func TestManyGroupsOfOneDistantCoordinatorAreAllRead(t *testing.T) {
 				// A lookup, a reading and the end each need a connection, which takes three round trips.
 				first := p.awaitAll(tracker, groups, 4)
 				t.Log("all were read after", first)
-				assert.LessOrEqual(t, first, 20*roundTrip)
+				assert.LessOrEqual(t, first, 18*roundTrip)
 				assert.LessOrEqual(t, p.commitToRelease(tracker, groups[0]), 2*roundTrip)
 				others.finish(p)
 			})
@@ -154,7 +154,7 @@ func TestTwoHundredDistantGroupsHaveAConnectionEach(t *testing.T) {
 		others := p.awaitNeighbours(tracker, groups)
 
 		first := p.awaitAll(tracker, groups, 4)
-		assert.LessOrEqual(t, first, 3*time.Second)
+		assert.LessOrEqual(t, first, 2*time.Second)
 
 		var delays []time.Duration
 		for _, group := range groups[:11] {

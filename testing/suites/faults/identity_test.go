@@ -19,7 +19,8 @@ import (
 // trackerOn returns a tracker with a network of its own.
 func trackerOn(t *testing.T, network *faulty.Network, brokers ...string) *watermark.Tracker {
 	config := kafka.DefaultSaramaSubscriberConfig()
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, network
+	config.Net.Proxy.Enable = true
+	config.Net.Proxy.Dialer = network
 	return rig.WatchedTracker(t, watermark.Config{Brokers: brokers, OverwriteSaramaConfig: config})
 }
 
@@ -34,7 +35,8 @@ func (p *pipeline) mirror(id *string) *faulty.Cluster {
 	})
 	rig.OnTrackerReply(mirror, func(_ faulty.Call, reply *kmsg.OffsetFetchResponse) error {
 		commit := kmsg.OffsetFetchResponseTopicPartition{Offset: p.ends[0]}
-		reply.ErrorCode, reply.Topics = 0, []kmsg.OffsetFetchResponseTopic{{Topic: p.topic, Partitions: []kmsg.OffsetFetchResponseTopicPartition{commit}}}
+		reply.ErrorCode = 0
+		reply.Topics = []kmsg.OffsetFetchResponseTopic{{Topic: p.topic, Partitions: []kmsg.OffsetFetchResponseTopicPartition{commit}}}
 		return nil
 	})
 	return mirror
@@ -44,7 +46,7 @@ func TestEveryAddressPassesToAnotherCluster(t *testing.T) {
 	t.Parallel()
 	for detail, id := range map[string]*string{"mirror": new("mirror"), "no cluster ID": nil} {
 		t.Run(detail, func(t *testing.T) {
-			rig.InForms(t, func(t *testing.T, f rig.Form) {
+			rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 				cluster, p := embedded(t, 1)
 				mirror, network := p.mirror(id), &faulty.Network{}
 				s := p.serve(f, setup{tracker: trackerOn(t, network, p.kafka.Brokers()...)})
@@ -73,7 +75,7 @@ func TestEveryAddressPassesToAnotherCluster(t *testing.T) {
 }
 
 func TestTheCoordinatorsAddressPassesToAnotherCluster(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 1)
 		victim, spared := singleOut(cluster, p)
 		mirror, network := p.mirror(new("mirror")), &faulty.Network{}
@@ -94,26 +96,27 @@ func TestTheCoordinatorsAddressPassesToAnotherCluster(t *testing.T) {
 }
 
 func TestAClusterWithNoIDWorksAndTheFirstIDIsPinned(t *testing.T) {
-	t.Parallel()
-	cluster, p := embedded(t, 1)
-	var id atomic.Pointer[string]
-	rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
-		reply.ClusterID = id.Load()
-		return nil
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 1)
+		var id atomic.Pointer[string]
+		rig.OnTrackerReply(cluster, func(_ faulty.Call, reply *kmsg.MetadataResponse) error {
+			reply.ClusterID = id.Load()
+			return nil
+		})
+		s := p.serve(rig.AsMiddleware, setup{})
+		p.advance(5)
+		assert.Empty(t, s.tracker.ClusterID())
+
+		id.Store(new("upgraded"))
+		require.Eventually(t, func() bool { return s.tracker.ClusterID() == "upgraded" }, rig.Patience, rig.Tick)
+		p.advance(10)
+
+		// A proxy changes what lies behind it, and keeps the connections.
+		id.Store(new("mirror"))
+		p.holds(0, 10, watermark.StateWrongCluster)
+		id.Store(new("upgraded"))
+		p.finish()
 	})
-	s := p.serve(rig.AsMiddleware, setup{})
-	p.advance(5)
-	assert.Empty(t, s.tracker.ClusterID())
-
-	id.Store(new("upgraded"))
-	require.Eventually(t, func() bool { return s.tracker.ClusterID() == "upgraded" }, rig.Patience, rig.Tick)
-	p.advance(10)
-
-	// A proxy changes what lies behind it, and keeps the connections.
-	id.Store(new("mirror"))
-	p.holds(0, 10, watermark.StateWrongCluster)
-	id.Store(new("upgraded"))
-	p.finish()
 }
 
 // A Redpanda from before mid-2023 gives this in place of its ID until it has one.

@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -28,8 +29,15 @@ func trafficFor(cluster *faulty.Cluster, d time.Duration) rig.Traffic {
 	return rig.TrafficSince(cluster, start)
 }
 
+// spreadLeaders gives each broker one of the pipeline's three partitions.
+func spreadLeaders(cluster *faulty.Cluster, p *pipeline) {
+	for _, b := range cluster.Brokers {
+		require.NoError(p.t, cluster.MoveTopicPartition(p.topic, b.ID, b.ID))
+	}
+}
+
 func TestTheTrackerOnlyReads(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		cluster, p := embedded(t, 3)
 		s := p.serve(f, setup{})
 		p.advance(5)
@@ -76,7 +84,8 @@ func TestTheTrackerUsesTheUsersConfigAndLeavesItUnchanged(t *testing.T) {
 	cluster, p := embedded(t, 3)
 	dialer := &recordingDialer{}
 	config := kafka.DefaultSaramaSubscriberConfig()
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, dialer
+	config.Net.Proxy.Enable = true
+	config.Net.Proxy.Dialer = dialer
 	// Functions can't be compared, but their addresses print.
 	before := fmt.Sprintf("%#v", *config)
 
@@ -97,20 +106,21 @@ func TestTheTrackerUsesTheUsersConfigAndLeavesItUnchanged(t *testing.T) {
 }
 
 func TestAnIdleTrackerReadsAboutOnceASecond(t *testing.T) {
-	t.Parallel()
-	cluster, p := embedded(t, 3)
-	s := p.serve(rig.AsSubscriber, setup{})
-	p.finish()
-	time.Sleep(2 * time.Second)
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 3)
+		spreadLeaders(cluster, p)
+		s := p.serve(rig.AsSubscriber, setup{})
+		p.finish()
+		time.Sleep(2*time.Second + time.Microsecond) // No request falls on the edge of the count.
 
-	idle := trafficFor(cluster, 8*time.Second)
-	t.Log(idle)
-	assert.InDelta(t, 1.1, idle.ReadingRate(), 0.5, idle)
-	assert.LessOrEqual(t, idle.Rate(), 3.5, idle)
+		// Each of three leaders is asked for its starts every 1.5 s, and for its ends every 5 s.
+		idle := trafficFor(cluster, 30*time.Second)
+		assert.Equal(t, map[string]int{"OffsetFetch": 30, "Metadata": 40, "ListOffsets": 3 * (20 + 6)}, idle.ByKind())
 
-	require.NoError(t, s.tracker.Close())
-	time.Sleep(500 * time.Millisecond) // A request may be on its way.
-	assert.Empty(t, trafficFor(cluster, 2*time.Second).Calls, "after Close")
+		require.NoError(t, s.tracker.Close())
+		time.Sleep(time.Nanosecond) // A request may have been sent at the same instant.
+		assert.Empty(t, trafficFor(cluster, 2*time.Second).Calls, "after Close")
+	})
 }
 
 // crowd starts six gates on one tracker, each with a handler of its own.
@@ -145,59 +155,62 @@ func TestAStoppedDependencyCostsTenRequestsASecondAtMost(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			cluster, p := embedded(t, 3)
-			for _, b := range cluster.Brokers {
-				require.NoError(t, cluster.MoveTopicPartition(p.topic, b.ID, b.ID))
-			}
-			stop(cluster, p)
-			s := p.serve(rig.AsSubscriber, setup{})
-			require.Eventually(t, func() bool { return s.standing(0).Holding }, rig.Patience, rig.Tick)
-			time.Sleep(15 * time.Second)
+			rig.Bubble(t, func(t *testing.T) {
+				cluster, p := embedded(t, 3)
+				spreadLeaders(cluster, p)
+				stop(cluster, p)
+				s := p.serve(rig.AsSubscriber, setup{})
+				require.Eventually(t, func() bool { return s.standing(0).Holding }, rig.Patience, rig.Tick)
+				time.Sleep(15 * time.Second)
 
-			slowed := trafficFor(cluster, 4*time.Second)
-			t.Log(slowed)
-			// Metadata is read for the whole tracker, however many groups it has.
-			surveys := float64(slowed.ByKind()["Metadata"]) / slowed.Seconds
-			assert.LessOrEqual(t, surveys, 2.0, slowed)
-			assert.LessOrEqual(t, slowed.Rate()-surveys, 10.0, slowed)
-			assert.Positive(t, slowed.ReadingRate())
+				slowed := trafficFor(cluster, 15*time.Second)
+				t.Log(slowed)
+				// Metadata is read for the whole tracker, however many groups it has.
+				metadata := slowed.ByKind()["Metadata"]
+				assert.InDelta(t, 20, metadata, 1, slowed)
+				assert.LessOrEqual(t, len(slowed.Calls)-metadata, 10*15, slowed)
+				assert.Positive(t, slowed.ReadingRate())
+			})
 		})
 	}
 }
 
-// It isn't parallel, since its six gates keep a core busy.
 func TestRequestsDoNotGrowWithPartitionsHandlersOrGates(t *testing.T) {
-	const partitions = 24
-	largeCluster, large := embedded(t, partitions)
-	large.crowd(setup{})
-	smallCluster, small := embedded(t, 1)
-	small.serve(rig.AsSubscriber, setup{})
-	large.advance(5)
-	small.advance(5)
+	rig.Bubble(t, func(t *testing.T) {
+		const partitions = 24
+		largeCluster, large := embedded(t, partitions)
+		large.crowd(setup{})
+		smallCluster, small := embedded(t, 1)
+		small.serve(rig.AsSubscriber, setup{})
+		large.advance(5)
+		small.advance(5)
 
-	// Both dependencies commit on one partition, at the same times, and hold all the others.
-	start := time.Now()
-	for offset := range int64(10) {
-		large.commit(0, 6+offset)
-		small.commit(0, 6+offset)
-		time.Sleep(500 * time.Millisecond)
-	}
-	many, few := rig.TrafficSince(largeCluster, start), rig.TrafficSince(smallCluster, start)
-	t.Logf("%d held messages: %s; one: %s", 6*partitions, many, few)
-	assert.Less(t, many.Rate(), 2*few.Rate())
+		// Both dependencies commit on one partition, at the same times, and hold all the others.
+		start := time.Now()
+		for offset := range int64(10) {
+			large.commit(0, 6+offset)
+			small.commit(0, 6+offset)
+			time.Sleep(500 * time.Millisecond)
+		}
+		many, few := rig.TrafficSince(largeCluster, start), rig.TrafficSince(smallCluster, start)
+		t.Logf("%d held messages: %s; one: %s", 6*partitions, many, few)
+		// The small topic has one leader to ask for its ends and starts, and the large one has three.
+		assert.LessOrEqual(t, many.ByKind()["ListOffsets"], 3*few.ByKind()["ListOffsets"]+3)
+		assert.Less(t, many.Rate(), 1.25*few.Rate())
 
-	connections := map[string]bool{}
-	for _, call := range many.Calls {
-		connections[call.From] = true
-	}
-	assert.LessOrEqual(t, len(connections), 3*len(largeCluster.Brokers))
-	large.finish()
-	small.finish()
+		connections := map[string]bool{}
+		for _, call := range many.Calls {
+			connections[call.From] = true
+		}
+		// Each broker has one for Metadata and one for ListOffsets, and the group and the retention have one each.
+		assert.LessOrEqual(t, len(connections), 2*len(largeCluster.Brokers)+2)
+		large.finish()
+		small.finish()
+	})
 }
 
 func TestRequestsDoNotGrowWithMessages(t *testing.T) {
-	rig.InFormsAlone(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		const messages = 10_000
 		cluster, p := embedded(t, 1)
 		p.produce(0, messages)
@@ -216,7 +229,7 @@ func TestRequestsDoNotGrowWithMessages(t *testing.T) {
 }
 
 func TestMaxReadsPerSecondHolds(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, f rig.Form) {
+	rig.InBubbles(t, func(t *testing.T, f rig.Form) {
 		const limit = 8
 		cluster, p := embedded(t, 4)
 		var mended atomic.Bool
@@ -245,7 +258,7 @@ func TestMaxReadsPerSecondHolds(t *testing.T) {
 		}
 		busy := rig.TrafficSince(cluster, start)
 		t.Logf("%d resends: %s", resends.Load(), busy)
-		assert.LessOrEqual(t, float64(busy.ByKind()["OffsetFetch"]), limit*busy.Seconds+2, busy)
+		assert.LessOrEqual(t, float64(busy.ByKind()["OffsetFetch"]), limit*math.Ceil(busy.Seconds), busy)
 		assert.Greater(t, busy.ReadingRate(), limit/2.0, "the limit was never in reach")
 		mended.Store(true)
 		p.finish()
@@ -253,14 +266,16 @@ func TestMaxReadsPerSecondHolds(t *testing.T) {
 }
 
 func TestAnOldClientConfigCreatesNoTopic(t *testing.T) {
-	t.Parallel()
-	cluster, p := embedded(t, 1)
-	config := kafka.DefaultSaramaSubscriberConfig()
-	config.Version, config.ApiVersionsRequest = sarama.V0_10_2_0, false
-	s := p.serve(rig.AsMiddleware, setup{tracker: rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})})
-	p.finish()
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 1)
+		config := kafka.DefaultSaramaSubscriberConfig()
+		config.Version = sarama.V0_10_2_0
+		config.ApiVersionsRequest = false
+		s := p.serve(rig.AsMiddleware, setup{tracker: rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})})
+		p.finish()
 
-	require.NoError(t, cluster.DeleteTopic(p.topic))
-	p.shows(0, watermark.StateTopicMissing, rig.Patience)
-	assert.Nil(t, cluster.TopicInfo(p.topic), s.standing(0).Detail)
+		require.NoError(t, cluster.DeleteTopic(p.topic))
+		p.shows(0, watermark.StateTopicMissing, rig.Patience)
+		assert.Nil(t, cluster.TopicInfo(p.topic), s.standing(0).Detail)
+	})
 }
