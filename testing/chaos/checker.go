@@ -15,6 +15,7 @@ type checker struct {
 	produced int
 	tallies  [groupCount]tally
 	waivers  waiverHistory
+	refunds  refundChecker
 	// failed has the messages with a call that failed, and whether its API could have been waived at the time.
 	failed map[delivered]bool
 }
@@ -24,10 +25,10 @@ type payment struct {
 	produced bool
 	edges    uint8 // Those that the extractor made.
 	// Each of these has a group's edges, or 1 for the payment itself.
-	done      [groupCount]uint8
-	wentEarly [groupCount]uint8 // By the journal, or by the gate's own mark.
-	rechecked [groupCount]uint8
-	inFull    [groupCount]uint8 // Acked after all the work, with an answer from every API.
+	done      [brokers]uint8
+	wentEarly [brokers]uint8 // By the journal, or by the gate's own mark.
+	rechecked [brokers]uint8
+	inFull    [brokers]uint8 // Acked after all the work, with an answer from every API.
 }
 
 // violation is a way in which a delivery can be wrong.
@@ -39,6 +40,7 @@ const (
 	stale                      // It was a copy, and early itself.
 	partial                    // It was acked with no answer from an API, and no mark for that.
 	uncounted                  // It was marked, and the gate's count didn't show it.
+	poisoned                   // It became a dead letter.
 	violationCount
 )
 
@@ -65,17 +67,30 @@ type tally struct {
 }
 
 func newChecker(payments int) *checker {
-	return &checker{
+	c := &checker{
 		payments: make([]payment, payments), waivers: waiverHistory{copiedAfter: map[delivered]int{}}, failed: map[delivered]bool{},
 	}
+	c.refunds = refundChecker{tallies: &c.tallies, refunds: map[uint32]*refund{}}
+	return c
 }
 
 // see takes the journal's next entry.
 func (c *checker) see(e entry) {
-	if e.event == audited { // It is about no payment.
+	switch t := &c.tallies[e.group]; {
+	case e.event == audited:
 		c.judgeAudit(e)
-		return
+	case e.event == faulted:
+		t.faults[e.detail]++
+	case e.event == deadLettered:
+		t.violate(poisoned, fmt.Sprintf("%s made a dead letter of message %d (partition %d offset %d)", e.group, e.payment, e.partition, e.offset))
+	case e.group.isOfRefunds():
+		c.refunds.see(e)
+	default:
+		c.seePayment(e)
 	}
+}
+
+func (c *checker) seePayment(e entry) {
 	p, t := &c.payments[e.payment], &c.tallies[e.group]
 	switch e.event {
 	case produced:
@@ -119,8 +134,6 @@ func (c *checker) see(e entry) {
 		t.committed++
 	case aborted:
 		t.aborted++
-	case faulted:
-		t.faults[e.detail]++
 	}
 }
 
@@ -239,6 +252,9 @@ func (t *tally) violate(v violation, example string) {
 // missing counts the messages that Kafka has acknowledged and the group has not
 // done. At the end of a run they are lost.
 func (c *checker) missing(g group) int {
+	if g.isOfRefunds() {
+		return c.refunds.missing(g)
+	}
 	n, readsEdges := 0, g.topic() == edgesTopic
 	for i := range c.payments {
 		if p := &c.payments[i]; readsEdges {

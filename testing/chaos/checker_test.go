@@ -119,34 +119,42 @@ func TestVerdict(t *testing.T) {
 		of(worked, aggregates, 0), of(worked, balances, 0), of(worked, extractor, 0),
 		of(rechecked, viaSubscriber, 0), of(rechecked, viaMiddleware, 0), of(rechecked, viaOrigin, 0),
 	)
+	good = append(good, goodRefunds()...)
 	require.NoError(t, verdict(check(t, good...), true))
 
 	for without, want := range map[entry]string{
-		failedCall(viaMiddleware):            "middleware waited out no API",
-		failedAgain(viaOrigin):               "origin had nothing early after a call that failed",
-		audit(viaSubscriber, 1, 1):           "subscriber never compared its marks",
-		audit(careless, 1, 0):                "careless gate's audits",
-		ignored(offByOne):                    "did not catch the handler that ignores",
-		of(rechecked, viaSubscriber, 0):      "subscriber never checked 1 messages in full",
-		caught:                               "did not catch",
-		began(all):                           "origin had 2 early deliveries outside a waiver",
-		of(rechecked, viaMiddleware, 0):      "middleware had 1 early messages that were not checked again",
-		of(worked, balances, 0):              "subscriber had 1 rechecks on stale data",
-		of(handled, careless, all):           "careless gate's early deliveries outside a waiver",
-		of(refused, careless, 0):             "careless gate's early deliveries with no mark",
-		of(recheckRefused, careless, 0):      "careless gate's rechecks on stale data",
-		did(graph, 0):                        "middleware had 1 early",
-		given(viaOrigin, 0):                  "origin never handled 1",
-		heldBy(viaOrigin, aggregates):        "origin was never held by aggregates",
-		heldBy(viaSubscriber, graph):         "subscriber was never held by graph",
-		killed(brokers):                      "nothing was killed among [brokers]",
-		killed(controller):                   "nothing was killed among [controller]",
-		heldBy(viaMiddleware, balances):      "middleware was never held by balances",
-		{event: committed, group: extractor}: "extractor committed no transaction",
-		{event: aborted, group: extractor}:   "extractor aborted no transaction",
+		failedCall(viaMiddleware):                               "middleware waited out no API",
+		failedAgain(viaOrigin):                                  "origin had nothing early after a call that failed",
+		audit(viaSubscriber, 1, 1):                              "subscriber never compared its marks",
+		audit(careless, 1, 0):                                   "careless gate's audits",
+		ignored(offByOne):                                       "did not catch the handler that ignores",
+		of(rechecked, viaSubscriber, 0):                         "subscriber never checked 1 messages in full",
+		given(markless, 0):                                      "the gate that marks nothing",
+		given(refunder, refundMark(archive)|refundMark(ledger)): "nothing that archive skipped",
+		of(worked, archive, 0):                                  "refunder had 1 deliveries that a dependency had not read",
+		of(handled, refunder, 0):                                "refunder had nothing without a mark",
+		caught:                                                  "did not catch",
+		began(all):                                              "origin had 2 early deliveries outside a waiver",
+		of(rechecked, viaMiddleware, 0):                         "middleware had 1 early messages that were not checked again",
+		of(worked, balances, 0):                                 "subscriber had 1 rechecks on stale data",
+		of(handled, careless, all):                              "careless gate's early deliveries outside a waiver",
+		of(refused, careless, 0):                                "careless gate's early deliveries with no mark",
+		of(recheckRefused, careless, 0):                         "careless gate's rechecks on stale data",
+		did(graph, 0):                                           "middleware had 1 early",
+		given(viaOrigin, 0):                                     "origin never handled 1",
+		heldBy(viaOrigin, aggregates):                           "origin was never held by aggregates",
+		heldBy(viaSubscriber, graph):                            "subscriber was never held by graph",
+		killed(brokers):                                         "nothing was killed among [brokers]",
+		killed(controller):                                      "nothing was killed among [controller]",
+		heldBy(viaMiddleware, balances):                         "middleware was never held by balances",
+		{event: committed, group: extractor}:                    "extractor committed no transaction",
+		{event: aborted, group: extractor}:                      "extractor aborted no transaction",
 	} {
 		journal := slices.DeleteFunc(slices.Clone(good), func(e entry) bool { return e == without })
 		assert.ErrorContains(t, verdict(check(t, journal...), true), want)
+	}
+	for _, g := range []group{viaMiddleware, refunder} {
+		assert.ErrorContains(t, verdict(check(t, append(good, entry{event: deadLettered, group: g})...), true), g.String()+" made 1 dead letters")
 	}
 	neverEarly := slices.DeleteFunc(slices.Clone(good), func(e entry) bool { return e.group == viaSubscriber && e.marks != 0 })
 	assert.ErrorContains(t, verdict(check(t, neverEarly...), true), "subscriber had nothing early under a waiver")

@@ -2,12 +2,11 @@ package main
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math/rand/v2"
 	"net"
 	"os"
 	"os/signal"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"time"
 
@@ -17,73 +16,76 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// crashOneIn writes of copies is the last of a process that was told to crash. So it has handled some early messages, and not committed all.
+// crashOneIn writes of copies is the last of a process that was told to crash.
+// So it has handled some early messages, and not committed all.
 const crashOneIn = 20
 
-// copyWatcher is the dialer of a gate's producer. It records each copy when Kafka answers its write.
-// After SIGUSR2 it kills its process at one of the next: before the write, or between that and the handler.
-type copyWatcher struct {
+// copyTap is a gated process's dialer. The gate has a producer of its own, so its copies show only on the wire.
+// The tap records each copy that Kafka answers. After SIGUSR2 it kills its process at one
+// of the next: before the write, or between that and the handler.
+type copyTap struct {
 	group   group
 	journal *journal
 	crash   chan os.Signal
 }
 
-// watchingCopies returns the sarama config for a tracker, from which its gate's producer takes the way to the brokers.
-func watchingCopies(g group, j *journal) *sarama.Config {
-	w := &copyWatcher{group: g, journal: j, crash: make(chan os.Signal, 1)}
-	signal.Notify(w.crash, syscall.SIGUSR2)
-
-	config := sarama.NewConfig()
-	config.Net.Proxy.Enable = true
-	config.Net.Proxy.Dialer = w
-	config.Net.MaxOpenRequests = 1 // So the next bytes that are read answer the latest write.
-	config.Net.ReadTimeout = 3 * time.Second
-	return config
+func newCopyTap(g group, j *journal) *copyTap {
+	tap := &copyTap{group: g, journal: j, crash: make(chan os.Signal, 1)}
+	signal.Notify(tap.crash, syscall.SIGUSR2)
+	return tap
 }
 
-func (w *copyWatcher) Dial(network, addr string) (net.Conn, error) {
-	conn, err := net.DialTimeout(network, addr, 3*time.Second) //nolint:noctx // sarama gives a dialer no context.
+// install has every client that is made from the config dial through the tap.
+func (t *copyTap) install(config *sarama.Config) {
+	config.Net.Proxy.Enable = true
+	config.Net.Proxy.Dialer = t
+}
+
+func (t *copyTap) Dial(network, addr string) (net.Conn, error) {
+	conn, err := net.DialTimeout(network, addr, 2*time.Second)
 	if err != nil {
 		return nil, err
 	}
-	return &watchedConn{Conn: conn, watcher: w}, nil
+	return &tappedConn{Conn: conn, tap: t}, nil
 }
 
-type watchedConn struct {
+type tappedConn struct {
 	net.Conn
 
-	watcher    *copyWatcher
-	unanswered atomic.Pointer[[]*kgo.Record]
+	tap *copyTap
+
+	mu         sync.Mutex
+	unanswered []entry
 }
 
-// Write is given one whole request: its size, and then its API key.
-func (c *watchedConn) Write(request []byte) (int, error) {
-	if kmsg.Key(binary.BigEndian.Uint16(request[4:])) != kmsg.Produce {
-		return c.Conn.Write(request)
-	}
-	if len(c.watcher.crash) > 0 && rand.IntN(crashOneIn) == 0 {
-		c.crash(request)
-	}
-	c.unanswered.Store(new(producedRecords(request)))
-	return c.Conn.Write(request)
-}
-
-func (c *watchedConn) Read(answer []byte) (int, error) {
+// Read records the copies that were waiting for an answer, before the gate can act on it.
+func (c *tappedConn) Read(answer []byte) (int, error) {
 	n, err := c.Conn.Read(answer)
-	if err != nil {
-		return n, err
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n > 0 && len(c.unanswered) > 0 {
+		c.tap.journal.record(c.unanswered...)
+		c.unanswered = nil
 	}
-	if copies := c.unanswered.Swap(nil); copies != nil {
-		for _, record := range *copies {
-			c.watcher.journal.record(entryFor(copied, c.watcher.group, record.Value, 0, 0))
-		}
-	}
-	return n, nil
+	return n, err
 }
 
-func (c *watchedConn) crash(request []byte) {
+// Write is given one whole request, as sarama writes them.
+func (c *tappedConn) Write(frame []byte) (int, error) {
+	copies := recordsIn(frame)
+	if len(copies) == 0 {
+		return c.Conn.Write(frame)
+	}
+	c.mu.Lock()
+	for _, r := range copies {
+		c.unanswered = append(c.unanswered, entryFor(copied, c.tap.group, r.Value, 0, 0))
+	}
+	c.mu.Unlock()
+	if len(c.tap.crash) == 0 || rand.IntN(crashOneIn) != 0 {
+		return c.Conn.Write(frame)
+	}
 	if rand.IntN(2) == 0 {
-		_, _ = c.Conn.Write(request) // Nobody is left to tell.
+		_, _ = c.Conn.Write(frame) // Nobody is left to tell.
 	}
 	// A gate that didn't wait for its copy would meanwhile call the handler, and commit.
 	time.Sleep(300 * time.Millisecond)
@@ -91,22 +93,34 @@ func (c *watchedConn) crash(request []byte) {
 	select {}
 }
 
-// producedRecords returns the records of a Produce request. It panics if it can't read that, since the proof would be void.
-func producedRecords(frame []byte) []*kgo.Record {
-	header := kbin.Reader{Src: frame[6:]} // The size and the API key are known.
-	request := kmsg.ProduceRequest{Version: header.Int16()}
+var decompressor = kgo.DefaultDecompressor()
+
+// recordsIn returns the records of a Produce request, and none for any other.
+// It panics on one that it can't read, since the checker must not guess.
+func recordsIn(frame []byte) []*kgo.Record {
+	const sizeBytes = 4
+	request := kmsg.NewPtrProduceRequest()
+	if int16(binary.BigEndian.Uint16(frame[sizeBytes:])) != request.Key() {
+		return nil
+	}
+	header := kbin.Reader{Src: frame[sizeBytes:]}
+	header.Int16() // The key.
+	request.SetVersion(header.Int16())
 	header.Int32()          // The correlation ID.
-	header.NullableString() // The client ID.
+	header.NullableString() // The client's ID.
+	if request.IsFlexible() {
+		kmsg.SkipTags(&header)
+	}
 	if err := request.ReadFrom(header.Src); err != nil {
 		panic(err)
 	}
 	var records []*kgo.Record
 	for _, topic := range request.Topics {
-		for _, p := range topic.Partitions {
-			batches := &kmsg.FetchResponseTopicPartition{RecordBatches: p.Records}
-			read, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, batches, kgo.DefaultDecompressor(), nil)
-			if read.Err != nil || len(read.Records) == 0 {
-				panic(fmt.Sprintf("a Produce request has no record that can be read: %v", read.Err))
+		for _, partition := range topic.Partitions {
+			batches := &kmsg.FetchResponseTopicPartition{RecordBatches: partition.Records}
+			read, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, batches, decompressor, nil)
+			if read.Err != nil {
+				panic(read.Err)
 			}
 			records = append(records, read.Records...)
 		}

@@ -18,6 +18,9 @@ type progress struct {
 	waitedOut   atomic.Int64 // A message whose call had failed outside a waiver was handled.
 	lifted      atomic.Int64 // A message whose call had failed went early.
 	wentEarly   atomic.Int64 // A message went early, before the work.
+
+	overtakings  atomic.Int64 // The deletions on a partition that the refunds' gate has shown.
+	refundsEnded atomic.Bool  // The last refund is in the journal.
 }
 
 func (p *progress) update(c *checker) {
@@ -30,6 +33,7 @@ func (p *progress) update(c *checker) {
 		return n
 	}
 	p.through.Store(int64(min(c.tallies[viaSubscriber].done, c.tallies[viaMiddleware].done)))
+	p.overtakings.Store(int64(c.refunds.overtakings))
 	p.metADeadAPI.Store(count(func(g group) bool { return c.tallies[g].failedCalls > 0 }))
 	p.waitedOut.Store(count(func(g group) bool { return c.tallies[g].waitedOut > 0 }))
 	p.lifted.Store(count(func(g group) bool { return c.tallies[g].lifted > 0 }))
@@ -56,6 +60,7 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 
 	var shown [groupCount]int
 	for round := 1; sleep(ctx, 500*time.Millisecond); round++ {
+		refundsEnded := p.refundsEnded.Load()
 		if err := j.replay(c.see); err != nil {
 			return err
 		}
@@ -65,7 +70,7 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 			return err
 		}
 		line := fmt.Sprintf("%d produced; to go:", c.produced)
-		for _, g := range slices.Concat(dependencies, gatedGroups(o.control)) {
+		for _, g := range slices.Concat(dependencies, gatedGroups(o.control), refundGates(o.control)) {
 			t, missing := &c.tallies[g], c.missing(g)
 			for ; shown[g] < len(t.examples); shown[g]++ {
 				log.Printf("wrong: %s", t.examples[shown[g]])
@@ -84,7 +89,7 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 			left += unchecked
 			line += fmt.Sprintf(" %s %d", g.recheckTopic(), unchecked)
 		}
-		if left == 0 {
+		if left == 0 && refundsEnded {
 			return errFinished
 		}
 		if round%20 == 0 {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -19,9 +20,11 @@ import (
 // runGated is a member of a gated group: a Watermill router whose handlers record each call.
 func runGated(ctx context.Context, s spec, j *journal) error {
 	logger := watermill.NewStdLogger(false, false)
-	// The brokers share a machine with every member, so the trackers read less often than by default.
+	config := subscriberConfig(s)
+	newCopyTap(s.Group, j).install(config.OverwriteSaramaConfig)
 	tracker, err := watermark.NewTracker(watermark.Config{
-		Brokers: s.Brokers, OverwriteSaramaConfig: watchingCopies(s.Group, j), MaxReadsPerSecond: 30, MaxAge: maxAge, WaiverTopic: waiverTopic,
+		Brokers: s.Brokers, OverwriteSaramaConfig: config.OverwriteSaramaConfig, MaxAge: maxAge, WaiverTopic: waiverTopic,
+		MaxReadsPerSecond: 30, // The brokers share a machine with every member.
 	}, logger)
 	if err != nil {
 		return err
@@ -31,6 +34,7 @@ func runGated(ctx context.Context, s spec, j *journal) error {
 	if err != nil {
 		return err
 	}
+	defer func() { _ = gate.Close() }()
 	go printStatusWhenAsked(gate)
 	apis, err := openAPIs(s.Journal)
 	if err != nil {
@@ -52,47 +56,43 @@ func runGated(ctx context.Context, s spec, j *journal) error {
 		}
 		return h.deliver(msg, original, outcomes{rechecked, recheckRefused, copyUnanswered})
 	}}
-	if err := subscribe(s, gate, &live, &copies, logger); err != nil {
+	live.subscriber, live.middleware, err = subscribe(s, gate, config, j, logger)
+	if err != nil {
 		return err
 	}
-	if s.Group == offByOne {
+	switch s.Group {
+	case offByOne:
 		return route(ctx, logger, live)
+	case careless:
+		return routeCarelessly(ctx, s, logger, live, copies)
 	}
+	copies.subscriber = live.subscriber
+	copies.middleware = live.middleware
 	return route(ctx, logger, live, copies)
 }
 
-// subscribe gives both handlers the gate's subscriber, or the first one Watermill's and the gate's middleware.
-func subscribe(s spec, gate *headgate.Gate, live, copies *consumer, logger watermill.LoggerAdapter) (err error) {
-	config := subscriberConfig(s)
-	if s.Group == viaSubscriber || s.Group == viaOrigin {
-		if !s.Plain {
-			if config, err = withPromptCommits(config, logger); err != nil {
-				return err
-			}
+// subscribe returns the gate's subscriber, or Watermill's with the gate attached and the middleware to go with it.
+func subscribe(s spec, gate *headgate.Gate, config kafka.SubscriberConfig, j *journal, logger watermill.LoggerAdapter) (message.Subscriber, []message.HandlerMiddleware, error) {
+	var err error
+	if !s.Plain && !s.Group.isControl() {
+		config, err = withPromptCommits(config, logger)
+		if err != nil {
+			return nil, nil, err
 		}
-		live.subscriber, err = gate.NewSubscriber(config, logger)
-		copies.subscriber = live.subscriber
-		return err
 	}
-
-	live.middleware = []message.HandlerMiddleware{gate.Middleware}
-	if err := gate.Attach(&config); err != nil {
-		return err
+	if s.Group == viaSubscriber || s.Group == viaOrigin {
+		subscriber, err := gate.NewSubscriber(config, logger)
+		return subscriber, nil, err
 	}
-	if live.subscriber, err = kafka.NewSubscriber(config, logger); err != nil {
-		return err
+	var outer []message.HandlerMiddleware
+	if s.Group == viaMiddleware {
+		outer, err = outerMiddleware(s.Group, j)
 	}
-	config = subscriberConfig(s)
-	config.ConsumerGroup = s.Group.recheckTopic()
-	switch s.Group {
-	case viaMiddleware:
-		copies.subscriber, err = gate.NewSubscriber(config, logger)
-	case careless:
-		live.middleware = append(live.middleware, loseMarks)
-		copies.middleware = append(copies.middleware, loseCopies)
-		copies.subscriber, err = kafka.NewSubscriber(config, logger)
+	if err := errors.Join(err, gate.Attach(&config)); err != nil {
+		return nil, nil, err
 	}
-	return err
+	subscriber, err := kafka.NewSubscriber(config, logger)
+	return subscriber, append(outer, gate.Middleware), err
 }
 
 func gateConfig(g group, tracker *watermark.Tracker, j *journal) headgate.Config {
@@ -113,8 +113,10 @@ func gateConfig(g group, tracker *watermark.Tracker, j *journal) headgate.Config
 	case viaOrigin:
 		config.Dependencies = []watermark.Dependency{{Topic: edgesTopic, Origin: paymentsTopic, Group: aggregates.String()}}
 	case offByOne:
-		config.Recheck, config.Position = nil, oneTooLow
+		config.Recheck = nil
+		config.Position = oneTooLow
 	case careless:
+		config.Recheck = nil
 		config.Waived = waivedForGood
 	}
 	return config

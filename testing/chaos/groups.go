@@ -6,6 +6,8 @@ const (
 	paymentsTopic = "payments"
 	edgesTopic    = "edges" // The extractor makes them from payments.
 	waiverTopic   = "waivers"
+	refundsTopic  = "refunds"
+	postingsTopic = "postings" // The ledger makes them from refunds.
 )
 
 // group is a consumer group, or the brokers or the controller where a fault is meant.
@@ -25,11 +27,19 @@ const (
 
 	brokers
 	controller
+
+	ledger   // Reads refunds with prompt commits, and writes postings with acks=1.
+	archive  // Reads refunds with Watermill alone.
+	books    // Reads postings with Watermill alone.
+	refunder // Reads refunds behind archive, and behind ledger and books.
+	markless // As refunder, but it waits in a way that marks nothing.
+
 	groupCount
 )
 
 var groupNames = [groupCount]string{
 	"aggregates", "extractor", "graph", "balances", "subscriber", "middleware", "origin", "off-by-one", "careless", "brokers", "controller",
+	"ledger", "archive", "books", "refunder", "markless",
 }
 
 var (
@@ -45,6 +55,15 @@ func gatedGroups(control bool) []group {
 	return groups
 }
 
+func refundGates(control bool) []group {
+	if control {
+		return []group{refunder, markless}
+	}
+	return []group{refunder}
+}
+
+func (g group) isOfRefunds() bool { return g >= ledger }
+
 // dependencyNamed panics on any other name, since only a gate that is wrong can give one.
 func dependencyNamed(name string) group {
 	g := group(slices.Index(groupNames[:], name))
@@ -57,11 +76,20 @@ func dependencyNamed(name string) group {
 func (g group) String() string { return groupNames[g] }
 
 func (g group) topic() string {
-	if g == graph || g == viaOrigin {
+	switch {
+	case g == graph || g == viaOrigin:
 		return edgesTopic
+	case g == books:
+		return postingsTopic
+	case g.isOfRefunds():
+		return refundsTopic
+	default:
+		return paymentsTopic
 	}
-	return paymentsTopic
 }
+
+// partitions returns how many the group's topic starts with.
+func (g group) partitions() int32 { return partitions[g.topic()] }
 
 // recheckTopic has a gated group's copies of its early messages.
 func (g group) recheckTopic() string { return g.String() + ".recheck" }

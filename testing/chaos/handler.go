@@ -32,7 +32,10 @@ func (h *handler) deliver(msg *message.Message, at watermark.Position, as outcom
 	e := entryFor(as.ack, h.group, msg.Payload, at.Partition, at.Offset)
 	early, marked := headgate.EarlyFromCtx(msg.Context())
 	for _, standing := range early.Behind {
-		e.marks |= dependencyNamed(standing.Dependency.Group).chain()
+		// A mark of unproven, as on an added partition, excuses nothing: every dependency here reads every record.
+		if early.Lacks(standing.Dependency.Group) {
+			e.marks |= dependencyNamed(standing.Dependency.Group).chain()
+		}
 	}
 	if marked {
 		h.marked.Add(1)
@@ -60,7 +63,7 @@ func (h *handler) audit(ctx context.Context, status func() headgate.Status) {
 	for sleep(ctx, 500*time.Millisecond) {
 		e := entry{event: audited, group: h.group, payment: h.marked.Load()}
 		for _, t := range status().Totals {
-			e.offset += int64(t.EarlyWaived + t.EarlyStale)
+			e.offset += int64(t.EarlyWaived + t.EarlyStale + t.EarlySkipped + t.EarlyUnproven)
 		}
 		if ctx.Err() == nil { // A gate that is closed shows no totals.
 			h.journal.record(e)

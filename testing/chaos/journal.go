@@ -22,12 +22,16 @@ const (
 
 	waiverBegan    // Waivers are about to be written.
 	waiverEnded    // No gate may follow them any more.
-	copied         // Kafka has acknowledged a gate's copy of the message.
+	copied         // Kafka has answered a gate's copy of the message.
 	rechecked      // A gated handler was called with a copy, and will ack.
 	recheckRefused // A gated handler was called with a copy, and will nack.
 	unanswered     // A gated handler was called, found an API down, and will report that.
 	copyUnanswered // The same, with a copy.
 	audited        // A gated process has compared its gate's count of early messages with its handler's.
+	deadLettered   // The poison queue has taken the message.
+
+	deleted   // The partition's refunds below the offset are about to be deleted.
+	overtaken // The gate's status says that the archive's commit lies below the partition's start.
 )
 
 // entry is a line of the journal.
@@ -35,7 +39,7 @@ type entry struct {
 	event event
 	group group
 	// detail is the edge's number within its payment. For the extractor it is how
-	// many edges it made, for a hold the last blocker, and for a fault its kind.
+	// many edges it made, for a hold the last blocker, for a fault its kind, and for a refund its marks.
 	detail uint8
 	// payment is, in an audit, how many marked deliveries the process has had.
 	payment uint32

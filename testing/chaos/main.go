@@ -3,6 +3,7 @@
 // counts the messages that were released early or lost. Dependencies are waived
 // now and then, and their APIs die and return: every message must be checked in
 // full, and one that goes early must be marked, counted and checked again.
+// Retention overtakes two more dependencies, and what they never read must be marked.
 //
 //	go run ./testing/chaos        # a million messages
 //	go run ./testing/chaos -short # a tenth of that, and the controls
@@ -50,7 +51,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "decides the traffic and the faults")
 	flag.IntVar(&o.messages, "messages", 1_000_000, "how many payments to produce")
 	flag.IntVar(&o.rate, "rate", 10_000, "payments a second, at most")
-	flag.BoolVar(&o.control, "control", false, "add a gate that is off by one and a careless one, and fail unless both are caught")
+	flag.BoolVar(&o.control, "control", false, "add three gates that make mistakes, and fail unless all are caught")
 	flag.DurationVar(&o.patience, "patience", time.Minute, "how long a group with work to do may do none")
 	flag.BoolFunc("short", "stands for -messages 100000 -rate 4500 -control", func(value string) error {
 		short, err := strconv.ParseBool(value)
@@ -94,7 +95,7 @@ func supervise(ctx context.Context, o options) (err error) {
 		return err
 	}
 
-	log.Printf("producing %d payments at up to %d a second", o.messages, o.rate)
+	log.Print("starting the services")
 	c := newChecker(o.messages)
 	err = run(ctx, o, cluster, dir, c)
 	printTable(os.Stdout, c, o.control)
@@ -107,8 +108,8 @@ func supervise(ctx context.Context, o options) (err error) {
 	fmt.Printf("Seed %d passed in %s: nothing lost, all checked in full, and nothing early but in %d incidents with waivers, marked and counted.\n",
 		o.seed, time.Since(began).Round(time.Second), len(c.waivers.rounds))
 	if o.control {
-		fmt.Printf("The gate that is off by one was caught %d times, its handler %d times, and the careless gate in all five ways.\n",
-			c.tallies[offByOne].violations[unwaived], c.tallies[offByOne].violations[partial])
+		fmt.Printf("The gate that is off by one was caught %d times, its handler %d times, the markless one %d times, and the careless one in all five ways.\n",
+			c.tallies[offByOne].violations[unwaived], c.tallies[offByOne].violations[partial], c.tallies[markless].violations[unmarked])
 	}
 	return os.RemoveAll(dir)
 }

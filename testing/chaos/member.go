@@ -34,7 +34,7 @@ type spec struct {
 	Seed    uint64
 	// Plain is set for one of a group's two members, which commits in its client's
 	// usual way. The other uses transactions if it is a franz-go dependency, and
-	// prompt commits if it is the gate's subscriber.
+	// prompt commits if it is gated and no control.
 	Plain bool
 }
 
@@ -49,6 +49,8 @@ func runMember(ctx context.Context, encoded string) error {
 		return err
 	}
 	switch {
+	case s.Group.isOfRefunds():
+		return runRefundService(ctx, s, j)
 	case !slices.Contains(dependencies, s.Group):
 		return runGated(ctx, s, j)
 	case s.Group == balances:

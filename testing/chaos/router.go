@@ -39,9 +39,9 @@ func route(ctx context.Context, logger watermill.LoggerAdapter, consumers ...con
 	return err
 }
 
+// subscriberConfig keeps Watermill's start, at the newest offset.
 func subscriberConfig(s spec) kafka.SubscriberConfig {
 	config := kafka.DefaultSaramaSubscriberConfig()
-	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.IsolationLevel = sarama.ReadCommitted
 	config.Consumer.Group.Session.Timeout = sessionTimeout
 	config.Consumer.Group.Heartbeat.Interval = heartbeatInterval

@@ -23,8 +23,8 @@ import (
 const membersPerGroup = 2
 
 var (
-	// partitions is what each topic starts with. Each gains one a third of the way through.
-	partitions = map[string]int32{paymentsTopic: 6, edgesTopic: 4}
+	// partitions is what each topic starts with. The payments and the edges gain one a third of the way through.
+	partitions = map[string]int32{paymentsTopic: 6, edgesTopic: 4, refundsTopic: refundPartitions, postingsTopic: 1}
 
 	errStuck    = errors.New("stuck")
 	errFinished = errors.New("every message has been handled")
@@ -65,23 +65,39 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 		return err
 	}
 
+	if err := setToOldest(ctx, admin); err != nil {
+		return err
+	}
+
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
+	newMember := func(g group, i int) *member {
+		s := spec{Group: g, Brokers: cluster.Addrs(), Journal: journalPath, Seed: o.seed, Plain: i == 0}
+		return &member{name: fmt.Sprintf("%s-%d", g, i), spec: s, dir: dir, fail: end}
+	}
 	newMembers := func(groups []group) (members []*member) {
 		for _, g := range groups {
 			for i := range membersPerGroup {
-				s := spec{Group: g, Brokers: cluster.Addrs(), Journal: journalPath, Seed: o.seed, Plain: i == 0}
-				m := &member{name: fmt.Sprintf("%s-%d", g, i), spec: s, dir: dir, fail: end}
-				if err := m.start(); err != nil {
-					end(err)
-				}
-				members = append(members, m)
+				members = append(members, newMember(g, i))
 			}
 		}
 		return members
 	}
 	upstream, gated := newMembers(dependencies), newMembers(gatedGroups(o.control))
 	sound := gated[:len(gatedGroups(false))*membersPerGroup] // The controls come last.
+	ofRefunds := map[group]*member{}
+	for _, g := range append(refundGates(o.control), ledger, archive, books) {
+		ofRefunds[g] = newMember(g, 0)
+	}
+	all := slices.Concat(upstream, gated, slices.Collect(maps.Values(ofRefunds)))
+	for _, m := range all {
+		if m.spec.Group == ledger {
+			continue // It is deployed late.
+		}
+		if err := m.start(); err != nil {
+			end(err)
+		}
+	}
 
 	var tasks sync.WaitGroup
 	start := func(task func() error) {
@@ -97,7 +113,24 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	newSaboteur := func(stream uint64) *saboteur {
 		return &saboteur{random: rand.New(rand.NewPCG(o.seed, stream)), journal: j, apis: apis, traffic: traffic, progress: &p, rate: o.rate}
 	}
-	start(func() error { defer endTraffic(); return produce(ctx, client, j, o, &p.through) })
+	if err := awaitStarts(ctx, admin, o); err != nil {
+		end(err)
+	}
+	log.Printf("producing %d payments at up to %d a second", o.messages, o.rate)
+	start(func() error { return follow(ctx, j, c, o, &p) })
+	start(func() error {
+		defer endTraffic()
+		return produce(ctx, client, j, o, &p.through)
+	})
+	deletionsEnded := make(chan struct{})
+	start(func() error {
+		defer close(deletionsEnded)
+		return retention{newSaboteur(5), admin, ofRefunds}.run(ctx)
+	})
+	start(func() error {
+		defer p.refundsEnded.Store(true)
+		return produceRefunds(ctx, client, j, deletionsEnded)
+	})
 	tasks.Go(func() {
 		if reach(traffic, &p.through, int64(o.messages/3)) {
 			addPartitions(traffic, admin)
@@ -107,29 +140,32 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	start(func() error { return newSaboteur(2).harassMembers(ctx, gated) })
 	start(func() error { return newSaboteur(3).harassBrokers(ctx, cluster) })
 	start(func() error { return newSaboteur(4).waive(ctx, cluster.Addrs(), sound) })
-	start(func() error { return follow(ctx, j, c, o, &p) })
 	tasks.Wait()
 
 	switch err = context.Cause(ctx); {
 	case errors.Is(err, errFinished):
 		err = nil
 	case errors.Is(err, errStuck):
-		err = fmt.Errorf("%w\n%s", err, statuses(gated))
+		err = fmt.Errorf("%w\n%s", err, statuses(append(gated, ofRefunds[refunder])))
 	}
-	for _, m := range slices.Concat(upstream, gated) {
+	for _, m := range all {
 		m.kill()
 	}
 	return errors.Join(err, j.replay(c.see))
 }
 
 func createTopics(ctx context.Context, admin *kadm.Client) error {
-	const replicas, recheckPartitions = 3, 2
+	const recheckPartitions = 2
 	topics := maps.Clone(partitions)
 	topics[waiverTopic] = 1
 	for _, g := range []group{viaSubscriber, viaMiddleware, viaOrigin, careless} {
 		topics[g.recheckTopic()] = recheckPartitions
 	}
 	for topic, n := range topics {
+		replicas := int16(3)
+		if topic == postingsTopic {
+			replicas = 2 // While either is away the high watermark stands still, and writes with acks=1 go on.
+		}
 		if _, err := admin.CreateTopic(ctx, n, replicas, nil, topic); err != nil {
 			return fmt.Errorf("creating topic %s: %w", topic, err)
 		}
@@ -137,11 +173,11 @@ func createTopics(ctx context.Context, admin *kadm.Client) error {
 	return nil
 }
 
-// addPartitions gives each topic one more, which a chain must not overlook.
+// addPartitions gives the payments and the edges one more, which a chain must not overlook.
 func addPartitions(ctx context.Context, admin *kadm.Client) {
-	for topic, n := range partitions {
+	for _, topic := range []string{paymentsTopic, edgesTopic} {
 		for pause := time.Duration(0); sleep(ctx, pause); pause = time.Second {
-			responses, err := admin.UpdatePartitions(ctx, int(n)+1, topic)
+			responses, err := admin.UpdatePartitions(ctx, int(partitions[topic])+1, topic)
 			if err == nil {
 				err = responses.Error()
 			}

@@ -33,3 +33,15 @@ func reachWithin(ctx context.Context, limit time.Duration, count *atomic.Int64, 
 func between(randomBelow func(int64) int64, least, most time.Duration) time.Duration {
 	return least + time.Duration(randomBelow(int64(most-least)))
 }
+
+// insist makes attempts until one succeeds or ctx ends. Each is cut short, since its broker may be frozen.
+func insist(ctx context.Context, attempt func(context.Context) bool) {
+	for pause := time.Duration(0); sleep(ctx, pause); pause = 200 * time.Millisecond {
+		limited, cancel := context.WithTimeout(ctx, 3*time.Second)
+		succeeded := attempt(limited)
+		cancel()
+		if succeeded {
+			return
+		}
+	}
+}

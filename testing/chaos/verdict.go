@@ -10,12 +10,8 @@ import (
 
 // verdict is nil if the gates were right, the controls were caught, and the run was hard enough to mean something.
 func verdict(c *checker, control bool) error {
-	var failures []error
-	failIf := func(failed bool, format string, args ...any) {
-		if failed {
-			failures = append(failures, fmt.Errorf(format, args...))
-		}
-	}
+	var failures failures
+	failIf := failures.addIf
 	for _, g := range gatedGroups(false) {
 		t, lost := &c.tallies[g], c.missing(g)
 		for _, b := range breaches(c, g) {
@@ -27,6 +23,7 @@ func verdict(c *checker, control bool) error {
 		failIf(t.audits == 0, "%s never compared its marks with its gate's count, so the run proves too little", g)
 		failIf(t.violations[partial] > 0, "%s acked %d deliveries with no answer from an API and no mark", g, t.violations[partial])
 		failIf(c.neverInFull(g) > 0, "%s never checked %d messages in full", g, c.neverInFull(g))
+		failIf(t.violations[poisoned] > 0, "%s made %d dead letters", g, t.violations[poisoned])
 		failIf(lost > 0, "%s never handled %d messages", g, lost)
 		blockers := []group{aggregates, graph, balances}
 		if g == viaOrigin {
@@ -47,7 +44,32 @@ func verdict(c *checker, control bool) error {
 		killed := slices.ContainsFunc(groups, func(g group) bool { return c.tallies[g].faults[kill]+c.tallies[g].faults[crash] > 0 })
 		failIf(!killed, "nothing was killed among %v, so the run proves too little", groups)
 	}
+	return errors.Join(errors.Join(failures...), refundsVerdict(c, control))
+}
+
+func refundsVerdict(c *checker, control bool) error {
+	var failures failures
+	t, lost := &c.tallies[refunder], c.missing(refunder)
+	failures.addIf(t.violations[unmarked] > 0, "%s had %d deliveries that a dependency had not read, with no mark", refunder, t.violations[unmarked])
+	failures.addIf(t.violations[unwaived] > 0, "%s had %d refunds before %s had their postings", refunder, t.violations[unwaived], books)
+	failures.addIf(t.violations[uncounted] > 0, "%s had %d audits that found early deliveries uncounted", refunder, t.violations[uncounted])
+	failures.addIf(t.violations[poisoned] > 0, "%s made %d dead letters", refunder, t.violations[poisoned])
+	failures.addIf(lost > 0, "%s never handled %d messages", refunder, lost)
+	for _, g := range []group{ledger, archive} {
+		failures.addIf(c.refunds.skipped[g] == 0, "%s had nothing that %s skipped, so the run proves too little", refunder, g)
+	}
+	failures.addIf(c.refunds.unmarked == 0, "%s had nothing without a mark, so the run proves too little", refunder)
+	failures.addIf(control && c.tallies[markless].violations[unmarked] == 0, "the checker did not catch the gate that marks nothing")
 	return errors.Join(failures...)
+}
+
+// failures are the reasons why a run has failed.
+type failures []error
+
+func (f *failures) addIf(failed bool, format string, args ...any) {
+	if failed {
+		*f = append(*f, fmt.Errorf(format, args...))
+	}
 }
 
 // breach is how often a group broke one of the promises about early messages.
@@ -93,10 +115,18 @@ func printTable(w io.Writer, c *checker, control bool) {
 		row("%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t\n",
 			g, t.waived, t.ahead, t.rechecks, t.violations[unmarked], t.violations[uncounted], c.unchecked(g), t.violations[stale], t.faults[crash])
 	}
-	row("\n\tfailed calls\twaited out\tthen early\tpartial\tnever in full\t\n")
+	row("\n\tfailed calls\twaited out\tthen early\tpartial\tnever in full\tdead letters\t\n")
 	for _, g := range gatedGroups(control) {
 		t := &c.tallies[g]
-		row("%s\t%d\t%d\t%d\t%d\t%d\t\n", g, t.failedCalls, t.waitedOut, t.lifted, t.violations[partial], c.neverInFull(g))
+		row("%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", g, t.failedCalls, t.waitedOut, t.lifted, t.violations[partial], c.neverInFull(g), t.violations[poisoned])
+	}
+	row("\n\trefunds\tearly\tlost\tunmarked\tuncounted\tdead letters\tkills\t\n")
+	for _, g := range refundGates(control) {
+		t := &c.tallies[g]
+		row("%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t\n",
+			g, t.done, t.violations[unwaived], c.missing(g), t.violations[unmarked], t.violations[uncounted], t.violations[poisoned], t.faults[kill])
 	}
 	_ = table.Flush()
+	_, _ = fmt.Fprintf(w, "\nAfter %d deletions, %d deliveries were marked as never read by %s and %d by %s, and %d had no mark. Kafka lost %d postings.\n",
+		c.refunds.overtakings/refundPartitions, c.refunds.skipped[ledger], ledger, c.refunds.skipped[archive], archive, c.refunds.unmarked, c.refunds.lostPostings())
 }

@@ -4,7 +4,7 @@ package main
 type waiverHistory struct {
 	rounds []dependencySet // What each has waived.
 	ended  int             // How many of them are over.
-	// copiedAfter has, for each message, how many were over when its first copy was acknowledged.
+	// copiedAfter has, for each message, how many were over when its first copy was answered.
 	copiedAfter map[delivered]int
 }
 
@@ -32,7 +32,7 @@ func (h *waiverHistory) see(e entry) {
 
 // covering returns the dependencies that may have been waived when a message was released.
 // That was some time before its handler's entry: any time, in a process that is frozen.
-// But it was after its copy was acknowledged, so a waiver that had ended by then is no excuse.
+// But it was after its copy was answered, so a waiver that had ended by then is no excuse.
 func (h *waiverHistory) covering(e entry) (waived dependencySet) {
 	if e.group == offByOne {
 		return 0
