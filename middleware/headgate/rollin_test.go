@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/support/rig"
@@ -50,7 +51,7 @@ func TestRollingInANewVersionOfADependencyReadsNothingStale(t *testing.T) {
 		r := newRecheckFixture(t, 0, 0)
 		var produced atomic.Int64
 		stopTraffic := every(20*time.Millisecond, func() {
-			r.ProduceEach(t, r.topic, 1, 1)
+			r.write(&kgo.Record{Partition: 0}, &kgo.Record{Partition: 1})
 			produced.Add(1)
 		})
 		defer stopTraffic()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/support/rig"
 )
 
 func TestAClosedGateLeavesNoSeriesOfItsTopicsOrGroups(t *testing.T) {
@@ -20,7 +21,8 @@ func TestAClosedGateLeavesNoSeriesOfItsTopicsOrGroups(t *testing.T) {
 }
 
 func TestAGateWithGroupsHasSeriesBeforeItsFirstMessage(t *testing.T) {
-	t.Parallel()
-	s := newScraped(t, headgatetest.New(t), headgate.Config{Groups: []string{"graph"}})
-	assert.Zero(t, s.value("headgate_readings_total", labels{"group": "graph"}))
+	rig.FastForward(t, func(t *testing.T) {
+		s := newScraped(t, headgatetest.New(t), headgate.Config{Groups: []string{"graph"}})
+		assert.Zero(t, s.value("headgate_readings_total", labels{"group": "graph"}))
+	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/headgateprom"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -70,66 +71,70 @@ func TestAHoldShowsWhileItLastsAndIsCountedWhenItEnds(t *testing.T) {
 }
 
 func TestTheStageThatHoldsIsNamed(t *testing.T) {
-	t.Parallel()
-	cluster := headgatetest.New(t)
-	last := watermark.Stage{Topic: cluster.Topic(t, 1), Group: cluster.Group(t, "graph")}
-	chain := watermark.Dependency{Topic: cluster.Topic(t, 1), Group: cluster.Group(t, "extractor"), Then: []watermark.Stage{last}}
-	cluster.Produce(t, last.Topic, 0, 20)
-	cluster.Commit(t, last.Group, last.Topic, 0, 5)
-	s := newScraped(t, cluster, headgate.Config{Dependencies: []watermark.Dependency{chain}})
-	byFirst := labels{"dependency": chain.String(), "group": chain.Group, "stage_topic": chain.Topic}
-	byLast := labels{"dependency": chain.String(), "group": last.Group, "stage_topic": last.Topic}
+	rig.FastForward(t, func(t *testing.T) {
+		cluster := headgatetest.New(t)
+		last := watermark.Stage{Topic: cluster.Topic(t, 1), Group: cluster.Group(t, "graph")}
+		chain := watermark.Dependency{Topic: cluster.Topic(t, 1), Group: cluster.Group(t, "extractor"), Then: []watermark.Stage{last}}
+		cluster.Produce(t, last.Topic, 0, 20)
+		cluster.Commit(t, last.Group, last.Topic, 0, 5)
+		s := newScraped(t, cluster, headgate.Config{Dependencies: []watermark.Dependency{chain}})
+		byFirst := labels{"dependency": chain.String(), "group": chain.Group, "stage_topic": chain.Topic}
+		byLast := labels{"dependency": chain.String(), "group": last.Group, "stage_topic": last.Topic}
 
-	msg := cluster.Message(t, chain.Topic, 0, nil)
-	s.send(msg)
-	s.await("headgate_held_partitions", byFirst, 1)
-	s.await("headgate_held_partitions", byLast, 0)
+		msg := cluster.Message(t, chain.Topic, 0, nil)
+		s.send(msg)
+		s.await("headgate_held_partitions", byFirst, 1)
+		s.await("headgate_held_partitions", byLast, 0)
 
-	cluster.CommitPast(t, chain.Group, msg)
-	s.await("headgate_distance_offsets", byLast, 15)
-	assert.Equal(t, 1.0, s.value("headgate_held_partitions", byLast))
-	assert.Zero(t, s.value("headgate_held_partitions", byFirst))
+		cluster.CommitPast(t, chain.Group, msg)
+		s.await("headgate_distance_offsets", byLast, 15)
+		assert.Equal(t, 1.0, s.value("headgate_held_partitions", byLast))
+		assert.Zero(t, s.value("headgate_held_partitions", byFirst))
+	})
 }
 
 func TestEarlyReleasesAreCountedByReason(t *testing.T) {
-	t.Parallel()
-	cluster := headgatetest.New(t)
-	topic, group := cluster.Topic(t, 1), cluster.Group(t, "graph")
-	s := newScraped(t, cluster, headgate.Config{Groups: []string{group}, Waived: []string{group}, ReleaseStaleAfter: 10 * time.Millisecond})
+	rig.FastForward(t, func(t *testing.T) {
+		cluster := headgatetest.New(t)
+		topic, group := cluster.Topic(t, 1), cluster.Group(t, "graph")
+		s := newScraped(t, cluster, headgate.Config{Groups: []string{group}, Waived: []string{group}, ReleaseStaleAfter: 10 * time.Millisecond})
 
-	for range 2 {
+		for range 2 {
+			require.NoError(t, <-s.send(cluster.Message(t, topic, 0, nil)))
+		}
+		assert.Equal(t, 1.0, s.value("headgate_dependency_waived", nil))
+		require.NoError(t, s.Enforce(group))
 		require.NoError(t, <-s.send(cluster.Message(t, topic, 0, nil)))
-	}
-	assert.Equal(t, 1.0, s.value("headgate_dependency_waived", nil))
-	require.NoError(t, s.Enforce(group))
-	require.NoError(t, <-s.send(cluster.Message(t, topic, 0, nil)))
 
-	assert.Zero(t, s.value("headgate_dependency_waived", nil))
-	assert.Equal(t, 2.0, s.value("headgate_early_releases_total", labels{"reason": "waived"}))
-	assert.Equal(t, 1.0, s.value("headgate_early_releases_total", labels{"reason": "stale"}))
+		assert.Zero(t, s.value("headgate_dependency_waived", nil))
+		assert.Equal(t, 2.0, s.value("headgate_early_releases_total", labels{"reason": "waived"}))
+		assert.Equal(t, 1.0, s.value("headgate_early_releases_total", labels{"reason": "stale"}))
+	})
 }
 
 func TestFailedReadingsAreCounted(t *testing.T) {
-	t.Parallel()
-	cluster, err := headgatetest.Start()
-	require.NoError(t, err)
-	stop := sync.OnceFunc(cluster.Close)
-	defer stop()
-	s := newScraped(t, cluster, headgate.Config{Dependencies: []watermark.Dependency{{Topic: cluster.Topic(t, 1), Group: "graph"}}})
-	s.await("headgate_partitions", labels{"state": "never_committed"}, 1)
-	assert.Zero(t, s.value("headgate_reading_errors_total", nil))
+	rig.FastForward(t, func(t *testing.T) {
+		cluster, err := headgatetest.Start()
+		require.NoError(t, err)
+		stop := sync.OnceFunc(cluster.Close)
+		defer stop()
+		s := newScraped(t, cluster, headgate.Config{Dependencies: []watermark.Dependency{{Topic: cluster.Topic(t, 1), Group: "graph"}}})
+		s.await("headgate_partitions", labels{"state": "never_committed"}, 1)
+		assert.Zero(t, s.value("headgate_reading_errors_total", nil))
 
-	stop()
-	s.await("headgate_partitions", labels{"state": "unreachable"}, 1)
-	require.Eventually(t, func() bool { return s.value("headgate_reading_errors_total", nil) > 0 }, 30*time.Second, 10*time.Millisecond)
+		stop()
+		s.await("headgate_partitions", labels{"state": "unreachable"}, 1)
+		require.Eventually(t, func() bool { return s.value("headgate_reading_errors_total", nil) > 0 }, 30*time.Second, 10*time.Millisecond)
+	})
 }
 
 func TestAReadingNeverTakenGivesNoAgeAndNoLag(t *testing.T) {
-	t.Parallel()
-	s := newScraped(t, headgatetest.New(t), headgate.Config{Dependencies: []watermark.Dependency{{Topic: "no-such-topic", Group: "graph"}}})
-	s.await("headgate_partitions", labels{"state": "topic_missing"}, 1)
-	assert.Empty(t, s.series("headgate_reading_age_seconds", nil))
-	assert.Empty(t, s.series("headgate_lag_offsets", nil))
+	rig.FastForward(t, func(t *testing.T) {
+		s := newScraped(t, headgatetest.New(t), headgate.Config{Dependencies: []watermark.Dependency{{Topic: "no-such-topic", Group: "graph"}}})
+		s.await("headgate_partitions", labels{"state": "topic_missing"}, 1)
+		assert.Empty(t, s.series("headgate_reading_age_seconds", nil))
+		assert.Empty(t, s.series("headgate_lag_offsets", nil))
+	})
 }
 
 func TestSeriesDoNotGrowWithPartitions(t *testing.T) {
@@ -149,14 +154,15 @@ func TestLintPassesWhateverTheNames(t *testing.T) {
 }
 
 func TestDependenciesThatPrintAlikeShareSeries(t *testing.T) {
-	t.Parallel()
-	cluster := headgatetest.New(t)
-	topic := cluster.Topic(t, 1)
-	s := newScraped(t, cluster, headgate.Config{Dependencies: []watermark.Dependency{
-		{Topic: topic, Group: "graph@" + topic}, {Topic: topic, Group: "graph", Origin: topic},
-	}})
-	assert.Len(t, s.series("headgate_dependency_waived", nil), 1)
-	assert.Len(t, s.series("headgate_held_partitions", nil), 2)
+	rig.FastForward(t, func(t *testing.T) {
+		cluster := headgatetest.New(t)
+		topic := cluster.Topic(t, 1)
+		s := newScraped(t, cluster, headgate.Config{Dependencies: []watermark.Dependency{
+			{Topic: topic, Group: "graph@" + topic}, {Topic: topic, Group: "graph", Origin: topic},
+		}})
+		assert.Len(t, s.series("headgate_dependency_waived", nil), 1)
+		assert.Len(t, s.series("headgate_held_partitions", nil), 2)
+	})
 }
 
 func TestMistakesAreRefusedAtRegistration(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -19,38 +20,39 @@ const (
 )
 
 func TestAFleetWaiverShowsAndMakesTheBacklogReleasable(t *testing.T) {
-	t.Parallel()
-	cluster := headgatetest.New(t)
-	topic, group, waivers := cluster.Topic(t, 2), cluster.Group(t, "graph"), cluster.Group(t, "waivers")
-	s := newScrapedWith(t, watermark.Config{Brokers: cluster.Brokers(), WaiverTopic: waivers}, headgate.Config{Name: "aml", Groups: []string{group}})
-	msg := cluster.Message(t, topic, 1, nil)
-	cluster.Produce(t, topic, 1, 9)
-	cluster.Commit(t, group, topic, 1, 0)
-	ended, partition := s.send(msg), labels{"topic": topic, "partition": "1"}
-	s.await(heldBacklog, partition, 10)
-	assert.Zero(t, s.value(releasableBacklog, partition))
+	rig.FastForward(t, func(t *testing.T) {
+		cluster := headgatetest.New(t)
+		topic, group, waivers := cluster.Topic(t, 2), cluster.Group(t, "graph"), cluster.Group(t, "waivers")
+		s := newScrapedWith(t, watermark.Config{Brokers: cluster.Brokers(), WaiverTopic: waivers}, headgate.Config{Name: "aml", Groups: []string{group}})
+		msg := cluster.Message(t, topic, 1, nil)
+		cluster.Produce(t, topic, 1, 9)
+		cluster.Commit(t, group, topic, 1, 0)
+		ended, partition := s.send(msg), labels{"topic": topic, "partition": "1"}
+		s.await(heldBacklog, partition, 10)
+		assert.Zero(t, s.value(releasableBacklog, partition))
 
-	assert.Zero(t, s.value(waiverTopicUsable, labels{"waiver_topic": waivers}), "it doesn't exist")
-	cluster.NamedTopic(t, waivers, 1)
-	s.await(waiverTopicUsable, nil, 1)
+		assert.Zero(t, s.value(waiverTopicUsable, labels{"waiver_topic": waivers}), "it doesn't exist")
+		cluster.NamedTopic(t, waivers, 1)
+		s.await(waiverTopicUsable, nil, 1)
 
-	const reason = "INC-204\"} 1\nheadgate_injected{a=\"\\"
-	until := time.Now().Add(time.Hour)
-	record, err := json.Marshal(map[string]any{"version": 1, "action": "waive", "gate": "aml", "group": group, "until": until, "author": "on-call", "reason": reason})
-	require.NoError(t, err)
-	cluster.Message(t, waivers, 0, record)
-	require.NoError(t, <-ended)
-	s.await(waiverEnd, labels{"gate": "aml", "group": group, "author": "on-call", "reason": reason}, float64(until.Unix()))
-	s.await("headgate_dependency_waived", nil, 1)
-	s.await(releasableBacklog, partition, 9)
-	assert.Zero(t, s.value(heldBacklog, partition))
-	assert.Empty(t, s.series("headgate_waivers_voided_timestamp_seconds", nil))
+		const reason = "INC-204\"} 1\nheadgate_injected{a=\"\\"
+		until := time.Now().Add(time.Hour)
+		record, err := json.Marshal(map[string]any{"version": 1, "action": "waive", "gate": "aml", "group": group, "until": until, "author": "on-call", "reason": reason})
+		require.NoError(t, err)
+		cluster.Message(t, waivers, 0, record)
+		require.NoError(t, <-ended)
+		s.await(waiverEnd, labels{"gate": "aml", "group": group, "author": "on-call", "reason": reason}, float64(until.Unix()))
+		s.await("headgate_dependency_waived", nil, 1)
+		s.await(releasableBacklog, partition, 9)
+		assert.Zero(t, s.value(heldBacklog, partition))
+		assert.Empty(t, s.series("headgate_waivers_voided_timestamp_seconds", nil))
 
-	cluster.Message(t, waivers, 0, []byte("not JSON"))
-	s.await(heldBacklog, partition, 9)
-	assert.Empty(t, s.series(waiverEnd, nil))
-	assert.InDelta(t, time.Now().Unix(), s.value("headgate_waivers_voided_timestamp_seconds", nil), 60)
-	assert.Equal(t, 1.0, s.value(waiverTopicUsable, nil), "later waivers work")
+		cluster.Message(t, waivers, 0, []byte("not JSON"))
+		s.await(heldBacklog, partition, 9)
+		assert.Empty(t, s.series(waiverEnd, nil))
+		assert.InDelta(t, time.Now().Unix(), s.value("headgate_waivers_voided_timestamp_seconds", nil), 60)
+		assert.Equal(t, 1.0, s.value(waiverTopicUsable, nil), "later waivers work")
+	})
 }
 
 func TestSubscriptionsWithTheSameLabelsShareTheLeastBacklog(t *testing.T) {

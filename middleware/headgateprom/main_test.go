@@ -1,7 +1,6 @@
 package headgateprom_test
 
 import (
-	"flag"
 	"testing"
 	"time"
 
@@ -10,19 +9,15 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/headgateprom"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
-func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "16")
-	// sarama's metrics start one goroutine for the life of the process.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
-}
+func TestMain(m *testing.M) { rig.Main(m, 16) }
 
 // scraped is a gate whose collector is registered.
 type scraped struct {
@@ -40,10 +35,9 @@ func newScraped(t *testing.T, cluster *headgatetest.Cluster, config headgate.Con
 
 func newScrapedWith(t *testing.T, trackerConfig watermark.Config, config headgate.Config) scraped {
 	t.Helper()
-	tracker, err := watermark.NewTracker(trackerConfig, nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
-	config.Tracker, config.Position = tracker, headgatetest.Position
+	config.Tracker = rig.Tracker(t, trackerConfig, nil)
+	config.Position = headgatetest.Position
+	var err error
 	s := scraped{t: t, registry: prometheus.NewPedanticRegistry()}
 	s.Gate, err = headgate.New(config, nil)
 	require.NoError(t, err)
@@ -102,9 +96,9 @@ func (s scraped) value(name string, want labels) float64 {
 
 func (s scraped) await(name string, want labels, value float64) {
 	s.t.Helper()
-	require.EventuallyWithT(s.t, func(t *assert.CollectT) {
+	rig.Eventually(s.t, func(t *assert.CollectT) {
 		assert.Equal(t, value, s.value(name, want), "%s%v", name, want)
-	}, 30*time.Second, 10*time.Millisecond)
+	})
 }
 
 // snapshot scrapes a status that no gate is behind.

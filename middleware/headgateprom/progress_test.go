@@ -9,31 +9,33 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
 const heldOffset, releases = "headgate_held_offset", "headgate_releases_total"
 
 func TestAMessageShowsItsOffsetWhileItIsHeldAndIsCountedWhenItGoes(t *testing.T) {
-	t.Parallel()
-	cluster := headgatetest.New(t)
-	topic, slow, quick := cluster.Topic(t, 2), cluster.Group(t, "slow"), cluster.Group(t, "quick")
-	s := newScraped(t, cluster, headgate.Config{Groups: []string{slow, quick}})
-	cluster.Produce(t, topic, 1, 7)
-	msg := cluster.Message(t, topic, 1, nil)
-	cluster.CommitPast(t, quick, msg)
+	rig.FastForward(t, func(t *testing.T) {
+		cluster := headgatetest.New(t)
+		topic, slow, quick := cluster.Topic(t, 2), cluster.Group(t, "slow"), cluster.Group(t, "quick")
+		s := newScraped(t, cluster, headgate.Config{Groups: []string{slow, quick}})
+		cluster.Produce(t, topic, 1, 7)
+		msg := cluster.Message(t, topic, 1, nil)
+		cluster.CommitPast(t, quick, msg)
 
-	ended := s.send(msg)
-	s.await(heldOffset, labels{"topic": topic, "partition": "1", "group": slow}, 7)
-	s.await(heldOffset, labels{"group": quick}, -1)
-	assert.Empty(t, s.series(heldOffset, labels{"partition": "0"}), "another instance may hold that one")
-	assert.Zero(t, s.value(releases, labels{"topic": topic}))
+		ended := s.send(msg)
+		s.await(heldOffset, labels{"topic": topic, "partition": "1", "group": slow}, 7)
+		s.await(heldOffset, labels{"group": quick}, -1)
+		assert.Empty(t, s.series(heldOffset, labels{"partition": "0"}), "another instance may hold that one")
+		assert.Zero(t, s.value(releases, labels{"topic": topic}))
 
-	cluster.CommitPast(t, slow, msg)
-	require.NoError(t, <-ended)
-	require.Len(t, s.series(heldOffset, labels{"group": slow}), 1)
-	assert.Equal(t, -1.0, s.value(heldOffset, labels{"group": slow}))
-	assert.Equal(t, 1.0, s.value(releases, labels{"topic": topic}))
+		cluster.CommitPast(t, slow, msg)
+		require.NoError(t, <-ended)
+		require.Len(t, s.series(heldOffset, labels{"group": slow}), 1)
+		assert.Equal(t, -1.0, s.value(heldOffset, labels{"group": slow}))
+		assert.Equal(t, 1.0, s.value(releases, labels{"topic": topic}))
+	})
 }
 
 func TestTheHeldOffsetNamesWhoeverHolds(t *testing.T) {

@@ -78,8 +78,7 @@ func TestRefusalsAreRetriedAndLoggedOnce(t *testing.T) {
 	for _, code := range []sarama.KError{
 		sarama.ErrRebalanceInProgress, sarama.ErrIllegalGeneration, sarama.ErrUnknownMemberId, sarama.ErrOffsetsLoadInProgress, sarama.ErrGroupAuthorizationFailed,
 	} {
-		t.Run(code.Error(), func(t *testing.T) {
-			t.Parallel()
+		rig.Case(t, code.Error(), func(t *testing.T) {
 			r, _, _ := committing(t)
 			allow := r.RefuseCommits(code)
 			r.Produce(500)

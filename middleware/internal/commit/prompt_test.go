@@ -136,17 +136,18 @@ func TestCommitsGoOverTLSWithASlowSASLLogin(t *testing.T) {
 }
 
 func TestASlowCommitNeedsNoSecondLogin(t *testing.T) {
-	t.Parallel()
-	r, _, _ := committing(t)
-	faulty.OnReply(r.Cluster, func(faulty.Call, *kmsg.OffsetCommitResponse) error {
-		time.Sleep(300 * time.Millisecond)
-		return nil
+	rig.Bubble(t, func(t *testing.T) {
+		r, _, _ := committing(t)
+		faulty.OnReply(r.Cluster, func(faulty.Call, *kmsg.OffsetCommitResponse) error {
+			time.Sleep(300 * time.Millisecond)
+			return nil
+		})
+		for offset := int64(2); offset <= 3; offset++ {
+			r.Produce(1)
+			r.AwaitCommitted(offset)
+		}
+		assert.Len(t, r.Connections(kmsg.OffsetCommit), 1)
 	})
-	for offset := int64(2); offset <= 3; offset++ {
-		r.Produce(1)
-		r.AwaitCommitted(offset)
-	}
-	assert.Len(t, r.Connections(kmsg.OffsetCommit), 1)
 }
 
 // saramaLog has what sarama has logged since the tests began.

@@ -111,27 +111,28 @@ func TestANewGroupWithNoMessageYetHoldsNothing(t *testing.T) {
 }
 
 func TestCloseDoesNotWaitForAFrozenConnectionOfItsOwn(t *testing.T) {
-	t.Parallel()
-	r := members.New(t, 1)
-	require.NoError(t, r.MoveTopicPartition(members.Topic, 0, r.CoordinatorFor(members.Group))) // So sarama needs no new connection once it has its claim.
-	r.Produce(1)
-	var claimed, frozen atomic.Bool
-	faulty.OnReply(r.Cluster, func(call faulty.Call, _ *kmsg.ListOffsetsResponse) error {
-		claimed.CompareAndSwap(false, call.ClientID == members.ClientID)
-		return nil
+	rig.Bubble(t, func(t *testing.T) {
+		r := members.New(t, 1)
+		require.NoError(t, r.MoveTopicPartition(members.Topic, 0, r.CoordinatorFor(members.Group))) // So sarama needs no new connection once it has its claim.
+		r.Produce(1)
+		var claimed, frozen atomic.Bool
+		faulty.OnReply(r.Cluster, func(call faulty.Call, _ *kmsg.ListOffsetsResponse) error {
+			claimed.CompareAndSwap(false, call.ClientID == members.ClientID)
+			return nil
+		})
+		faulty.OnReply(r.Cluster, func(call faulty.Call, _ *kmsg.ApiVersionsResponse) error {
+			if call.ClientID == members.ClientID && claimed.Load() {
+				frozen.Store(true)
+				<-t.Context().Done()
+			}
+			return nil
+		})
+		stop := r.Join(r.Gate(), r.Config())
+		rig.Until(r.T, "a new connection is frozen", frozen.Load)
+		began := time.Now()
+		stop()
+		assert.Less(t, time.Since(began), time.Second, "sarama's timeout is 30 s")
 	})
-	faulty.OnReply(r.Cluster, func(call faulty.Call, _ *kmsg.ApiVersionsResponse) error {
-		if call.ClientID == members.ClientID && claimed.Load() {
-			frozen.Store(true)
-			<-t.Context().Done()
-		}
-		return nil
-	})
-	stop := r.Join(r.Gate(), r.Config())
-	rig.Until(r.T, "a new connection is frozen", frozen.Load)
-	began := time.Now()
-	stop()
-	assert.Less(t, time.Since(began), 10*time.Second, "sarama's timeout is 30 s")
 }
 
 // On sarama's connection each commit would wait for a fetch at the partition's end: 150 s in all.
