@@ -173,6 +173,9 @@ func (w *Watch) neverCommitted(now time.Time) (lines []line) {
 		}
 		if never {
 			err := fmt.Errorf("group %q has no commit on topic %q, and holds messages until it has: check its spelling, and that it is running", stage.Group, stage.Topic)
+			if len(w.config.Groups) > 0 {
+				err = fmt.Errorf("%w; Groups apply to every topic, so if it doesn't read this one, use Dependencies or list the topic in Ungated", err)
+			}
 			lines = append(lines, func() {
 				w.logger.Error("A dependency has never committed on a topic that has records", err, watermill.LogFields{"group": stage.Group, "topic": stage.Topic})
 			})

@@ -10,7 +10,7 @@ var states = []struct {
 	{StateBehind, "It has not committed this far yet."},
 	{StateStalled, "It has stopped committing here."},
 	{StateRewound, "Its commit fell, and is not back where it was."},
-	{StateNeverCommitted, "Kafka has no commit of it here: is the name right?"},
+	{StateNeverCommitted, "Kafka has no commit of it here: is the name right? If it doesn't read this topic, use Dependencies or Ungated."},
 	{StateBeyondEnd, "Its commit lay beyond the partition's end, and is not believed."},
 	{StateOpenTransaction, "It waits for a producer's transaction to end."},
 	{StateDeletedUnread, "Offsets were deleted before it had passed them."},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -28,36 +29,39 @@ func main() {
 
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	router := message.NewDefaultRouter(logger)
 
 	// The dependency. Wrap is optional: it shortens the wait.
 	prompt := must(promptcommit.Wrap(config(brokers, "graph"), promptcommit.Config{}, logger))
-	graph := must(kafka.NewSubscriber(prompt, logger))
-	router.AddConsumerHandler("graph", "payments", graph, func(msg *message.Message) error {
+	graph := message.NewDefaultRouter(logger)
+	graph.AddConsumerHandler("graph", "payments", must(kafka.NewSubscriber(prompt, logger)), func(msg *message.Message) error {
 		time.Sleep(time.Second)
 		fmt.Printf("graph has stored %s\n", msg.Payload)
 		return nil
 	})
+	var running sync.WaitGroup
+	running.Go(func() { check(graph.Run(ctx)) })
 
-	// The gated service. With kafka.NewSubscriber it would come first.
-	gated := must(headgate.NewSubscriber(config(brokers, "detector"), headgate.Config{Groups: []string{"graph"}}, logger))
-	router.AddConsumerHandler("detector", "payments", gated, func(msg *message.Message) error {
+	// The gated service. With no gate it would come first.
+	router := message.NewDefaultRouter(logger)
+	subscriberConfig := config(brokers, "detector")
+	gate := must(headgate.Attach(&subscriberConfig, headgate.Config{Groups: []string{"graph"}}, logger))
+	subscriber := must(kafka.NewSubscriber(subscriberConfig, logger))
+	router.AddMiddleware(gate.Middleware)
+
+	router.AddConsumerHandler("detector", "payments", subscriber, func(msg *message.Message) error {
 		fmt.Printf("detector checks %s\n", msg.Payload)
 		stop()
 		return nil
 	})
-
 	check(router.Run(ctx))
-	check(gated.Close())
-	check(graph.Close())
+	check(gate.Close())
+	running.Wait()
 }
 
 func config(brokers []string, group string) kafka.SubscriberConfig {
 	saramaConfig := kafka.DefaultSaramaSubscriberConfig()
-	saramaConfig.Consumer.Offsets.Initial = sarama.OffsetOldest
-	return kafka.SubscriberConfig{
-		Brokers: brokers, ConsumerGroup: group, Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: saramaConfig,
-	}
+	saramaConfig.Consumer.Offsets.Initial = sarama.OffsetOldest // The payment is there already.
+	return kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: group, OverwriteSaramaConfig: saramaConfig}
 }
 
 func must[T any](value T, err error) T {

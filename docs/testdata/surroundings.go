@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -48,6 +50,11 @@ var (
 	detect                   message.NoPublishHandlerFunc
 	mux                      *http.ServeMux
 	r                        *http.Request
+
+	poison          message.HandlerMiddleware
+	registry        *prometheus.Registry
+	processorConfig cqrs.EventProcessorConfig
+	handlers        []cqrs.EventHandler
 
 	gate       *headgate.Gate
 	subscriber *headgate.Subscriber
