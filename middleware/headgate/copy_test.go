@@ -261,45 +261,46 @@ func TestAProducersMetadataNeitherMakesACopyNorGetsIntoOne(t *testing.T) {
 }
 
 func TestARecordWithNoValidPositionIsHeldWithItsReason(t *testing.T) {
-	t.Parallel()
-	r := newRecheckFixture(t, 1)
-	r.commit(r.graph, 1)
-	cases := []struct{ key, value, reason string }{
-		{"version", "", "no header headgate_recheck_version"},
-		{"version", "3", `version "3", and this release reads versions 1 and 2`},
-		{"version", "\n\xff" + strings.Repeat("9", 10_000), `version "\n\xff999`},
-		{"topic", "", "no header headgate_recheck_topic"},
-		{"topic", "refunds", `no dependency names topic "refunds"`},
-		{"topic", "rates", `"rates" is in Ungated`},
-		{"topic", "\n\xff" + strings.Repeat("x", 10_000), `topic "\n\xffxxx`},
-		{"topic", r.copies, "the recheck topic itself"},
-		{"group", "aml\n", "can't wait for the group that it names"},
-		{"partition", "", `headgate_recheck_partition is ""`},
-		{"partition", "-1", `headgate_recheck_partition is "-1"`},
-		{"partition", "4294967296", `headgate_recheck_partition is "4294967296"`},
-		{"offset", "", `headgate_recheck_offset is ""`},
-		{"offset", "-1", `headgate_recheck_offset is "-1"`},
-		{"offset", "0x0", `headgate_recheck_offset is "0x0"`},
-		{"offset", "9223372036854775808", `headgate_recheck_offset is "9223372036854775808"`},
-	}
-	r.AddPartitions(t, r.copies, len(cases))
-	for p, c := range cases {
-		r.Publish(t, r.copies, int32(p), "", messageWith("bad", copyMetadata(r.at(0, 0)), message.Metadata{"headgate_recheck_" + c.key: c.value}))
-	}
-	gate := r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}}, Waived: []string{r.graph}, Ungated: []string{"rates"}})
-	c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
-	for p, hold := range r.untilOwnHolds(gate, watermark.StateInvalidCopy, len(cases)) {
-		assert.Equal(t, watermark.Position{Topic: r.copies, Partition: int32(p)}, watermark.Position{Topic: hold.Topic, Partition: hold.Partition, Offset: hold.Held.Offset})
-		assert.Equal(t, r.rechecker, hold.Held.ConsumerGroup)
-		assert.Contains(t, hold.Detail, cases[p].reason)
-		assert.Less(t, len(hold.Detail), 1100)
-	}
-	rig.Until(t, "each is logged once", func() bool {
-		return len(r.log.Lines(watermill.ErrorLogLevel, "Holding a record that is not a valid copy")) == len(cases)
+	rig.FastForward(t, func(t *testing.T) {
+		r := newRecheckFixture(t, 1)
+		r.commit(r.graph, 1)
+		cases := []struct{ key, value, reason string }{
+			{"version", "", "no header headgate_recheck_version"},
+			{"version", "3", `version "3", and this release reads versions 1 and 2`},
+			{"version", "\n\xff" + strings.Repeat("9", 10_000), `version "\n\xff999`},
+			{"topic", "", "no header headgate_recheck_topic"},
+			{"topic", "refunds", `no dependency names topic "refunds"`},
+			{"topic", "rates", `"rates" is in Ungated`},
+			{"topic", "\n\xff" + strings.Repeat("x", 10_000), `topic "\n\xffxxx`},
+			{"topic", r.copies, "the recheck topic itself"},
+			{"group", "aml\n", "can't wait for the group that it names"},
+			{"partition", "", `headgate_recheck_partition is ""`},
+			{"partition", "-1", `headgate_recheck_partition is "-1"`},
+			{"partition", "4294967296", `headgate_recheck_partition is "4294967296"`},
+			{"offset", "", `headgate_recheck_offset is ""`},
+			{"offset", "-1", `headgate_recheck_offset is "-1"`},
+			{"offset", "0x0", `headgate_recheck_offset is "0x0"`},
+			{"offset", "9223372036854775808", `headgate_recheck_offset is "9223372036854775808"`},
+		}
+		r.AddPartitions(t, r.copies, len(cases))
+		for p, c := range cases {
+			r.Publish(t, r.copies, int32(p), "", messageWith("bad", copyMetadata(r.at(0, 0)), message.Metadata{"headgate_recheck_" + c.key: c.value}))
+		}
+		gate := r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}}, Waived: []string{r.graph}, Ungated: []string{"rates"}})
+		c := r.recheck(rig.AsSubscriber, gate, r.rechecker)
+		for p, hold := range r.untilOwnHolds(gate, watermark.StateInvalidCopy, len(cases)) {
+			assert.Equal(t, watermark.Position{Topic: r.copies, Partition: int32(p)}, watermark.Position{Topic: hold.Topic, Partition: hold.Partition, Offset: hold.Held.Offset})
+			assert.Equal(t, r.rechecker, hold.Held.ConsumerGroup)
+			assert.Contains(t, hold.Detail, cases[p].reason)
+			assert.Less(t, len(hold.Detail), 1100)
+		}
+		rig.Until(t, "each is logged once", func() bool {
+			return len(r.log.Lines(watermill.ErrorLogLevel, "Holding a record that is not a valid copy")) == len(cases)
+		})
+		c.stop()
+		r.untilOwnHolds(gate, watermark.StateInvalidCopy, 0)
+		assert.Empty(t, c.handled())
 	})
-	c.stop()
-	r.untilOwnHolds(gate, watermark.StateInvalidCopy, 0)
-	assert.Empty(t, c.handled())
 }
 
 func TestMovingTheGroupsCommitGetsPastARecordThatCantBeUnmarshaled(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/members"
 	"github.com/headgate/headgate/testing/support/rig"
 )
@@ -48,16 +49,16 @@ func inEachMembership(t *testing.T, test func(r *members.Cluster, config func() 
 
 // watchCommits fails the test for a commit past what was handled, or an accepted one that falls.
 func watchCommits(r *members.Cluster) {
-	accepted := members.NewJournal()
+	accepted := &gated.Journal{}
 	faulty.OnReply(r.Cluster, func(call faulty.Call, reply *kmsg.OffsetCommitResponse) error {
 		if call.ClientID != members.ClientID {
 			return nil
 		}
 		for _, p := range call.Request.(*kmsg.OffsetCommitRequest).Topics[0].Partitions {
-			assert.True(r.T, p.Offset == 0 || slices.Contains(r.Journal.Of(p.Partition), p.Offset-1), "%d is past what was handled", p.Offset)
+			assert.True(r.T, p.Offset == 0 || slices.Contains(r.Journal.Offsets(p.Partition), p.Offset-1), "%d is past what was handled", p.Offset)
 			if reply.Topics[0].Partitions[0].ErrorCode == 0 {
 				accepted.Add(p.Partition, p.Offset)
-				assert.True(r.T, slices.IsSorted(accepted.Of(p.Partition)), "the commit fell")
+				assert.True(r.T, slices.IsSorted(accepted.Offsets(p.Partition)), "the commit fell")
 			}
 		}
 		return nil
@@ -69,7 +70,7 @@ func watchCommits(r *members.Cluster) {
 type markTracer struct {
 	kafka.SaramaTracer
 
-	marks *members.Journal
+	marks *gated.Journal
 }
 
 func (m markTracer) WrapConsumerGroupHandler(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
@@ -79,7 +80,7 @@ func (m markTracer) WrapConsumerGroupHandler(h sarama.ConsumerGroupHandler) sara
 type markHandler struct {
 	sarama.ConsumerGroupHandler
 
-	marks *members.Journal
+	marks *gated.Journal
 }
 
 func (h markHandler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
@@ -89,7 +90,7 @@ func (h markHandler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sar
 type markSession struct {
 	sarama.ConsumerGroupSession
 
-	marks *members.Journal
+	marks *gated.Journal
 }
 
 func (markSession) Context() context.Context { return context.Background() }
@@ -103,7 +104,7 @@ func (s markSession) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
 func TestARebalanceOrACloseRepeatsNoMarkedMessage(t *testing.T) {
 	inEachMembership(t, func(r *members.Cluster, config func() kafka.SubscriberConfig) {
 		watchCommits(r)
-		marks := members.NewJournal()
+		marks := &gated.Journal{}
 		end := int64(0)
 		join := func() (stop func()) {
 			c := config()
@@ -123,12 +124,14 @@ func TestARebalanceOrACloseRepeatsNoMarkedMessage(t *testing.T) {
 		flowUntilCommitters(2)
 		r.Produce(1)
 		end++
-		rig.Until(r.T, "all is marked", func() bool { return slices.Contains(marks.Of(0), end-1) && slices.Contains(marks.Of(3), end-1) })
+		rig.Until(r.T, "all is marked", func() bool {
+			return slices.Contains(marks.Offsets(0), end-1) && slices.Contains(marks.Offsets(3), end-1)
+		})
 		stopFirst()
 		r.Produce(1)
 		r.AwaitCommitted(end + 1)
 		for p := range r.Partitions {
-			assert.Equal(r.T, rig.Offsets(0, end+1), marks.Of(p), "partition %d", p)
+			assert.Equal(r.T, rig.Offsets(0, end+1), marks.Offsets(p), "partition %d", p)
 		}
 	})
 }
@@ -144,7 +147,7 @@ func committers(r *members.Cluster) int {
 func TestARebalanceAndACloseWhileHeldCommitNoHeldMessage(t *testing.T) {
 	for name, trace := range map[string]func(*kafka.SubscriberConfig){
 		"no tracer":       func(*kafka.SubscriberConfig) {},
-		"a user's tracer": func(c *kafka.SubscriberConfig) { c.Tracer = markTracer{marks: members.NewJournal()} },
+		"a user's tracer": func(c *kafka.SubscriberConfig) { c.Tracer = markTracer{marks: &gated.Journal{}} },
 		"OTELEnabled":     func(c *kafka.SubscriberConfig) { c.OTELEnabled = true }, //nolint:staticcheck // Deprecated, but it works.
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -105,7 +105,7 @@ func TestAGatesRangesAreStatedUntilTheCommitHasPassedThem(t *testing.T) {
 			stop = r.Join(nil, config)
 			assert.Equal(t, []commitmeta.Range{skipped, unproven}, (<-first.claims).Marked().Ranges)
 			r.Produce(6)
-			rig.Until(t, "the sixth is handled", func() bool { return slices.Contains(r.Journal.Of(0), 5) })
+			rig.Until(t, "the sixth is handled", func() bool { return slices.Contains(r.Journal.Offsets(0), 5) })
 			stop()
 			rig.Eventually(t, func(c *assert.CollectT) {
 				sent := sentCommits(r)

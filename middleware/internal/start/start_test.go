@@ -94,7 +94,7 @@ func TestTheWaitForTheFirstCommitShowsInTheStatus(t *testing.T) {
 		assert.Equal(r.T, watermark.StateAwaitingOwnCommit, holds[0].State)
 		assert.Equal(r.T, members.Topic, holds[0].Topic)
 		assert.Equal(r.T, members.Group, holds[0].Held.ConsumerGroup)
-		assert.Empty(r.T, r.Journal.Of(0))
+		assert.Empty(r.T, r.Journal.Offsets(0))
 
 		allow()
 		r.AwaitHandled(0, 5)
@@ -170,8 +170,8 @@ func TestWithNoGroupWhatRetentionTookIsReported(t *testing.T) {
 	line := r.Log.Await(watermill.ErrorLogLevel, "Messages were deleted")
 	assert.EqualValues(t, oldestLeft-1, line.Fields["last_lost"])
 	assert.EqualValues(t, oldestLeft-line.Fields["first_lost"].(int64), gate.Status().Lost[0].Offsets)
-	rig.Until(r.T, "what is left is handled", func() bool { return slices.Contains(r.Journal.Of(0), backlog-1) })
-	assert.Equal(t, append(rig.Offsets(0, line.Fields["first_lost"].(int64)), rig.Offsets(oldestLeft, backlog)...), r.Journal.Of(0))
+	rig.Until(r.T, "what is left is handled", func() bool { return slices.Contains(r.Journal.Offsets(0), backlog-1) })
+	assert.Equal(t, append(rig.Offsets(0, line.Fields["first_lost"].(int64)), rig.Offsets(oldestLeft, backlog)...), r.Journal.Offsets(0))
 }
 
 // inEitherProtocol runs a test on four partitions, with eager and with cooperative rebalancing, and sarama's timer on.
@@ -252,8 +252,8 @@ func TestANewGroupThatWasIdleLosesNothingWhenItsCommitsAreRefused(t *testing.T) 
 			rig.Until(t, "it fetches again", func() bool { return len(r.Sent(kmsg.Fetch)) > fetches+1 })
 			r.Produce(1)
 			r.Commit(members.Dependency, 9)
-			rig.Until(t, "the sixth is handled", func() bool { return slices.Contains(r.Journal.Of(0), 8) })
-			assert.Equal(t, rig.Offsets(3, 9), slices.Compact(slices.Sorted(slices.Values(r.Journal.Of(0)))))
+			rig.Until(t, "the sixth is handled", func() bool { return slices.Contains(r.Journal.Offsets(0), 8) })
+			assert.Equal(t, rig.Offsets(3, 9), slices.Compact(slices.Sorted(slices.Values(r.Journal.Offsets(0)))))
 		})
 	}
 }

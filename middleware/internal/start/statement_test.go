@@ -198,7 +198,7 @@ func TestAnAddedPartitionStartsAtItsOldestRecord(t *testing.T) {
 
 				s.start()
 				awaitCommit(s.Cluster, 1, 3, "headgate/1 began=0")
-				assert.Equal(t, rig.Offsets(0, 3), s.Journal.Of(1))
+				assert.Equal(t, rig.Offsets(0, 3), s.Journal.Offsets(1))
 			})
 		})
 	}
@@ -211,7 +211,7 @@ func TestAPartitionThatWasThereAtTheGroupsStartIsNotTakenForAdded(t *testing.T) 
 		commitStating(s.Cluster, 5, "headgate/1 began=5 partitions=2")
 		s.start()
 		awaitCommit(s.Cluster, 1, 5, "headgate/1 began=5 partitions=2")
-		assert.Empty(t, s.Journal.Of(1))
+		assert.Empty(t, s.Journal.Offsets(1))
 	})
 }
 
@@ -239,7 +239,7 @@ func TestOneOldEndRepeatsOnlyWhatLiesAboveIt(t *testing.T) {
 					return nil
 				})
 				s.start(initial)
-				rig.Until(t, "a message is handled", func() bool { return len(s.Journal.Of(0)) > 0 })
+				rig.Until(t, "a message is handled", func() bool { return len(s.Journal.Offsets(0)) > 0 })
 				s.produceUpTo(1000, 1001)
 				s.AwaitHandled(999, 1001)
 				awaitCommit(s.Cluster, 0, 1001, "")

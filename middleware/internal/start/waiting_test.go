@@ -25,8 +25,8 @@ func TestAStartThatIsHeldLetsGoOfARevokedPartitionAndDropsNoMessage(t *testing.T
 	second := newBareGate()
 	r.Join(nil, second.attach(r, config))
 	rig.Until(t, "the second member has a partition", func() bool { return len(second.OwnHolds.Snapshot()) == 1 })
-	assert.Empty(t, r.Journal.Of(0))
-	assert.Empty(t, r.Journal.Of(1))
+	assert.Empty(t, r.Journal.Offsets(0))
+	assert.Empty(t, r.Journal.Offsets(1))
 
 	allow()
 	r.AwaitHandled(0, backlog)

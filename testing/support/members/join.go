@@ -2,7 +2,6 @@ package members
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -12,26 +11,6 @@ import (
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/support/rig"
 )
-
-// Journal lists offsets by partition.
-type Journal struct {
-	mu      sync.Mutex
-	offsets map[int32][]int64
-}
-
-func NewJournal() *Journal { return &Journal{offsets: map[int32][]int64{}} }
-
-func (j *Journal) Add(partition int32, offset int64) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.offsets[partition] = append(j.offsets[partition], offset)
-}
-
-func (j *Journal) Of(partition int32) []int64 {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.Clone(j.offsets[partition])
-}
 
 // Join starts a member, under the gate unless that is nil. It notes each message in the journal, and acks it.
 func (r *Cluster) Join(gate *headgate.Gate, config kafka.SubscriberConfig) (stop func()) {
@@ -60,9 +39,7 @@ func (r *Cluster) Consume(subscriber message.Subscriber, topic string) (done <-c
 	go func() {
 		defer close(ended)
 		for msg := range messages {
-			partition, _ := kafka.MessagePartitionFromCtx(msg.Context())
-			offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
-			r.Journal.Add(partition, offset)
+			_ = r.Journal.Handle(msg) // It never fails.
 			msg.Ack()
 		}
 	}()
@@ -73,8 +50,8 @@ func (r *Cluster) Consume(subscriber message.Subscriber, topic string) (done <-c
 func (r *Cluster) AwaitHandled(first, end int64) {
 	r.T.Helper()
 	for p := range r.Partitions {
-		rig.Until(r.T, "the last message is handled", func() bool { return slices.Contains(r.Journal.Of(p), end-1) })
-		require.Equal(r.T, rig.Offsets(first, end), r.Journal.Of(p), "partition %d", p)
+		rig.Until(r.T, "the last message is handled", func() bool { return slices.Contains(r.Journal.Offsets(p), end-1) })
+		require.Equal(r.T, rig.Offsets(first, end), r.Journal.Offsets(p), "partition %d", p)
 	}
 }
 

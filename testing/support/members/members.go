@@ -19,6 +19,7 @@ import (
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/promptcommit"
 	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -39,7 +40,7 @@ type Cluster struct {
 	T          *testing.T
 	Partitions int32
 	Log        *rig.Log
-	Journal    *Journal
+	Journal    *gated.Journal
 }
 
 // New starts a cluster in plain text.
@@ -50,7 +51,7 @@ func New(t *testing.T, partitions int32, options ...kfake.Opt) *Cluster {
 // NewWith starts a cluster that its operator may have to log in to.
 func NewWith(t *testing.T, partitions int32, serverTLS *tls.Config, options []kfake.Opt, login ...kgo.Opt) *Cluster {
 	cluster := faulty.Start(t, serverTLS, append(options, kfake.SeedTopics(partitions, Topic))...)
-	return &Cluster{cluster, rig.NewOperator(t, cluster.ListenAddrs(), login...), t, partitions, rig.NewLog(t), NewJournal()}
+	return &Cluster{cluster, rig.NewOperator(t, cluster.ListenAddrs(), login...), t, partitions, rig.NewLog(t), &gated.Journal{}}
 }
 
 // Produce adds n records to each partition.
