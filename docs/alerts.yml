@@ -171,6 +171,17 @@ groups:
           summary: 'A message keeps coming back from its handler at gate {{ $labels.gate }}'
           description: 'Its partition gets no further. The log has the error.'
 
+      # None of these ends by itself: the service's code or config has to change,
+      # or a record has to be dealt with. The group is the service's own.
+      - alert: HeadgateServiceFault
+        expr: max by (gate, group, state) (headgate_partitions{state=~"not_attached|no_dependency|acked_while_held|unreadable"}) > 0
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'The service behind gate {{ $labels.gate }} has a fault of its own: {{ $labels.state }}'
+          description: 'No dependency is to blame. The status page and the log have the cause.'
+
       # The rules on losses fire for 15 minutes after a counter has changed.
       # increase() misses one that is above zero at its first scrape, or that rose
       # during a long gap. So they also compare it with its last value from before.

@@ -518,3 +518,44 @@ tests:
               summary: 'Messages of payments passed gate aml that graph may never have read'
               description: 'Its first commit passed them all, as if it had started at the newest offset. The log has the offsets.'
       - {alertname: HeadgateMessagesUnproven, eval_time: 26m, exp_alerts: []}
+
+  - name: two instances have each fault of a service's own, restart, and are then mended
+    interval: 1m
+    input_series:
+      - series: 'headgate_partitions{instance="a", gate="aml", topic="payments", stage_topic="payments", state="not_attached"}'
+        values: 1 1 stale _ _ 1 stale
+      - series: 'headgate_partitions{instance="b", gate="aml", topic="payments", stage_topic="payments", state="not_attached"}'
+        values: 1 1 stale _ _ 1 stale
+      - series: 'headgate_partitions{instance="a", gate="aml", topic="payments", stage_topic="payments", state="no_dependency"}'
+        values: 1 1 stale _ _ 1 stale
+      - series: 'headgate_partitions{instance="b", gate="aml", topic="payments", stage_topic="payments", state="no_dependency"}'
+        values: 1 1 stale _ _ 1 stale
+      - series: 'headgate_partitions{instance="a", gate="aml", topic="payments", group="aml", stage_topic="payments", state="acked_while_held"}'
+        values: 1 1 stale _ _ 1 stale
+      - series: 'headgate_partitions{instance="b", gate="aml", topic="payments", group="aml", stage_topic="payments", state="acked_while_held"}'
+        values: 1 1 stale _ _ 1 stale
+      - series: 'headgate_partitions{instance="a", gate="aml", topic="payments", group="aml", stage_topic="payments", state="unreadable"}'
+        values: 1 1 stale _ _ 1 stale
+      - series: 'headgate_partitions{instance="b", gate="aml", topic="payments", group="aml", stage_topic="payments", state="unreadable"}'
+        values: 1 1 stale _ _ 1 stale
+    alert_rule_test:
+      - alertname: HeadgateServiceFault
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: aml, state: not_attached}
+            exp_annotations:
+              summary: 'The service behind gate aml has a fault of its own: not_attached'
+              description: 'No dependency is to blame. The status page and the log have the cause.'
+          - exp_labels: {severity: critical, gate: aml, state: no_dependency}
+            exp_annotations:
+              summary: 'The service behind gate aml has a fault of its own: no_dependency'
+              description: 'No dependency is to blame. The status page and the log have the cause.'
+          - exp_labels: {severity: critical, gate: aml, group: aml, state: acked_while_held}
+            exp_annotations:
+              summary: 'The service behind gate aml has a fault of its own: acked_while_held'
+              description: 'No dependency is to blame. The status page and the log have the cause.'
+          - exp_labels: {severity: critical, gate: aml, group: aml, state: unreadable}
+            exp_annotations:
+              summary: 'The service behind gate aml has a fault of its own: unreadable'
+              description: 'No dependency is to blame. The status page and the log have the cause.'
+      - {alertname: HeadgateServiceFault, eval_time: 12m, exp_alerts: []}

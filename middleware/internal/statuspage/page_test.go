@@ -256,3 +256,18 @@ func TestAMessageThatKeepsComingBackIsTheHeadlineUnderAWaiverToo(t *testing.T) {
 	assert.Equal(t, "A handler has failed on payments for 6.0s", s.headline(t))
 	assert.Regexp(t, `redelivering: .* Waiting: handler detect`, s.header(t))
 }
+
+func TestAFaultOfTheServiceIsTheHeadlineAtOnce(t *testing.T) {
+	t.Parallel()
+	for state, headline := range map[watermark.State]string{
+		watermark.StateNotAttached:    "A handler of payments is not attached to gate aml",
+		watermark.StateNoDependency:   "Gate aml has no dependency for payments",
+		watermark.StateAckedWhileHeld: "Middleware acks payments before gate aml has let it go",
+		watermark.StateUnreadable:     "A record of payments can't be read",
+	} {
+		s := pageStatus{watermark.Status{Name: "aml", OwnHolds: []watermark.OwnHold{{Topic: "payments", State: state, Detail: "the cause"}}}}
+		s.add("graph", watermark.StateBehind, time.Minute)
+		assert.Equal(t, headline, s.headline(t))
+		assert.Regexp(t, string(state)+`: .* the cause 1 partition of payments`, s.header(t))
+	}
+}
