@@ -18,7 +18,8 @@ type Backlog struct {
 	Held int64 `json:"held"`
 }
 
-// backlogs has one element for each cursor that has seen a message. held has the status's messages.
+// backlogs returns one element for each cursor that has seen a message. A backlog
+// includes the cursor's latest message only if that is among the held ones.
 func backlogs(cursors []*Cursor, held map[Position]bool) (all []Backlog) {
 	for _, c := range cursors {
 		c.mu.Lock()
@@ -32,7 +33,8 @@ func backlogs(cursors []*Cursor, held map[Position]bool) (all []Backlog) {
 			from++
 		}
 		t := c.watch.tracker
-		b.Releasable, b.Held = c.core.Backlog(from, t.lock())
+		now := t.lock()
+		b.Releasable, b.Held = c.core.Backlog(from, now)
 		t.unlock()
 		all = append(all, b)
 	}

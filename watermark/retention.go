@@ -28,10 +28,10 @@ type Retention struct {
 }
 
 // retention returns nil if the message has no age, or none has been old enough to ask. The caller holds the lock.
-func (w *Watch) retention(c *core.Cover, age time.Duration, aged bool) *Retention {
+func (w *Watch) retention(c *core.Cover, age time.Duration, hasAge bool) *Retention {
 	limits, known := w.tracker.core.Retention(c)
 	switch {
-	case !known || !aged:
+	case !known || !hasAge:
 		return nil
 	case limits.Err != nil:
 		return &Retention{Topic: w.config.CopyTopic, Unknown: limits.Err.Error()}
@@ -45,33 +45,53 @@ func (w *Watch) retention(c *core.Cover, age time.Duration, aged bool) *Retentio
 type retentionLog struct {
 	episode
 
-	unknown []reading.State // Each kind of cause is said once.
+	// unknown has the kinds of cause for which the retention couldn't be read. Each is logged once.
+	unknown []reading.State
 }
 
 // retentionLines warns of messages that retention is near to. The caller holds the lock.
 func (w *Watch) retentionLines(covers []*core.Cover, now time.Time) (lines []line) {
 	logs := map[*core.Cover]retentionLog{}
 	for _, c := range covers {
-		log, fields := w.log.retention[c], watermill.LogFields{"topic": c.RetainedIn()}
+		log := w.log.retention[c]
 		limits, known := w.tracker.core.Retention(c)
-		switch age, aged := c.Oldest(now); {
-		case !known || !aged:
+		age, hasAge := c.Oldest(now)
+		switch {
+		case !known || !hasAge:
 		case limits.Err != nil:
-			if cause := reading.FaultOf(limits.Err).State; !slices.Contains(log.unknown, cause) {
-				log.unknown, fields["cause"] = append(log.unknown, cause), limits.Err.Error()
-				lines = append(lines, func() { w.logger.Info("The time that held messages have left is unknown", fields) })
+			if log.firstOfItsKind(limits.Err) {
+				lines = append(lines, w.retentionUnknownLine(c.RetainedIn(), limits.Err))
 			}
 		case limits.Near(age) && log.due("", now):
-			left := max(limits.Time-age, 0).Round(time.Second)
-			fields["left"], fields["retention"], fields["size_limited"] = left.String(), limits.Time.String(), limits.SizeLimited
-			err := fmt.Errorf("the oldest may go in %s: raise %s of topic %q, or end the hold", left, limits.Setting, c.RetainedIn())
-			if limits.SizeLimited {
-				err = fmt.Errorf("%w; retention.bytes may delete it sooner", err)
-			}
-			lines = append(lines, func() { w.logger.Error("Retention may delete held messages", err, fields) })
+			lines = append(lines, w.retentionNearLine(c.RetainedIn(), limits, age))
 		}
 		logs[c] = log
 	}
 	w.log.retention = logs
 	return lines
+}
+
+// firstOfItsKind reports whether no such cause has been logged, and takes this one as logged.
+func (l *retentionLog) firstOfItsKind(cause error) bool {
+	kind := reading.FaultOf(cause).State
+	if slices.Contains(l.unknown, kind) {
+		return false
+	}
+	l.unknown = append(l.unknown, kind)
+	return true
+}
+
+func (w *Watch) retentionUnknownLine(topic string, cause error) line {
+	fields := watermill.LogFields{"topic": topic, "cause": cause.Error()}
+	return func() { w.logger.Info("The time that held messages have left is unknown", fields) }
+}
+
+func (w *Watch) retentionNearLine(topic string, limits reading.Retention, age time.Duration) line {
+	left := max(limits.Time-age, 0).Round(time.Second)
+	fields := watermill.LogFields{"topic": topic, "left": left.String(), "retention": limits.Time.String(), "size_limited": limits.SizeLimited}
+	err := fmt.Errorf("the oldest may go in %s: raise %s of topic %q, or end the hold", left, limits.Setting, topic)
+	if limits.SizeLimited {
+		err = fmt.Errorf("%w; retention.bytes may delete it sooner", err)
+	}
+	return func() { w.logger.Error("Retention may delete held messages", err, fields) }
 }

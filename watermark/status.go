@@ -1,13 +1,6 @@
 package watermark
 
-import (
-	"maps"
-	"slices"
-	"time"
-
-	"github.com/headgate/headgate/watermark/internal/core"
-	"github.com/headgate/headgate/watermark/internal/reading"
-)
+import "time"
 
 // Status is a snapshot of a gate. It shares no memory with it.
 type Status struct {
@@ -119,97 +112,4 @@ type GroupTotals struct {
 	// KeepingUp means that it is waived, has come back to within 10 s of the messages that go
 	// early, and isn't reported unavailable. Enforcing it would cause no long hold.
 	KeepingUp bool `json:"keeping_up"`
-}
-
-// Status returns a snapshot. It asks Kafka nothing.
-func (w *Watch) Status() Status {
-	t := w.tracker
-	status := Status{Name: w.config.Name, ClusterID: t.ClusterID(), Partitions: []PartitionStatus{}, Totals: []Totals{}, Groups: []GroupTotals{}}
-	held := map[*core.Cover]map[int32][]*core.Hold{}
-	positions := map[Position]bool{}
-
-	status.Time = t.lock()
-	covers, groups, cursors := w.core.Covers(), slices.Clone(w.config.Groups), slices.Collect(maps.Keys(w.cursors))
-	if w.ended {
-		covers, groups, cursors = slices.DeleteFunc(covers, func(c *core.Cover) bool { return !c.Holding() }), nil, nil
-	}
-	status.Releases = w.releases(covers)
-	status.WaiverTopic = t.waiverTopicStatus(status.Time)
-	status.Waivers = slices.DeleteFunc(w.waivers(status.Time), func(waiver Waiver) bool { return w.groups.dependsOn(waiver.Group) != nil })
-	for _, c := range covers {
-		held[c] = map[int32][]*core.Hold{}
-		for p := range int32(max(c.Partitions(), 1)) {
-			held[c][p] = nil
-		}
-		for h := range c.Held {
-			held[c][h.Partition] = append(held[c][h.Partition], h)
-			positions[Position{c.Topic, h.Partition, h.Offset}] = true
-		}
-		for _, watched := range c.Reports {
-			totals := newTotals(watched)
-			status.Totals, groups = append(status.Totals, totals), append(groups, totals.Dependency.Groups()...)
-		}
-	}
-	seen := map[string]bool{}
-	for _, group := range groups {
-		if counts := t.core.Group(group); !seen[group] {
-			seen[group], status.Groups = true, append(status.Groups, GroupTotals{
-				Group: group, Readings: counts.Readings, Errors: counts.Errors,
-				Waived: w.core.Waived(group, status.Time), KeepingUp: w.core.KeepingUp(group, status.Time),
-			})
-		}
-	}
-	t.unlock()
-
-	// The lock is taken for one partition at a time, so that a scrape of thousands delays no release.
-	for _, c := range covers {
-		for _, p := range slices.Sorted(maps.Keys(held[c])) {
-			holds := held[c][p]
-			slices.SortFunc(holds, func(a, b *core.Hold) int { return a.Since.Compare(b.Since) })
-			now := t.lock()
-			age, aged := c.Age(p, holds, now)
-			standings, retention := make([]core.Standing, len(c.Reports)), w.retention(c, age, aged)
-			for i, r := range c.Reports {
-				standings[i] = r.Current(p, holds, now)
-			}
-			t.unlock()
-			partition := newPartitionStatus(c.Topic, p, holds, standings, now)
-			partition.Age, partition.Retention = age, retention
-			status.Partitions = append(status.Partitions, partition)
-		}
-	}
-	status.Backlogs = backlogs(cursors, positions)
-	return status
-}
-
-func newPartitionStatus(topic string, p int32, holds []*core.Hold, standings []core.Standing, now time.Time) PartitionStatus {
-	status := PartitionStatus{Topic: topic, Partition: p, Watermark: reading.None, Held: []HeldMessage{}}
-	for _, h := range holds {
-		status.Held = append(status.Held, newHeldMessage(h))
-	}
-	enforced := false
-	for _, s := range standings {
-		if !s.Waived && (!enforced || s.Watermark < status.Watermark) {
-			status.Watermark, enforced = s.Watermark, true
-		}
-		status.Dependencies = append(status.Dependencies, newStanding(s, now))
-	}
-	return status
-}
-
-func newHeldMessage(h *core.Hold) HeldMessage {
-	who := h.Cursor.Waiter
-	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: who.ConsumerGroup, Handler: who.Handler}
-}
-
-func newTotals(w *core.Report) Totals {
-	c := w.Totals
-	totals := Totals{
-		Dependency: newDependency(w.Dependency()), Holds: c.Holds, HeldFor: c.HeldFor,
-		EarlyWaived: c.Early[core.Waived], EarlyStale: c.Early[core.Stale], EarlySkipped: c.Early[core.Skipped], EarlyUnproven: c.Early[core.Unproven],
-	}
-	for i, limit := range core.HoldBuckets {
-		totals.HoldBuckets = append(totals.HoldBuckets, Bucket{limit, c.UpTo[i]})
-	}
-	return totals
 }

@@ -102,41 +102,57 @@ type textParser struct {
 }
 
 func (p *textParser) dependency() (Dependency, error) {
-	var d Dependency
-	var err error
-	if d.Topic, err = p.topic(); err != nil {
-		return d, err
+	topic, err := p.topic()
+	if err != nil {
+		return Dependency{}, err
 	}
-	first := d.Topic
+	d := Dependency{Topic: topic}
+	first := Stage{Topic: topic}
 	if p.keyword("from") {
-		if d.Origin, err = p.topic(); err != nil {
-			return d, err
+		d.Origin, err = p.topic()
+		if err != nil {
+			return Dependency{}, err
 		}
-		first = d.Origin
+		first.Topic = d.Origin
 	}
-	if d.Group, err = p.group(first); err != nil {
-		return d, err
+	first.Group, err = p.group(first.Topic)
+	if err != nil {
+		return Dependency{}, err
 	}
+	d.Group = first.Group
 
-	seen := map[Stage]bool{{Topic: first, Group: d.Group}: true}
-	for p.keyword("then") {
-		var s Stage
-		start := p.skipBlanks()
-		if s.Topic, err = p.topic(); err != nil {
-			return d, err
-		}
-		if s.Group, err = p.group(s.Topic); err != nil {
-			return d, err
-		}
-		if seen[s] {
-			return d, p.expected(start, "a stage that this dependency doesn't have yet, since a loop can't be gated through")
-		}
-		seen[s], d.Then = true, append(d.Then, s)
+	d.Then, err = p.laterStages(first)
+	if err != nil {
+		return Dependency{}, err
 	}
 	if r, size := utf8.DecodeRuneInString(p.rest()); size > 0 && !isSeparator(r) {
-		return d, p.expected(p.at, `a comma, a line end or "then" (a group with a space needs double quotes)`)
+		return Dependency{}, p.expected(p.at, `a comma, a line end or "then" (a group with a space needs double quotes)`)
 	}
 	return d, nil
+}
+
+// laterStages reads each stage that comes after a "then".
+func (p *textParser) laterStages(first Stage) ([]Stage, error) {
+	var stages []Stage
+	seen := map[Stage]bool{first: true}
+	for p.keyword("then") {
+		start := p.skipBlanks()
+		topic, err := p.topic()
+		if err != nil {
+			return nil, err
+		}
+		group, err := p.group(topic)
+		if err != nil {
+			return nil, err
+		}
+		stage := Stage{Topic: topic, Group: group}
+		if seen[stage] {
+			return nil, p.expected(start, "a stage that this dependency doesn't have yet, since a loop can't be gated through")
+		}
+		seen[stage] = true
+		stages = append(stages, stage)
+	}
+	return stages, nil
 }
 
 func (p *textParser) topic() (string, error) {
@@ -150,7 +166,8 @@ func (p *textParser) topic() (string, error) {
 
 // group reads the colon and the group that follow a topic.
 func (p *textParser) group(topic string) (string, error) {
-	if p.skipBlanks(); !strings.HasPrefix(p.rest(), ":") {
+	p.skipBlanks()
+	if !strings.HasPrefix(p.rest(), ":") {
 		return "", p.expected(p.at, fmt.Sprintf("a colon and a group after topic %q", topic))
 	}
 	p.at++
@@ -172,7 +189,8 @@ func (p *textParser) group(topic string) (string, error) {
 	group := p.take(inGroup)
 	// These come from a slip or a word processor far more often than from a group's name.
 	stray := func(r rune) bool { return r == '"' || r == utf8.RuneError || !unicode.IsPrint(r) }
-	switch first, _ := utf8.DecodeRuneInString(group); {
+	first, _ := utf8.DecodeRuneInString(group)
+	switch {
 	case group == "":
 		return "", p.expected(start, fmt.Sprintf("a group after topic %q", topic))
 	case unicode.Is(unicode.Quotation_Mark, first) || strings.ContainsFunc(group, stray):
@@ -193,7 +211,7 @@ func (p *textParser) keyword(word string) bool {
 
 func (p *textParser) rest() string { return p.text[p.at:] }
 
-// skipBlanks returns where they end.
+// skipBlanks reads spaces, but no line end, and returns where they stop.
 func (p *textParser) skipBlanks() int {
 	p.take(isBlank)
 	return p.at
