@@ -38,13 +38,16 @@ func runFraud(t *testing.T, brokers []string, saramaConfig *sarama.Config) (*hea
 	config := kafka.SubscriberConfig{
 		Brokers: brokers, ConsumerGroup: "fraud", Unmarshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: saramaConfig,
 	}
-	subscriber, err := headgate.NewSubscriber(config, headgate.Config{Groups: []string{"graph"}, ReleaseStaleAfter: time.Minute}, nil)
+	gate, err := headgate.Attach(&config, headgate.Config{Groups: []string{"graph"}, ReleaseStaleAfter: time.Minute}, nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, gate.Close()) })
+	subscriber, err := kafka.NewSubscriber(config, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, subscriber.Close()) })
-	gate := subscriber.Gate()
 
 	marks := make(chan headgate.Early, 1)
 	router := message.NewDefaultRouter(nil)
+	router.AddMiddleware(gate.Middleware)
 	router.AddConsumerHandler("detect", "payments", subscriber, func(msg *message.Message) error {
 		early, _ := headgate.EarlyFromCtx(msg.Context())
 		marks <- early
@@ -56,7 +59,6 @@ func runFraud(t *testing.T, brokers []string, saramaConfig *sarama.Config) (*hea
 
 // A cleanup or a finalizer would run outside the bubble, and crash the process as it touched a channel inside.
 func TestAGateInABubbleOutlastsGarbageCollections(t *testing.T) {
-	t.Parallel()
 	for range 3 {
 		headgatetest.Bubble(t, func(t *testing.T) {
 			cluster := headgatetest.New(t)
@@ -68,7 +70,6 @@ func TestAGateInABubbleOutlastsGarbageCollections(t *testing.T) {
 			cluster.CommitPast(t, "graph", msg)
 			assert.Zero(t, headgatetest.Receive(t, early))
 		})
-		runtime.GC()
 		runtime.GC()
 	}
 }

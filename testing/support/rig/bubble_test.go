@@ -2,11 +2,9 @@ package rig_test
 
 import (
 	"context"
-	"runtime"
 	"testing"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -15,6 +13,7 @@ import (
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
 	"github.com/headgate/headgate/testing/support/faulty"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -71,27 +70,20 @@ func TestALoginWorksInABubble(t *testing.T) {
 
 // With so many partitions, the group's coordinator leads one of them.
 func TestAConsumerGroupLetsTheClockRun(t *testing.T) {
-	rig.Bubble(t, func(t *testing.T) {
+	rig.InBubbles(t, func(t *testing.T, form rig.Form) {
 		k := rig.NewFaulty(t)
 		topic := k.Topic(t, 12)
-		subscriber, err := headgate.NewSubscriber(rig.SubscriberConfig(k.Brokers(), "aml"), headgate.Config{Groups: []string{"graph"}}, nil)
+		tracker := rig.Tracker(t, watermark.Config{Brokers: k.Brokers()}, nil)
+		gate, err := headgate.New(headgate.Config{Tracker: tracker, Groups: []string{"graph"}}, nil)
 		require.NoError(t, err)
-		t.Cleanup(func() { assert.NoError(t, subscriber.Close()) })
-		handled := make(chan string, 1)
-		router := message.NewDefaultRouter(nil)
-		router.AddConsumerHandler("detect", topic, subscriber, func(msg *message.Message) error {
-			handled <- msg.UUID
-			return nil
-		})
-		rig.Run(t, router)
+		service := gated.Start(t, gated.Config{Form: form, Gate: gate, Subscriber: rig.SubscriberConfig(k.Brokers(), "aml"), Topic: topic})
 
 		msg := k.Message(t, topic, 3, nil)
-		headgatetest.AwaitHeld(t, subscriber.Gate(), "graph", msg)
+		headgatetest.AwaitHeld(t, gate, "graph", msg)
 		time.Sleep(time.Minute)
-		runtime.GC()
-		require.Empty(t, handled)
+		require.Zero(t, service.Count())
 		k.CommitPast(t, "graph", msg)
-		assert.Equal(t, msg.UUID, headgatetest.Receive(t, handled))
 		k.AwaitCommit(t, "aml", topic, 3, 1)
+		assert.Equal(t, []int64{0}, service.Offsets(3))
 	})
 }

@@ -29,12 +29,6 @@ const (
 // InForms runs a test in each form, in parallel. With no forms it takes the middleware and the subscriber.
 func InForms(t *testing.T, test func(*testing.T, Form), forms ...Form) {
 	t.Parallel()
-	InFormsAlone(t, test, forms...)
-}
-
-// InFormsAlone is InForms with no other test of the package running. It is for one that
-// keeps the cores busy, and would make the others miss their deadlines.
-func InFormsAlone(t *testing.T, test func(*testing.T, Form), forms ...Form) {
 	eachForm(t, forms, func(t *testing.T, form Form) {
 		t.Parallel()
 		test(t, form)
