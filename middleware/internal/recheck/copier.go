@@ -30,43 +30,59 @@ type liveJudge struct {
 // Wait judges the message anew after each failure to publish its copy.
 func (j liveJudge) Wait(ctx context.Context, a *judge.Arrival, _ func() error) (*watermark.Early, error) {
 	c := j.copier
-	hold := c.config.OwnHolds.New(c.reader, a.Offset, watermark.StateAwaitingCopy)
-	defer hold.Hide()
+	w := copyWait{copier: c, arrival: a, hold: c.config.OwnHolds.New(c.reader, a.Offset, watermark.StateAwaitingCopy)}
+	defer w.hold.Hide()
 
-	var (
-		early    *watermark.Early
-		held     error // The inner judge's reason not to release.
-		failure  error // The latest failure to publish.
-		loggedAt time.Time
-	)
-	attempt := func() error {
-		hold.Hide() // If the waiver is over, it is a dependency that holds the message now.
-		previous := failure
-		failure = nil
+	var early *watermark.Early
+	var held error
+	judgeOnce := func() error {
+		w.hold.Hide() // If the waiver is over, it is a dependency that holds the message now.
+		var failure error
 		early, held = j.Judge.Wait(ctx, a, func() error {
-			if previous != nil {
-				hold.Show(previous.Error())
-			}
-			failure = c.publish(ctx, a)
-			if failure == nil {
-				hold.Hide()
-			}
+			failure = w.publish(ctx)
 			return failure
 		})
 		return failure
 	}
-	report := func(err error, lasting bool) {
-		hold.Show(err.Error())
-		if lasting && time.Since(loggedAt) > time.Minute {
-			loggedAt = time.Now()
-			c.config.Logger.Error("Holding a message until its copy is published", err, c.reader.Fields().Add(watermill.LogFields{"offset": a.Offset}))
-		}
-	}
-
-	if !retry.Until(ctx, publishPatience, attempt, report) {
-		return nil, fmt.Errorf("%w: %w: %w", watermark.ErrHeld, failure, ctx.Err())
+	if !retry.Until(ctx, publishPatience, judgeOnce, w.report) {
+		return nil, fmt.Errorf("%w: %w: %w", watermark.ErrHeld, w.failure, ctx.Err())
 	}
 	return early, held
+}
+
+// copyWait is one message's wait for its copy, as the status and the log show it.
+type copyWait struct {
+	copier  *copier
+	arrival *judge.Arrival
+	hold    *judge.OwnHold
+
+	// failure is that of the latest attempt, or nil.
+	failure  error
+	loggedAt time.Time
+}
+
+// publish makes one attempt. The failure of the one before stays in the status meanwhile.
+func (w *copyWait) publish(ctx context.Context) error {
+	if w.failure != nil {
+		w.hold.Show(w.failure.Error())
+	}
+	if err := w.copier.publish(ctx, w.arrival); err != nil {
+		w.failure = fmt.Errorf("cannot publish a copy to topic %q: %w", w.copier.config.Topic, err)
+		return w.failure
+	}
+	w.failure = nil
+	w.hold.Hide()
+	return nil
+}
+
+// report shows a failure, and logs one that lasts.
+func (w *copyWait) report(failure error, lasting bool) {
+	w.hold.Show(failure.Error())
+	if lasting && time.Since(w.loggedAt) > time.Minute {
+		w.loggedAt = time.Now()
+		fields := w.copier.reader.Fields().Add(watermill.LogFields{"offset": w.arrival.Offset})
+		w.copier.config.Logger.Error("Holding a message until its copy is published", failure, fields)
+	}
 }
 
 // publishFunc returns nil once Kafka has a copy. from is its original's partition.
@@ -104,13 +120,6 @@ type messageID struct {
 
 // publish returns nil once the message has a copy.
 func (c *copier) publish(ctx context.Context, a *judge.Arrival) error {
-	if err := c.await(ctx, a); err != nil {
-		return fmt.Errorf("cannot publish a copy to topic %q: %w", c.config.Topic, err)
-	}
-	return nil
-}
-
-func (c *copier) await(ctx context.Context, a *judge.Arrival) error {
 	id := messageID{offset: a.Offset, uuid: a.Msg.UUID, timestamp: judge.Timestamp(a.Msg).UnixMilli()}
 	patience := time.After(publishPatience)
 	for ctx.Err() == nil {
@@ -154,6 +163,7 @@ func (c *copier) start(a *judge.Arrival, id messageID) (*publication, error) {
 	return p, nil
 }
 
+// copyOf returns the record to write for a message.
 func (c *copier) copyOf(a *judge.Arrival) (*sarama.ProducerMessage, error) {
 	at := watermark.Position{Topic: c.reader.Topic, Partition: c.reader.Partition, Offset: a.Offset}
 	if a.Record == nil {

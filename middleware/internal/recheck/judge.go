@@ -29,6 +29,7 @@ type copyJudge struct {
 	closed  bool
 }
 
+// cursorKey is a watch, and a partition that copies came from.
 type cursorKey struct {
 	watch     *watermark.Watch
 	topic     string
@@ -37,14 +38,17 @@ type cursorKey struct {
 
 // arrivedCopy is a record that has reached the judge.
 type arrivedCopy struct {
-	offset int64 // Its own, on the recheck topic.
+	// offset is the record's own, on the recheck topic.
+	offset int64
 	// invalid says why the record is no copy. If it is set, the fields below are not.
 	invalid error
 
 	original     original
 	dependencies *watermark.Cursor
-	// ownGroup is the copy's wait for the group that it names, or nil if it names none.
-	ownGroup *watermark.Delivery
+	// ownGroup judges the copy by the group that it names, and is nil if it names none.
+	// ownDelivery is the copy's arrival at that cursor.
+	ownGroup    *watermark.Cursor
+	ownDelivery *watermark.Delivery
 }
 
 func newCopyJudge(copies *Copies, reader judge.Reader) *copyJudge {
@@ -63,47 +67,56 @@ func (j *copyJudge) Arrive(msg *message.Message, record *sarama.ConsumerMessage,
 		before.dependencies.Acked(before.original.Offset)
 	}
 
-	of, dependencies, ownGroup, err := j.open(msg, record)
+	c, err := j.open(msg, record)
+	c.offset = offset
+	c.invalid = err
+	j.latest = c
 	if err != nil {
-		j.latest = arrivedCopy{offset: offset, invalid: err}
 		return watermark.Delivery{}, false
 	}
-	j.latest = arrivedCopy{offset: offset, original: of, dependencies: dependencies}
-	msg.SetContext(context.WithValue(msg.Context(), originalKey, of.Position))
+	msg.SetContext(context.WithValue(msg.Context(), originalKey, c.original.Position))
 
-	delivery, passed := dependencies.ArriveAt(of.Offset, judge.Timestamp(msg))
-	if ownGroup == nil {
+	delivery, passed := c.dependencies.ArriveAt(c.original.Offset, judge.Timestamp(msg))
+	if c.ownGroup == nil {
 		return delivery, passed
 	}
-	ownDelivery, ownPassed := ownGroup.ArriveAt(of.Offset, judge.Timestamp(msg))
-	j.latest.ownGroup = &ownDelivery
+	ownDelivery, ownPassed := c.ownGroup.ArriveAt(c.original.Offset, judge.Timestamp(msg))
+	j.latest.ownDelivery = &ownDelivery
 	return delivery, passed && ownPassed
 }
 
-// open returns a copy's original and the cursors that judge it, or why the record is no valid copy.
-func (j *copyJudge) open(msg *message.Message, record *sarama.ConsumerMessage) (of original, dependencies, ownGroup *watermark.Cursor, err error) {
-	of, err = originalOf(record, msg)
+// open finds a copy's original and the cursors that judge it, or says why the record is no valid copy.
+func (j *copyJudge) open(msg *message.Message, record *sarama.ConsumerMessage) (arrivedCopy, error) {
+	of, err := originalOf(record, msg)
 	if err != nil {
-		return of, nil, nil, err
+		return arrivedCopy{}, err
 	}
 	if of.Topic == j.reader.Topic {
-		return of, nil, nil, fmt.Errorf("it names the recheck topic itself, %q, as its original's", of.Topic)
+		return arrivedCopy{}, fmt.Errorf("it names the recheck topic itself, %q, as its original's", of.Topic)
 	}
 	if slices.Contains(j.copies.config.Ungated, of.Topic) {
-		return of, nil, nil, fmt.Errorf("its original's topic %q is in Ungated, so nothing says when the data is fresh", of.Topic)
+		return arrivedCopy{}, fmt.Errorf("its original's topic %q is in Ungated, so nothing says when the data is fresh", of.Topic)
 	}
-	dependencies, err = j.cursor(j.copies.watches.dependencies, of)
-	if err != nil || of.group == "" {
-		return of, dependencies, nil, err
+	dependencies, err := j.cursor(j.copies.watches.dependencies, of)
+	if err != nil {
+		return arrivedCopy{}, err
 	}
+	if of.group == "" {
+		return arrivedCopy{original: of, dependencies: dependencies}, nil
+	}
+
 	watch, err := j.copies.watches.ofGroup(of.group)
 	if err != nil {
-		return of, nil, nil, fmt.Errorf("the gate can't wait for the group that it names: %.1000s", err.Error())
+		return arrivedCopy{}, fmt.Errorf("the gate can't wait for the group that it names: %.1000s", err.Error())
 	}
-	ownGroup, err = j.cursor(watch, of)
-	return of, dependencies, ownGroup, err
+	ownGroup, err := j.cursor(watch, of)
+	if err != nil {
+		return arrivedCopy{}, err
+	}
+	return arrivedCopy{original: of, dependencies: dependencies, ownGroup: ownGroup}, nil
 }
 
+// cursor returns a watch's cursor for the original's partition. The caller holds the lock.
 func (j *copyJudge) cursor(watch *watermark.Watch, of original) (*watermark.Cursor, error) {
 	key := cursorKey{watch: watch, topic: of.Topic, partition: of.Partition}
 	if cursor := j.cursors[key]; cursor != nil {
@@ -139,7 +152,7 @@ func (j *copyJudge) Wait(ctx context.Context, a *judge.Arrival, _ func() error) 
 	}
 	if c.ownGroup != nil {
 		// A mark would say that the group skipped the original, which leaves the copy no result to overtake.
-		if _, err := c.ownGroup.Wait(ctx, judge.Timestamp(a.Msg)); err != nil {
+		if _, err := c.ownDelivery.Wait(ctx, judge.Timestamp(a.Msg)); err != nil {
 			return nil, err
 		}
 	}

@@ -44,7 +44,7 @@ func (t *topicCheck) run(ctx context.Context) {
 	markChecked := sync.OnceFunc(func() { close(t.checked) })
 	var loggedAt time.Time
 	for {
-		problem, known := t.check(ctx)
+		known, problem := t.check(ctx)
 		if known {
 			t.mu.Lock()
 			t.problem = problem
@@ -67,30 +67,30 @@ func (t *topicCheck) run(ctx context.Context) {
 }
 
 // check returns what is wrong with the topic. known is false if Kafka gave no answer, which the tracker reports.
-func (t *topicCheck) check(ctx context.Context) (problem error, known bool) {
+func (t *topicCheck) check(ctx context.Context) (known bool, problem error) {
 	metadata, err := t.kafka.Metadata(ctx, t.topic)
 	err = cmp.Or(err, metadata.Topics[t.topic].Err)
 	switch {
 	case errors.Is(err, kafkaconn.ErrNoTopic):
-		return fmt.Errorf("topic %q does not exist: create it, or correct Recheck.Topic", t.topic), true
+		return true, fmt.Errorf("topic %q does not exist: create it, or correct Recheck.Topic", t.topic)
 	case errors.Is(err, kafkaconn.ErrDenied), errors.Is(err, kafkaconn.ErrLogin):
-		return err, true
+		return true, err
 	case err != nil:
-		return nil, false
+		return false, nil
 	}
 
 	// A login that may not read the settings, or a broker that has none to give, is no reason to refuse.
 	settings, err := t.kafka.Configs(ctx, t.topic, "cleanup.policy")
 	stillCompacted := err != nil && errors.Is(t.latest(), errCompacted)
 	if stillCompacted || strings.Contains(settings["cleanup.policy"], "compact") {
-		return errCompacted, true
+		return true, errCompacted
 	}
 
 	denied, _ := t.kafka.Denied(ctx, sarama.AclOperationWrite, t.topic)
 	if len(denied) > 0 {
-		return fmt.Errorf("%w: the service needs Write on topic %q", kafkaconn.ErrDenied, t.topic), true
+		return true, fmt.Errorf("%w: the service needs Write on topic %q", kafkaconn.ErrDenied, t.topic)
 	}
-	return nil, true
+	return true, nil
 }
 
 // latest returns the problem that the latest check found, or nil.

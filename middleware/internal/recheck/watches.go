@@ -2,7 +2,6 @@ package recheck
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -89,6 +88,7 @@ func (w *watches) status() watermark.Status {
 	return status
 }
 
+// addOwnGroup adds how a partition stands for an own group to how it stands for the dependencies.
 func addOwnGroup(p *watermark.PartitionStatus, own watermark.PartitionStatus) {
 	p.Dependencies = append(p.Dependencies, own.Dependencies...)
 	p.Held = append(p.Held, own.Held...)
@@ -109,31 +109,4 @@ func (w *watches) close() error {
 		err = errors.Join(err, watch.Close())
 	}
 	return err
-}
-
-// copiesLogger logs the holds of copies as information, in words of their own.
-// They wait for the same outage as the live messages, whose lines are the alarm.
-type copiesLogger struct{ watermill.LoggerAdapter }
-
-// staysAnError has the lines that tell of a check that may never be made in full.
-var staysAnError = []string{
-	"Retention may delete held messages",
-	"Releasing messages that a dependency skipped",
-	"Releasing messages that a dependency may not have read",
-}
-
-func (l copiesLogger) Info(msg string, fields watermill.LogFields) {
-	l.LoggerAdapter.Info("Recheck: "+msg, fields)
-}
-
-func (l copiesLogger) Error(msg string, err error, fields watermill.LogFields) {
-	if slices.Contains(staysAnError, msg) {
-		l.LoggerAdapter.Error("Recheck: "+msg, err, fields)
-		return
-	}
-	l.Info(msg, fields.Add(watermill.LogFields{"cause": fmt.Sprint(err)}))
-}
-
-func (l copiesLogger) With(fields watermill.LogFields) watermill.LoggerAdapter {
-	return copiesLogger{l.LoggerAdapter.With(fields)}
 }

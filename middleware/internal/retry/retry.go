@@ -9,21 +9,29 @@ import (
 	"github.com/cenkalti/backoff/v5"
 )
 
-// errAgain stands in for the cause. That may come from a user's code, and backoff gives up on one that wraps its Permanent.
+// firstPause is the time between the first two attempts.
+const firstPause = 50 * time.Millisecond
+
+// errAgain stands in for an attempt's error. That may come from a user's code, and backoff gives up on one that wraps its Permanent.
 var errAgain = errors.New("the attempt failed")
 
 // Until reports whether attempt succeeded before ctx ended. The pauses double from 50 ms to longest.
-// A failure is lasting once they have reached a second, or longest if that is less.
+//
+// It calls failed before each pause. A failure is lasting once the pauses have reached a second, or longest if that is less.
 func Until(ctx context.Context, longest time.Duration, attempt func() error, failed func(err error, lasting bool)) bool {
 	var cause error
-	_, err := backoff.Retry(ctx, func() (_ struct{}, err error) {
-		if cause = attempt(); cause != nil {
-			err = errAgain
+	operation := func() (struct{}, error) {
+		cause = attempt()
+		if cause != nil {
+			return struct{}{}, errAgain
 		}
-		return
-	},
-		backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, MaxInterval: longest}),
-		backoff.WithMaxElapsedTime(0),
-		backoff.WithNotify(func(_ error, pause time.Duration) { failed(cause, pause >= min(time.Second, longest)) }))
+		return struct{}{}, nil
+	}
+	notify := func(_ error, pause time.Duration) {
+		lasting := pause >= min(time.Second, longest)
+		failed(cause, lasting)
+	}
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: longest}
+	_, err := backoff.Retry(ctx, operation, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0), backoff.WithNotify(notify))
 	return err == nil
 }
