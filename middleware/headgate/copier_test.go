@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,7 +34,14 @@ func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
 		first := r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0]
 		assert.Equal(t, r.at(0, 0), watermark.Position{Topic: first.Topic, Partition: first.Partition, Offset: first.Held.Offset})
 		assert.Equal(t, map[rig.Form]string{rig.AsMiddleware: "detect" + r.detector, rig.AsSubscriber: r.detector}[form], first.Held.Handler+first.Held.ConsumerGroup)
-		line := r.log.Await(watermill.ErrorLogLevel, "Holding a message until its copy is published")
+		causes := func() []watermill.CapturedMessage { // A slow attempt is first logged as unanswered.
+			return slices.DeleteFunc(r.log.Lines(watermill.ErrorLogLevel, "Holding a message until its copy is published"),
+				func(line watermill.CapturedMessage) bool {
+					return strings.Contains(line.Err.Error(), "has not answered")
+				})
+		}
+		rig.Until(t, "the cause is logged", func() bool { return len(causes()) > 0 })
+		line := causes()[0]
 		assert.ErrorContains(t, line.Err, "no route")
 		assert.ErrorContains(t, line.Err, r.copies)
 		assert.Equal(t, "aml", line.Fields["gate"])
@@ -45,7 +54,7 @@ func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
 		})
 		assert.Empty(t, s.handled(0))
 		assert.Zero(t, gate.Status().Totals[0].EarlyStale)
-		assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, line.Msg), 1)
+		assert.Len(t, causes(), 1)
 
 		r.producer.mend()
 		s.finishes(1)

@@ -180,7 +180,8 @@ func TestTheHandlerGetsWhatItGotForTheOriginal(t *testing.T) {
 				handled <- msg
 				return nil
 			})
-			original := headgatetest.Receive(t, handled)
+			rig.Until(t, "the original is handled", func() bool { return len(handled) > 0 })
+			original := <-handled
 			r.commit(r.graph, 0, 4)
 			again := r.recheck(form, gate, r.rechecker)
 			again.has(r.at(1, 3))

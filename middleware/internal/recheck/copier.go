@@ -20,6 +20,8 @@ import (
 // before it is judged again. By then it may need no copy.
 const publishPatience = 500 * time.Millisecond
 
+var errUnanswered = errors.New("the broker has not answered")
+
 // liveJudge judges a live message, and lets it go early only once its copy is published.
 type liveJudge struct {
 	judge.Judge
@@ -57,7 +59,9 @@ type copyWait struct {
 	hold    *judge.OwnHold
 
 	// failure is that of the latest attempt, or nil.
-	failure  error
+	failure error
+	// logged is the latest failure that was logged.
+	logged   error
 	loggedAt time.Time
 }
 
@@ -78,7 +82,10 @@ func (w *copyWait) publish(ctx context.Context) error {
 // report shows a failure, and logs one that lasts.
 func (w *copyWait) report(failure error, lasting bool) {
 	w.hold.Show(failure.Error())
-	if lasting && time.Since(w.loggedAt) > time.Minute {
+	isDue := time.Since(w.loggedAt) > time.Minute
+	explainsSilence := errors.Is(w.logged, errUnanswered) && !errors.Is(failure, errUnanswered)
+	if lasting && (isDue || explainsSilence) {
+		w.logged = failure
 		w.loggedAt = time.Now()
 		fields := w.copier.reader.Fields().Add(watermill.LogFields{"offset": w.arrival.Offset})
 		w.copier.config.Logger.Error("Holding a message until its copy is published", failure, fields)
@@ -133,7 +140,7 @@ func (c *copier) publish(ctx context.Context, a *judge.Arrival) error {
 				return p.err
 			}
 		case <-patience:
-			return cmp.Or(p.previous, errors.New("the broker has not answered"))
+			return cmp.Or(p.previous, errUnanswered)
 		case <-ctx.Done():
 		}
 	}

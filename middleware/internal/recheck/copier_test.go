@@ -98,3 +98,24 @@ func TestAFailingCopyIsTriedTwiceASecondUntilTheContextEnds(t *testing.T) {
 		assert.Empty(t, holds.Snapshot())
 	})
 }
+
+func TestACopyThatIsSlowToFailShowsItsCauseOnceItHasOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var holds judge.OwnHolds
+		log := watermill.NewCaptureLogger()
+		c := newCopier(func(*sarama.ProducerMessage, int32) error {
+			time.Sleep(10*time.Second + 700*time.Millisecond)
+			return sarama.ErrNotEnoughReplicas
+		}, &holds)
+		c.config.Logger = log
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		defer cancel()
+		require.ErrorIs(t, deliver(ctx, liveJudge{Judge: waived{}, copier: c}, 0), watermark.ErrHeld)
+
+		lines := log.Captured()[watermill.ErrorLogLevel]
+		require.Len(t, lines, 2)
+		assert.ErrorIs(t, lines[0].Err, errUnanswered)
+		assert.ErrorIs(t, lines[1].Err, sarama.ErrNotEnoughReplicas)
+		time.Sleep(time.Minute) // The last attempt ends.
+	})
+}
