@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"crypto/x509"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 	"software.sslmate.com/src/go-pkcs12"
 )
 
@@ -53,6 +55,21 @@ func TestATrustStoreOpensOrSaysWhyNot(t *testing.T) {
 			assert.NoError(t, err, rest)
 		} else if assert.ErrorContains(t, err, cause, rest) {
 			assert.NotContains(t, err.Error(), "hunter2")
+		}
+	}
+}
+
+// Go's decoder would pass over a first certificate that follows a byte order mark.
+func TestPEMAsWindowsSavesIt(t *testing.T) {
+	_, certificate := newCertificate(t)
+	text := strings.ReplaceAll(string(asPEM("CERTIFICATE", certificate.Raw)), "\n", "\r\n")
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	require.NoError(t, err)
+	for _, saved := range []string{"\ufeff" + text, utf16} {
+		path := write(t, filepath.Join(t.TempDir(), "ca.pem"), []byte(saved))
+		for _, location := range []string{path, filepath.Dir(path)} {
+			_, err := load(t, "security.protocol=SSL\nssl.ca.location="+location)
+			assert.NoError(t, err)
 		}
 	}
 }

@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -38,12 +41,13 @@ func File(path string, limit Megabytes) ([]byte, error) {
 }
 
 // FileOrFolder is like [File], but joins a folder's files. The limit is for all of them together.
+// A file with a byte order mark comes as UTF-8 without it, and any other as it is.
 func FileOrFolder(path string, limit Megabytes) ([]byte, error) {
 	return InTime(func() ([]byte, error) {
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
 			return readFolder(path, limit)
 		}
-		return readFile(path, limit)
+		return readUnmarked(path, limit)
 	})
 }
 
@@ -80,6 +84,16 @@ func readFile(path string, limit Megabytes) ([]byte, error) {
 	return content, limit.Check(int64(len(content)))
 }
 
+// readUnmarked reads a file, and decodes it by its byte order mark if it has one.
+func readUnmarked(path string, limit Megabytes) ([]byte, error) {
+	raw, err := readFile(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	content, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	return content, err
+}
+
 // readFolder leaves out what is no plain file or can't be read, such as a pipe or a dangling link.
 func readFolder(path string, limit Megabytes) ([]byte, error) {
 	folder, err := os.Open(path)
@@ -106,7 +120,7 @@ func readFolder(path string, limit Megabytes) ([]byte, error) {
 		if err := limit.Check(int64(len(joined)) + info.Size()); err != nil {
 			return nil, err
 		}
-		if content, err := readFile(file, limit); err == nil {
+		if content, err := readUnmarked(file, limit); err == nil {
 			joined = append(joined, content...)
 			joined = append(joined, '\n')
 		}
