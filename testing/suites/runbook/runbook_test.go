@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headgate/headgate/testing/headgatetest"
 	"github.com/headgate/headgate/testing/support/apache"
@@ -31,7 +32,7 @@ func TestApache(t *testing.T) {
 		c := sh.session(t, "Create the topics")
 		c.run("--topic waivers", `Created topic waivers`)
 		c.run("--topic payments.recheck", `Created topic payments.recheck`)
-		c.run("headgate check", `(?s)ok +waivers .*ok +payments.recheck .*All is well`)
+		c.run("headgate check", `(?s)ok +waivers .*ok +payments.recheck .*checks passed`)
 		kit.Produce(t, "payments.recheck", 0, 42) // These are no copies.
 	})
 	t.Run("triage", func(t *testing.T) {
@@ -39,6 +40,9 @@ func TestApache(t *testing.T) {
 		c.run("headgate status", `laggard aggregates.*\naml: lag 110, releasable 10, held 100`)
 		c.run("headgate check", `ok +payments +graph .*\nok +payments +aggregates `)
 		c.run("--describe --group graph", `graph +payments +3 +1300 +1300 +0`)
+		joinStreamsGroup(t, kit, "extractor", "edges")
+		c.run("kafka-streams-groups.sh", `extractor +edges +3 `)
+		c.expect("headgate status edges:extractor", 0, `\n3 +7 +7 `)
 	})
 	t.Run("states", func(t *testing.T) {
 		c := sh.session(t, "States")
@@ -75,7 +79,7 @@ func TestApache(t *testing.T) {
 		d.graph.up.Store(true)
 		c.run("headgate status", `graph is waived for gate aml until \S+ and is keeping up`)
 		c.run("headgate enforce", `There is no waiver for the fleet`)
-		c.run("--fail-on-deleted", `Caught up`)
+		c.run("--since before.json", `Caught up`)
 		assert.Equal(t, handled{early: 110, again: 110}, d.count())
 		c.run("--history", `waive +aml +graph .* INC-204\n.* enforce +aml +graph `)
 	})
@@ -93,10 +97,10 @@ func TestApache(t *testing.T) {
 		d.await(t, handled{again: 1})
 		c.run("headgate status", `is keeping up`)
 		c.run("headgate enforce", `There is no waiver for the fleet`)
-		// The group has committed past the gap, so only the saved offsets can tell.
+		// The group has committed past the gap, so only its metadata and the saved offsets can tell.
 		rig.Until(t, "the last copy is committed", func() bool { return kit.Committed(t, "aml", "payments.recheck", 0) == 42+110+100 })
-		c.expect(`headgate wait "$DEPENDENCIES, payments.recheck:aml" --fail-on-deleted`, 0, `Caught up`)
-		c.fail("--fail-on-deleted", `Deleted, perhaps unread: 99 offsets of payments.recheck`)
+		c.expect(`headgate wait "$DEPENDENCIES, payments.recheck:aml"`, 1, `aml has had a break`)
+		c.fail("--since before.json", `Deleted, perhaps unread: 99 offsets of payments.recheck`)
 		c.run("--history", `enforce +aml +graph `)
 		d.awaitShown(t, "/headgate", `99 offsets of payments.recheck`)
 	})
@@ -138,4 +142,24 @@ func startIncident(t *testing.T) *headgatetest.Cluster {
 	require.NoError(t, producer.BeginTransaction())
 	require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "edges", Partition: 3}).FirstErr())
 	return kit
+}
+
+// joinStreamsGroup makes a group as Kafka Streams does with group.protocol=streams. It has a commit on partition 3 of the topic.
+func joinStreamsGroup(t *testing.T, kit *headgatetest.Cluster, group, topic string) {
+	kit.Commit(t, group, topic, 3, 7)
+	request := kmsg.NewPtrStreamsGroupHeartbeatRequest()
+	request.Group = group
+	request.MemberID = "member"
+	request.ProcessID = new("process")
+	request.RebalanceTimeoutMillis = 60_000
+	request.ActiveTasks = []kmsg.TaskIDs{}
+	request.StandbyTasks = []kmsg.TaskIDs{}
+	request.WarmupTasks = []kmsg.TaskIDs{}
+	request.Topology = &kmsg.StreamsGroupHeartbeatRequestTopology{
+		Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{{SubtopologyID: "0", SourceTopics: []string{topic}}},
+	}
+	client := rig.NewOperator(t, kit.Brokers()).NewClient(t)
+	response, err := request.RequestWith(t.Context(), client)
+	require.NoError(t, err)
+	require.Zero(t, response.ErrorCode, response.ErrorMessage)
 }

@@ -31,6 +31,7 @@ var mainClasses = map[string]string{
 	"kafka-cluster.sh":         "org.apache.kafka.tools.ClusterTool",
 	"kafka-configs.sh":         "org.apache.kafka.tools.ConfigCommand",
 	"kafka-consumer-groups.sh": "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
+	"kafka-streams-groups.sh":  "org.apache.kafka.tools.streams.StreamsGroupCommand",
 	"kafka-topics.sh":          "org.apache.kafka.tools.TopicCommand",
 	"kafka-transactions.sh":    "org.apache.kafka.tools.TransactionsCommand",
 }
@@ -70,7 +71,6 @@ func newShell(t *testing.T, brokers []string) shell {
 		script := "#!/bin/sh\nexec '" + strings.Join(jvm.Command(classpath, class).Args, "' '") + `' "$@"` + "\n"
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(script), 0o700))
 	}
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "client.properties"), []byte("security.protocol=PLAINTEXT\n"), 0o600))
 	env := []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "BROKERS=" + strings.Join(brokers, ",")}
 	return shell{dir, env, commands(t, "docs/outage.md", "docs/runbook.md"), map[string]bool{setUp: true}}
 }
