@@ -18,7 +18,8 @@ import (
 const (
 	saslSSL = "security.protocol=SASL_SSL\n"
 	// JAAS escapes the password, and a properties file for Java escapes that.
-	password, inJAAS = `hunter2\"#=, ${x}`, `hunter2\\\\\\"#=, ${x}`
+	password = `hunter2\"#=, ${x}`
+	inJAAS   = `hunter2\\\\\\"#=, ${x}`
 )
 
 func kcatLogin(mechanism, user, password string) string {

@@ -68,7 +68,8 @@ type workdir string
 func TestApache(t *testing.T) {
 	dir := workdir(t.TempDir())
 	keys := exec.CommandContext(t.Context(), "sh", "-ec", makeKeys)
-	keys.Dir, keys.Env = string(dir), append(os.Environ(), "LC_ALL=C.UTF-8")
+	keys.Dir = string(dir)
+	keys.Env = append(os.Environ(), "LC_ALL=C.UTF-8")
 	text, err := keys.CombinedOutput()
 	require.NoError(t, err, "%s", text)
 	t.Run("SASL", func(t *testing.T) { t.Parallel(); testSASL(t, dir) })
@@ -104,7 +105,8 @@ func startBroker(t *testing.T, dir workdir, config apache.Config) broker {
 // run runs a command line with the properties, and returns the exit code and all output.
 func (b broker) run(t *testing.T, properties, line string) (int, string) {
 	p := newProcess(t, append(strings.Fields(line), "--bootstrap-server", b.secure, "--command-config", writeFile(t, properties))...)
-	p.Dir, p.Stderr = string(b.dir), p.Stdout
+	p.Dir = string(b.dir)
+	p.Stderr = p.Stdout
 	_ = p.Run()
 	assert.NotContains(t, p.stdout.String(), secret)
 	return p.ProcessState.ExitCode(), p.stdout.String()

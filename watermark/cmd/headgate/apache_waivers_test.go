@@ -21,7 +21,9 @@ func testWaiverRights(t *testing.T, b broker) {
 		waive   = "waive --waiver-topic waivers --gate aml --group graph --for 24h --reason INC-204"
 		enforce = "enforce --waiver-topic waivers --gate aml --group graph"
 	)
-	ops, reader, writer := kcatLogin("PLAIN", "ops", password), kcatLogin("PLAIN", "reader", password), kcatLogin("PLAIN", "writer", password)
+	ops := kcatLogin("PLAIN", "ops", password)
+	reader := kcatLogin("PLAIN", "reader", password)
+	writer := kcatLogin("PLAIN", "writer", password)
 	b.soon(t, ops, waive, 2, "--create --topic waivers")
 	_, err := b.Admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"retention.ms": new("-1"), "message.timestamp.type": new("LogAppendTime")}, "waivers")
 	require.NoError(t, err, "the command must not have created it")

@@ -104,7 +104,8 @@ func TestCheckShortensLongLists(t *testing.T) {
 			r.commit("payments", fmt.Sprint("group", i), 1)
 			line += fmt.Sprint(", payments%:group", i, "%")
 		}
-		short, all := r.run(1, line), r.run(1, line+" --all")
+		short := r.run(1, line)
+		all := r.run(1, line+" --all")
 		assert.Regexp(t, `^RESULT.*\nFAILED.*\n.* and 12 more \(see --all\)\n\n1 of 21 checks failed. Use --all to see each.\n$`, short)
 		assert.Equal(t, 20, strings.Count(all, "\nok "), all)
 		assert.Regexp(t, `on this topic: (group\d+, ){19}group\d+\n`, all)
@@ -189,7 +190,8 @@ func TestNoErrorBecomesAFinding(t *testing.T) {
 		remove()
 
 		faulty.OnReply(brokers, func(_ faulty.Call, reply *kmsg.ListGroupsResponse) error {
-			reply.Groups, reply.ErrorCode = nil, kerr.CoordinatorLoadInProgress.Code
+			reply.Groups = nil
+			reply.ErrorCode = kerr.CoordinatorLoadInProgress.Code
 			return nil
 		})
 		assert.Contains(t, fails("check refunds%:graph%"), `cannot tell whether group "graph" exists`)

@@ -121,7 +121,9 @@ func TestBrokersThatAdvertiseAWrongAddress(t *testing.T) {
 		brokers.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
 			brokers.KeepControl()
 			response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
-			response.NodeID, response.Host, response.Port = 7, "127.0.0.1", int32(wrong.Addr().(*net.TCPAddr).Port)
+			response.NodeID = 7
+			response.Host = "127.0.0.1"
+			response.Port = int32(wrong.Addr().(*net.TCPAddr).Port)
 			return response, nil, true
 		})
 		cause := `cannot reach the brokers that Kafka lists: .*` + wrong.Addr().String()
@@ -207,7 +209,9 @@ func TestACertificateWithOnlyACommonName(t *testing.T) {
 	t.Parallel()
 	certificate := rig.SelfSigned(t)
 	template := certificate.Leaf
-	template.IPAddresses, template.RawSubject, template.Subject.CommonName = nil, nil, "localhost"
+	template.IPAddresses = nil
+	template.RawSubject = nil
+	template.Subject.CommonName = "localhost"
 	der, err := x509.CreateCertificate(rand.Reader, template, template, template.PublicKey, certificate.PrivateKey)
 	require.NoError(t, err)
 	brokers := faulty.Start(t, &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: certificate.PrivateKey}}})

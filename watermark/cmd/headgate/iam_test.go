@@ -73,7 +73,8 @@ func (a *fakeAWS) with(env ...string) []string { return slices.Concat(a.env, env
 func (a *fakeAWS) asked() (requests []*http.Request) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	requests, a.requests = a.requests, nil
+	requests = a.requests
+	a.requests = nil
 	return requests
 }
 
@@ -106,7 +107,8 @@ func assertSigned(t *testing.T, token, keyID, region string) url.Values {
 
 func TestIAMWithKeysOfTheEnvironmentOrOfAProfile(t *testing.T) {
 	t.Parallel()
-	b, aws := newTokenBroker(t), startFakeAWS(t)
+	b := newTokenBroker(t)
+	aws := startFakeAWS(t)
 	const asOAuth = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n" +
 		"sasl.login.callback.handler.class=software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler\n" +
 		"sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;"
@@ -129,7 +131,8 @@ func TestIAMWithKeysOfTheEnvironmentOrOfAProfile(t *testing.T) {
 
 func TestIAMWithARole(t *testing.T) {
 	t.Parallel()
-	b, aws := newTokenBroker(t), startFakeAWS(t)
+	b := newTokenBroker(t)
+	aws := startFakeAWS(t)
 	for options, want := range map[string]struct{ signer, session, externalID string }{
 		"": {`ENV/\d+/eu-north-1/sts`, "aws-msk-iam-auth", ""},
 		`awsRoleSessionName=ana awsRoleExternalId=x7 awsStsRegion=us-west-2 awsRoleAccessKeyId=OWN awsRoleSecretAccessKey=hunter2`: {`OWN/\d+/us-west-2/sts`, "ana", "x7"},
@@ -146,7 +149,8 @@ func TestIAMWithARole(t *testing.T) {
 
 func TestIAMNamesWhatIsMissing(t *testing.T) {
 	t.Parallel()
-	b, aws := newTokenBroker(t), startFakeAWS(t)
+	b := newTokenBroker(t)
+	aws := startFakeAWS(t)
 	for cause, p := range map[string]*process{
 		"set AWS_REGION":                      b.check(iamLogin+";", aws.with("AWS_REGION=")...),
 		"cannot get AWS keys.*log in to AWS":  b.check(iamLogin+";", aws.with("AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")...),

@@ -70,7 +70,8 @@ func newProcess(t *testing.T, args ...string) *process {
 	}
 	// Nothing of this machine's environment reaches the command, so no test can use a developer's cluster or cloud.
 	p.Env = []string{asCommand + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1", "AWS_EC2_METADATA_DISABLED=true", "HOME=" + t.TempDir()}
-	p.Stdout, p.Stderr = &p.stdout, &p.stderr
+	p.Stdout = &p.stdout
+	p.Stderr = &p.stderr
 	return p
 }
 

@@ -39,7 +39,9 @@ type tokenServer struct {
 func startTokenServer(t *testing.T, serve func(http.Handler) *httptest.Server) *tokenServer {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(t, err)
-	s, routes, encode := &tokenServer{life: 3600}, http.NewServeMux(), base64.RawURLEncoding.EncodeToString
+	s := &tokenServer{life: 3600}
+	routes := http.NewServeMux()
+	encode := base64.RawURLEncoding.EncodeToString
 	routes.HandleFunc("GET /keys", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintf(w, `{"keys": [{"kty": "RSA", "kid": "1", "e": "AQAB", "n": %q}]}`, encode(key.N.Bytes()))
 	})
@@ -73,7 +75,8 @@ func startTokenServer(t *testing.T, serve func(http.Handler) *httptest.Server) *
 func (s *tokenServer) asked() (scopes []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	scopes, s.scopes = s.scopes, nil
+	scopes = s.scopes
+	s.scopes = nil
 	return scopes
 }
 
@@ -139,7 +142,8 @@ func (b *tokenBroker) logIn(properties string, env ...string) (token string, ext
 
 func TestOAuthInEachSpelling(t *testing.T) {
 	t.Parallel()
-	b, server := newTokenBroker(t), startTokenServer(t, httptest.NewServer)
+	b := newTokenBroker(t)
+	server := startTokenServer(t, httptest.NewServer)
 	for name, properties := range map[string]string{
 		"librdkafka": server.kcat("kafka read"),
 		"Java":       server.java("kafka read", ""),
@@ -168,7 +172,8 @@ func TestOAuthInEachSpelling(t *testing.T) {
 
 func TestATokenServerWithItsOwnCA(t *testing.T) {
 	t.Parallel()
-	b, server := newTokenBroker(t), startTokenServer(t, httptest.NewTLSServer)
+	b := newTokenBroker(t)
+	server := startTokenServer(t, httptest.NewTLSServer)
 	ca := writeCertificate(t, server.Certificate().Raw)
 	assert.Contains(t, b.check(server.kcat("kafka")).fails(), "unknown authority: give its CA as https.ca.location")
 	b.logIn(server.kcat("kafka") + "https.ca.location=" + ca)
@@ -182,7 +187,8 @@ func writeCertificate(t *testing.T, der []byte) string {
 
 func TestATokenServerThatGivesNoTokenIsNamed(t *testing.T) {
 	t.Parallel()
-	b, server := newTokenBroker(t), startTokenServer(t, httptest.NewServer)
+	b := newTokenBroker(t)
+	server := startTokenServer(t, httptest.NewServer)
 	const endpoint = "sasl.oauthbearer.token.endpoint.url="
 	for property, cause := range map[string]string{
 		"sasl.oauthbearer.client.secret=hunter22": "401 Unauthorized invalid_client ... is wrong; check the client's ID",

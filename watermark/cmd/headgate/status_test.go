@@ -153,7 +153,8 @@ func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 	t.Parallel()
 	r, _ := newFaultyFixture(t)
 	const partitions = 10_000
-	ends, commits := make([]int, partitions), kadm.Offsets{}
+	ends := make([]int, partitions)
+	commits := kadm.Offsets{}
 	ends[9876] = 50
 	r.topic("payments", ends...)
 	for p := range int32(partitions) {
