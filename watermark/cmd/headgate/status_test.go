@@ -150,32 +150,33 @@ func TestStatusAsJSON(t *testing.T) {
 }
 
 func TestTenThousandPartitionsFitAScreen(t *testing.T) {
-	t.Parallel()
-	r, _ := newFaultyFixture(t)
-	const partitions = 10_000
-	ends := make([]int, partitions)
-	commits := kadm.Offsets{}
-	ends[9876] = 50
-	r.topic("payments", ends...)
-	for p := range int32(partitions) {
-		commits.AddOffset("payments"+r.suffix, p, 0, -1)
-	}
-	require.NoError(t, r.Admin.CommitAllOffsets(t.Context(), "graph"+r.suffix, commits))
+	rig.Bubble(t, func(t *testing.T) {
+		r, _ := newFaultyFixture(t)
+		const partitions = 10_000
+		ends := make([]int, partitions)
+		commits := kadm.Offsets{}
+		ends[9876] = 50
+		r.topic("payments", ends...)
+		for p := range int32(partitions) {
+			commits.AddOffset("payments"+r.suffix, p, 0, -1)
+		}
+		require.NoError(t, r.Admin.CommitAllOffsets(t.Context(), "graph"+r.suffix, commits))
 
-	summary := r.run(0, "status payments%:graph%")
-	assert.Regexp(t, `^payments: 10000 partitions, lag 50, laggard graph \(behind on 1\)\nThe oldest.*\n\nPARTITION.*\n9876 `, summary)
-	assert.Contains(t, summary, "8 of 10000 partitions in 1 topic. Use --all")
-	for _, text := range []string{summary, r.run(1, "check payments%:graph%, payments%:grpah%")} {
-		assert.Less(t, strings.Count(text, "\n"), 24)
-	}
+		summary := r.run(0, "status payments%:graph%")
+		assert.Regexp(t, `^payments: 10000 partitions, lag 50, laggard graph \(behind on 1\)\nThe oldest.*\n\nPARTITION.*\n9876 `, summary)
+		assert.Contains(t, summary, "8 of 10000 partitions in 1 topic. Use --all")
+		for _, text := range []string{summary, r.run(1, "check payments%:graph%, payments%:grpah%")} {
+			assert.Less(t, strings.Count(text, "\n"), 24)
+		}
 
-	assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 5s"), "partition 9876 (behind")
-	assert.Equal(t, 4+partitions, strings.Count(r.run(0, "status payments%:graph% --all"), "\n"))
-	var whole struct {
-		Topics []struct{ Partitions []json.RawMessage }
-	}
-	require.NoError(t, json.Unmarshal([]byte(r.run(0, "status payments%:graph% --json")), &whole))
-	assert.Len(t, whole.Topics[0].Partitions, partitions)
+		assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 1s"), "partition 9876 (behind")
+		assert.Equal(t, 4+partitions, strings.Count(r.run(0, "status payments%:graph% --all"), "\n"))
+		var whole struct {
+			Topics []struct{ Partitions []json.RawMessage }
+		}
+		require.NoError(t, json.Unmarshal([]byte(r.run(0, "status payments%:graph% --json")), &whole))
+		assert.Len(t, whole.Topics[0].Partitions, partitions)
+	})
 }
 
 func TestNothingIsHeldOnAPartitionThatRetentionHasEmptied(t *testing.T) {
@@ -209,7 +210,7 @@ func chainOf(stages int) string {
 func TestTheLongestChainEndsAndALongerOneIsRefused(t *testing.T) {
 	rig.FastForward(t, func(t *testing.T) {
 		r := newFixture(t)
-		for line, code := range map[string]int{"check ": 1, "status ": 0, "wait --timeout 3s ": 1} {
+		for line, code := range map[string]int{"check ": 1, "status ": 0, "wait --timeout 1s ": 1} {
 			text := r.run(code, line+chainOf(1000))
 			assert.Contains(t, text, "topic_missing", line)
 			assert.Less(t, len(text), 4000, line)

@@ -77,6 +77,10 @@ func readFile(path string, limit Megabytes) ([]byte, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer func() { _ = file.Close() }()
+	// A plain file is refused unread. A pipe or a device has no size, so the reading is bounded too.
+	if info, err := file.Stat(); err == nil && info.Size() > limit.bytes() {
+		return nil, limit.Check(info.Size())
+	}
 	content, err := io.ReadAll(io.LimitReader(file, limit.bytes()+1))
 	if err != nil {
 		return nil, errors.Unwrap(err)
