@@ -28,7 +28,7 @@ func backlogs(cursors []*Cursor, held map[Position]bool) (all []Backlog) {
 		if !started {
 			continue
 		}
-		b := Backlog{Topic: c.core.Cover.Topic, Partition: c.core.Partition, ConsumerGroup: c.core.Waiter.ConsumerGroup, Handler: c.core.Waiter.Handler}
+		b := Backlog{Topic: c.core.Cover.Topic, Partition: c.core.Partition, ConsumerGroup: c.core.Recipient.ConsumerGroup, Handler: c.core.Recipient.Handler}
 		if !held[Position{b.Topic, b.Partition, from}] {
 			from++
 		}

@@ -21,7 +21,7 @@ type Cursor struct {
 	releases atomic.Uint64
 
 	mu   sync.Mutex // Taken before the tracker's.
-	core *core.Cursor
+	core *core.CursorState
 	// troubled is false if the cursor has no report and no outage, which spares an ack the tracker's lock.
 	troubled bool
 }
@@ -46,8 +46,8 @@ func (w *Watch) NewCursorFor(who Waiter, topic string, partition int32) (*Cursor
 	if t.replaced[topic] == nil {
 		t.replaced[topic] = make(chan struct{})
 	}
-	waiter := core.Waiter{ConsumerGroup: who.ConsumerGroup, Handler: who.Handler, Fields: who.Fields.Copy()}
-	c := &Cursor{watch: w, replaced: t.replaced[topic], core: core.NewCursor(w.cover(topic, now), partition, waiter)}
+	waiter := core.Recipient{ConsumerGroup: who.ConsumerGroup, Handler: who.Handler, Fields: who.Fields.Copy()}
+	c := &Cursor{watch: w, replaced: t.replaced[topic], core: core.NewCursorState(w.cover(topic, now), partition, waiter)}
 	w.cursors[c] = true
 	return c, nil
 }

@@ -36,7 +36,7 @@ func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarl
 	}
 	// A callback takes time, in which the watermark may fall or a waiver end. So after each the message is judged again.
 	for {
-		early, ended, err := w.await(ctx, core.NewHold(c, d.query, timestamp), holdsAtClose, w.tracker.lock())
+		early, ended, err := w.await(ctx, core.NewMessage(c, d.query, timestamp), holdsAtClose, w.tracker.lock())
 		switch {
 		case ended != nil && w.config.OnHoldEnd != nil:
 			if w.config.OnHoldEnd(ctx, *ended); err != nil {
@@ -57,13 +57,13 @@ func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarl
 }
 
 // early counts a message that goes with dependencies behind it, and puts that into public form.
-func (d *Delivery) early(c *core.Early) *Early {
+func (d *Delivery) early(c *core.EarlyRelease) *Early {
 	if c == nil {
 		return nil
 	}
 	t := d.cursor.watch.tracker
 	now := t.lock()
-	c.Gone(!d.counted, now)
+	c.NoteGone(!d.counted, now)
 	d.counted = true
 	t.unlock()
 

@@ -47,7 +47,7 @@ type Stage struct {
 // Validate reports why the dependency could never release a message.
 func (d Dependency) Validate() error {
 	err := validTopic(d.Topic)
-	seen := map[reading.Stage]bool{}
+	seen := map[reading.GroupTopic]bool{}
 	for _, s := range d.stages() {
 		err = cmp.Or(err, validTopic(s.Topic), validName("group", s.Group))
 		if err == nil && seen[s] {
@@ -84,19 +84,19 @@ func (d Dependency) String() string {
 	return name.String()
 }
 
-func (d Dependency) stages() []reading.Stage {
-	stages := []reading.Stage{{Topic: cmp.Or(d.Origin, d.Topic), Group: d.Group}}
+func (d Dependency) stages() []reading.GroupTopic {
+	stages := []reading.GroupTopic{{Topic: cmp.Or(d.Origin, d.Topic), Group: d.Group}}
 	for _, s := range d.Then {
-		stages = append(stages, reading.Stage(s))
+		stages = append(stages, reading.GroupTopic(s))
 	}
 	return stages
 }
 
-func (d Dependency) spec() core.Dependency {
-	return core.Dependency{Topic: d.Topic, Origin: d.Origin != "", Stages: d.stages()}
+func (d Dependency) spec() core.DependencySpec {
+	return core.DependencySpec{Topic: d.Topic, Origin: d.Origin != "", Stages: d.stages()}
 }
 
-func newDependency(spec core.Dependency) Dependency {
+func newDependency(spec core.DependencySpec) Dependency {
 	d := Dependency{Topic: spec.Topic, Group: spec.Stages[0].Group}
 	if spec.Origin {
 		d.Origin = spec.Stages[0].Topic

@@ -70,7 +70,7 @@ const (
 // await returns once the message may go, or with an error if the wait is cut
 // short. The first result is nil unless it goes early. The second is for OnHoldEnd, or nil.
 // The caller has taken the lock, at now, and await gives it up.
-func (w *Watch) await(ctx context.Context, hold *core.Hold, closing atClose, now time.Time) (*core.Early, *Hold, error) {
+func (w *Watch) await(ctx context.Context, hold *core.Message, closing atClose, now time.Time) (*core.EarlyRelease, *Hold, error) {
 	t := w.tracker
 	var woken chan struct{}
 	// It is judged and enrolled under one lock, so that no reading falls in between.
@@ -108,7 +108,7 @@ func (w *Watch) await(ctx context.Context, hold *core.Hold, closing atClose, now
 }
 
 // endHold clears a hold away. The caller holds the lock.
-func (w *Watch) endHold(hold *core.Hold, released bool, cause error, now time.Time) (*Hold, error) {
+func (w *Watch) endHold(hold *core.Message, released bool, cause error, now time.Time) (*Hold, error) {
 	if hold.HeldAt.IsZero() {
 		return nil, nil
 	}

@@ -35,7 +35,7 @@ func (c *Cursor) MarkedRangesOfTopic() []MarkedRange {
 	return markedRanges(c.core.Cover, c.core.Cover.MarkedPartitions()...)
 }
 
-func markedRanges(cover *core.Cover, partitions ...int32) (ranges []MarkedRange) {
+func markedRanges(cover *core.WatchedTopic, partitions ...int32) (ranges []MarkedRange) {
 	for _, p := range partitions {
 		for _, r := range cover.MarkedRanges(p) {
 			ranges = append(ranges, MarkedRange{Topic: cover.Topic, Partition: p, First: r.From, End: r.To, Reason: earlyReasons[r.Reason], Group: r.Group})
@@ -59,6 +59,6 @@ func (c *Cursor) Restore(ranges []MarkedRange) {
 			continue
 		}
 		reason := core.Reason(slices.Index(earlyReasons[:], r.Reason))
-		c.core.Cover.Restore(core.MarkedRange{Partition: r.Partition, From: r.First, To: r.End, Reason: reason, Group: r.Group}, now)
+		c.core.Cover.Restore(core.StoredRange{Partition: r.Partition, From: r.First, To: r.End, Reason: reason, Group: r.Group}, now)
 	}
 }

@@ -33,11 +33,11 @@ func (w *Watch) retire(c *Cursor) {
 
 // forgetReleases drops the counts of the topics that are no longer covered. The caller holds the lock.
 func (w *Watch) forgetReleases() {
-	maps.DeleteFunc(w.retiredReleases, func(c *core.Cover, _ uint64) bool { return c.Closed() })
+	maps.DeleteFunc(w.retiredReleases, func(c *core.WatchedTopic, _ uint64) bool { return c.Closed() })
 }
 
 // releases returns one element for each of the covers. The caller holds the lock.
-func (w *Watch) releases(covers []*core.Cover) []Releases {
+func (w *Watch) releases(covers []*core.WatchedTopic) []Releases {
 	deliveries := maps.Clone(w.retiredReleases)
 	for c := range w.cursors {
 		deliveries[c.core.Cover] += c.releases.Load()

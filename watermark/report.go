@@ -26,13 +26,13 @@ const (
 // holdLog remembers what a watch has logged.
 type holdLog struct {
 	closed    sync.Once
-	long      map[*core.Report]*episode
-	early     map[*core.Report]*staleRun
+	long      map[*core.DependencyReport]*episode
+	early     map[*core.DependencyReport]*staleRun
 	missing   map[string]bool
-	unread    map[reading.Stage]bool // These stages have yet to show whether they ever committed.
+	unread    map[reading.GroupTopic]bool // These stages have yet to show whether they ever committed.
 	waivers   []Waiver
 	keepingUp map[string]*episode // The key is a waived group.
-	retention map[*core.Cover]retentionLog
+	retention map[*core.WatchedTopic]retentionLog
 }
 
 // episode is a stretch of time in which something worth a line goes on.
@@ -98,7 +98,7 @@ func (t *Tracker) withoutIDLines() []line {
 func (w *Watch) report() []line {
 	now := w.tracker.lock()
 	defer w.tracker.unlock()
-	covers := slices.DeleteFunc(w.core.Covers(), (*core.Cover).Closed)
+	covers := slices.DeleteFunc(w.core.Topics(), (*core.WatchedTopic).Closed)
 	w.forgetReleases()
 	if w.ended {
 		delete(w.tracker.watches, w)
@@ -107,8 +107,8 @@ func (w *Watch) report() []line {
 		w.staleRuns(covers, now), w.skips(covers), w.keepingUp(now), w.retentionLines(covers, now))
 }
 
-func waiterFields(h *core.Hold) watermill.LogFields {
-	who := h.Cursor.Waiter
+func waiterFields(h *core.Message) watermill.LogFields {
+	who := h.Cursor.Recipient
 	fields := watermill.LogFields(who.Fields).Copy()
 	if who.ConsumerGroup != "" {
 		fields["consumer_group"] = who.ConsumerGroup
@@ -120,12 +120,12 @@ func waiterFields(h *core.Hold) watermill.LogFields {
 }
 
 // dependencyFields names a dependency in the log. It cuts the name of a long chain short.
-func dependencyFields(r *core.Report) watermill.LogFields {
-	d := newDependency(r.Dependency())
+func dependencyFields(r *core.DependencyReport) watermill.LogFields {
+	d := newDependency(r.Spec())
 	return watermill.LogFields{"topic": d.Topic, "dependency": fmt.Sprintf("%.300s", d)}
 }
 
-func (w *Watch) missingTopics(covers []*core.Cover) (lines []line) {
+func (w *Watch) missingTopics(covers []*core.WatchedTopic) (lines []line) {
 	missing := map[string]bool{}
 	for _, c := range covers {
 		for _, r := range c.Reports {
@@ -146,10 +146,10 @@ func (w *Watch) missingTopics(covers []*core.Cover) (lines []line) {
 }
 
 // expectCommits has neverCommitted look once at each stage of the topic's dependencies that aren't waived.
-func (l *holdLog) expectCommits(c *core.Cover, now time.Time) {
+func (l *holdLog) expectCommits(c *core.WatchedTopic, now time.Time) {
 	for _, r := range c.Reports {
 		if !r.Waived(now) {
-			for _, stage := range r.Dependency().Stages {
+			for _, stage := range r.Spec().Stages {
 				l.unread[stage] = true
 			}
 		}

@@ -37,12 +37,12 @@ func (run *staleRun) follow(total uint64, now time.Time) (text string, messages 
 }
 
 // staleRuns returns the lines on messages that went early for their age. The caller holds the lock.
-func (w *Watch) staleRuns(covers []*core.Cover, now time.Time) (lines []line) {
-	runs := map[*core.Report]*staleRun{}
+func (w *Watch) staleRuns(covers []*core.WatchedTopic, now time.Time) (lines []line) {
+	runs := map[*core.DependencyReport]*staleRun{}
 	for _, c := range covers {
 		for _, r := range c.Reports {
 			runs[r] = cmp.Or(w.log.early[r], &staleRun{})
-			text, messages := runs[r].follow(r.Totals.Early[core.Stale], now)
+			text, messages := runs[r].follow(r.Counts.Early[core.Stale], now)
 			if text != "" {
 				fields := dependencyFields(r).Add(watermill.LogFields{"messages": messages})
 				lines = append(lines, func() { w.logger.Info(text, fields) })
@@ -54,7 +54,7 @@ func (w *Watch) staleRuns(covers []*core.Cover, now time.Time) (lines []line) {
 }
 
 // skips returns one line for each new range that a dependency did not read, or may not have. The caller holds the lock.
-func (w *Watch) skips(covers []*core.Cover) (lines []line) {
+func (w *Watch) skips(covers []*core.WatchedTopic) (lines []line) {
 	for _, c := range covers {
 		for _, r := range c.Reports {
 			for _, skip := range r.TakeSkips() {

@@ -15,8 +15,8 @@ import (
 )
 
 // longHolds returns the lines on holds that have grown long, and on the end of such holds. The caller holds the lock.
-func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
-	long := map[*core.Report]*episode{}
+func (w *Watch) longHolds(covers []*core.WatchedTopic, now time.Time) (lines []line) {
+	long := map[*core.DependencyReport]*episode{}
 	for _, c := range covers {
 		holds := c.HeldSince(now.Add(-longTrouble))
 		for _, r := range c.Reports {
@@ -49,7 +49,7 @@ func (w *Watch) longHolds(covers []*core.Cover, now time.Time) (lines []line) {
 }
 
 // outcome says what ended a dependency's long hold.
-func outcome(r *core.Report, now time.Time) string {
+func outcome(r *core.DependencyReport, now time.Time) string {
 	switch {
 	case r.Waived(now):
 		return "waived"
@@ -60,7 +60,7 @@ func outcome(r *core.Report, now time.Time) string {
 }
 
 // logHold writes the line on a dependency that holds messages. It is an error unless the state is an everyday one.
-func (w *Watch) logHold(c *core.Cover, standing core.Standing, now time.Time) {
+func (w *Watch) logHold(c *core.WatchedTopic, standing core.DependencyStatus, now time.Time) {
 	holds := w.heldBy(c, standing)
 	blocker := newStanding(standing, now)
 	heldFor := now.Sub(standing.Holding.Since)
@@ -92,10 +92,10 @@ func (w *Watch) logHold(c *core.Cover, standing core.Standing, now time.Time) {
 
 // heldBy returns the messages that a standing's dependency holds, perhaps with repeats. It takes the
 // lock anew, since it looks at every hold, and hundreds of dependencies may have a line at once.
-func (w *Watch) heldBy(c *core.Cover, standing core.Standing) []*core.Hold {
+func (w *Watch) heldBy(c *core.WatchedTopic, standing core.DependencyStatus) []*core.Message {
 	now := w.tracker.lock()
 	defer w.tracker.unlock()
-	holds := []*core.Hold{standing.Holding}
+	holds := []*core.Message{standing.Holding}
 	for h := range c.Held {
 		if _, holding := standing.Report.Holding(h, now); holding {
 			holds = append(holds, h)
@@ -104,7 +104,7 @@ func (w *Watch) heldBy(c *core.Cover, standing core.Standing) []*core.Hold {
 	return holds
 }
 
-func countPartitions(holds []*core.Hold) int {
+func countPartitions(holds []*core.Message) int {
 	partitions := map[int32]bool{}
 	for _, h := range holds {
 		partitions[h.Partition] = true
@@ -113,7 +113,7 @@ func countPartitions(holds []*core.Hold) int {
 }
 
 // allWaiterFields names everyone who waits. Each field has its distinct values, with commas between them.
-func allWaiterFields(holds []*core.Hold) watermill.LogFields {
+func allWaiterFields(holds []*core.Message) watermill.LogFields {
 	values := map[string][]string{}
 	for _, h := range holds {
 		for name, value := range waiterFields(h) {

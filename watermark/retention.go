@@ -28,7 +28,7 @@ type Retention struct {
 }
 
 // retention returns nil if the message has no age, or none has been old enough to ask. The caller holds the lock.
-func (w *Watch) retention(c *core.Cover, age time.Duration, hasAge bool) *Retention {
+func (w *Watch) retention(c *core.WatchedTopic, age time.Duration, hasAge bool) *Retention {
 	limits, known := w.tracker.core.Retention(c)
 	switch {
 	case !known || !hasAge:
@@ -46,12 +46,12 @@ type retentionLog struct {
 	episode
 
 	// unknown has the kinds of cause for which the retention couldn't be read. Each is logged once.
-	unknown []reading.State
+	unknown []reading.Condition
 }
 
 // retentionLines warns of messages that retention is near to. The caller holds the lock.
-func (w *Watch) retentionLines(covers []*core.Cover, now time.Time) (lines []line) {
-	logs := map[*core.Cover]retentionLog{}
+func (w *Watch) retentionLines(covers []*core.WatchedTopic, now time.Time) (lines []line) {
+	logs := map[*core.WatchedTopic]retentionLog{}
 	for _, c := range covers {
 		log := w.log.retention[c]
 		limits, known := w.tracker.core.Retention(c)
@@ -86,7 +86,7 @@ func (w *Watch) retentionUnknownLine(topic string, cause error) line {
 	return func() { w.logger.Info("The time that held messages have left is unknown", fields) }
 }
 
-func (w *Watch) retentionNearLine(topic string, limits reading.Retention, age time.Duration) line {
+func (w *Watch) retentionNearLine(topic string, limits reading.RetentionConfig, age time.Duration) line {
 	left := max(limits.Time-age, 0).Round(time.Second)
 	fields := watermill.LogFields{"topic": topic, "left": left.String(), "retention": limits.Time.String(), "size_limited": limits.SizeLimited}
 	err := fmt.Errorf("the oldest may go in %s: raise %s of topic %q, or end the hold", left, limits.Setting, topic)

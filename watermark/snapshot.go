@@ -48,8 +48,8 @@ func (w *Watch) Status() Status {
 
 // shownCovers returns the topics that the status shows. Once the watch has ended,
 // those are the ones that still hold a message. The caller holds the lock.
-func (w *Watch) shownCovers() []*core.Cover {
-	return slices.DeleteFunc(w.core.Covers(), func(c *core.Cover) bool { return w.ended && !c.Holding() })
+func (w *Watch) shownCovers() []*core.WatchedTopic {
+	return slices.DeleteFunc(w.core.Topics(), func(c *core.WatchedTopic) bool { return w.ended && !c.Holding() })
 }
 
 // groupTotals returns one element for each of the watch's Groups, and for each
@@ -84,14 +84,14 @@ func (w *Watch) groupTotals(totals []Totals, now time.Time) []GroupTotals {
 
 // partitionHolds is a partition with the messages that were held on it when a snapshot began.
 type partitionHolds struct {
-	cover     *core.Cover
+	cover     *core.WatchedTopic
 	partition int32
-	holds     []*core.Hold
+	holds     []*core.Message
 }
 
 // holdsByPartition returns every partition that is known or has a hold, in order. The caller holds the lock.
-func holdsByPartition(c *core.Cover) []partitionHolds {
-	holds := map[int32][]*core.Hold{}
+func holdsByPartition(c *core.WatchedTopic) []partitionHolds {
+	holds := map[int32][]*core.Message{}
 	for p := range int32(max(c.Partitions(), 1)) {
 		holds[p] = nil
 	}
@@ -107,8 +107,8 @@ func holdsByPartition(c *core.Cover) []partitionHolds {
 
 // partitionStatus takes the lock for this one partition, so that a scrape of thousands delays no release.
 func (w *Watch) partitionStatus(p partitionHolds) PartitionStatus {
-	slices.SortFunc(p.holds, func(a, b *core.Hold) int { return a.Since.Compare(b.Since) })
-	standings := make([]core.Standing, len(p.cover.Reports))
+	slices.SortFunc(p.holds, func(a, b *core.Message) int { return a.Since.Compare(b.Since) })
+	standings := make([]core.DependencyStatus, len(p.cover.Reports))
 
 	now := w.tracker.lock()
 	age, hasAge := p.cover.Age(p.partition, p.holds, now)
@@ -136,7 +136,7 @@ func (w *Watch) partitionStatus(p partitionHolds) PartitionStatus {
 }
 
 // enforcedWatermark returns the least watermark of the dependencies that aren't waived, or None if all are.
-func enforcedWatermark(standings []core.Standing) int64 {
+func enforcedWatermark(standings []core.DependencyStatus) int64 {
 	var watermarks []int64
 	for _, s := range standings {
 		if !s.Waived {
@@ -149,15 +149,15 @@ func enforcedWatermark(standings []core.Standing) int64 {
 	return slices.Min(watermarks)
 }
 
-func newHeldMessage(h *core.Hold) HeldMessage {
-	who := h.Cursor.Waiter
+func newHeldMessage(h *core.Message) HeldMessage {
+	who := h.Cursor.Recipient
 	return HeldMessage{Offset: h.Offset, Since: h.Since, ConsumerGroup: who.ConsumerGroup, Handler: who.Handler}
 }
 
-func newTotals(r *core.Report) Totals {
-	c := r.Totals
+func newTotals(r *core.DependencyReport) Totals {
+	c := r.Counts
 	totals := Totals{
-		Dependency: newDependency(r.Dependency()), Holds: c.Holds, HeldFor: c.HeldFor,
+		Dependency: newDependency(r.Spec()), Holds: c.Holds, HeldFor: c.HeldFor,
 		EarlyWaived: c.Early[core.Waived], EarlyStale: c.Early[core.Stale], EarlySkipped: c.Early[core.Skipped], EarlyUnproven: c.Early[core.Unproven],
 	}
 	for i, limit := range core.HoldBuckets {

@@ -115,9 +115,9 @@ func (s Standing) String() string {
 }
 
 // newStanding puts a standing into public form.
-func newStanding(c core.Standing, now time.Time) Standing {
+func newStanding(c core.DependencyStatus, now time.Time) Standing {
 	s := Standing{
-		Dependency: newDependency(c.Report.Dependency()), State: State(c.State), Waived: c.Waived, Overtaken: c.Overtaken, Watermark: c.Watermark,
+		Dependency: newDependency(c.Report.Spec()), State: State(c.State), Waived: c.Waived, Overtaken: c.Overtaken, Watermark: c.Watermark,
 		Stage: Stage(c.Stage), Partition: c.Partition, Committed: c.Committed, Needed: reading.None, End: c.End,
 	}
 	if c.Holding != nil {

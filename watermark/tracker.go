@@ -44,19 +44,19 @@ type Tracker struct {
 	// mu guards what follows, and all that changes in a Watch. It is never held
 	// over a request, a log line or a callback. Take it with lock.
 	mu       sync.Mutex
-	core     *core.Tracker
+	core     *core.Machine
 	now      time.Time // The latest that the core was told.
 	timer    *time.Timer
 	timerAt  time.Time
 	watches  map[*Watch]bool
 	shared   sharedWatches
-	waiters  map[*core.Hold]chan struct{}
+	waiters  map[*core.Message]chan struct{}
 	replaced map[string]chan struct{} // By topic.
 
 	withoutID     string // The latest topic for which Kafka gave no ID.
 	saidWithoutID bool
 
-	waivers   *waiver.Topic // Nil if there is none.
+	waivers   *waiver.Follower // Nil if there is none.
 	waiverLog waiverLog
 }
 
@@ -79,8 +79,8 @@ func NewTracker(config Config, logger watermill.LoggerAdapter) (*Tracker, error)
 
 	t := &Tracker{
 		config: config, client: client, logger: textlog.Wrap(logger),
-		core:    core.NewTracker(pace.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond, Epoch: time.Now()}),
-		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Hold]chan struct{}{}, replaced: map[string]chan struct{}{},
+		core:    core.NewMachine(pace.Limits{MaxAge: config.MaxAge, ReadsPerSecond: config.MaxReadsPerSecond, Epoch: time.Now()}),
+		watches: map[*Watch]bool{}, shared: sharedWatches{}, waiters: map[*core.Message]chan struct{}{}, replaced: map[string]chan struct{}{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.timer = time.AfterFunc(time.Until(pace.Never), func() {

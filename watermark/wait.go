@@ -45,7 +45,7 @@ func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...D
 		return err
 	}
 	if len(w.covered) == 0 {
-		w.covered[position.Topic] = []*core.Cover{w.cover(position.Topic, now)}
+		w.covered[position.Topic] = []*core.WatchedTopic{w.cover(position.Topic, now)}
 	}
 	cover := w.covered[position.Topic][0]
 	q := reading.Query{Partition: position.Partition, Offset: position.Offset, Since: now}
@@ -72,14 +72,14 @@ func (t *Tracker) CatchUp(ctx context.Context, dependencies ...Dependency) error
 		t.unlock()
 		return err
 	}
-	specs := make([]core.Dependency, len(dependencies))
+	specs := make([]core.DependencySpec, len(dependencies))
 	for i, d := range dependencies {
 		specs[i] = d.spec()
 		specs[i].CatchUp = true
 	}
-	cover := t.core.Cover(w.core, noTopic, specs, now)
+	cover := t.core.WatchTopic(w.core, noTopic, specs, now)
 	defer func() {
-		t.core.Uncover(cover, t.lock())
+		t.core.UnwatchTopic(cover, t.lock())
 		t.unlock()
 	}()
 	return w.wait(ctx, cover, t.core.CatchUp(cover, now), now)
@@ -99,8 +99,8 @@ type sharedWatch struct {
 }
 
 // wait holds one caller. It has taken the lock, at now, and wait gives it up.
-func (w *sharedWatch) wait(ctx context.Context, c *core.Cover, q reading.Query, now time.Time) error {
-	_, _, err := w.await(ctx, core.NewHold(core.NewCursor(c, q.Partition, core.Waiter{}), q, time.Time{}), endsAtClose, now)
+func (w *sharedWatch) wait(ctx context.Context, c *core.WatchedTopic, q reading.Query, now time.Time) error {
+	_, _, err := w.await(ctx, core.NewMessage(core.NewCursorState(c, q.Partition, core.Recipient{}), q, time.Time{}), endsAtClose, now)
 	return err
 }
 
@@ -128,7 +128,7 @@ func (t *Tracker) share(topic string, dependencies []Dependency, now time.Time) 
 func (s sharedWatches) closeIdle(now time.Time) {
 	for topic, watches := range s {
 		s[topic] = slices.DeleteFunc(watches, func(w *sharedWatch) bool {
-			if slices.ContainsFunc(w.core.Covers(), (*core.Cover).Holding) {
+			if slices.ContainsFunc(w.core.Topics(), (*core.WatchedTopic).Holding) {
 				w.usedAt = now
 			}
 			idle := now.Sub(w.usedAt) > keepShared

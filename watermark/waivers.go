@@ -131,7 +131,7 @@ type waiverLog struct {
 	WaiverTopicStatus
 	episode
 
-	begun []reading.Waiver // Since the report before this one.
+	begun []reading.WaiverTerms // Since the report before this one.
 }
 
 // waiverLines has a line for each of the fleet's waivers that has come or gone.

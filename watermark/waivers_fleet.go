@@ -64,7 +64,7 @@ func ReadWaivers(ctx context.Context, config Config) (inForce []Waiver, history 
 			return nil, nil, fmt.Errorf("reading the waiver topic: %w", batch.Err)
 		}
 		for _, r := range batch.Records {
-			record := WaiverRecord{Waiver: Waiver(r.Waiver), Offset: r.Offset}
+			record := WaiverRecord{Waiver: Waiver(r.WaiverTerms), Offset: r.Offset}
 			if err := standing.Apply(r, time.Now()); err != nil {
 				record.Refused = err.Error()
 			}
@@ -79,7 +79,7 @@ func ReadWaivers(ctx context.Context, config Config) (inForce []Waiver, history 
 }
 
 func writeWaiver(ctx context.Context, config Config, w Waiver) (Waiver, error) {
-	value, err := waiver.Encode(reading.Waiver(w))
+	value, err := waiver.Encode(reading.WaiverTerms(w))
 	if err = cmp.Or(validName("gate name", w.Gate), validName("group", w.Group), err); err != nil {
 		return Waiver{}, err
 	}
@@ -94,7 +94,7 @@ func writeWaiver(ctx context.Context, config Config, w Waiver) (Waiver, error) {
 		return Waiver{}, fmt.Errorf("writing to the waiver topic: %w", err)
 	}
 	w.Since = stored.UTC().Truncate(time.Millisecond)
-	if err := waiver.CheckLimits(reading.Waiver(w), time.Now()); err != nil {
+	if err := waiver.CheckLimits(reading.WaiverTerms(w), time.Now()); err != nil {
 		return Waiver{}, fmt.Errorf("the record was written, but this machine's clock and the broker's differ, so gates may refuse it and end every waiver: %w", err)
 	}
 	return w, nil

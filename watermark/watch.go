@@ -95,13 +95,13 @@ type Watch struct {
 	logger  watermill.LoggerAdapter
 	log     holdLog
 
-	core    *core.Watch
-	covered map[string][]*core.Cover // One for each call of Cover that Uncover has yet to undo.
-	cursors map[*Cursor]bool         // The cursors that are open.
-	ended   bool                     // By its own Close, and not the tracker's.
+	core    *core.WatchState
+	covered map[string][]*core.WatchedTopic // One for each call of Cover that Uncover has yet to undo.
+	cursors map[*Cursor]bool                // The cursors that are open.
+	ended   bool                            // By its own Close, and not the tracker's.
 
 	// retiredReleases has the counts of the cursors that are closed.
-	retiredReleases map[*core.Cover]uint64
+	retiredReleases map[*core.WatchedTopic]uint64
 }
 
 // NewWatch returns a watch, and starts to read its Dependencies. The logger may be nil.
@@ -119,7 +119,7 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 	now := t.lock()
 	w := t.newWatch(config, logger, now)
 	if w.core.CopyTopic = config.CopyTopic; !config.IgnoreFleetWaivers {
-		w.core.Follow(t.waivers, config.Name)
+		w.core.FollowWaivers(t.waivers, config.Name)
 	}
 	for topic := range w.byTopic {
 		w.cover(topic, now)
@@ -135,9 +135,9 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 
 func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
 	w := &Watch{
-		tracker: t, config: config, groups: config.groups(), byTopic: map[string][]Dependency{}, logger: logger, log: holdLog{unread: map[reading.Stage]bool{}},
-		core: core.NewWatch(config.ReleaseStaleAfter), covered: map[string][]*core.Cover{}, cursors: map[*Cursor]bool{},
-		retiredReleases: map[*core.Cover]uint64{},
+		tracker: t, config: config, groups: config.groups(), byTopic: map[string][]Dependency{}, logger: logger, log: holdLog{unread: map[reading.GroupTopic]bool{}},
+		core: core.NewWatchState(config.ReleaseStaleAfter), covered: map[string][]*core.WatchedTopic{}, cursors: map[*Cursor]bool{},
+		retiredReleases: map[*core.WatchedTopic]uint64{},
 	}
 	for _, d := range config.Dependencies {
 		w.byTopic[d.Topic] = append(w.byTopic[d.Topic], d)
@@ -187,7 +187,7 @@ func (w *Watch) Uncover(topic string) {
 	if len(covers) == 0 {
 		return
 	}
-	w.tracker.core.Uncover(covers[0], now)
+	w.tracker.core.UnwatchTopic(covers[0], now)
 	if w.covered[topic] = covers[1:]; len(covers) == 1 {
 		delete(w.covered, topic)
 	}
@@ -209,10 +209,10 @@ func (w *Watch) applies(topic string) error {
 }
 
 // cover takes a topic that a dependency applies to. The caller holds the lock.
-func (w *Watch) cover(topic string, now time.Time) *core.Cover {
-	var specs []core.Dependency
+func (w *Watch) cover(topic string, now time.Time) *core.WatchedTopic {
+	var specs []core.DependencySpec
 	for _, d := range w.dependenciesOn(topic) {
 		specs = append(specs, d.spec())
 	}
-	return w.tracker.core.Cover(w.core, topic, specs, now)
+	return w.tracker.core.WatchTopic(w.core, topic, specs, now)
 }

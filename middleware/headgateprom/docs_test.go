@@ -87,7 +87,7 @@ func TestEveryStateHasASeriesAndASectionInTheRunbook(t *testing.T) {
 	s := newIdle(t, "aml", 1)
 	var states, sections []string
 	for _, constant := range slices.Concat(
-		matches(t, "watermark/internal/reading/state.go", `State = "(\w+)"`), matches(t, "watermark/state.go", `State\("(\w+)"\)`),
+		matches(t, "watermark/internal/reading/state.go", `Condition = "(\w+)"`), matches(t, "watermark/state.go", `State\("(\w+)"\)`),
 	) {
 		states = append(states, constant[1])
 		assert.Len(t, s.series("headgate_partitions", labels{"state": constant[1]}), 1, constant[1])

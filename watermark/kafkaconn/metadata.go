@@ -13,13 +13,13 @@ import (
 // Metadata is what Kafka says of its brokers and of some topics.
 type Metadata struct {
 	// Topics has an entry for each topic that was asked about.
-	Topics map[string]Topic
+	Topics map[string]TopicMetadata
 	// Gone has the brokers that have left the cluster since the last answer, and when another last listed each.
 	Gone map[int32]time.Time
 }
 
-// Topic is what a broker says of a topic.
-type Topic struct {
+// TopicMetadata is what a broker says of a topic.
+type TopicMetadata struct {
 	ID         [16]byte // It is zero before Kafka 2.8.
 	Partitions int
 	Err        error
@@ -131,21 +131,21 @@ func (c *Client) learn(answer reply, topics []string, askedAt time.Time, wasList
 }
 
 // topicsIn returns what a response says of the topics, with an error for each that it leaves out.
-func (c *Client) topicsIn(response *sarama.MetadataResponse, asked []string) map[string]Topic {
-	topics := make(map[string]Topic, len(asked))
+func (c *Client) topicsIn(response *sarama.MetadataResponse, asked []string) map[string]TopicMetadata {
+	topics := make(map[string]TopicMetadata, len(asked))
 	for _, t := range response.Topics {
 		code := t.Err
 		if len(t.Partitions) == 0 && code == sarama.ErrNoError {
 			code = sarama.ErrUnknownTopicOrPartition
 		}
-		topics[t.Name] = Topic{ID: t.Uuid, Partitions: len(t.Partitions), Err: c.refusal(code, "Describe", "topic", t.Name)}
+		topics[t.Name] = TopicMetadata{ID: t.Uuid, Partitions: len(t.Partitions), Err: c.refusal(code, "Describe", "topic", t.Name)}
 	}
 	for _, name := range asked {
 		_, answered := topics[name]
 		if err := checkTopicName(name); err != nil {
-			topics[name] = Topic{Err: err}
+			topics[name] = TopicMetadata{Err: err}
 		} else if !answered {
-			topics[name] = Topic{Err: fmt.Errorf("topic %q: %w", name, errLeftOut)}
+			topics[name] = TopicMetadata{Err: fmt.Errorf("topic %q: %w", name, errLeftOut)}
 		}
 	}
 	return topics

@@ -127,14 +127,14 @@ func TestTombstonesLimitHowLongACompactedTopicKeepsARecord(t *testing.T) {
 	client := connect(t, broker, nil)
 	for name, c := range map[string]struct {
 		policy, retention, tombstones string
-		want                          reading.Retention
+		want                          reading.RetentionConfig
 	}{
-		"compacted":             {"compact", hour, day, reading.Retention{Time: 24 * time.Hour, Setting: "delete.retention.ms"}},
-		"tombstones-go-at-once": {"compact", hour, "0", reading.Retention{Time: time.Millisecond, Setting: "delete.retention.ms"}},
-		"tombstones-go-first":   {"compact,delete", day, hour, reading.Retention{Time: time.Hour, Setting: "delete.retention.ms", SizeLimited: true}},
-		"segments-go-first":     {"compact,delete", hour, day, reading.Retention{Time: time.Hour, Setting: "retention.ms", SizeLimited: true}},
-		"segments-stay":         {"compact,delete", "-1", day, reading.Retention{Time: 24 * time.Hour, Setting: "delete.retention.ms", SizeLimited: true}},
-		"not-compacted":         {"delete", day, hour, reading.Retention{Time: 24 * time.Hour, Setting: "retention.ms", SizeLimited: true}},
+		"compacted":             {"compact", hour, day, reading.RetentionConfig{Time: 24 * time.Hour, Setting: "delete.retention.ms"}},
+		"tombstones-go-at-once": {"compact", hour, "0", reading.RetentionConfig{Time: time.Millisecond, Setting: "delete.retention.ms"}},
+		"tombstones-go-first":   {"compact,delete", day, hour, reading.RetentionConfig{Time: time.Hour, Setting: "delete.retention.ms", SizeLimited: true}},
+		"segments-go-first":     {"compact,delete", hour, day, reading.RetentionConfig{Time: time.Hour, Setting: "retention.ms", SizeLimited: true}},
+		"segments-stay":         {"compact,delete", "-1", day, reading.RetentionConfig{Time: 24 * time.Hour, Setting: "delete.retention.ms", SizeLimited: true}},
+		"not-compacted":         {"delete", day, hour, reading.RetentionConfig{Time: 24 * time.Hour, Setting: "retention.ms", SizeLimited: true}},
 	} {
 		require.NoError(t, broker.CreateTopic(name, 1, map[string]string{
 			"cleanup.policy": c.policy, "retention.ms": c.retention, "delete.retention.ms": c.tombstones, "retention.bytes": "1000000",

@@ -22,10 +22,10 @@ const (
 )
 
 // Retention returns a topic's limits. It needs DescribeConfigs on the topic.
-func (c *Client) Retention(ctx context.Context, topic string) (r reading.Retention) {
+func (c *Client) Retention(ctx context.Context, topic string) (r reading.RetentionConfig) {
 	configs, err := c.kafka.Configs(ctx, topic, cleanupPolicy, retentionMillis, retentionBytes, tombstoneMillis)
 	if err != nil {
-		return reading.Retention{Err: fault(err)}
+		return reading.RetentionConfig{Err: fault(err)}
 	}
 	var limits []string
 	policy, given := configs[cleanupPolicy]
@@ -41,7 +41,7 @@ func (c *Client) Retention(ctx context.Context, topic string) (r reading.Retenti
 	for _, name := range limits {
 		millis, err := strconv.ParseInt(configs[name], 10, 64)
 		if err != nil {
-			return reading.Retention{Err: fmt.Errorf("reading %s of topic %q: %w", name, topic, err)}
+			return reading.RetentionConfig{Err: fmt.Errorf("reading %s of topic %q: %w", name, topic, err)}
 		}
 		if millis < 0 || millis >= math.MaxInt64/int64(time.Millisecond) {
 			continue

@@ -55,7 +55,7 @@ func connect(t testing.TB, broker faulty.Single, config *sarama.Config) *cluster
 	return client
 }
 
-func stateOf(err error) reading.State {
+func stateOf(err error) reading.Condition {
 	if fault, ok := errors.AsType[*reading.Fault](err); ok {
 		return fault.State
 	}

@@ -40,7 +40,7 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 		}
 		emit(answer)
 	case *reading.ReadRetention:
-		emit(reading.RetentionRead{ReadRetention: r, Retention: c.Retention(ctx, r.Topic)})
+		emit(reading.RetentionRead{ReadRetention: r, RetentionConfig: c.Retention(ctx, r.Topic)})
 	case *reading.ReadProbes:
 		results := slices.Clone(r.Probes)
 		c.Probe(ctx, r.Topic, results)

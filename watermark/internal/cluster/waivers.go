@@ -65,9 +65,9 @@ func (c *Client) Waivers(ctx context.Context, topic string, from int64) reading.
 var errTransactional = errors.New("it was written in a transaction, which may have been aborted")
 
 // waiversOf decodes a batch's records from an offset on.
-func waiversOf(b *sarama.RecordBatch, from int64) (decoded []reading.WaiverRecord) {
+func waiversOf(b *sarama.RecordBatch, from int64) (decoded []reading.WaiverEntry) {
 	if b.IsTransactional {
-		return []reading.WaiverRecord{{Waiver: reading.Waiver{Since: b.MaxTimestamp}, Offset: b.FirstOffset, Err: errTransactional}}
+		return []reading.WaiverEntry{{WaiverTerms: reading.WaiverTerms{Since: b.MaxTimestamp}, Offset: b.FirstOffset, Err: errTransactional}}
 	}
 	for _, r := range b.Records {
 		timestamp := b.FirstTimestamp.Add(r.TimestampDelta)

@@ -12,7 +12,7 @@ import (
 )
 
 // Step takes an answer from Kafka.
-func (t *Tracker) Step(answer reading.Answer, now time.Time) {
+func (t *Machine) Step(answer reading.Answer, now time.Time) {
 	void := !answer.AskedAt().After(t.voidAt)
 	switch e := answer.(type) {
 	case reading.CommitsRead:
@@ -40,7 +40,7 @@ func (t *Tracker) Step(answer reading.Answer, now time.Time) {
 	}
 }
 
-func (t *Tracker) commitsRead(e reading.CommitsRead, void bool, now time.Time) {
+func (t *Machine) commitsRead(e reading.CommitsRead, void bool, now time.Time) {
 	g := t.groups[e.Group]
 	if g == nil || g.inFlight != e.ReadCommits {
 		return // The group was forgotten meanwhile.
@@ -61,7 +61,7 @@ func (t *Tracker) commitsRead(e reading.CommitsRead, void bool, now time.Time) {
 	t.plan(t.endCheck, now)
 }
 
-func (t *Tracker) endsRead(e reading.EndsRead, void bool, now time.Time) {
+func (t *Machine) endsRead(e reading.EndsRead, void bool, now time.Time) {
 	for name := range e.Share {
 		if on := t.topics[name]; on != nil {
 			answered := on.RecordEnds(e, void)
@@ -75,7 +75,7 @@ func (t *Tracker) endsRead(e reading.EndsRead, void bool, now time.Time) {
 	t.plan(t.endCheck, now)
 }
 
-func (t *Tracker) startsRead(e reading.StartsRead, void bool, now time.Time) {
+func (t *Machine) startsRead(e reading.StartsRead, void bool, now time.Time) {
 	for name := range e.Share {
 		if on := t.topics[name]; on != nil && !void {
 			for _, c := range on.RecordStarts(e, now) {
@@ -86,7 +86,7 @@ func (t *Tracker) startsRead(e reading.StartsRead, void bool, now time.Time) {
 	}
 }
 
-func (t *Tracker) metadataRead(e reading.MetadataRead, void bool, now time.Time) {
+func (t *Machine) metadataRead(e reading.MetadataRead, void bool, now time.Time) {
 	concerned := map[*dependency]bool{} // Each is refreshed once, however many of its topics have news.
 	for _, name := range e.Topics {
 		on := t.topics[name]
@@ -112,7 +112,7 @@ func (t *Tracker) metadataRead(e reading.MetadataRead, void bool, now time.Time)
 }
 
 // recordMetadata reports whether a verdict on the topic may have changed.
-func (t *Tracker) recordMetadata(on *followedTopic, info reading.TopicInfo, askedAt, now time.Time) bool {
+func (t *Machine) recordMetadata(on *followedTopic, info reading.TopicInfo, askedAt, now time.Time) bool {
 	seen := on.Seen()
 	news, lacking := t.metadata.Record(&on.Topic, info, askedAt, now)
 	if !seen && on.Seen() && !on.HasID() {
@@ -144,7 +144,7 @@ func (t *Tracker) recordMetadata(on *followedTopic, info reading.TopicInfo, aske
 // brokerGone voids what came from a broker which the others no longer list. If
 // it was cut off from the controller, it has been answering with old offsets,
 // though not before one of them last listed it.
-func (t *Tracker) brokerGone(broker int32, listedAt, now time.Time) {
+func (t *Machine) brokerGone(broker int32, listedAt, now time.Time) {
 	t.voidAt = now
 	for _, g := range t.groups {
 		g.brokerGone(broker, now)
@@ -157,7 +157,7 @@ func (t *Tracker) brokerGone(broker int32, listedAt, now time.Time) {
 	}
 }
 
-func (t *Tracker) chainRead(r reading.Request, void bool, now time.Time, record func(*chain.Chain)) {
+func (t *Machine) chainRead(r reading.Request, void bool, now time.Time, record func(*chain.Chain)) {
 	d := t.chains[r]
 	delete(t.chains, r)
 	if void {
@@ -168,7 +168,7 @@ func (t *Tracker) chainRead(r reading.Request, void bool, now time.Time, record 
 	t.refresh(d, now)
 }
 
-func (t *Tracker) waiversRead(e reading.WaiversRead, void bool, now time.Time) {
+func (t *Machine) waiversRead(e reading.WaiversRead, void bool, now time.Time) {
 	if void {
 		t.waivers.Discard()
 	} else if t.waivers.Record(e, now) {
@@ -184,7 +184,7 @@ func (t *Tracker) waiversRead(e reading.WaiversRead, void bool, now time.Time) {
 }
 
 // dependencies yields each one once.
-func (t *Tracker) dependencies(yield func(*dependency) bool) {
+func (t *Machine) dependencies(yield func(*dependency) bool) {
 	for _, on := range t.topics {
 		for _, d := range on.dependencies {
 			if d.held == on && !yield(d) {
@@ -195,7 +195,7 @@ func (t *Tracker) dependencies(yield func(*dependency) bool) {
 }
 
 // refresh is called after any news of a dependency.
-func (t *Tracker) refresh(d *dependency, now time.Time) {
+func (t *Machine) refresh(d *dependency, now time.Time) {
 	if d.chain != nil && d.used() {
 		d.chain.Advance(now)
 		d.markUncommitted()
@@ -206,7 +206,7 @@ func (t *Tracker) refresh(d *dependency, now time.Time) {
 }
 
 // refreshOn is called after news of some partitions of a stage's topic. On a chain, that may concern any message.
-func (t *Tracker) refreshOn(dependencies []*dependency, partitions []int32, now time.Time) {
+func (t *Machine) refreshOn(dependencies []*dependency, partitions []int32, now time.Time) {
 	for _, d := range dependencies {
 		if d.chain != nil {
 			t.refresh(d, now)
@@ -218,7 +218,7 @@ func (t *Tracker) refreshOn(dependencies []*dependency, partitions []int32, now 
 	}
 }
 
-func (t *Tracker) refreshHolds(c *Cover, d *dependency, partitions iter.Seq[int32], now time.Time) {
+func (t *Machine) refreshHolds(c *WatchedTopic, d *dependency, partitions iter.Seq[int32], now time.Time) {
 	i := slices.Index(c.dependencies, d)
 	c.Reports[i].refresh(now)
 	changed := false
@@ -239,7 +239,7 @@ func (t *Tracker) refreshHolds(c *Cover, d *dependency, partitions iter.Seq[int3
 }
 
 // rejudge is called after a change of a watch's rules.
-func (t *Tracker) rejudge(c *Cover, now time.Time) {
+func (t *Machine) rejudge(c *WatchedTopic, now time.Time) {
 	for h := range c.Holds {
 		if h.rejudge(now) {
 			t.ready.Wake = append(t.ready.Wake, h)

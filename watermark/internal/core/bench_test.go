@@ -20,19 +20,19 @@ func BenchmarkCrowd(b *testing.B) {
 		b.Run(fmt.Sprintf("%+v", c), func(b *testing.B) {
 			r := newRig()
 			r.topic.Partitions, r.targetPartitions, r.end.Offset = c.partitions, c.partitions, 1<<19
-			var dependencies []core.Dependency
+			var dependencies []core.DependencySpec
 			for i := range c.groups {
-				stage := reading.Stage{Topic: rigTopic, Group: fmt.Sprint(i)}
+				stage := reading.GroupTopic{Topic: rigTopic, Group: fmt.Sprint(i)}
 				r.commits[stage.Group] = make([]int64, c.partitions)
 				if c.chained && i > 0 {
 					r.commits[stage.Group] = slices.Repeat([]int64{r.end.Offset}, c.partitions)
 					dependencies[0].Stages = append(dependencies[0].Stages, stage)
 				} else {
-					dependencies = append(dependencies, core.Dependency{Topic: rigTopic, Stages: []reading.Stage{stage}})
+					dependencies = append(dependencies, core.DependencySpec{Topic: rigTopic, Stages: []reading.GroupTopic{stage}})
 				}
 			}
 			g := r.gateOn(dependencies...)
-			holds := make([]*core.Hold, c.partitions)
+			holds := make([]*core.Message, c.partitions)
 			for offset := int64(0); b.Loop(); offset++ {
 				for p := range holds {
 					holds[p], _ = r.hold(g, int32(p), offset)

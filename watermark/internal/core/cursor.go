@@ -11,13 +11,13 @@ import (
 // verdictLasts is how far ahead a cursor is judged.
 const verdictLasts = 100 * time.Millisecond
 
-// Cursor follows one subscription through one partition. Its first message, and
+// CursorState follows one subscription through one partition. Its first message, and
 // any whose offset is not above the one before, needs a reading begun after it
 // arrived: the topic may be a new one with the old name.
-type Cursor struct {
-	Cover     *Cover
+type CursorState struct {
+	Cover     *WatchedTopic
 	Partition int32
-	Waiter    Waiter
+	Recipient Recipient
 
 	previous  int64
 	arrivals  uint64 // How many messages have arrived. A resend is not another.
@@ -32,33 +32,33 @@ type Cursor struct {
 	events uint64
 }
 
-// Waiter says who a cursor's messages are held for. Package watermark documents it.
-type Waiter struct {
+// Recipient says who a cursor's messages are held for. Package watermark documents it.
+type Recipient struct {
 	ConsumerGroup, Handler string
 	Fields                 map[string]any
 }
 
-// NewCursor returns a cursor that has seen no message.
-func NewCursor(c *Cover, partition int32, who Waiter) *Cursor {
-	return &Cursor{Cover: c, Partition: partition, Waiter: who, previous: math.MaxInt64}
+// NewCursorState returns a cursor that has seen no message.
+func NewCursorState(c *WatchedTopic, partition int32, who Recipient) *CursorState {
+	return &CursorState{Cover: c, Partition: partition, Recipient: who, previous: math.MaxInt64}
 }
 
 // CloseCursor undoes the Cover that a cursor was made with. A second call does nothing.
-func (t *Tracker) CloseCursor(c *Cursor, now time.Time) {
+func (t *Machine) CloseCursor(c *CursorState, now time.Time) {
 	if !c.closed {
 		c.closed = true
 		c.dropOutages()
-		t.Uncover(c.Cover, now)
+		t.UnwatchTopic(c.Cover, now)
 	}
 }
 
 // Latest returns the offset of the latest message to arrive, if one has.
-func (c *Cursor) Latest() (int64, bool) { return c.previous, !c.notBefore.IsZero() }
+func (c *CursorState) Latest() (int64, bool) { return c.previous, !c.notBefore.IsZero() }
 
 // Pass completes the query for a message that arrives, and reports whether the cursor's
 // last verdict lets it go. If not, call [Tracker.Arrive]. It touches only the cursor, so
 // it may run beside the tracker's methods. events must rise before each Step and Close.
-func (c *Cursor) Pass(q *reading.Query, events uint64) bool {
+func (c *CursorState) Pass(q *reading.Query, events uint64) bool {
 	q.NotBefore = c.notBefore
 	if q.Offset <= c.previous || q.Offset >= c.below || c.events != events || !q.Since.Before(c.until) {
 		return false
@@ -70,7 +70,7 @@ func (c *Cursor) Pass(q *reading.Query, events uint64) bool {
 
 // Arrive is called after a [Cursor.Pass] that was false. It completes the query, and reports
 // whether every dependency is past the message. The timestamp is the record's, or zero.
-func (t *Tracker) Arrive(c *Cursor, q *reading.Query, timestamp time.Time, events uint64, now time.Time) bool {
+func (t *Machine) Arrive(c *CursorState, q *reading.Query, timestamp time.Time, events uint64, now time.Time) bool {
 	t.sight(c, timestamp, now)
 	c.resent = q.Offset == c.previous
 	if c.resent {
@@ -98,7 +98,7 @@ func (t *Tracker) Arrive(c *Cursor, q *reading.Query, timestamp time.Time, event
 }
 
 // renew is called when a message has passed, and keeps a verdict on those after it.
-func (c *Cursor) renew(q reading.Query, events uint64, now time.Time) {
+func (c *CursorState) renew(q reading.Query, events uint64, now time.Time) {
 	below := int64(math.MaxInt64)
 	for _, d := range c.Cover.dependencies {
 		below = min(below, d.watermark(q.Partition, now), d.nextSkipped(q))
@@ -112,14 +112,14 @@ func (c *Cursor) renew(q reading.Query, events uint64, now time.Time) {
 }
 
 // CatchUp returns the query for a caller that waits for all that the cover's topics have now.
-func (t *Tracker) CatchUp(c *Cover, now time.Time) reading.Query {
+func (t *Machine) CatchUp(c *WatchedTopic, now time.Time) reading.Query {
 	q := reading.Query{Offset: reading.None, NotBefore: now, Since: now}
 	t.demand(c, q, now)
 	return q
 }
 
 // demand asks for the fresh readings that a query needs.
-func (t *Tracker) demand(c *Cover, q reading.Query, now time.Time) {
+func (t *Machine) demand(c *WatchedTopic, q reading.Query, now time.Time) {
 	if !c.closed {
 		for _, d := range c.dependencies {
 			d.demand(q, now)
@@ -129,7 +129,7 @@ func (t *Tracker) demand(c *Cover, q reading.Query, now time.Time) {
 }
 
 // expect is called when a message has to wait.
-func (t *Tracker) expect(c *Cover, q reading.Query, now time.Time) {
+func (t *Machine) expect(c *WatchedTopic, q reading.Query, now time.Time) {
 	t.metadata.Expect(&c.dependencies[0].held.Topic, q.Partition, now)
 	t.planCover(c, now)
 }

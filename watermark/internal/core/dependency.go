@@ -11,10 +11,10 @@ import (
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// Dependency is the stages that a message on Topic waits for.
-type Dependency struct {
+// DependencySpec is the stages that a message on Topic waits for.
+type DependencySpec struct {
 	Topic  string
-	Stages []reading.Stage
+	Stages []reading.GroupTopic
 	// Origin means that the first stage reads what Topic is made from.
 	Origin bool
 	// CatchUp means that callers wait in place of messages; see [chain.CatchUp].
@@ -22,28 +22,28 @@ type Dependency struct {
 }
 
 // heldTopic is that of the messages that wait. Callers have none, and the first stage's stands in.
-func (d Dependency) heldTopic() string {
+func (d DependencySpec) heldTopic() string {
 	if d.CatchUp {
 		return d.Stages[0].Topic
 	}
 	return d.Topic
 }
 
-func (d Dependency) describes(e *dependency) bool {
+func (d DependencySpec) describes(e *dependency) bool {
 	return d.Topic == e.Topic && d.Origin == e.Origin && d.CatchUp == e.CatchUp && slices.Equal(d.Stages, e.Stages)
 }
 
 // dependency judges messages. With a single stage on the held topic it is direct, and that
 // stage's commits are the watermark. Otherwise it has a chain, and is the job that serves it.
 type dependency struct {
-	Dependency
+	DependencySpec
 
 	held   *followedTopic
 	topics []*followedTopic // topics has the held topic and each stage's, once each.
 	stages []*followedStage
 	first  *followedStage // first is the first stage, if its commits are offsets of the messages that wait.
 	chain  *chain.Chain
-	covers []*Cover
+	covers []*WatchedTopic
 
 	// These are of the messages that a later stage of the chain has skipped, or may have; see skip.go.
 	chainRanges ledger.Ranges

@@ -9,35 +9,35 @@ import (
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// Hold is a message that may have to wait. Its caller judges it with
+// Message is a message that may have to wait. Its caller judges it with
 // [Tracker.Release] at first, whenever it is woken, and at WakeAt.
-type Hold struct {
+type Message struct {
 	reading.Query
 
-	Cursor *Cursor
+	Cursor *CursorState
 	HeldAt time.Time // HeldAt is zero until the message has been held.
 	WakeAt time.Time // WakeAt is when a pause ends or it may go for its age, or else zero.
 
-	cover     *Cover
+	cover     *WatchedTopic
 	timestamp time.Time
-	heldIn    []reading.State // heldIn has the state in which each dependency holds it, or "" if it doesn't.
-	waitsFor  int             // waitsFor counts the dependencies that it waits for.
-	blocker   int             // blocker is the last dependency to hold it.
-	verdict   reading.Verdict // verdict is the blocker's, when it last held.
+	heldIn    []reading.Condition // heldIn has the state in which each dependency holds it, or "" if it doesn't.
+	waitsFor  int                 // waitsFor counts the dependencies that it waits for.
+	blocker   int                 // blocker is the last dependency to hold it.
+	verdict   reading.Verdict     // verdict is the blocker's, when it last held.
 }
 
-// NewHold returns a hold for a message that has arrived. The timestamp is the record's, or zero.
-func NewHold(c *Cursor, q reading.Query, timestamp time.Time) *Hold {
-	return &Hold{Query: q, Cursor: c, cover: c.Cover, timestamp: timestamp, heldIn: make([]reading.State, len(c.Cover.dependencies))}
+// NewMessage returns a hold for a message that has arrived. The timestamp is the record's, or zero.
+func NewMessage(c *CursorState, q reading.Query, timestamp time.Time) *Message {
+	return &Message{Query: q, Cursor: c, cover: c.Cover, timestamp: timestamp, heldIn: make([]reading.Condition, len(c.Cover.dependencies))}
 }
 
 func known(timestamp time.Time) bool { return timestamp.UnixMilli() > 0 }
 
 // Closed reports whether the message is held because its watch or tracker is closed.
-func (h *Hold) Closed() bool { return h.verdict.State == reading.Closed }
+func (h *Message) Closed() bool { return h.verdict.State == reading.Closed }
 
 // Release reports whether a message may go, which ends its hold. If it goes early, the first result says why.
-func (t *Tracker) Release(h *Hold, now time.Time) (*Early, bool) {
+func (t *Machine) Release(h *Message, now time.Time) (*EarlyRelease, bool) {
 	t.sight(h.Cursor, h.timestamp, now)
 	if !h.judge(now) {
 		early := h.early(now)
@@ -61,12 +61,12 @@ func (t *Tracker) Release(h *Hold, now time.Time) (*Early, bool) {
 }
 
 // GiveUp ends a hold whose message doesn't go.
-func (t *Tracker) GiveUp(h *Hold, now time.Time) {
+func (t *Machine) GiveUp(h *Message, now time.Time) {
 	h.Cursor.dropOutages()
 	t.end(h, false, now)
 }
 
-func (t *Tracker) end(h *Hold, released bool, now time.Time) {
+func (t *Machine) end(h *Message, released bool, now time.Time) {
 	c := h.cover
 	for i := range h.heldIn {
 		h.wait(i, "", now)
@@ -82,7 +82,7 @@ func (t *Tracker) end(h *Hold, released bool, now time.Time) {
 }
 
 // judge reports whether the message is held, and has it wait for each dependency that holds it.
-func (h *Hold) judge(now time.Time) (held bool) {
+func (h *Message) judge(now time.Time) (held bool) {
 	var unread, final bool
 	h.WakeAt = time.Time{}
 	for i, d := range h.cover.dependencies {
@@ -123,12 +123,12 @@ func (h *Hold) judge(now time.Time) (held bool) {
 	return held
 }
 
-func (h *Hold) wakeBy(at time.Time) { h.WakeAt = pace.Earliest(cmp.Or(h.WakeAt, at), at) }
+func (h *Message) wakeBy(at time.Time) { h.WakeAt = pace.Earliest(cmp.Or(h.WakeAt, at), at) }
 
 // waits reports whether readings could end a hold in this state.
-func waits(state reading.State) bool { return state != "" && !state.Final() }
+func waits(state reading.Condition) bool { return state != "" && !state.Final() }
 
-func (h *Hold) wait(i int, state reading.State, now time.Time) {
+func (h *Message) wait(i int, state reading.Condition, now time.Time) {
 	if was := h.heldIn[i]; waits(was) != waits(state) {
 		delta := +1
 		if waits(was) {
@@ -145,7 +145,7 @@ func (h *Hold) wait(i int, state reading.State, now time.Time) {
 }
 
 // refresh is called after news of one dependency, and reports whether the caller has to be woken.
-func (h *Hold) refresh(i int, now time.Time) bool {
+func (h *Message) refresh(i int, now time.Time) bool {
 	was := h.heldIn[i]
 	if !waits(was) {
 		return false
@@ -165,7 +165,7 @@ func (h *Hold) refresh(i int, now time.Time) bool {
 }
 
 // rejudge reports whether the caller has to be woken.
-func (h *Hold) rejudge(now time.Time) bool {
+func (h *Message) rejudge(now time.Time) bool {
 	wakeAt := h.WakeAt
 	return !h.judge(now) || !h.WakeAt.Equal(wakeAt) || h.Closed()
 }
@@ -181,20 +181,20 @@ const (
 	Unproven
 )
 
-// Early describes a message that goes before its dependencies are known to be past it, or that one has skipped.
-type Early struct {
+// EarlyRelease describes a message that goes before its dependencies are known to be past it, or that one has skipped.
+type EarlyRelease struct {
 	Reason Reason
 	// Behind starts with a dependency that has that reason.
-	Behind []Standing
+	Behind []DependencyStatus
 
 	query reading.Query
 }
 
 // CanRecheck reports whether a later check of the message could fare better. It can't once every dependency has committed past it.
-func (e *Early) CanRecheck() bool { return e.Reason == Stale || e.Reason == Waived }
+func (e *EarlyRelease) CanRecheck() bool { return e.Reason == Stale || e.Reason == Waived }
 
 // early returns nil if every dependency is past the message.
-func (h *Hold) early(now time.Time) (early *Early) {
+func (h *Message) early(now time.Time) (early *EarlyRelease) {
 	for i, d := range h.cover.dependencies {
 		v := h.cover.judge(d, h.Query, now)
 		reason := Stale
@@ -215,7 +215,7 @@ func (h *Hold) early(now time.Time) (early *Early) {
 			reason = reasonFor(*skip)
 		}
 		if early == nil {
-			early = &Early{Reason: reason, query: h.Query}
+			early = &EarlyRelease{Reason: reason, query: h.Query}
 		}
 		place := len(early.Behind)
 		if reason < early.Reason {

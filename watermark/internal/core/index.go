@@ -30,14 +30,14 @@ func without[E comparable](all []E, gone E) []E {
 	return slices.DeleteFunc(all, func(e E) bool { return e == gone })
 }
 
-func (t *Tracker) topic(name string) *followedTopic {
+func (t *Machine) topic(name string) *followedTopic {
 	if t.topics[name] == nil {
 		t.topics[name] = &followedTopic{Topic: ledger.Topic{Name: name}}
 	}
 	return t.topics[name]
 }
 
-func (t *Tracker) stage(name reading.Stage, now time.Time) *followedStage {
+func (t *Machine) stage(name reading.GroupTopic, now time.Time) *followedStage {
 	if t.stages[name] == nil {
 		g := t.groups[name.Group]
 		if g == nil {
@@ -52,13 +52,13 @@ func (t *Tracker) stage(name reading.Stage, now time.Time) *followedStage {
 }
 
 // dependency finds or adds one.
-func (t *Tracker) dependency(spec Dependency, now time.Time) *dependency {
+func (t *Machine) dependency(spec DependencySpec, now time.Time) *dependency {
 	if first := t.stages[spec.Stages[0]]; first != nil {
 		if i := slices.IndexFunc(first.dependencies, spec.describes); i >= 0 {
 			return first.dependencies[i]
 		}
 	}
-	d := &dependency{Dependency: spec, held: t.topic(spec.heldTopic())}
+	d := &dependency{DependencySpec: spec, held: t.topic(spec.heldTopic())}
 	d.addTopic(d.held)
 	for _, name := range spec.Stages {
 		s := t.stage(name, now)
@@ -81,7 +81,7 @@ func (d *dependency) addTopic(on *followedTopic) {
 }
 
 // attach has a dependency read for a cover.
-func (t *Tracker) attach(c *Cover, d *dependency, now time.Time) {
+func (t *Machine) attach(c *WatchedTopic, d *dependency, now time.Time) {
 	for _, s := range d.stages {
 		if !anyUsed(s.dependencies) {
 			s.demand(everyPartition, now)
@@ -94,7 +94,7 @@ func (t *Tracker) attach(c *Cover, d *dependency, now time.Time) {
 	}
 }
 
-func (t *Tracker) detach(c *Cover, d *dependency, now time.Time) {
+func (t *Machine) detach(c *WatchedTopic, d *dependency, now time.Time) {
 	d.covers = without(d.covers, c)
 	if !d.used() {
 		t.unused[d] = now
@@ -105,7 +105,7 @@ func (t *Tracker) detach(c *Cover, d *dependency, now time.Time) {
 }
 
 // switched is called after a dependency's coming into use, or going out of it.
-func (t *Tracker) switched(d *dependency, now time.Time) {
+func (t *Machine) switched(d *dependency, now time.Time) {
 	for _, on := range d.topics {
 		t.metadata.Follow(&on.Topic, anyUsed(on.dependencies), now)
 	}
@@ -120,7 +120,7 @@ func (t *Tracker) switched(d *dependency, now time.Time) {
 
 // forget drops the dependencies that have been unused for a while, and all that only they needed.
 // One that knows what couldn't be found out again stays, with nothing else that it knew.
-func (t *Tracker) forget(now time.Time) {
+func (t *Machine) forget(now time.Time) {
 	ended := map[job]bool{}
 	for d, since := range t.unused {
 		if now.Sub(since) < forgetAfter {
@@ -139,7 +139,7 @@ func (t *Tracker) forget(now time.Time) {
 	}
 }
 
-func (t *Tracker) drop(d *dependency, ended map[job]bool) {
+func (t *Machine) drop(d *dependency, ended map[job]bool) {
 	ended[d] = true
 	for _, s := range d.stages {
 		s.dependencies = without(s.dependencies, d)

@@ -85,7 +85,7 @@ func TestALateAnswerStillShowsANewPartition(t *testing.T) {
 func TestTheReadingsOfManyWaitingGroupsAreInFlightTogether(t *testing.T) {
 	const groups, roundTrip = 200, 50 * time.Millisecond
 	r := newRig()
-	var holds []*core.Hold
+	var holds []*core.Message
 	for i := range groups {
 		g := r.gate(fmt.Sprint("group", i))
 		r.commits[fmt.Sprint("group", i)][0] = 0
@@ -107,5 +107,5 @@ func TestTheReadingsOfManyWaitingGroupsAreInFlightTogether(t *testing.T) {
 		r.commits[group][0] = 1
 	}
 	turn()
-	assert.False(t, slices.ContainsFunc(holds, func(h *core.Hold) bool { return !r.woken[h] }), "one round trip shows every commit")
+	assert.False(t, slices.ContainsFunc(holds, func(h *core.Message) bool { return !r.woken[h] }), "one round trip shows every commit")
 }

@@ -31,7 +31,7 @@ type modelGroup struct {
 }
 
 type modelHold struct {
-	*core.Hold
+	*core.Message
 
 	group *modelGroup
 	// After a report, the message came back at cameBack, for a pause of that length less the jitter.
@@ -163,7 +163,7 @@ func (m *model) disturb() {
 		m.arrive(g, p)
 	case n < 99 && len(m.holds) > 0:
 		i := m.rng.IntN(len(m.holds))
-		m.GiveUp(m.holds[i].Hold, m.tick())
+		m.GiveUp(m.holds[i].Message, m.tick())
 		m.holds = slices.Delete(m.holds, i, i+1)
 	default:
 		m.now = m.now.Add(time.Duration(m.rng.Int64N(int64(rigMaxAge))))
@@ -240,8 +240,8 @@ func (m *model) arrive(g *modelGroup, p int32) {
 	if m.rng.IntN(4) == 0 {
 		m.Arrive(cursor, &q, time.Time{}, 0, m.now)
 	}
-	h := core.NewHold(cursor, q, time.Time{})
-	m.holds, m.woken[h] = append(m.holds, modelHold{Hold: h, group: g}), true
+	h := core.NewMessage(cursor, q, time.Time{})
+	m.holds, m.woken[h] = append(m.holds, modelHold{Message: h, group: g}), true
 }
 
 // comeBack has the handler report the group, and the message arrive again.
@@ -249,8 +249,8 @@ func (m *model) comeBack(h modelHold) {
 	require.NoError(m, m.Unavailable(h.Cursor, h.Offset, h.group.name, errInjected, m.tick()))
 	q := h.Query
 	require.False(m, m.Arrive(h.Cursor, &q, time.Time{}, 0, m.tick()))
-	h.Hold, h.cameBack, h.pause = core.NewHold(h.Cursor, q, time.Time{}), m.now, min(max(2*h.pause, 100*time.Millisecond), 5*time.Second)
-	m.holds, m.woken[h.Hold] = append(m.holds, h), true
+	h.Message, h.cameBack, h.pause = core.NewMessage(h.Cursor, q, time.Time{}), m.now, min(max(2*h.pause, 100*time.Millisecond), 5*time.Second)
+	m.holds, m.woken[h.Message] = append(m.holds, h), true
 	m.counts["reports"]++
 }
 
@@ -262,12 +262,12 @@ func (m *model) wake() {
 		may, must := m.allows(h)
 		paused := m.now.Sub(h.cameBack)
 		may, must = may && paused >= h.pause*4/5, must && paused >= h.pause
-		if !m.woken[h.Hold] && (h.WakeAt.IsZero() || m.now.Before(h.WakeAt)) {
+		if !m.woken[h.Message] && (h.WakeAt.IsZero() || m.now.Before(h.WakeAt)) {
 			require.False(m, must, "a message that must pass was not woken: %+v", h.Query)
 			return false
 		}
-		delete(m.woken, h.Hold)
-		early, released := m.Release(h.Hold, m.now)
+		delete(m.woken, h.Message)
+		early, released := m.Release(h.Message, m.now)
 		if released {
 			require.True(m, may, "released early: %+v", h.Query)
 			m.counts["released"]++

@@ -33,7 +33,7 @@ type outages struct {
 	// stuckSince is when it was first reported. It is zero again once it fails with no report.
 	stuckSince time.Time
 	// try is the message while it is stuck and with its handler. It shows as held all the same.
-	try *Hold
+	try *Message
 	// lacked has the dependencies that its latest delivery went early for.
 	lacked []*dependency
 }
@@ -64,7 +64,7 @@ type endedOutage struct {
 
 // Unavailable notes that a group didn't answer for the message at an offset. It fails if no dependency has the group.
 // The status shows the report at once, and the pause begins when the message comes back.
-func (t *Tracker) Unavailable(c *Cursor, offset int64, group string, cause error, now time.Time) error {
+func (t *Machine) Unavailable(c *CursorState, offset int64, group string, cause error, now time.Time) error {
 	if !slices.ContainsFunc(c.Cover.dependencies, func(d *dependency) bool { return d.has(group) }) {
 		return fmt.Errorf("group %.300q is not a dependency on topic %q", group, c.Cover.Topic)
 	}
@@ -82,7 +82,7 @@ func (t *Tracker) Unavailable(c *Cursor, offset int64, group string, cause error
 	o.reported[group] = cause
 	o.stuckSince = cmp.Or(o.stuckSince, now)
 	if o.try == nil {
-		o.try = NewHold(c, reading.Query{Partition: c.Partition, Offset: offset, NotBefore: c.notBefore, Since: o.stuckSince}, time.Time{})
+		o.try = NewMessage(c, reading.Query{Partition: c.Partition, Offset: offset, NotBefore: c.notBefore, Since: o.stuckSince}, time.Time{})
 	}
 	c.below = 0
 	c.Cover.listOutages(c)
@@ -90,7 +90,7 @@ func (t *Tracker) Unavailable(c *Cursor, offset int64, group string, cause error
 }
 
 // outageOf returns the group's outage, and begins one if there is none.
-func (c *Cursor) outageOf(group string, now time.Time) *outage {
+func (c *CursorState) outageOf(group string, now time.Time) *outage {
 	o := &c.outages
 	if i := slices.IndexFunc(o.groups, func(g *outage) bool { return g.group == group }); i >= 0 {
 		return o.groups[i]
@@ -112,7 +112,7 @@ func (c *Cursor) outageOf(group string, now time.Time) *outage {
 //
 // A message that is reported and then acked was either retried with success or swallowed, as by a
 // poison queue. One alone ends the outage too. From the second in a row, each starts a pause.
-func (t *Tracker) Acked(c *Cursor, offset int64, now time.Time) (troubled bool) {
+func (t *Machine) Acked(c *CursorState, offset int64, now time.Time) (troubled bool) {
 	o := &c.outages
 	if offset != c.previous {
 		return o.any()
@@ -143,7 +143,7 @@ func (t *Tracker) Acked(c *Cursor, offset int64, now time.Time) (troubled bool) 
 
 // cameBack is called when the latest message arrives again. It starts a pause for each group
 // that was reported. If none was, the message failed for another reason, and its tries count as good.
-func (t *Tracker) cameBack(c *Cursor, now time.Time) {
+func (t *Machine) cameBack(c *CursorState, now time.Time) {
 	o := &c.outages
 	reported := slices.ContainsFunc(o.groups, func(g *outage) bool { return g.failed })
 	for _, g := range slices.Clone(o.groups) {
@@ -163,7 +163,7 @@ func (t *Tracker) cameBack(c *Cursor, now time.Time) {
 }
 
 // startPause doubles the group's pause. Up to a fifth is left off at random, so that partitions don't try in step.
-func (t *Tracker) startPause(c *Cursor, g *outage, now time.Time) {
+func (t *Machine) startPause(c *CursorState, g *outage, now time.Time) {
 	g.pause = min(max(2*g.pause, firstPause), longestPause)
 	g.until = now.Add(g.pause - time.Duration(t.jitter.Int64N(int64(g.pause/5))))
 	g.binding = c.outages.lacks(g.group)
@@ -171,7 +171,7 @@ func (t *Tracker) startPause(c *Cursor, g *outage, now time.Time) {
 	g.tried = false
 }
 
-func (c *Cursor) endOutage(g *outage, now time.Time) {
+func (c *CursorState) endOutage(g *outage, now time.Time) {
 	o := &c.outages
 	o.groups = without(o.groups, g)
 	if o.ended == nil {
@@ -181,7 +181,7 @@ func (c *Cursor) endOutage(g *outage, now time.Time) {
 }
 
 // released is called when a delivery may go, early or not.
-func (o *outages) released(h *Hold, early *Early) {
+func (o *outages) released(h *Message, early *EarlyRelease) {
 	o.try = nil
 	o.lacked = nil
 	if early != nil {
@@ -201,7 +201,7 @@ func (o *outages) released(h *Hold, early *Early) {
 }
 
 // dropOutages is called when a message is given up, or the cursor ends. The partition's next owner finds out for itself.
-func (c *Cursor) dropOutages() {
+func (c *CursorState) dropOutages() {
 	c.outages = outages{}
 	c.Cover.listOutages(c)
 }
@@ -218,7 +218,7 @@ func (o *outages) lacks(group string) bool {
 func (d *dependency) has(group string) bool { return d.stageOf(group) != nil }
 
 // listOutages keeps a cursor on the cover's list for as long as it has any.
-func (c *Cover) listOutages(cursor *Cursor) {
+func (c *WatchedTopic) listOutages(cursor *CursorState) {
 	p := cursor.Partition
 	c.troubled[p] = without(c.troubled[p], cursor)
 	if len(cursor.outages.groups) > 0 {

@@ -16,7 +16,7 @@ import (
 type handled struct {
 	direct
 
-	cursor *core.Cursor
+	cursor *core.CursorState
 	offset int64
 }
 
@@ -31,25 +31,25 @@ func newHandledAt(commit int64, staleAfter time.Duration, groups ...string) *han
 	for _, group := range groups {
 		r.commits[group][0] = commit
 	}
-	h.cursor = core.NewCursor(r.Cover(h.g.watch, rigTopic, nil, r.tick()), 0, core.Waiter{})
+	h.cursor = core.NewCursorState(r.WatchTopic(h.g.watch, rigTopic, nil, r.tick()), 0, core.Recipient{})
 	r.run(time.Second)
 	return h
 }
 
 // deliver has a message arrive, and waits as the shell does: it judges the message only when it is woken or due.
-func (h *handled) deliver(offset int64, each ...func()) (early *core.Early, heldFor time.Duration) {
+func (h *handled) deliver(offset int64, each ...func()) (early *core.EarlyRelease, heldFor time.Duration) {
 	h.offset = offset
 	q, arrived := reading.Query{Offset: offset, Since: h.tick()}, h.now
 	if h.cursor.Pass(&q, h.events) || h.Arrive(h.cursor, &q, time.Time{}, h.events, h.now) {
 		return nil, 0
 	}
-	hold := core.NewHold(h.cursor, q, time.Time{})
+	hold := core.NewMessage(h.cursor, q, time.Time{})
 	for h.woken[hold] = true; h.now.Sub(arrived) < time.Minute; h.run(time.Millisecond) {
 		if h.woken[hold] || !hold.WakeAt.IsZero() && !h.now.Before(hold.WakeAt) {
 			delete(h.woken, hold)
 			if early, released := h.Release(hold, h.tick()); released {
 				if early != nil {
-					early.Gone(true, h.now)
+					early.NoteGone(true, h.now)
 				}
 				return early, h.now.Sub(arrived)
 			}
@@ -66,7 +66,7 @@ func (h *handled) fail(t *testing.T, group string) {
 	require.NoError(t, h.Unavailable(h.cursor, h.offset, group, errInjected, h.tick()))
 }
 
-func (h *handled) shown() core.Standing {
+func (h *handled) shown() core.DependencyStatus {
 	return h.g.Reports[0].Current(0, slices.Collect(h.g.Held), h.now)
 }
 
@@ -185,7 +185,7 @@ func TestAnOutageEndsWithItsCursorOrItsMessage(t *testing.T) {
 	for name, end := range map[string]func(*handled){
 		"closed": func(h *handled) { h.CloseCursor(h.cursor, h.tick()) },
 		"given up": func(h *handled) {
-			h.GiveUp(core.NewHold(h.cursor, reading.Query{}, time.Time{}), h.tick())
+			h.GiveUp(core.NewMessage(h.cursor, reading.Query{}, time.Time{}), h.tick())
 		},
 	} {
 		h := newHandled(0, "graph")
@@ -231,7 +231,7 @@ func TestAReportShowsAtOnceAndIsForgottenWhenTheMessageFailsWithNone(t *testing.
 }
 
 // lacking returns the groups that a message went early for.
-func lacking(early *core.Early) (groups []string) {
+func lacking(early *core.EarlyRelease) (groups []string) {
 	if early == nil {
 		return nil
 	}
@@ -244,13 +244,13 @@ func lacking(early *core.Early) (groups []string) {
 func TestAMessageStaysEarlyForEachGroupThatItWasReportedFor(t *testing.T) {
 	for name, staleAfter := range map[string]time.Duration{"waived": 0, "stale": 20 * time.Millisecond} {
 		h := newHandled(staleAfter, "graph", "aggregates")
-		h.g = h.gateOn(h.gate("graph").Reports[0].Dependency(), h.gate("aggregates").Reports[0].Dependency())
-		h.cursor = core.NewCursor(h.g.Cover, 0, core.Waiter{})
+		h.g = h.gateOn(h.gate("graph").Reports[0].Spec(), h.gate("aggregates").Reports[0].Spec())
+		h.cursor = core.NewCursorState(h.g.WatchedTopic, 0, core.Recipient{})
 		h.run(time.Second)
 		h.Waive(h.g.watch, "graph", name == "waived", h.tick())
 		h.Waive(h.g.watch, "aggregates", name == "waived", h.tick())
 		h.deliver(0)
-		var early *core.Early
+		var early *core.EarlyRelease
 		for _, group := range []string{"graph", "aggregates"} {
 			h.run(6 * time.Second) // The call hangs for longer than any pause.
 			h.fail(t, group)

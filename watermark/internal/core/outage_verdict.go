@@ -43,7 +43,7 @@ func (o *outages) shown(d *dependency, now time.Time) *outage {
 //
 // A message that a waiver or its age has freed of a group doesn't call it again when the pause is over.
 // With two groups that hang, each one's pause would end during the call to the other, for ever.
-func (h *Hold) bypassed(d *dependency, now time.Time) *outage {
+func (h *Message) bypassed(d *dependency, now time.Time) *outage {
 	o := &h.Cursor.outages
 	if g := o.pausing(d, now); g != nil {
 		return g
@@ -64,7 +64,7 @@ func (h *Hold) bypassed(d *dependency, now time.Time) *outage {
 }
 
 // isStale reports whether the message is older than ReleaseStaleAfter, by its arrival or by its timestamp.
-func (h *Hold) isStale(now time.Time) bool {
+func (h *Message) isStale(now time.Time) bool {
 	limit := h.cover.watch.staleAfter
 	byArrival := now.Sub(h.Since) >= limit
 	byTimestamp := known(h.timestamp) && now.Sub(h.timestamp) >= limit

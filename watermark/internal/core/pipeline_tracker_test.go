@@ -18,12 +18,12 @@ const pipelineMaxAge = 5 * time.Second
 type pipelineTracker struct {
 	*pipelineWorld
 
-	core      *core.Tracker
-	watch     *core.Watch
-	cover     *core.Cover
-	sizes     map[string]*core.Cover // Of a closed watch, to ask how many partitions a topic is known to have.
-	consumers []*pipelineConsumer    // One for each partition of the held topic.
-	woken     map[*core.Hold]bool
+	core      *core.Machine
+	watch     *core.WatchState
+	cover     *core.WatchedTopic
+	sizes     map[string]*core.WatchedTopic // Of a closed watch, to ask how many partitions a topic is known to have.
+	consumers []*pipelineConsumer           // One for each partition of the held topic.
+	woken     map[*core.Message]bool
 	timerAt   time.Time
 
 	flaky      bool                         // Replies fail, or come late.
@@ -41,33 +41,35 @@ type pipelineTracker struct {
 // pipelineConsumer is a gated consumer of one partition.
 type pipelineConsumer struct {
 	next      int64
-	cursor    *core.Cursor
-	hold      *core.Hold
+	cursor    *core.CursorState
+	hold      *core.Message
 	rechecked int64 // Since the latest rewind.
 }
 
 func pipelineTrack(w *pipelineWorld) *pipelineTracker {
 	t := &pipelineTracker{
-		pipelineWorld: w, core: core.NewTracker(pace.Limits{MaxAge: pipelineMaxAge, ReadsPerSecond: 100}), watch: core.NewWatch(0),
-		sizes: map[string]*core.Cover{}, woken: map[*core.Hold]bool{}, readAt: map[string]time.Time{},
+		pipelineWorld: w, core: core.NewMachine(pace.Limits{MaxAge: pipelineMaxAge, ReadsPerSecond: 100}), watch: core.NewWatchState(0),
+		sizes: map[string]*core.WatchedTopic{}, woken: map[*core.Message]bool{}, readAt: map[string]time.Time{},
 		ends:       func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).end) },
 		replicated: func(topic *pipelineTopic) []int64 { return topic.offsets((*pipelineLog).highWatermark) },
 	}
-	d := core.Dependency{Topic: w.held.name, Origin: w.origin}
+	d := core.DependencySpec{Topic: w.held.name, Origin: w.origin}
 	for _, s := range w.stages {
 		d.Stages = append(d.Stages, s.name())
 	}
-	t.cover = t.core.Cover(t.watch, w.held.name, []core.Dependency{d}, w.now)
-	closed := core.NewWatch(0)
+	t.cover = t.core.WatchTopic(t.watch, w.held.name, []core.DependencySpec{d}, w.now)
+	closed := core.NewWatchState(0)
 	t.core.Close(closed, w.now)
 	for _, s := range d.Stages {
-		t.sizes[s.Topic] = t.core.Cover(closed, s.Topic, []core.Dependency{{Topic: s.Topic, Stages: []reading.Stage{s}}}, w.now)
+		t.sizes[s.Topic] = t.core.WatchTopic(closed, s.Topic, []core.DependencySpec{{Topic: s.Topic, Stages: []reading.GroupTopic{s}}}, w.now)
 	}
 	t.sizes[w.held.name] = t.cover
 	return t
 }
 
-func (s *pipelineStage) name() reading.Stage { return reading.Stage{Topic: s.in.name, Group: s.group} }
+func (s *pipelineStage) name() reading.GroupTopic {
+	return reading.GroupTopic{Topic: s.in.name, Group: s.group}
+}
 
 // run lets time pass, and returns the first thing that the core got wrong.
 func (t *pipelineTracker) run(d time.Duration) error {
@@ -78,7 +80,7 @@ func (t *pipelineTracker) run(d time.Duration) error {
 		t.next()
 		t.poll()
 		for p := len(t.consumers); p < len(t.held.logs); p++ {
-			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursor(t.cover, int32(p), core.Waiter{})})
+			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursorState(t.cover, int32(p), core.Recipient{})})
 		}
 		for p, consumer := range t.consumers {
 			t.consume(int32(p), consumer)
@@ -244,7 +246,7 @@ func (t *pipelineTracker) consume(p int32, c *pipelineConsumer) {
 		if c.hold == nil {
 			q := reading.Query{Partition: p, Offset: c.next}
 			t.core.Arrive(c.cursor, &q, time.Time{}, 0, t.tick())
-			c.hold = core.NewHold(c.cursor, q, time.Time{})
+			c.hold = core.NewMessage(c.cursor, q, time.Time{})
 		} else if !t.woken[c.hold] {
 			return
 		}
@@ -310,7 +312,7 @@ func (t *pipelineTracker) rewound() {
 	t.rewoundAt = t.tick()
 	for p, consumer := range t.consumers {
 		consumer.rechecked = 0
-		cursor := core.NewCursor(t.cover, int32(p), core.Waiter{})
+		cursor := core.NewCursorState(t.cover, int32(p), core.Recipient{})
 		t.core.Arrive(cursor, &reading.Query{Partition: int32(p)}, time.Time{}, 0, t.now)
 	}
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// Report is what the status and the log say of one dependency of a cover.
-type Report struct {
-	Totals Totals
+// DependencyReport is what the status and the log say of one dependency of a cover.
+type DependencyReport struct {
+	Counts Counts
 
-	cover      *Cover
+	cover      *WatchedTopic
 	dependency *dependency
 	// holds counts the messages that its readings hold, and troubles those in a state that isn't ordinary.
 	holds, troubles int
@@ -24,8 +24,8 @@ type Report struct {
 	skips           map[ledger.Skip]bool // skips has those that messages were marked for, and whether each has been taken.
 }
 
-func newReport(c *Cover, d *dependency) *Report {
-	return &Report{cover: c, dependency: d, overtaken: map[int32]*overtaken{}, skips: map[ledger.Skip]bool{}}
+func newReport(c *WatchedTopic, d *dependency) *DependencyReport {
+	return &DependencyReport{cover: c, dependency: d, overtaken: map[int32]*overtaken{}, skips: map[ledger.Skip]bool{}}
 }
 
 // HoldBuckets are the upper bounds by which holds are counted.
@@ -34,38 +34,38 @@ var HoldBuckets = [...]time.Duration{
 	time.Second, 2500 * time.Millisecond, 5 * time.Second, 15 * time.Second, time.Minute, 5 * time.Minute, 30 * time.Minute,
 }
 
-// Totals counts the holds whose last blocker a dependency was, and the messages that passed it early.
-type Totals struct {
+// Counts counts the holds whose last blocker a dependency was, and the messages that passed it early.
+type Counts struct {
 	Holds   uint64
 	HeldFor time.Duration
 	UpTo    [len(HoldBuckets)]uint64
 	Early   [Unproven + 1]uint64 // Early is by reason.
 }
 
-// Standing is where a dependency stands on a partition of the held topic.
-type Standing struct {
+// DependencyStatus is where a dependency stands on a partition of the held topic.
+type DependencyStatus struct {
 	reading.Verdict
 
-	Report    *Report
+	Report    *DependencyReport
 	Watermark int64
 	Waived    bool
 	Overtaken bool
-	Holding   *Hold
+	Holding   *Message
 	// StalledFor is zero unless it holds a message as Stalled.
 	StalledFor time.Duration
 }
 
-// Dependency returns what the report is about.
-func (r *Report) Dependency() Dependency { return r.dependency.Dependency }
+// Spec returns what the report is about.
+func (r *DependencyReport) Spec() DependencySpec { return r.dependency.DependencySpec }
 
 // Waived reports whether any of its groups is.
-func (r *Report) Waived(now time.Time) bool { return r.cover.waives(r.dependency, now) }
+func (r *DependencyReport) Waived(now time.Time) bool { return r.cover.waives(r.dependency, now) }
 
 // GaveUp reports whether the latest hold was cut short, or will be.
-func (r *Report) GaveUp() bool { return r.gaveUp || r.cover.closed && r.cover.Holding() }
+func (r *DependencyReport) GaveUp() bool { return r.gaveUp || r.cover.closed && r.cover.Holding() }
 
 // MissingTopics returns the dependency's topics that Kafka says don't exist.
-func (r *Report) MissingTopics() (names []string) {
+func (r *DependencyReport) MissingTopics() (names []string) {
 	for _, on := range r.dependency.topics {
 		if on.Missing() {
 			names = append(names, on.Name)
@@ -75,12 +75,12 @@ func (r *Report) MissingTopics() (names []string) {
 }
 
 // Judge says whether the dependency is past a message, whether or not it is waived.
-func (r *Report) Judge(q reading.Query, now time.Time) reading.Verdict {
+func (r *DependencyReport) Judge(q reading.Query, now time.Time) reading.Verdict {
 	return r.cover.judge(r.dependency, q, now)
 }
 
 // Held yields the messages that show as held: those that are, and those that try whether an outage is over.
-func (c *Cover) Held(yield func(*Hold) bool) {
+func (c *WatchedTopic) Held(yield func(*Message) bool) {
 	for h := range c.Holds {
 		if !yield(h) {
 			return
@@ -96,7 +96,7 @@ func (c *Cover) Held(yield func(*Hold) bool) {
 }
 
 // Holding reports whether the dependency holds one of those, and if so how it stands for it.
-func (r *Report) Holding(h *Hold, now time.Time) (Standing, bool) {
+func (r *DependencyReport) Holding(h *Message, now time.Time) (DependencyStatus, bool) {
 	q := h.Query
 	d := r.dependency
 	if o := r.overtaken[h.Partition]; o != nil {
@@ -106,7 +106,7 @@ func (r *Report) Holding(h *Hold, now time.Time) (Standing, bool) {
 	g := h.Cursor.outages.shown(d, now)
 	g.explain(d, &v)
 	if g == nil && h == h.Cursor.outages.try || !r.cover.holdsIn(d, v.State, now) && (g == nil || !g.binding) {
-		return Standing{}, false
+		return DependencyStatus{}, false
 	}
 	s := r.standing(v, h.Partition, h, now)
 	s.StalledFor = r.stalledFor(v, h, q.Since, now)
@@ -117,15 +117,15 @@ func (r *Report) Holding(h *Hold, now time.Time) (Standing, bool) {
 }
 
 // Blocker returns the last dependency to hold the message, as it stood then.
-func (h *Hold) Blocker(now time.Time) Standing {
+func (h *Message) Blocker(now time.Time) DependencyStatus {
 	return h.cover.Reports[h.blocker].standing(h.verdict, h.Partition, h, now)
 }
 
-func (r *Report) standing(v reading.Verdict, p int32, holding *Hold, now time.Time) Standing {
-	return Standing{Verdict: v, Report: r, Watermark: r.watermark(p, now), Waived: r.Waived(now), Overtaken: r.overtaken[p] != nil, Holding: holding}
+func (r *DependencyReport) standing(v reading.Verdict, p int32, holding *Message, now time.Time) DependencyStatus {
+	return DependencyStatus{Verdict: v, Report: r, Watermark: r.watermark(p, now), Waived: r.Waived(now), Overtaken: r.overtaken[p] != nil, Holding: holding}
 }
 
-func (r *Report) watermark(p int32, now time.Time) int64 {
+func (r *DependencyReport) watermark(p int32, now time.Time) int64 {
 	if r.cover.closed {
 		return reading.None
 	}
@@ -134,7 +134,7 @@ func (r *Report) watermark(p int32, now time.Time) int64 {
 
 // Current is how the dependency stands on a partition, for the first of these that it isn't past:
 // one of the holds, the longest held first; the latest message that went early; or no message at all.
-func (r *Report) Current(p int32, holds []*Hold, now time.Time) Standing {
+func (r *DependencyReport) Current(p int32, holds []*Message, now time.Time) DependencyStatus {
 	for _, h := range holds {
 		if s, holding := r.Holding(h, now); holding {
 			return s
@@ -156,14 +156,14 @@ func (r *Report) Current(p int32, holds []*Hold, now time.Time) Standing {
 }
 
 // HeldSince returns the messages that show as held and arrived before a time, the longest held first.
-func (c *Cover) HeldSince(before time.Time) []*Hold {
-	holds := slices.DeleteFunc(slices.Collect(c.Held), func(h *Hold) bool { return !h.Since.Before(before) })
-	slices.SortFunc(holds, func(a, b *Hold) int { return a.Since.Compare(b.Since) })
+func (c *WatchedTopic) HeldSince(before time.Time) []*Message {
+	holds := slices.DeleteFunc(slices.Collect(c.Held), func(h *Message) bool { return !h.Since.Before(before) })
+	slices.SortFunc(holds, func(a, b *Message) int { return a.Since.Compare(b.Since) })
 	return holds
 }
 
 // Worst returns the first of those that the dependency holds in its worst state, or nil, and whether that is an ordinary one.
-func (r *Report) Worst(holds []*Hold, now time.Time) (worst *Hold, ordinary bool) {
+func (r *DependencyReport) Worst(holds []*Message, now time.Time) (worst *Message, ordinary bool) {
 	i := slices.Index(r.cover.Reports, r)
 	outages := len(r.cover.troubled) > 0
 	for _, h := range holds {
@@ -187,14 +187,14 @@ func (r *Report) Worst(holds []*Hold, now time.Time) (worst *Hold, ordinary bool
 }
 
 // moved is called after a message that the dependency holds in another state than before, where "" is none.
-func (r *Report) moved(from, to reading.State) {
+func (r *DependencyReport) moved(from, to reading.Condition) {
 	if from != to {
 		r.count(from, -1)
 		r.count(to, +1)
 	}
 }
 
-func (r *Report) count(state reading.State, delta int) {
+func (r *DependencyReport) count(state reading.Condition, delta int) {
 	if state != "" {
 		r.holds += delta
 		if !state.Ordinary() {
@@ -203,11 +203,11 @@ func (r *Report) count(state reading.State, delta int) {
 	}
 }
 
-func (c *Cover) reportEnd(h *Hold, released bool, now time.Time) {
+func (c *WatchedTopic) reportEnd(h *Message, released bool, now time.Time) {
 	for _, r := range c.Reports {
 		r.gaveUp = !released
 	}
-	totals := &c.Reports[h.blocker].Totals
+	totals := &c.Reports[h.blocker].Counts
 	heldFor := now.Sub(h.HeldAt)
 	totals.Holds++
 	totals.HeldFor += heldFor
@@ -219,10 +219,10 @@ func (c *Cover) reportEnd(h *Hold, released bool, now time.Time) {
 }
 
 // Partitions returns how many partitions the topic is known to have.
-func (c *Cover) Partitions() int { return len(c.dependencies[0].held.Partitions()) }
+func (c *WatchedTopic) Partitions() int { return len(c.dependencies[0].held.Partitions()) }
 
 // end returns where a partition was last seen to end, or None.
-func (c *Cover) end(p int32) int64 {
+func (c *WatchedTopic) end(p int32) int64 {
 	end := reading.None
 	for _, d := range c.dependencies {
 		if d.Origin && !d.CatchUp {
@@ -235,7 +235,7 @@ func (c *Cover) end(p int32) int64 {
 }
 
 // Backlog splits the cursor's partition, from an offset on, into those that may pass now and those that would be held.
-func (c *Cursor) Backlog(from int64, now time.Time) (releasable, held int64) {
+func (c *CursorState) Backlog(from int64, now time.Time) (releasable, held int64) {
 	p := c.Partition
 	end := c.Cover.end(c.Partition)
 	watermark := int64(math.MaxInt64)
@@ -251,7 +251,7 @@ func (c *Cursor) Backlog(from int64, now time.Time) (releasable, held int64) {
 	if watermark == math.MaxInt64 {
 		watermark = end
 	}
-	isHeld := slices.ContainsFunc(c.Cover.holds[p], func(h *Hold) bool { return h.Cursor == c })
+	isHeld := slices.ContainsFunc(c.Cover.holds[p], func(h *Message) bool { return h.Cursor == c })
 	if !isHeld && end-from <= ledger.MarkerGap && watermark-from <= ledger.MarkerGap {
 		return 0, 0 // What is left may be a final transaction marker, which nobody is ever given.
 	}
@@ -259,7 +259,7 @@ func (c *Cursor) Backlog(from int64, now time.Time) (releasable, held int64) {
 }
 
 // Group returns the counts of a group's readings, for all watches together.
-func (t *Tracker) Group(name string) GroupCounts {
+func (t *Machine) Group(name string) GroupCounts {
 	if g := t.groups[name]; g != nil {
 		return g.GroupCounts
 	}
@@ -267,7 +267,7 @@ func (t *Tracker) Group(name string) GroupCounts {
 }
 
 // NeverCommitted reports whether a stage's group has no commit on a topic that has records, once that is known.
-func (t *Tracker) NeverCommitted(name reading.Stage, now time.Time) (never, known bool) {
+func (t *Machine) NeverCommitted(name reading.GroupTopic, now time.Time) (never, known bool) {
 	if s := t.stages[name]; s != nil {
 		return s.NeverCommitted(now)
 	}

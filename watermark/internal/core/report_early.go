@@ -21,8 +21,8 @@ type overtaken struct {
 	late   bool // The sample before took longer than keepsUpWithin.
 }
 
-// Gone notes that the message has gone. The first time, it counts for the first dependency behind it.
-func (e *Early) Gone(first bool, now time.Time) {
+// NoteGone notes that the message has gone. The first time, it counts for the first dependency behind it.
+func (e *EarlyRelease) NoteGone(first bool, now time.Time) {
 	q := e.query
 	for i, s := range e.Behind {
 		r := s.Report
@@ -47,12 +47,12 @@ func (e *Early) Gone(first bool, now time.Time) {
 		e.Behind[i].Overtaken = true
 	}
 	if first {
-		e.Behind[0].Report.Totals.Early[e.Reason]++
+		e.Behind[0].Report.Counts.Early[e.Reason]++
 	}
 }
 
 // refresh is called after any news of the dependency.
-func (r *Report) refresh(now time.Time) {
+func (r *DependencyReport) refresh(now time.Time) {
 	for p, o := range r.overtaken {
 		if state := r.dependency.judge(o.latest, now).State; state == reading.Clear || state == reading.TopicReplaced {
 			delete(r.overtaken, p)
@@ -69,7 +69,7 @@ func (r *Report) refresh(now time.Time) {
 
 // KeepingUp reports whether a waived group has been seen to pass what went early, is now close
 // behind everywhere, and is reported unavailable nowhere: not for a copy either.
-func (w *Watch) KeepingUp(group string, now time.Time) (keptUp bool) {
+func (w *WatchState) KeepingUp(group string, now time.Time) (keptUp bool) {
 	if w.closed || !w.Waived(group, now) {
 		return false
 	}
@@ -86,7 +86,7 @@ func (w *Watch) KeepingUp(group string, now time.Time) (keptUp bool) {
 	return keptUp
 }
 
-func (r *Report) fallsShort(now time.Time) bool {
+func (r *DependencyReport) fallsShort(now time.Time) bool {
 	for _, o := range r.overtaken {
 		if o.late || now.Sub(o.sample.Since) > keepsUpWithin || !r.Judge(o.sample, now).State.Ordinary() {
 			return true
@@ -94,7 +94,7 @@ func (r *Report) fallsShort(now time.Time) bool {
 	}
 	for _, c := range r.dependency.covers {
 		for _, cursors := range c.troubled {
-			if slices.ContainsFunc(cursors, func(cursor *Cursor) bool { return cursor.outages.shown(r.dependency, now) != nil }) {
+			if slices.ContainsFunc(cursors, func(cursor *CursorState) bool { return cursor.outages.shown(r.dependency, now) != nil }) {
 				return true
 			}
 		}
@@ -103,7 +103,7 @@ func (r *Report) fallsShort(now time.Time) bool {
 }
 
 // TakeSkips returns each skip once, when a message has been marked for it.
-func (r *Report) TakeSkips() (skips []ledger.Skip) {
+func (r *DependencyReport) TakeSkips() (skips []ledger.Skip) {
 	for skip, taken := range r.skips {
 		if !taken {
 			r.skips[skip] = true

@@ -10,7 +10,7 @@ import (
 
 // stalledFor returns how long the group in a verdict has stalled a held message, or zero if it hasn't.
 // It counts from the record's timestamp, since the hold itself begins anew with each rebalance and restart.
-func (r *Report) stalledFor(v reading.Verdict, h *Hold, arrived, now time.Time) time.Duration {
+func (r *DependencyReport) stalledFor(v reading.Verdict, h *Message, arrived, now time.Time) time.Duration {
 	short := v.State == reading.Behind || v.State == reading.Stalled
 	if !short || v.Committed >= v.Needed {
 		return 0

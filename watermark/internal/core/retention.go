@@ -21,24 +21,24 @@ const (
 type retentions map[string]*retention
 
 type retention struct {
-	known    reading.Retention
+	known    reading.RetentionConfig
 	answered bool
 
-	covers   map[*Cover]bool // Those that may have a message of the topic.
-	due      time.Time       // When to look at them next.
+	covers   map[*WatchedTopic]bool // Those that may have a message of the topic.
+	due      time.Time              // When to look at them next.
 	askedAt  time.Time
 	inFlight bool
 }
 
 // sighting is the latest look at a message of a partition, whether or not it was held.
 type sighting struct {
-	cursor *Cursor
+	cursor *CursorState
 	age    time.Duration
 	at     time.Time
 }
 
 // sight notes a message at the gate. Of several cursors on a partition, the one that is furthest behind counts.
-func (t *Tracker) sight(c *Cursor, timestamp, now time.Time) {
+func (t *Machine) sight(c *CursorState, timestamp, now time.Time) {
 	if !known(timestamp) {
 		return
 	}
@@ -53,7 +53,7 @@ func (t *Tracker) sight(c *Cursor, timestamp, now time.Time) {
 }
 
 // passed is called after a message that goes as usual. If it is the partition's last, and came for the first time, nothing is left to lose.
-func (c *Cursor) passed(offset int64) {
+func (c *CursorState) passed(offset int64) {
 	left := c.Cover.end(c.Partition) - (offset + 1)
 	isLast := left >= 0 && left <= ledger.MarkerGap // Transaction markers may follow it.
 	isLive := c.Cover.watch.CopyTopic == ""
@@ -63,7 +63,7 @@ func (c *Cursor) passed(offset int64) {
 }
 
 // Age returns that of the oldest message at the gate on a partition, given its holds. It reports false if none has a timestamp.
-func (c *Cover) Age(p int32, holds []*Hold, now time.Time) (age time.Duration, ok bool) {
+func (c *WatchedTopic) Age(p int32, holds []*Message, now time.Time) (age time.Duration, ok bool) {
 	if seen := c.seen[p]; now.Sub(seen.at) <= seenFor {
 		age = max(seen.age, 0)
 		ok = true
@@ -78,7 +78,7 @@ func (c *Cover) Age(p int32, holds []*Hold, now time.Time) (age time.Duration, o
 }
 
 // Oldest is Age over all partitions.
-func (c *Cover) Oldest(now time.Time) (oldest time.Duration, ok bool) {
+func (c *WatchedTopic) Oldest(now time.Time) (oldest time.Duration, ok bool) {
 	for p := range c.seen {
 		age, has := c.Age(p, c.holds[p], now)
 		oldest = max(oldest, age)
@@ -88,14 +88,14 @@ func (c *Cover) Oldest(now time.Time) (oldest time.Duration, ok bool) {
 }
 
 // RetainedIn returns the topic whose retention applies to the cover's messages.
-func (c *Cover) RetainedIn() string { return cmp.Or(c.watch.CopyTopic, c.Topic) }
+func (c *WatchedTopic) RetainedIn() string { return cmp.Or(c.watch.CopyTopic, c.Topic) }
 
-func (h *Hold) retentionDue() time.Time {
+func (h *Message) retentionDue() time.Time {
 	return pace.Earliest(h.HeldAt, h.timestamp).Add(retentionAfter)
 }
 
 // retentionDue returns when the cover's retention is needed, if its messages stay.
-func (c *Cover) retentionDue(now time.Time) time.Time {
+func (c *WatchedTopic) retentionDue(now time.Time) time.Time {
 	if age, _ := c.Oldest(now); age >= retentionAfter {
 		return now
 	}
@@ -108,10 +108,10 @@ func (c *Cover) retentionDue(now time.Time) time.Time {
 	return due
 }
 
-func (t *Tracker) followRetention(c *Cover, due time.Time) {
+func (t *Machine) followRetention(c *WatchedTopic, due time.Time) {
 	r := t.retentions[c.RetainedIn()]
 	if r == nil {
-		r = &retention{covers: map[*Cover]bool{}, due: pace.Never}
+		r = &retention{covers: map[*WatchedTopic]bool{}, due: pace.Never}
 		t.retentions[c.RetainedIn()] = r
 	}
 	r.covers[c] = true
@@ -130,7 +130,7 @@ func (r *retention) dueAt() time.Time {
 	return pace.Latest(r.due, r.askedAt.Add(pause))
 }
 
-func unreachable(r reading.Retention) bool {
+func unreachable(r reading.RetentionConfig) bool {
 	return r.Err != nil && reading.FaultOf(r.Err).State == reading.Unreachable
 }
 
@@ -161,7 +161,7 @@ func (all retentions) Begin(now time.Time) reading.Request {
 			return &reading.ReadRetention{Asked: reading.Asked{At: now}, Topic: topic}
 		}
 		// It is no longer kept up to date.
-		r.known = (reading.Retention{})
+		r.known = (reading.RetentionConfig{})
 		r.answered = false
 		if r.due.Equal(pace.Never) {
 			delete(all, topic)
@@ -173,17 +173,17 @@ func (all retentions) Begin(now time.Time) reading.Request {
 // record keeps what it knew while Kafka doesn't answer.
 func (all retentions) record(e reading.RetentionRead) {
 	r := all[e.Topic]
-	if !unreachable(e.Retention) || !r.answered {
-		r.known = e.Retention
+	if !unreachable(e.RetentionConfig) || !r.answered {
+		r.known = e.RetentionConfig
 	}
 	r.answered = true
 	r.inFlight = false
 }
 
 // Retention returns the limits on a cover's messages, while they are known.
-func (t *Tracker) Retention(c *Cover) (reading.Retention, bool) {
+func (t *Machine) Retention(c *WatchedTopic) (reading.RetentionConfig, bool) {
 	if r := t.retentions[c.RetainedIn()]; r != nil {
 		return r.known, r.answered
 	}
-	return reading.Retention{}, false
+	return reading.RetentionConfig{}, false
 }

@@ -14,22 +14,22 @@ import (
 type retained struct {
 	direct
 
-	answer reading.Retention
+	answer reading.RetentionConfig
 }
 
 func newRetained() *retained {
-	r := &retained{newDirect(), reading.Retention{Time: 8 * time.Hour}}
+	r := &retained{newDirect(), reading.RetentionConfig{Time: 8 * time.Hour}}
 	r.commit(0)
 	return r
 }
 
-func (r *retained) holdFrom(timestamp time.Time) *core.Hold {
-	h := core.NewHold(r.g.cursor(0), reading.Query{Offset: 20, Since: r.now}, timestamp)
+func (r *retained) holdFrom(timestamp time.Time) *core.Message {
+	h := core.NewMessage(r.g.cursor(0), reading.Query{Offset: 20, Since: r.now}, timestamp)
 	r.Release(h, r.tick())
 	return h
 }
 
-func (r *retained) giveUp(h *core.Hold) { r.GiveUp(h, r.tick()) }
+func (r *retained) giveUp(h *core.Message) { r.GiveUp(h, r.tick()) }
 
 // pass lets time go by in seconds, and counts the requests for the retention.
 func (r *retained) pass(d time.Duration) (asked int) {
@@ -40,7 +40,7 @@ func (r *retained) pass(d time.Duration) (asked int) {
 		r.inFlight = nil
 		for _, s := range inFlight {
 			if request, ok := s.Request.(*reading.ReadRetention); ok {
-				r.step(reading.RetentionRead{ReadRetention: request, Retention: r.answer})
+				r.step(reading.RetentionRead{ReadRetention: request, RetentionConfig: r.answer})
 				asked++
 			} else {
 				r.step(r.reply(s.Request))
@@ -52,7 +52,7 @@ func (r *retained) pass(d time.Duration) (asked int) {
 
 // expiry returns when retention may delete the oldest message.
 func (r *retained) expiry() (time.Time, bool) {
-	limits, known := r.Retention(r.g.Cover)
+	limits, known := r.Retention(r.g.WatchedTopic)
 	age, aged := r.g.Oldest(r.now)
 	return r.now.Add(limits.Time - age), known && aged
 }
@@ -94,12 +94,12 @@ func TestExpiryFollowsTheOldestMessageAndTheSetting(t *testing.T) {
 	require.False(t, r.answer.Near(r.now.Sub(oldest)))
 	require.True(t, r.answer.Near(r.now.Sub(oldest)+2*time.Second), "a quarter is left")
 
-	r.answer = reading.Retention{Err: errInjected}
+	r.answer = reading.RetentionConfig{Err: errInjected}
 	r.pass(2 * time.Minute)
 	expiry, _ = r.expiry()
 	require.Equal(t, oldest.Add(8*time.Hour), expiry, "it counts down while Kafka doesn't answer")
 
-	r.answer = reading.Retention{Time: 24 * time.Hour}
+	r.answer = reading.RetentionConfig{Time: 24 * time.Hour}
 	r.pass(time.Minute)
 	expiry, _ = r.expiry()
 	require.Equal(t, oldest.Add(24*time.Hour), expiry)
@@ -135,7 +135,7 @@ func TestTheMarginFollowsTheAgeOfAMessageThatIsNeverHeld(t *testing.T) {
 		}
 		r.pass(time.Second)
 	}
-	limits, known := r.Retention(r.g.Cover)
+	limits, known := r.Retention(r.g.WatchedTopic)
 	age, _ := r.g.Age(0, nil, r.now)
 	require.True(t, known && limits.Near(age))
 	require.Equal(t, 7*time.Hour, age.Round(time.Millisecond), "a message that has gone gets no older")

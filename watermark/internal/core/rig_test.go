@@ -21,12 +21,12 @@ var errInjected = errors.New("injected")
 
 // rig is a tracker on one topic, whose requests are answered when and as a test says.
 type rig struct {
-	*core.Tracker
+	*core.Machine
 
 	now      time.Time
 	next     time.Time
 	inFlight []sent
-	woken    map[*core.Hold]bool
+	woken    map[*core.Message]bool
 	ready    core.Ready // All that the tracker has said of topics and groups.
 
 	events     uint64
@@ -51,16 +51,18 @@ type sent struct {
 
 // rigGate is a watch with one dependency.
 type rigGate struct {
-	*core.Cover
+	*core.WatchedTopic
 
-	watch *core.Watch
+	watch *core.WatchState
 }
 
-func (g rigGate) cursor(p int32) *core.Cursor { return core.NewCursor(g.Cover, p, core.Waiter{}) }
+func (g rigGate) cursor(p int32) *core.CursorState {
+	return core.NewCursorState(g.WatchedTopic, p, core.Recipient{})
+}
 
 func newRig() *rig {
 	return &rig{
-		Tracker: core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Hold]bool{},
+		Machine: core.NewMachine(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), now: time.Unix(1e9, 0), woken: map[*core.Message]bool{},
 		topic: reading.TopicInfo{ID: [16]byte{1}, Partitions: rigPartitions}, commits: map[string][]int64{}, end: reading.Offset{Offset: rigEnd},
 		targetPartitions: rigPartitions, starts: map[int32]int64{}, stated: map[string]reading.Unbroken{},
 	}
@@ -68,9 +70,9 @@ func newRig() *rig {
 
 // gate returns a gate behind a chain of groups on the topic, or behind one.
 func (r *rig) gate(groups ...string) rigGate {
-	d := core.Dependency{Topic: rigTopic}
+	d := core.DependencySpec{Topic: rigTopic}
 	for _, group := range groups {
-		d.Stages = append(d.Stages, reading.Stage{Topic: rigTopic, Group: group})
+		d.Stages = append(d.Stages, reading.GroupTopic{Topic: rigTopic, Group: group})
 		if r.commits[group] == nil {
 			r.commits[group] = slices.Repeat([]int64{reading.None}, rigPartitions)
 		}
@@ -78,21 +80,21 @@ func (r *rig) gate(groups ...string) rigGate {
 	return r.gateOn(d)
 }
 
-func (r *rig) gateOn(dependencies ...core.Dependency) rigGate {
-	watch := core.NewWatch(r.staleAfter)
-	g := rigGate{r.Cover(watch, rigTopic, dependencies, r.tick()), watch}
+func (r *rig) gateOn(dependencies ...core.DependencySpec) rigGate {
+	watch := core.NewWatchState(r.staleAfter)
+	g := rigGate{r.WatchTopic(watch, rigTopic, dependencies, r.tick()), watch}
 	r.poll()
 	answerAll[*reading.ReadMetadata](r)
 	return g
 }
 
 // hold has a message arrive that needs no fresh reading, and reports whether it was released at once.
-func (r *rig) hold(g rigGate, p int32, offset int64) (*core.Hold, bool) {
-	h := core.NewHold(g.cursor(p), reading.Query{Partition: p, Offset: offset, Since: r.now}, time.Time{})
+func (r *rig) hold(g rigGate, p int32, offset int64) (*core.Message, bool) {
+	h := core.NewMessage(g.cursor(p), reading.Query{Partition: p, Offset: offset, Since: r.now}, time.Time{})
 	return h, r.release(h)
 }
 
-func (r *rig) release(h *core.Hold) bool {
+func (r *rig) release(h *core.Message) bool {
 	_, released := r.Release(h, r.tick())
 	r.poll()
 	return released
@@ -136,7 +138,7 @@ func (r *rig) reply(request reading.Request) reading.Answer {
 	case *reading.ReadStarts:
 		return reading.StartsRead{ReadStarts: q, Share: q.Partitions, Offsets: each(q.Partitions, func(p int32) reading.Offset { return reading.Offset{Offset: r.starts[p]} })}
 	case *reading.ReadRetention:
-		return reading.RetentionRead{ReadRetention: q, Retention: reading.Retention{Time: time.Hour}}
+		return reading.RetentionRead{ReadRetention: q, RetentionConfig: reading.RetentionConfig{Time: time.Hour}}
 	case *reading.ReadMetadata:
 		return reading.MetadataRead{ReadMetadata: q, Infos: map[string]reading.TopicInfo{rigTopic: r.topic}}
 	case *reading.ReadTarget:
@@ -225,10 +227,14 @@ func (r *rig) verdict(g rigGate, offset int64, since time.Time) reading.Verdict 
 	return g.Reports[0].Judge(reading.Query{Offset: offset, Since: since}, r.now)
 }
 
-func (r *rig) state(g rigGate, offset int64) reading.State { return r.verdict(g, offset, r.now).State }
+func (r *rig) state(g rigGate, offset int64) reading.Condition {
+	return r.verdict(g, offset, r.now).State
+}
 
 // idle returns how a partition stands with no message held.
-func (r *rig) idle(g rigGate, p int32) core.Standing { return g.Reports[0].Current(p, nil, r.now) }
+func (r *rig) idle(g rigGate, p int32) core.DependencyStatus {
+	return g.Reports[0].Current(p, nil, r.now)
+}
 
 func count[R reading.Request](requests []reading.Request) (n int) {
 	for _, request := range requests {

@@ -91,8 +91,8 @@ func (d *dependency) markUncommitted() {
 	}
 }
 
-// MarkedRange is a run of a partition's messages that go marked for a group, from From up to but not including To.
-type MarkedRange struct {
+// StoredRange is a run of a partition's messages that go marked for a group, from From up to but not including To.
+type StoredRange struct {
 	Partition int32
 	From, To  int64
 	Reason    Reason // It is Skipped or Unproven.
@@ -100,11 +100,11 @@ type MarkedRange struct {
 }
 
 // MarkedRanges returns the ranges that a partition's messages are marked for, in the order of the dependencies.
-func (c *Cover) MarkedRanges(p int32) (marked []MarkedRange) {
+func (c *WatchedTopic) MarkedRanges(p int32) (marked []StoredRange) {
 	for _, d := range c.dependencies {
 		for _, ranges := range d.ranges() {
 			for _, r := range ranges[p] {
-				found := MarkedRange{Partition: p, From: r.From, To: r.To, Reason: reasonFor(r.Skip), Group: r.Skip.Stage.Group}
+				found := StoredRange{Partition: p, From: r.From, To: r.To, Reason: reasonFor(r.Skip), Group: r.Skip.Stage.Group}
 				if !slices.Contains(marked, found) {
 					marked = append(marked, found)
 				}
@@ -115,7 +115,7 @@ func (c *Cover) MarkedRanges(p int32) (marked []MarkedRange) {
 }
 
 // MarkedPartitions returns the partitions that have such ranges, in order.
-func (c *Cover) MarkedPartitions() (partitions []int32) {
+func (c *WatchedTopic) MarkedPartitions() (partitions []int32) {
 	for _, d := range c.dependencies {
 		for _, ranges := range d.ranges() {
 			partitions = slices.AppendSeq(partitions, maps.Keys(ranges))
@@ -134,7 +134,7 @@ func reasonFor(skip ledger.Skip) Reason {
 
 // Restore takes a range that MarkedRanges gave in an earlier process. A range whose group is no longer a dependency is dropped.
 // It must be called before the first message of the cursors that it is meant for.
-func (c *Cover) Restore(marked MarkedRange, now time.Time) {
+func (c *WatchedTopic) Restore(marked StoredRange, now time.Time) {
 	for _, d := range c.dependencies {
 		// A group may have several stages. The last is taken, since a range of the first is cut to its commit.
 		for _, s := range slices.Backward(d.stages) {
@@ -146,9 +146,9 @@ func (c *Cover) Restore(marked MarkedRange, now time.Time) {
 	}
 }
 
-func (d *dependency) restore(s *followedStage, marked MarkedRange, now time.Time) {
+func (d *dependency) restore(s *followedStage, marked StoredRange, now time.Time) {
 	skip := ledger.Skip{
-		Stage: reading.Stage{Topic: d.held.Name, Group: s.Stage.Group}, Partition: marked.Partition, From: marked.From, To: marked.To,
+		Stage: reading.GroupTopic{Topic: d.held.Name, Group: s.Stage.Group}, Partition: marked.Partition, From: marked.From, To: marked.To,
 		Evidence: ledger.Stored, Unproven: marked.Reason == Unproven,
 	}
 	stored := ledger.Range{From: marked.From, To: marked.To, Skip: skip}

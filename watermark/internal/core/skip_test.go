@@ -67,7 +67,7 @@ func TestWhatAGroupSkipsIsMarked(t *testing.T) {
 			}
 			require.Equal(t, c.want, h.marked(t, h.commits["graph"][0]))
 			report := h.g.Reports[0]
-			require.EqualValues(t, c.want[1]-c.want[0], report.Totals.Early[core.Skipped])
+			require.EqualValues(t, c.want[1]-c.want[0], report.Counts.Early[core.Skipped])
 			require.Len(t, report.TakeSkips(), min(int(c.want[1]), 1))
 			h.marked(t, h.commits["graph"][0])
 			require.Empty(t, report.TakeSkips(), "each is logged once")
@@ -112,7 +112,7 @@ func TestStartsAreFollowedForAsLongAsATopicIsCovered(t *testing.T) {
 	r := newRig()
 	g := r.gate("graph")
 	require.InDelta(t, 40, count[*reading.ReadStarts](r.run(time.Minute)), 1)
-	r.Uncover(g.Cover, r.tick())
+	r.UnwatchTopic(g.WatchedTopic, r.tick())
 	require.Zero(t, count[*reading.ReadStarts](r.run(time.Minute)))
 }
 
@@ -154,7 +154,7 @@ func TestAWaiverOutranksASkipSoThatACopyIsMade(t *testing.T) {
 	h := newOvertaken(5, "graph")
 	h.move(20, "graph", 30)
 	h.commits["rules"] = make([]int64, rigPartitions)
-	h.g = h.gateOn(h.g.Reports[0].Dependency(), core.Dependency{Topic: rigTopic, Stages: []reading.Stage{{Topic: rigTopic, Group: "rules"}}})
+	h.g = h.gateOn(h.g.Reports[0].Spec(), core.DependencySpec{Topic: rigTopic, Stages: []reading.GroupTopic{{Topic: rigTopic, Group: "rules"}}})
 	h.cursor = h.g.cursor(0)
 	h.Waive(h.g.watch, "rules", true, h.tick())
 	early, _ := h.deliver(10)

@@ -39,7 +39,7 @@ func (d direct) check(end int64) {
 func TestAHoldGoesThroughItsStates(t *testing.T) {
 	d := newDirect()
 	since := d.now
-	state := func(offset int64) reading.State { return d.verdict(d.g, offset, since).State }
+	state := func(offset int64) reading.Condition { return d.verdict(d.g, offset, since).State }
 	require.Equal(t, reading.Unread, state(20))
 
 	d.commit(reading.None)
@@ -235,11 +235,11 @@ func TestAMessageOfANewTopicThatABrokerHasYetToHearOfIsNotAnOldOne(t *testing.T)
 
 func TestAnAnswerOutlivesWhatItWasAskedFor(t *testing.T) {
 	d := newDirect()
-	other := core.NewWatch(0)
-	d.Cover(other, "other", []core.Dependency{{Topic: "other", Stages: []reading.Stage{{Topic: "other", Group: "graph"}}}}, d.tick())
+	other := core.NewWatchState(0)
+	d.WatchTopic(other, "other", []core.DependencySpec{{Topic: "other", Stages: []reading.GroupTopic{{Topic: "other", Group: "graph"}}}}, d.tick())
 	d.commit(10)
 	await[*reading.ReadCommits](d.rig)
-	d.Uncover(d.g.Cover, d.tick())
+	d.UnwatchTopic(d.g.WatchedTopic, d.tick())
 	d.now = d.now.Add(3 * time.Second)
 	d.poll()
 	require.Equal(t, []string{rigTopic}, d.ready.ForgottenTopics)
@@ -266,7 +266,7 @@ func TestWhatIsUnusedIsForgottenButForItsFindings(t *testing.T) {
 		d := newDirect()
 		d.commit(commit)
 		d.run(5 * time.Second)
-		d.Uncover(d.g.Cover, d.tick())
+		d.UnwatchTopic(d.g.WatchedTopic, d.tick())
 		require.Empty(t, d.run(time.Minute))
 		require.Equal(t, pace.Never, d.next)
 		require.Equal(t, found, len(d.ready.ForgottenTopics) == 0)
@@ -358,7 +358,7 @@ func TestTheWorstHoldIsTheLongestInTroubleOrElseTheLongest(t *testing.T) {
 	d := newDirect()
 	d.commits["graph"][1] = 0
 	d.commit(0)
-	worst := func() (*core.Hold, bool) { return d.g.Reports[0].Worst(d.g.HeldSince(d.tick()), d.now) }
+	worst := func() (*core.Message, bool) { return d.g.Reports[0].Worst(d.g.HeldSince(d.tick()), d.now) }
 	first, _ := d.hold(d.g, 0, 30)
 	second, _ := d.hold(d.g, 1, 30)
 	for commit := range int64(4) {

@@ -18,14 +18,14 @@ import (
 	"github.com/headgate/headgate/watermark/internal/waiver"
 )
 
-// Tracker holds all that one tracker knows, and passes each event to what it concerns.
-type Tracker struct {
+// Machine holds all that one tracker knows, and passes each event to what it concerns.
+type Machine struct {
 	limits pace.Limits
 
 	// These are what is followed; see index.go.
 	topics   map[string]*followedTopic
 	groups   map[string]*group
-	stages   map[reading.Stage]*followedStage
+	stages   map[reading.GroupTopic]*followedStage
 	unused   map[*dependency]time.Time // unused says since when each has been so.
 	forgetAt time.Time
 
@@ -33,7 +33,7 @@ type Tracker struct {
 	endCheck   *ledger.EndCheck
 	retentions retentions
 	starts     starts
-	waivers    *waiver.Topic
+	waivers    *waiver.Follower
 	jobs       []job // jobs has all of the above, and each group and chain.
 	// chains has the chain that each request for a target or for probes came from, while it is in flight.
 	chains map[reading.Request]*dependency
@@ -56,7 +56,7 @@ type job interface {
 type Ready struct {
 	Requests []reading.Request
 	// Wake has the holds to judge again.
-	Wake []*Hold
+	Wake []*Message
 	// Replaced has the topics that were found deleted and created again.
 	Replaced []string
 	// WithoutID has the topics that were first described with no ID, and so may be replaced unnoticed.
@@ -67,10 +67,10 @@ type Ready struct {
 	Next time.Time
 }
 
-// NewTracker returns a tracker that follows nothing yet.
-func NewTracker(limits pace.Limits) *Tracker {
-	t := &Tracker{
-		limits: limits, topics: map[string]*followedTopic{}, groups: map[string]*group{}, stages: map[reading.Stage]*followedStage{},
+// NewMachine returns a tracker that follows nothing yet.
+func NewMachine(limits pace.Limits) *Machine {
+	t := &Machine{
+		limits: limits, topics: map[string]*followedTopic{}, groups: map[string]*group{}, stages: map[reading.GroupTopic]*followedStage{},
 		unused: map[*dependency]time.Time{}, forgetAt: pace.Never, metadata: ledger.NewMetadata(), retentions: retentions{}, starts: starts{dependencies: map[*dependency]bool{}},
 		chains: map[reading.Request]*dependency{}, ready: Ready{Next: pace.Never}, jitter: rand.New(rand.NewPCG(uint64(limits.Epoch.UnixNano()), 0)),
 	}
@@ -80,15 +80,15 @@ func NewTracker(limits pace.Limits) *Tracker {
 }
 
 // FollowWaivers starts to read the waiver topic. Call it at most once.
-func (t *Tracker) FollowWaivers(name string, now time.Time) *waiver.Topic {
-	t.waivers = waiver.NewTopic(name, t.limits.MaxAge)
+func (t *Machine) FollowWaivers(name string, now time.Time) *waiver.Follower {
+	t.waivers = waiver.NewFollower(name, t.limits.MaxAge)
 	t.jobs = append(t.jobs, t.waivers)
 	t.plan(t.waivers, now)
 	return t.waivers
 }
 
 // Ready returns what has come up since it was last called, and begins the requests that are due.
-func (t *Tracker) Ready(now time.Time) Ready {
+func (t *Machine) Ready(now time.Time) Ready {
 	if !now.Before(t.ready.Next) {
 		if !now.Before(t.forgetAt) {
 			t.forget(now)
@@ -108,7 +108,7 @@ func (t *Tracker) Ready(now time.Time) Ready {
 	return ready
 }
 
-func (t *Tracker) begin(j job, now time.Time) {
+func (t *Machine) begin(j job, now time.Time) {
 	if r := j.Begin(now); r != nil {
 		t.ready.Requests = append(t.ready.Requests, r)
 		if d, ok := j.(*dependency); ok {
@@ -118,18 +118,18 @@ func (t *Tracker) begin(j job, now time.Time) {
 }
 
 // plan is called after anything that may have made a job due sooner.
-func (t *Tracker) plan(j job, now time.Time) {
+func (t *Machine) plan(j job, now time.Time) {
 	t.ready.Next = pace.Earliest(t.ready.Next, j.DueAt(now))
 }
 
-func (t *Tracker) planDependency(d *dependency, now time.Time) {
+func (t *Machine) planDependency(d *dependency, now time.Time) {
 	for _, s := range d.stages {
 		t.plan(s.group, now)
 	}
 	t.plan(d, now)
 }
 
-func (t *Tracker) planCover(c *Cover, now time.Time) {
+func (t *Machine) planCover(c *WatchedTopic, now time.Time) {
 	t.plan(t.metadata, now)
 	for _, d := range c.dependencies {
 		t.planDependency(d, now)

@@ -144,7 +144,7 @@ func TestALateFirstCommitAtTheEndIsUnproven(t *testing.T) {
 			h.end.Offset = 1000
 			h.commit("graph", 60)
 			require.Equal(t, c.want, h.runs(0, 60))
-			require.Zero(t, h.g.Reports[0].Totals.Early[core.Skipped])
+			require.Zero(t, h.g.Reports[0].Counts.Early[core.Skipped])
 			require.Len(t, h.g.Reports[0].TakeSkips(), min(len(c.want), 1))
 		})
 	}

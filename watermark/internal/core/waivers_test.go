@@ -18,7 +18,7 @@ import (
 type waiverWorld struct {
 	id         byte
 	partitions int
-	records    []reading.WaiverRecord
+	records    []reading.WaiverEntry
 	failing    bool
 }
 
@@ -53,7 +53,7 @@ func (w *waiverWorld) answer(q *reading.ReadWaivers, most int) reading.WaiversRe
 }
 
 func (w *waiverWorld) change(random *rand.Rand, now time.Time) {
-	record := reading.WaiverRecord{Offset: int64(len(w.records)), Waiver: reading.Waiver{
+	record := reading.WaiverEntry{Offset: int64(len(w.records)), WaiverTerms: reading.WaiverTerms{
 		Gate: []string{"aml", "aml", "fraud"}[random.IntN(3)], Group: []string{"graph", "rules"}[random.IntN(2)], Since: now,
 	}}
 	switch n := random.IntN(20); {
@@ -84,8 +84,8 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 		for range random.IntN(12) {
 			world.change(random, now)
 		}
-		tracker, watch := core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), core.NewWatch(0)
-		watch.Follow(tracker.FollowWaivers("waivers", now), "aml")
+		tracker, watch := core.NewMachine(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100}), core.NewWatchState(0)
+		watch.FollowWaivers(tracker.FollowWaivers("waivers", now), "aml")
 
 		var answer reading.Answer
 		var arrives time.Time
@@ -120,7 +120,7 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 				if waived {
 					waivedSteps++
 					require.LessOrEqual(t, now.Sub(allowedAt[group]), rigMaxAge, "seed %d: %s is waived", seed, group)
-					i := slices.IndexFunc(watch.Waivers(now), func(w reading.Waiver) bool { return w.Group == group })
+					i := slices.IndexFunc(watch.Waivers(now), func(w reading.WaiverTerms) bool { return w.Group == group })
 					require.True(t, i >= 0 && now.Before(watch.Waivers(now)[i].Until), "seed %d: %s is waived, and that isn't shown", seed, group)
 				}
 				if now.Sub(calmSince) >= time.Second {
@@ -137,9 +137,9 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 func TestAWaiverThatLapsedForASlowReadingWakesWhatWasHeldMeanwhile(t *testing.T) {
 	r := newRig()
 	g := r.gate("graph")
-	g.watch.Follow(r.FollowWaivers("waivers", r.tick()), "aml")
-	world := waiverWorld{id: 1, partitions: 1, records: []reading.WaiverRecord{
-		{Waiver: reading.Waiver{Gate: "aml", Group: "graph", Since: r.now, Until: r.now.Add(time.Hour)}},
+	g.watch.FollowWaivers(r.FollowWaivers("waivers", r.tick()), "aml")
+	world := waiverWorld{id: 1, partitions: 1, records: []reading.WaiverEntry{
+		{WaiverTerms: reading.WaiverTerms{Gate: "aml", Group: "graph", Since: r.now, Until: r.now.Add(time.Hour)}},
 	}}
 	nextAnswer := func() reading.Answer {
 		r.inFlight = nil
@@ -150,7 +150,7 @@ func TestAWaiverThatLapsedForASlowReadingWakesWhatWasHeldMeanwhile(t *testing.T)
 	r.step(nextAnswer())
 	slow := nextAnswer()
 	r.now = r.now.Add(rigMaxAge - time.Millisecond)
-	hold := core.NewHold(g.cursor(0), reading.Query{Since: r.now}, time.Time{})
+	hold := core.NewMessage(g.cursor(0), reading.Query{Since: r.now}, time.Time{})
 	_, released := r.Release(hold, r.tick())
 	require.False(t, released)
 	r.step(slow)
@@ -160,9 +160,9 @@ func TestAWaiverThatLapsedForASlowReadingWakesWhatWasHeldMeanwhile(t *testing.T)
 func TestARefusalIsShownForAsLongAsAWaiverCanLast(t *testing.T) {
 	written := time.Unix(1e9, 0)
 	for age, shown := range map[time.Duration]bool{23 * time.Hour: true, 25 * time.Hour: false} {
-		now, tracker := written.Add(age), core.NewTracker(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100})
+		now, tracker := written.Add(age), core.NewMachine(pace.Limits{MaxAge: rigMaxAge, ReadsPerSecond: 100})
 		topic := tracker.FollowWaivers("waivers", now)
-		world := waiverWorld{id: 1, partitions: 1, records: []reading.WaiverRecord{{Waiver: reading.Waiver{Since: written}, Err: errInjected}}}
+		world := waiverWorld{id: 1, partitions: 1, records: []reading.WaiverEntry{{WaiverTerms: reading.WaiverTerms{Since: written}, Err: errInjected}}}
 		tracker.Step(world.answer(tracker.Ready(now).Requests[0].(*reading.ReadWaivers), 1), now)
 		voided, recent := topic.Voided(now)
 		assert.ErrorIs(t, voided.Cause, errInjected)

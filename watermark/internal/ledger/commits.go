@@ -17,7 +17,7 @@ const StallAfter = 35 * time.Second
 
 // Commits holds one group's commits on one topic.
 type Commits struct {
-	Stage reading.Stage
+	Stage reading.GroupTopic
 	Topic *Topic
 
 	maxAge     time.Duration

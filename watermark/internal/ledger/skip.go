@@ -32,7 +32,7 @@ const (
 
 // Skip is a run of offsets that a group has committed past, and has not read or may not have.
 type Skip struct {
-	Stage     reading.Stage
+	Stage     reading.GroupTopic
 	Partition int32
 	From, To  int64 // To is the first offset that is not taken as skipped.
 	Evidence  Evidence

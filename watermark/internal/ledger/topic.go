@@ -38,7 +38,7 @@ const (
 
 // Follow adds a group's commits to the topic, until Forget.
 func (t *Topic) Follow(group string, maxAge time.Duration) *Commits {
-	c := &Commits{Stage: reading.Stage{Topic: t.Name, Group: group}, Topic: t, maxAge: maxAge}
+	c := &Commits{Stage: reading.GroupTopic{Topic: t.Name, Group: group}, Topic: t, maxAge: maxAge}
 	t.groups = append(t.groups, c)
 	c.grow()
 	return c

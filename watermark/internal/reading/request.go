@@ -161,8 +161,8 @@ const (
 	AtUnreplicated             // The probe is at the high watermark, and the leader's log has more.
 )
 
-// Retention is a topic's limits on how long it keeps a record.
-type Retention struct {
+// RetentionConfig is a topic's limits on how long it keeps a record.
+type RetentionConfig struct {
 	Time        time.Duration // Time is zero if time deletes nothing.
 	Setting     string        // Setting names the topic's setting that gave Time.
 	SizeLimited bool
@@ -170,7 +170,7 @@ type Retention struct {
 }
 
 // Near reports whether a record of that age has less than a quarter of the time left.
-func (r Retention) Near(age time.Duration) bool { return r.Time > 0 && r.Time-age < r.Time/4 }
+func (r RetentionConfig) Near(age time.Duration) bool { return r.Time > 0 && r.Time-age < r.Time/4 }
 
 // ReadRetention asks for a topic's retention.
 type ReadRetention struct {
@@ -182,5 +182,5 @@ type ReadRetention struct {
 // RetentionRead answers ReadRetention.
 type RetentionRead struct {
 	*ReadRetention
-	Retention
+	RetentionConfig
 }

@@ -8,45 +8,45 @@ import (
 	"time"
 )
 
-// State names why a message may or may not pass. Package watermark documents each.
-type State string
+// Condition names why a message may or may not pass. Package watermark documents each.
+type Condition string
 
 // The states.
 const (
-	Clear           State = "clear"
-	Unread          State = "awaiting_reading"
-	Behind          State = "behind"
-	Stalled         State = "stalled"
-	Rewound         State = "rewound"
-	NeverCommitted  State = "never_committed"
-	BeyondEnd       State = "beyond_end"
-	OpenTransaction State = "open_transaction"
-	DeletedUnread   State = "deleted_unread"
-	TopicMissing    State = "topic_missing"
-	LoginFailed     State = "login_failed"
-	NotAuthorized   State = "not_authorized"
-	Unreachable     State = "unreachable"
-	Closed          State = "closed"
+	Clear           Condition = "clear"
+	Unread          Condition = "awaiting_reading"
+	Behind          Condition = "behind"
+	Stalled         Condition = "stalled"
+	Rewound         Condition = "rewound"
+	NeverCommitted  Condition = "never_committed"
+	BeyondEnd       Condition = "beyond_end"
+	OpenTransaction Condition = "open_transaction"
+	DeletedUnread   Condition = "deleted_unread"
+	TopicMissing    Condition = "topic_missing"
+	LoginFailed     Condition = "login_failed"
+	NotAuthorized   Condition = "not_authorized"
+	Unreachable     Condition = "unreachable"
+	Closed          Condition = "closed"
 
-	WrongCluster      State = "wrong_cluster"
-	TopicReplaced     State = "topic_replaced"
-	AwaitingOwnCommit State = "awaiting_own_commit"
-	Unavailable       State = "unavailable"
+	WrongCluster      Condition = "wrong_cluster"
+	TopicReplaced     Condition = "topic_replaced"
+	AwaitingOwnCommit Condition = "awaiting_own_commit"
+	Unavailable       Condition = "unavailable"
 )
 
 // Ordinary reports whether a healthy system passes through the state every day.
-func (s State) Ordinary() bool {
+func (s Condition) Ordinary() bool {
 	return s == Clear || s == Unread || s == Behind || s == OpenTransaction
 }
 
 // Final reports whether the state holds for good, and whatever the rules allow.
-func (s State) Final() bool { return s == Closed || s == TopicReplaced }
+func (s Condition) Final() bool { return s == Closed || s == TopicReplaced }
 
 // None stands for an offset that is absent or unknown.
 const None int64 = -1
 
-// Stage is a group on a topic.
-type Stage struct{ Topic, Group string }
+// GroupTopic is a group on a topic.
+type GroupTopic struct{ Topic, Group string }
 
 // Query is a message to be judged.
 type Query struct {
@@ -62,8 +62,8 @@ func (q Query) Needed() int64 { return min(q.Offset, math.MaxInt64-1) + 1 }
 // Verdict says whether a dependency is past a message. Stage and Partition say where the state was
 // found, which on a chain need not be on the message's own topic.
 type Verdict struct {
-	State     State
-	Stage     Stage
+	State     Condition
+	Stage     GroupTopic
 	Partition int32
 	Committed int64
 	Needed    int64
@@ -93,7 +93,7 @@ func (v *Verdict) Worse(other *Verdict) bool {
 
 // Fault is an error that knows which state it leads to.
 type Fault struct {
-	State State
+	State Condition
 	Err   error
 }
 

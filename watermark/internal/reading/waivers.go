@@ -19,7 +19,7 @@ type WaiversRead struct {
 
 // WaiverBatch is some records of the waiver topic, in order.
 type WaiverBatch struct {
-	Records []WaiverRecord
+	Records []WaiverEntry
 	// Start is where the reading began: where it was asked to, or at the oldest record if that offset is out of range.
 	Start int64
 	// Next is where to go on, and End the high watermark. Short of that, Next is above Start.
@@ -27,16 +27,16 @@ type WaiverBatch struct {
 	Err       error
 }
 
-// WaiverRecord is a record of the waiver topic. With Err set it was not understood, and has only Since and Offset.
-type WaiverRecord struct {
-	Waiver
+// WaiverEntry is a record of the waiver topic. With Err set it was not understood, and has only Since and Offset.
+type WaiverEntry struct {
+	WaiverTerms
 
 	Offset int64
 	Err    error
 }
 
-// Waiver sets one group aside for all gates with one name.
-type Waiver struct {
+// WaiverTerms sets one group aside for all gates with one name.
+type WaiverTerms struct {
 	Gate, Group    string
 	Author, Reason string
 	Since          time.Time // Since is the record's timestamp.

@@ -38,7 +38,7 @@ type record struct {
 }
 
 // Encode returns a record's value. It enforces if Until is zero.
-func Encode(w reading.Waiver) ([]byte, error) {
+func Encode(w reading.WaiverTerms) ([]byte, error) {
 	r := record{version, waive, w.Gate, w.Group, w.Until.UTC(), w.Author, w.Reason}
 	if w.Until.IsZero() {
 		r.Action = enforce
@@ -50,7 +50,7 @@ func Encode(w reading.Waiver) ([]byte, error) {
 }
 
 // Decode reads a record. It refuses a field that it doesn't know, since that may have been meant to narrow the waiver.
-func Decode(offset int64, timestamp time.Time, value []byte) reading.WaiverRecord {
+func Decode(offset int64, timestamp time.Time, value []byte) reading.WaiverEntry {
 	var r record
 	err := json.Unmarshal(value, &r)
 	if err == nil {
@@ -62,10 +62,10 @@ func Decode(offset int64, timestamp time.Time, value []byte) reading.WaiverRecor
 		err = strict.Decode(&r)
 	}
 	if timestamp = timestamp.UTC(); err != nil {
-		return reading.WaiverRecord{Waiver: reading.Waiver{Since: timestamp}, Offset: offset, Err: fmt.Errorf("%.300s", err.Error())}
+		return reading.WaiverEntry{WaiverTerms: reading.WaiverTerms{Since: timestamp}, Offset: offset, Err: fmt.Errorf("%.300s", err.Error())}
 	}
-	return reading.WaiverRecord{
-		Waiver: reading.Waiver{Gate: r.Gate, Group: r.Group, Author: r.Author, Reason: r.Reason, Since: timestamp, Until: r.Until.UTC()}, Offset: offset,
+	return reading.WaiverEntry{
+		WaiverTerms: reading.WaiverTerms{Gate: r.Gate, Group: r.Group, Author: r.Author, Reason: r.Reason, Since: timestamp, Until: r.Until.UTC()}, Offset: offset,
 	}
 }
 

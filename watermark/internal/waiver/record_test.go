@@ -24,7 +24,7 @@ func TestVersion1IsReadAsItWasWritten(t *testing.T) {
 	text, err := os.ReadFile("testdata/v1.jsonl")
 	require.NoError(t, err)
 	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-	want := []reading.Waiver{
+	want := []reading.WaiverTerms{
 		{Gate: "aml", Group: "graph", Author: "ana@ops-1", Reason: "INC-204", Until: until.Add(250 * time.Millisecond)},
 		{Gate: "aml", Group: "graph", Author: "ben@ops-2", Reason: "graph is back"},
 		{Gate: "aml", Group: "graph"},
@@ -34,7 +34,7 @@ func TestVersion1IsReadAsItWasWritten(t *testing.T) {
 	require.Len(t, lines, len(want))
 	for i, w := range want {
 		w.Since = since
-		assert.Equal(t, reading.WaiverRecord{Waiver: w, Offset: 7}, waiver.Decode(7, since, []byte(lines[i])))
+		assert.Equal(t, reading.WaiverEntry{WaiverTerms: w, Offset: 7}, waiver.Decode(7, since, []byte(lines[i])))
 		// An older reader refuses what it doesn't know, so the writer may not change either.
 		if value, err := waiver.Encode(w); assert.NoError(t, err) && w.Reason != "by hand" {
 			assert.Equal(t, lines[i], string(value))
@@ -80,6 +80,6 @@ func TestWhatIsNotUnderstoodIsRefused(t *testing.T) {
 		record := waiver.Decode(7, since, []byte(strings.Replace(good, c.old, c.new, 1)))
 		require.ErrorContains(t, record.Err, c.cause)
 		assert.Less(t, len(record.Err.Error()), 400, "it goes into logs")
-		assert.Equal(t, reading.Waiver{Since: since}, record.Waiver)
+		assert.Equal(t, reading.WaiverTerms{Since: since}, record.WaiverTerms)
 	}
 }

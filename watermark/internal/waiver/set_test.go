@@ -14,7 +14,7 @@ func TestAWaiversLimitsAreExact(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	inForce := func(since time.Time, length time.Duration, at time.Time) bool {
 		var waivers waiver.Set
-		err := waivers.Apply(reading.WaiverRecord{Waiver: reading.Waiver{Since: since, Until: since.Add(length)}}, now)
+		err := waivers.Apply(reading.WaiverEntry{WaiverTerms: reading.WaiverTerms{Since: since, Until: since.Add(length)}}, now)
 		return err == nil && len(waivers.InForce(at)) == 1
 	}
 	assert.True(t, inForce(now, 24*time.Hour, now))

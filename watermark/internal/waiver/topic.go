@@ -21,8 +21,8 @@ type Voiding struct {
 	Cause error
 }
 
-// Topic is the job that follows the waiver topic, and what it has found there.
-type Topic struct {
+// Follower is the job that follows the waiver topic, and what it has found there.
+type Follower struct {
 	topic   ledger.Topic
 	maxAge  time.Duration
 	waivers Set
@@ -38,23 +38,23 @@ type Topic struct {
 
 	dueSince time.Time
 	inFlight bool
-	inForce  []reading.Waiver // After the latest answer.
-	begun    []reading.Waiver
+	inForce  []reading.WaiverTerms // After the latest answer.
+	begun    []reading.WaiverTerms
 }
 
 // ErrUnread means that the waiver topic is still being read, and that nothing is wrong with it.
 var ErrUnread = errors.New("it has yet to be read to its end")
 
-// NewTopic returns a topic that has yet to be read. A reading is believed for maxAge.
-func NewTopic(name string, maxAge time.Duration) *Topic {
-	return &Topic{topic: ledger.Topic{Name: name}, maxAge: maxAge, problem: ErrUnread}
+// NewFollower returns a topic that has yet to be read. A reading is believed for maxAge.
+func NewFollower(name string, maxAge time.Duration) *Follower {
+	return &Follower{topic: ledger.Topic{Name: name}, maxAge: maxAge, problem: ErrUnread}
 }
 
 // Name returns the topic's.
-func (w *Topic) Name() string { return w.topic.Name }
+func (w *Follower) Name() string { return w.topic.Name }
 
 // Problem says why no waiver is in force, or is nil if they are.
-func (w *Topic) Problem(now time.Time) error {
+func (w *Follower) Problem(now time.Time) error {
 	if w.problem == nil && now.Sub(w.confirmedAt) > w.maxAge {
 		return fmt.Errorf("it has not been read within MaxAge (%s)", w.maxAge)
 	}
@@ -62,18 +62,18 @@ func (w *Topic) Problem(now time.Time) error {
 }
 
 // Voided returns the latest voiding, if it is recent enough to have ended a waiver that would still be in force.
-func (w *Topic) Voided(now time.Time) (Voiding, bool) {
+func (w *Follower) Voided(now time.Time) (Voiding, bool) {
 	return w.voided, now.Sub(w.voided.At) < Longest
 }
 
 // TakeBegun returns the waivers that have come into force since it was last called, however briefly.
-func (w *Topic) TakeBegun() (begun []reading.Waiver) {
+func (w *Follower) TakeBegun() (begun []reading.WaiverTerms) {
 	begun, w.begun = w.begun, nil
 	return begun
 }
 
 // Waives reports whether a waiver is in force for a gate and group. The topic may be nil.
-func (w *Topic) Waives(gate, group string, now time.Time) bool {
+func (w *Follower) Waives(gate, group string, now time.Time) bool {
 	if w == nil || now.Sub(w.confirmedAt) > w.maxAge {
 		return false
 	}
@@ -81,7 +81,7 @@ func (w *Topic) Waives(gate, group string, now time.Time) bool {
 }
 
 // InForce returns the waivers that are, by gate and group. The topic may be nil.
-func (w *Topic) InForce(now time.Time) []reading.Waiver {
+func (w *Follower) InForce(now time.Time) []reading.WaiverTerms {
 	if w == nil || w.Problem(now) != nil {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (w *Topic) InForce(now time.Time) []reading.Waiver {
 }
 
 // DueAt returns when to call Begin.
-func (w *Topic) DueAt(time.Time) time.Time {
+func (w *Follower) DueAt(time.Time) time.Time {
 	if w.inFlight {
 		return pace.Never
 	}
@@ -97,16 +97,16 @@ func (w *Topic) DueAt(time.Time) time.Time {
 }
 
 // Begin returns the next reading.
-func (w *Topic) Begin(now time.Time) reading.Request {
+func (w *Follower) Begin(now time.Time) reading.Request {
 	w.inFlight, w.dueSince = true, now.Add(min(readEvery, w.maxAge/3))
 	return &reading.ReadWaivers{ReadMetadata: reading.ReadMetadata{Asked: reading.Asked{At: now}, Topics: []string{w.topic.Name}}, From: w.next}
 }
 
 // Discard follows an answer that can't be used.
-func (w *Topic) Discard() { w.inFlight = false }
+func (w *Follower) Discard() { w.inFlight = false }
 
 // Record takes an answer, and reports whether other waivers may be in force than before.
-func (w *Topic) Record(r reading.WaiversRead, now time.Time) bool {
+func (w *Follower) Record(r reading.WaiversRead, now time.Time) bool {
 	lapsed, before := w.Problem(now) != nil, w.inForce
 	w.inFlight, w.confirmedAt = false, time.Time{}
 	if w.problem = w.apply(r, now); w.problem == nil {
@@ -121,7 +121,7 @@ func (w *Topic) Record(r reading.WaiversRead, now time.Time) bool {
 	return !slices.Equal(before, w.inForce) || lapsed && len(w.inForce) > 0
 }
 
-func (w *Topic) apply(r reading.WaiversRead, now time.Time) error {
+func (w *Follower) apply(r reading.WaiversRead, now time.Time) error {
 	if w.topic.IsOldNews(r.Info, now) {
 		return ErrUnread // Its records may be the old topic's too.
 	}
@@ -148,7 +148,7 @@ func (w *Topic) apply(r reading.WaiversRead, now time.Time) error {
 	return ErrUnread
 }
 
-func (w *Topic) take(r reading.WaiverRecord, now time.Time) {
+func (w *Follower) take(r reading.WaiverEntry, now time.Time) {
 	if !r.Since.After(w.voidUpTo) {
 		r.Until = time.Time{}
 	}
@@ -166,6 +166,6 @@ func (w *Topic) take(r reading.WaiverRecord, now time.Time) {
 	}
 }
 
-func (w *Topic) restart(cause error, now time.Time) {
+func (w *Follower) restart(cause error, now time.Time) {
 	w.waivers, w.next, w.dueSince, w.voided = Set{}, 0, now, Voiding{now, cause}
 }

@@ -72,7 +72,7 @@ func newMargin(record kafka.Record, limits kafka.Limits, now time.Time) Margin {
 
 // Near reports whether so little time is left that a gate would warn.
 func (m Margin) Near() bool {
-	return m.Left != nil && reading.Retention{Time: *m.Age + *m.Left}.Near(*m.Age)
+	return m.Left != nil && reading.RetentionConfig{Time: *m.Age + *m.Left}.Near(*m.Age)
 }
 
 // MayBeNear reports whether little time may be left, for all that is known.
