@@ -153,7 +153,7 @@ func (f framed) Unmarshal(record *sarama.ConsumerMessage) (*message.Message, err
 	record.Value = record.Value[5:]
 	msg, err := f.DefaultMarshaler.Unmarshal(record)
 	if err == nil {
-		msg.Metadata.Set("seen", fmt.Sprint(record.Topic, record.Partition, record.Offset, record.Timestamp.UnixMilli(), record.Key, len(record.Headers)))
+		msg.Metadata.Set("seen", fmt.Sprint(record.Topic, record.Partition, record.Offset, record.Timestamp.UnixMilli(), string(record.Key), len(record.Headers)))
 	}
 	return msg, err
 }
