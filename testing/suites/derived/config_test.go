@@ -38,10 +38,10 @@ func TestAChainThatCanNeverReleaseIsRefused(t *testing.T) {
 		}
 
 		gate := newDetector(t, headgate.Config{Tracker: tracker, Dependencies: []watermark.Dependency{then(graph)}}).gate
-		for _, group := range []string{"extractor", "graph"} {
-			_, err := gate.NewSubscriber(rig.SubscriberConfig(b.Brokers(), group), nil)
-			assert.ErrorContains(t, err, `"`+group+`" would wait for itself`)
-		}
+		_, err := gate.NewSubscriber(rig.SubscriberConfig(b.Brokers(), "extractor"), nil)
+		assert.ErrorContains(t, err, `"extractor" would wait for itself`)
+		// A group may wait for its own commits on another topic.
+		rig.Subscriber(t, rig.AsSubscriber, gate, rig.SubscriberConfig(b.Brokers(), "graph"), nil)
 	})
 }
 
