@@ -33,7 +33,7 @@ func holdsAfterClose(t *testing.T, closer func(*fixture, *headgate.Gate) error) 
 		assert.ErrorIs(t, r.log.Await(watermill.ErrorLogLevel, "Holding every message").Err, watermark.ErrClosed)
 		s.stop()
 		r.AwaitMembers(r.t, r.detector, 0)
-		assert.Equal(t, []int64{0}, s.handled(0))
+		assert.Equal(t, []int64{0}, s.Offsets(0))
 		assert.EqualValues(t, 1, r.Committed(t, r.detector, r.topic, 0))
 	})
 }

@@ -52,7 +52,7 @@ func TestAMessageStaysHeldUntilItsCopyIsPublished(t *testing.T) {
 			require.Equal(t, first.Held.Since, hold.Held.Since)
 			return hold.Detail == `cannot publish a copy to topic "`+r.copies+`": the cable is cut`
 		})
-		assert.Empty(t, s.handled(0))
+		assert.Empty(t, s.Offsets(0))
 		assert.Zero(t, gate.Status().Totals[0].EarlyStale)
 		assert.Len(t, causes(), 1)
 
@@ -74,7 +74,7 @@ func TestAMessageNeedsNoCopyOnceItsDependencyHasPassed(t *testing.T) {
 		assert.Contains(t, r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0].Detail, "the broker has not answered")
 		r.commit(r.graph, 2)
 		s.finishes(2)
-		_, early := s.wentEarly(0)
+		_, early := s.WentEarly(0)
 		assert.False(t, early)
 
 		// The first message's copy, which is still under way, doesn't do for the third.
@@ -142,7 +142,7 @@ func TestAPublishThatHangsDoesNotHoldUpAClose(t *testing.T) {
 		s.stop()
 		r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 0)
 		require.NoError(t, gate.Close())
-		assert.Empty(t, s.handled(0))
+		assert.Empty(t, s.Offsets(0))
 		assert.LessOrEqual(t, r.Committed(t, r.detector, r.topic, 0), int64(0))
 	})
 }
@@ -153,15 +153,15 @@ func TestAPublishThatHangsDoesNotHoldUpARebalance(t *testing.T) {
 		m.produce(1)
 		resume := r.hang()
 		first, second := r.waivedGate(), r.waivedGate()
-		r.start(gatedService{form: rig.AsSubscriber, gate: first, journal: m.journal, config: m.config()})
+		r.start(gatedService{form: rig.AsSubscriber, gate: first, Journal: m.Journal, config: m.config()})
 		r.untilOwnHolds(first, watermark.StateAwaitingCopy, teamPartitions)
-		r.start(gatedService{form: rig.AsSubscriber, gate: second, journal: m.journal, config: m.config()})
+		r.start(gatedService{form: rig.AsSubscriber, gate: second, Journal: m.Journal, config: m.config()})
 		r.untilOwnHolds(second, watermark.StateAwaitingCopy, teamPartitions/2)
 		r.untilOwnHolds(first, watermark.StateAwaitingCopy, teamPartitions/2)
 
 		resume()
 		for p := range int32(teamPartitions) {
-			r.untilHandled(m.journal, p, []int64{0})
+			r.untilHandled(m.Journal, p, []int64{0})
 		}
 		r.AwaitEnd(t, r.copies, 0, teamPartitions+teamPartitions/2)
 		assert.EqualValues(t, teamPartitions+teamPartitions/2, r.published(), "only a partition that moved is copied again")
@@ -251,7 +251,7 @@ func TestACrashBetweenTheCopyAndTheHandlerLosesNeither(t *testing.T) {
 		require.LessOrEqual(t, resumeAt, int64(1))
 
 		gate := r.waivedGate()
-		r.untilHandled(r.start(gatedService{form: form, gate: gate, config: r.staticMember()}).journal, 0, rig.Offsets(resumeAt, 3))
+		r.untilHandled(r.start(gatedService{form: form, gate: gate, config: r.staticMember()}).Journal, 0, rig.Offsets(resumeAt, 3))
 		c := r.recheck(form, gate, r.rechecker)
 		c.holds(r.at(0, 0))
 		r.commit(r.graph, 3)

@@ -88,7 +88,7 @@ func TestVersionTwoOfACopyIsReadAndWritten(t *testing.T) {
 	r.Commit(t, r.detector, r.topic, 1, 2)
 	r.write(&kgo.Record{Partition: 1, Key: stored.Key, Value: stored.Value, Headers: stored.Headers[:2], Timestamp: time.UnixMilli(1790000000123)})
 	gate := r.waivedGate()
-	r.untilHandled(r.start(gatedService{form: rig.AsSubscriber, gate: gate}).journal, 1, []int64{2})
+	r.untilHandled(r.start(gatedService{form: rig.AsSubscriber, gate: gate}).Journal, 1, []int64{2})
 	written := r.readCopies(2)[1]
 	assertSameRecord(t, stored, written)
 	assert.WithinDuration(t, time.Now(), written.Timestamp, time.Hour, "retention must count from the copy")

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 )
 
@@ -55,11 +56,10 @@ func TestRouterWideGateCoversEveryCQRSHandler(t *testing.T) {
 		processor := r.eventProcessor(router, func(group string) message.Subscriber {
 			return rig.Subscriber(t, form, gate, r.subscriberConfig(group), nil)
 		})
-		journals := []*journal{newJournal(), newJournal()}
+		journals := []*gated.Journal{{}, {}}
 		for _, j := range journals {
 			require.NoError(t, processor.AddHandlers(cqrs.NewEventHandler(r.Group(t, "handler"), func(ctx context.Context, _ *paymentMade) error {
-				j.record(ctx)
-				return nil
+				return j.Handle(message.NewMessageWithContext(ctx, "", nil))
 			})))
 		}
 		rig.Run(t, router)
@@ -82,7 +82,7 @@ func TestCQRSHandlerWaitsForAnotherOnTheSameRouter(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 0)
 		r.publishPayments(50)
-		gate, detected := r.gate(headgate.Config{}), newJournal()
+		gate, detected := r.gate(headgate.Config{}), &gated.Journal{}
 		router := message.NewDefaultRouter(nil)
 		processor := r.eventProcessor(router, func(group string) message.Subscriber {
 			if group != r.detector {
@@ -106,8 +106,7 @@ func TestCQRSHandlerWaitsForAnotherOnTheSameRouter(t *testing.T) {
 		})))
 		detector, err := processor.AddHandler(cqrs.NewEventHandler(r.detector, func(ctx context.Context, payment *paymentMade) error {
 			assert.Less(t, payment.Number, inGraph.Load(), "the graph doesn't have the payment yet")
-			detected.record(ctx)
-			return nil
+			return detected.Handle(message.NewMessageWithContext(ctx, "", nil))
 		}))
 		require.NoError(t, err)
 		if form != rig.AsSubscriber {

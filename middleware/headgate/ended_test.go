@@ -49,7 +49,7 @@ func TestTheMiddlewareForgetsATopicWhenItsLastHandlerHasStopped(t *testing.T) {
 func (r *fixture) untilHeldAs(s *gatedService, state watermark.State, offset int64) (standing watermark.Standing) {
 	r.t.Helper()
 	rig.Until(r.t, "the message is held as "+string(state), func() bool {
-		require.False(r.t, s.reached(0, offset), "offset %d went early", offset)
+		require.False(r.t, s.Reached(0, offset), "offset %d went early", offset)
 		return slices.ContainsFunc(s.gate.Status().Partitions, func(p watermark.PartitionStatus) bool {
 			standing = p.Dependencies[0]
 			return p.Partition == 0 && standing.Holding && standing.Held.Offset == offset && standing.State == state

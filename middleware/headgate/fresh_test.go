@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -36,7 +37,7 @@ func TestResendIsJudgedOnAFreshReading(t *testing.T) {
 			"group":    func(r *fixture) string { return r.detector },
 			"no group": func(*fixture) string { return "" },
 		} {
-			t.Run(name, func(t *testing.T) {
+			rig.Case(t, name, func(t *testing.T) {
 				r := newFixture(t, 3, 3)
 				r.commit(r.graph, 3, 0)
 				handler, nack := failOnce(t, 1)
@@ -45,13 +46,13 @@ func TestResendIsJudgedOnAFreshReading(t *testing.T) {
 
 				r.commit(r.graph, 1)
 				nack()
-				rig.Until(t, "the resend is held", func() bool { return heldOffsets(s.gate)[0] == 1 || s.reached(0, 2) })
-				require.Equal(t, []int64{0, 1}, s.handled(0))
+				rig.Until(t, "the resend is held", func() bool { return heldOffsets(s.gate)[0] == 1 || s.Reached(0, 2) })
+				require.Equal(t, []int64{0, 1}, s.Offsets(0))
 
 				r.commit(r.graph, 1, 3)
 				s.finishes(2, 3) // The resend doesn't block the other partition.
 				r.commit(r.graph, 3)
-				r.untilHandled(s.journal, 0, []int64{0, 1, 1, 2})
+				r.untilHandled(s.Journal, 0, []int64{0, 1, 1, 2})
 			})
 		}
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
@@ -67,10 +68,10 @@ func TestEachAttemptOfARetryBeforeTheMiddlewareIsJudged(t *testing.T) {
 
 		r.commit(r.graph, 1)
 		fail()
-		rig.Until(t, "the second attempt is held", func() bool { return heldOffsets(s.gate)[0] == 1 || len(s.handled(0)) > 2 })
-		require.Equal(t, []int64{0, 1}, s.handled(0))
+		rig.Until(t, "the second attempt is held", func() bool { return heldOffsets(s.gate)[0] == 1 || len(s.Offsets(0)) > 2 })
+		require.Equal(t, []int64{0, 1}, s.Offsets(0))
 		r.commit(r.graph, 2)
-		r.untilHandled(s.journal, 0, []int64{0, 1, 1})
+		r.untilHandled(s.Journal, 0, []int64{0, 1, 1})
 	})
 }
 
@@ -122,7 +123,7 @@ func TestSubscriberJudgesAMessageWhenItIsTaken(t *testing.T) {
 		r.AwaitCommit(t, r.detector, r.topic, 0, 1) // By now the second message is on offer.
 
 		r.commit(r.graph, 1)
-		r.untilHeld(gate, newJournal(), 0, 1)
+		r.untilHeld(gate, &gated.Journal{}, 0, 1)
 		select {
 		case <-messages:
 			t.Fatal("the message went on an old verdict")
@@ -140,7 +141,7 @@ func TestHandlersAtDifferentOffsetsDoNotAskForFreshReadings(t *testing.T) {
 		r.commit(r.graph, 2*steps)
 		ahead := r.Group(t, "ahead")
 		r.commit(ahead, steps)
-		gate, behind := r.gate(headgate.Config{}), newJournal()
+		gate, behind := r.gate(headgate.Config{}), &gated.Journal{}
 
 		// The two go in step, so the gate sees a high offset and a low one in turn.
 		step := make(chan struct{})
@@ -159,7 +160,7 @@ func TestHandlersAtDifferentOffsetsDoNotAskForFreshReadings(t *testing.T) {
 				case <-msg.Context().Done():
 				}
 			}
-			return behind.handle(msg)
+			return behind.Handle(msg)
 		})
 		rig.Run(t, router)
 		r.untilHandled(behind, 0, rig.Offsets(0, 2*steps))

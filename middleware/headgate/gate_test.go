@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -34,7 +35,7 @@ func TestEachPartitionStopsAtTheLeastCommit(t *testing.T) {
 		s.holds(24, 52, 15)
 		r.commit(r.aggregates, 60, 60, 59)
 		s.finishes(60, 60)
-		r.untilHeld(s.gate, s.journal, 2, 59)
+		r.untilHeld(s.gate, s.Journal, 2, 59)
 		r.Commit(t, r.aggregates, r.topic, 2, 60)
 		s.finishes(60, 60, 60)
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
@@ -65,17 +66,17 @@ func TestMiddlewareOnOneHandlerLeavesTheOthersFree(t *testing.T) {
 	rig.FastForward(t, func(t *testing.T) {
 		r := newFixture(t, 10)
 		r.commit(r.graph, 4)
-		gate, gated, free := r.gate(headgate.Config{}), newJournal(), newJournal()
+		gate, guarded, free := r.gate(headgate.Config{}), &gated.Journal{}, &gated.Journal{}
 		router := message.NewDefaultRouter(nil)
-		router.AddConsumerHandler("gated", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), gated.handle).
+		router.AddConsumerHandler("gated", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), guarded.Handle).
 			AddMiddleware(gate.Middleware)
-		router.AddConsumerHandler("free", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.aggregates)), free.handle)
+		router.AddConsumerHandler("free", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.aggregates)), free.Handle)
 		rig.Run(t, router)
 
 		r.untilHandled(free, 0, rig.Offsets(0, 10))
-		r.untilHeld(gate, gated, 0, 4)
+		r.untilHeld(gate, guarded, 0, 4)
 		r.commit(r.graph, 10)
-		r.untilHandled(gated, 0, rig.Offsets(0, 10))
+		r.untilHandled(guarded, 0, rig.Offsets(0, 10))
 	})
 }
 
@@ -94,10 +95,10 @@ func TestEachTopicHasItsOwnDependencies(t *testing.T) {
 			Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}, {Topic: refunds, Group: r.aggregates}},
 			Ungated:      []string{audit},
 		})
-		journals := map[string]*journal{r.topic: newJournal(), refunds: newJournal(), audit: newJournal()}
+		journals := map[string]*gated.Journal{r.topic: &gated.Journal{}, refunds: &gated.Journal{}, audit: &gated.Journal{}}
 		router, subscriber := rig.Router(form, gate), rig.Subscriber(t, form, gate, r.subscriberConfig(r.detector), nil)
 		for topic, j := range journals {
-			router.AddConsumerHandler(topic, topic, subscriber, j.handle)
+			router.AddConsumerHandler(topic, topic, subscriber, j.Handle)
 		}
 		rig.Run(t, router)
 
@@ -109,10 +110,10 @@ func TestEachTopicHasItsOwnDependencies(t *testing.T) {
 					held[p.Topic] = m.Offset
 				}
 			}
-			return assert.ObjectsAreEqual(want, held) && journals[audit].reached(0, 9)
+			return assert.ObjectsAreEqual(want, held) && journals[audit].Reached(0, 9)
 		})
 		for topic, offset := range want {
-			assert.Equal(t, rig.Offsets(0, offset), journals[topic].handled(0))
+			assert.Equal(t, rig.Offsets(0, offset), journals[topic].Offsets(0))
 		}
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
@@ -123,7 +124,7 @@ func TestUngatedTopicPassesAGateWithGroups(t *testing.T) {
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Ungated: []string{r.topic}})})
 
 		s.finishes(10)
-		_, early := s.wentEarly(0)
+		_, early := s.WentEarly(0)
 		assert.False(t, early)
 		assert.Empty(t, s.gate.Status().Partitions)
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
@@ -139,7 +140,7 @@ func TestOneGatesSubscriberDoesNotOpenAnothersMiddleware(t *testing.T) {
 		require.NoError(t, second.Attach(&config))
 		s := r.start(gatedService{form: rig.AsSubscriber, config: config, inner: []message.HandlerMiddleware{second.Middleware}})
 
-		r.untilHeld(second, s.journal, 0, 5)
+		r.untilHeld(second, s.Journal, 0, 5)
 		r.commit(r.aggregates, 10)
 		s.holds(8)
 	})
@@ -189,9 +190,9 @@ func TestAddedPartitionIsGatedWithNoRestart(t *testing.T) {
 
 		r.AddPartitions(t, r.topic, 3)
 		r.Produce(t, r.topic, 2, 5)
-		r.untilHeld(s.gate, s.journal, 2, 0)
+		r.untilHeld(s.gate, s.Journal, 2, 0)
 		r.Commit(t, r.graph, r.topic, 2, 4)
-		r.untilHeld(s.gate, s.journal, 2, 4)
+		r.untilHeld(s.gate, s.Journal, 2, 4)
 		s.finishes(5, 0, 4)
 	})
 }
@@ -229,7 +230,7 @@ func TestMiddlewareErrorNamesTheBlocker(t *testing.T) {
 		defer cancel()
 		ended := make(chan error, 1)
 		go func() { ended <- passThrough(ctx, t, gate) }()
-		r.untilHeld(gate, newJournal(), 0, 6)
+		r.untilHeld(gate, &gated.Journal{}, 0, 6)
 		cancel()
 
 		err := <-ended

@@ -31,14 +31,14 @@ func TestOnHoldEndTellsOfEachHold(t *testing.T) {
 				ended[offset] = append(ended[offset], hold)
 			},
 		})})
-		r.untilHeld(s.gate, s.journal, 1, 40)
+		r.untilHeld(s.gate, s.Journal, 1, 40)
 		heldBy := time.Now()
 		r.commit(r.graph, 0, 100)
 		rig.Until(t, "only aggregates holds", func() bool { return !s.gate.Status().Partitions[1].Dependencies[0].Holding })
 		time.Sleep(200 * time.Millisecond)
 		heldUntil := time.Now()
 		r.commit(r.aggregates, 0, 80)
-		r.untilHeld(s.gate, s.journal, 1, 80)
+		r.untilHeld(s.gate, s.Journal, 1, 80)
 		releasedBy := time.Now()
 		s.stop()
 		rig.Until(t, "the last hold has ended", func() bool {

@@ -62,7 +62,7 @@ func TestTimeoutAndPoisonQueueDoNotSeeAHold(t *testing.T) {
 
 		released := time.Now()
 		r.commit(r.graph, 4)
-		r.untilHandled(s.journal, 0, []int64{0, 1, 2, 3, 3, 3})
+		r.untilHandled(s.Journal, 0, []int64{0, 1, 2, 3, 3, 3})
 		assert.True(t, (<-deadlines).After(released.Add(handlerTimeout)), "the hold used up the handler's time")
 		first := nextMessage(t, poisoned)
 		assert.Equal(t, "3", string(first.Payload), "only the handler's own failure is set aside")
@@ -77,12 +77,12 @@ func TestInstantAckDoesNotAckAHeldMessage(t *testing.T) {
 		s := r.start(gatedService{form: form, outer: []message.HandlerMiddleware{middleware.InstantAck}})
 		// Handlers overlap once their messages are acked, so the order is free.
 		handledUpTo := func(end int64) {
-			rig.Until(t, "the handlers have run", func() bool { return int64(len(s.handled(0))) >= end })
-			require.Equal(t, rig.Offsets(0, end), slices.Sorted(slices.Values(s.handled(0))))
+			rig.Until(t, "the handlers have run", func() bool { return int64(len(s.Offsets(0))) >= end })
+			require.Equal(t, rig.Offsets(0, end), slices.Sorted(slices.Values(s.Offsets(0))))
 			r.AwaitCommit(t, r.detector, r.topic, 0, end)
 		}
 
-		r.untilHeld(s.gate, s.journal, 0, 20)
+		r.untilHeld(s.gate, s.Journal, 0, 20)
 		handledUpTo(20)
 		r.commit(r.graph, 50)
 		handledUpTo(50)
@@ -106,7 +106,7 @@ func TestMiddlewareDoesNotHoldWhatItsSubscriberHasReleased(t *testing.T) {
 			}
 		}
 		s := r.start(gatedService{form: rig.AsBoth, gate: gate, outer: []message.HandlerMiddleware{middleware.InstantAck, pause}})
-		r.untilHeld(gate, s.journal, 0, 1)
+		r.untilHeld(gate, s.Journal, 0, 1)
 		<-acked
 
 		r.commit(r.graph, 0)
@@ -120,7 +120,7 @@ func TestRetryAndRecovererWorkOnEitherSideOfTheGate(t *testing.T) {
 	rig.InForms(t, func(t *testing.T, form rig.Form) {
 		others := []message.HandlerMiddleware{quickRetry(), middleware.Recoverer}
 		for side, s := range map[string]gatedService{"before": {outer: others}, "after": {inner: others}} {
-			t.Run(side, func(t *testing.T) {
+			rig.Case(t, side, func(t *testing.T) {
 				r := newFixture(t, 3)
 				r.commit(r.graph, 2)
 				var attempts atomic.Int64
@@ -133,9 +133,9 @@ func TestRetryAndRecovererWorkOnEitherSideOfTheGate(t *testing.T) {
 				}
 				s := r.start(s)
 
-				r.untilHeld(s.gate, s.journal, 0, 2)
+				r.untilHeld(s.gate, s.Journal, 0, 2)
 				r.commit(r.graph, 3)
-				r.untilHandled(s.journal, 0, []int64{0, 1, 1, 1, 1, 1, 2})
+				r.untilHandled(s.Journal, 0, []int64{0, 1, 1, 1, 1, 1, 2})
 			})
 		}
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -23,8 +24,8 @@ func TestOneCallHoldsAndWaivesWithATrackerOfItsOwn(t *testing.T) {
 	r.commit(r.graph, 4)
 	subscriber, err := headgate.NewSubscriber(r.subscriberConfig(r.detector), headgate.Config{Groups: []string{r.graph}}, nil)
 	require.NoError(t, err)
-	j, router := newJournal(), message.NewDefaultRouter(nil)
-	router.AddConsumerHandler("detect", r.topic, subscriber, j.handle)
+	j, router := &gated.Journal{}, message.NewDefaultRouter(nil)
+	router.AddConsumerHandler("detect", r.topic, subscriber, j.Handle)
 	stop := rig.Run(t, router)
 
 	r.untilHeld(subscriber.Gate(), j, 0, 4)
@@ -83,19 +84,19 @@ type oneCall struct {
 
 	gate         *headgate.Gate
 	waivers      string
-	live, copies *journal
+	live, copies *gated.Journal
 }
 
 func (r *fixture) startInOneCall() *oneCall {
-	s := &oneCall{fixture: r, waivers: r.Topic(r.t, 1), live: newJournal(), copies: newJournal()}
+	s := &oneCall{fixture: r, waivers: r.Topic(r.t, 1), live: &gated.Journal{}, copies: &gated.Journal{}}
 	recheck := &headgate.Recheck{Topic: r.Topic(r.t, 1)}
 	subscriber, err := headgate.NewSubscriber(r.subscriberConfig(r.detector),
 		headgate.Config{Name: "aml", Groups: []string{r.graph}, WaiverTopic: s.waivers, Recheck: recheck}, r.log)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { assert.NoError(r.t, subscriber.Close()) })
 	router := message.NewDefaultRouter(nil)
-	router.AddConsumerHandler("detect", r.topic, subscriber, s.live.handle)
-	router.AddConsumerHandler("detect again", recheck.Topic, subscriber, s.copies.handle)
+	router.AddConsumerHandler("detect", r.topic, subscriber, s.live.Handle)
+	router.AddConsumerHandler("detect again", recheck.Topic, subscriber, s.copies.Handle)
 	rig.Run(r.t, router)
 	s.gate = subscriber.Gate()
 	return s
@@ -110,7 +111,7 @@ func TestOneCallPreparesForAnOutage(t *testing.T) {
 	orPanic(watermark.WaiveFleet(t.Context(), watermark.Config{Brokers: r.Brokers(), WaiverTopic: s.waivers},
 		watermark.Waiver{Gate: "aml", Group: r.graph, Author: "test", Reason: "down", Until: time.Now().Add(time.Hour)}))
 	r.untilHandled(s.live, 0, rig.Offsets(0, 5))
-	assert.Empty(t, s.copies.handled(0))
+	assert.Empty(t, s.copies.Offsets(0))
 	r.commit(r.graph, 5)
 	r.untilHandled(s.copies, 0, rig.Offsets(0, 3))
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/testing/headgatetest"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -37,14 +38,14 @@ type outage struct {
 	form    rig.Form
 	silent  bool // Its handler reports nothing.
 	down    atomic.Bool
-	failed  atomic.Int64 // Calls to the API.
-	full    *journal     // Payments that were checked in full, at once or by their copies.
-	partial *journal     // Those that were scored without the graph.
+	failed  atomic.Int64   // Calls to the API.
+	full    *gated.Journal // Payments that were checked in full, at once or by their copies.
+	partial *gated.Journal // Those that were scored without the graph.
 }
 
 // newOutage has the API down, and the graph's commits past every record.
 func newOutage(t *testing.T, form rig.Form, records ...int) *outage {
-	o := &outage{recheckFixture: newRecheckFixture(t, records...), form: form, full: newJournal(), partial: newJournal()}
+	o := &outage{recheckFixture: newRecheckFixture(t, records...), form: form, full: &gated.Journal{}, partial: &gated.Journal{}}
 	for p, n := range records {
 		o.Commit(t, o.graph, o.topic, int32(p), int64(n))
 	}
@@ -55,7 +56,7 @@ func newOutage(t *testing.T, form rig.Form, records ...int) *outage {
 func (o *outage) detect(msg *message.Message) error {
 	ctx := msg.Context()
 	if early, _ := headgate.EarlyFromCtx(ctx); early.Lacks(o.graph) {
-		return o.partial.handle(msg)
+		return o.partial.Handle(msg)
 	}
 	if o.down.Load() {
 		if o.failed.Add(1); o.silent {
@@ -67,10 +68,10 @@ func (o *outage) detect(msg *message.Message) error {
 		return err
 	}
 	if original, isCopy := headgate.RecheckFromCtx(ctx); isCopy {
-		o.full.add(original.Partition, original.Offset)
+		o.full.Add(original.Partition, original.Offset)
 		return nil
 	}
-	return o.full.handle(msg)
+	return o.full.Handle(msg)
 }
 
 // join starts an instance of the detector.
@@ -109,7 +110,7 @@ func (o *outage) untilCheckedInFull(ends ...int64) {
 	o.t.Helper()
 	rig.Eventually(o.t, func(c *assert.CollectT) {
 		for p, end := range ends {
-			assert.Equal(c, rig.Offsets(0, end), slices.Compact(slices.Sorted(slices.Values(o.full.handled(int32(p))))), "partition %d", p)
+			assert.Equal(c, rig.Offsets(0, end), slices.Compact(slices.Sorted(slices.Values(o.full.Offsets(int32(p))))), "partition %d", p)
 		}
 	})
 }
@@ -185,7 +186,7 @@ func TestStalenessLiftsAnUnavailableDependency(t *testing.T) {
 		o := newOutage(t, form, 3)
 		o.join(headgate.Config{ReleaseStaleAfter: time.Second})
 		o.untilHandled(o.partial, 0, rig.Offsets(0, 3))
-		early, _ := o.partial.wentEarly(0)
+		early, _ := o.partial.WentEarly(0)
 		assert.Equal(t, watermark.EarlyStale, early.Reason)
 		o.down.Store(false)
 		o.untilCheckedInFull(3)
@@ -257,9 +258,9 @@ func TestAReportStopsOnlyItsPartitionAndNotForGoodWhenARetryWorks(t *testing.T) 
 			}
 			return headgate.Unavailable(msg.Context(), r.graph, nil)
 		}})
-		r.untilHandled(s.journal, 0, []int64{0, 0, 1, 1, 2, 2})
+		r.untilHandled(s.Journal, 0, []int64{0, 0, 1, 1, 2, 2})
 		r.AwaitCommit(t, r.detector, r.topic, 0, 3)
-		rig.Until(t, "the other has been tried twice", func() bool { return len(s.handled(1)) >= 6 })
+		rig.Until(t, "the other has been tried twice", func() bool { return len(s.Offsets(1)) >= 6 })
 		holding := slices.DeleteFunc(unavailable(s.gate.Status()), func(s watermark.Standing) bool { return !s.Holding })
 		require.Len(t, holding, 1)
 		assert.EqualValues(t, 1, holding[0].Partition)
@@ -299,7 +300,7 @@ func TestUnavailableWorksOnGochannel(t *testing.T) {
 		o.untilUnavailable(gate, 1)
 		o.down.Store(false)
 		o.untilUnavailable(gate, 0)
-		assert.Len(t, o.full.handled(0), 1)
+		assert.Len(t, o.full.Offsets(0), 1)
 	})
 }
 

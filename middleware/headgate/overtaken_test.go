@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -53,7 +54,7 @@ func TestWhatADependencySkippedGoesMarkedAndCountedWithNoCopy(t *testing.T) {
 		r.commit(r.graph, 100)
 		s.finishes(100)
 		for offset := range int64(100) {
-			early, marked := s.wentEarly(offset)
+			early, marked := s.WentEarly(offset)
 			if assert.Equal(t, offset >= 10 && offset <= 60, marked, "offset %d", offset) && marked {
 				assert.Equal(t, watermark.EarlySkipped, early.Reason)
 				assert.True(t, early.Lacks(r.graph))
@@ -75,8 +76,8 @@ func TestACopyWhoseOriginalWasSkippedCarriesTheMark(t *testing.T) {
 		s.holds(2)
 		require.NoError(t, gate.Waive(r.graph))
 		s.finishes(10)
-		copies, router := newJournal(), rig.Router(form, gate)
-		router.AddConsumerHandler("detect again", r.copies, rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.rechecker), nil), copies.handle)
+		copies, router := &gated.Journal{}, rig.Router(form, gate)
+		router.AddConsumerHandler("detect again", r.copies, rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.rechecker), nil), copies.Handle)
 		rig.Run(t, router)
 		r.DeleteBelow(t, r.topic, 0, 6)
 		r.untilStatusHolds(func() headgate.Status { return *gate.Status().Recheck }, watermark.StateDeletedUnread)
@@ -86,7 +87,7 @@ func TestACopyWhoseOriginalWasSkippedCarriesTheMark(t *testing.T) {
 		r.commit(r.graph, 10)
 		r.untilHandled(copies, 0, rig.Offsets(0, 8))
 		for offset := range int64(8) { // The copy at 0 is of the payment at 2.
-			early, _ := copies.wentEarly(offset)
+			early, _ := copies.WentEarly(offset)
 			assert.Equal(t, offset < 4, early.Reason == watermark.EarlySkipped && early.Lacks(r.graph), "the copy at %d", offset)
 		}
 		r.log.Await(watermill.ErrorLogLevel, "Recheck: Releasing messages that a dependency skipped")

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 )
 
@@ -30,13 +31,13 @@ type team struct {
 
 	form    rig.Form
 	config  func() kafka.SubscriberConfig
-	journal *journal
+	Journal *gated.Journal
 	ceiling atomic.Int64 // No lower than the dependency's commit, at any time.
 	early   atomic.Int64
 }
 
 func newTeam(t *testing.T, form rig.Form, tune func(*sarama.Config)) *team {
-	m := &team{fixture: newFixture(t, make([]int, teamPartitions)...), form: form, journal: newJournal()}
+	m := &team{fixture: newFixture(t, make([]int, teamPartitions)...), form: form, Journal: &gated.Journal{}}
 	m.config = func() kafka.SubscriberConfig {
 		config := m.subscriberConfig(m.detector)
 		tune(config.OverwriteSaramaConfig)
@@ -84,7 +85,7 @@ func (m *team) release(offset int64) {
 
 // join starts a member. Its handler does the work, if there is any.
 func (m *team) join(work ...func(offset int64)) *gatedService {
-	return m.start(gatedService{form: m.form, journal: m.journal, config: m.config(), handler: func(msg *message.Message) error {
+	return m.start(gatedService{form: m.form, Journal: m.Journal, config: m.config(), handler: func(msg *message.Message) error {
 		offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
 		if offset >= m.ceiling.Load() {
 			m.early.Add(1)
@@ -137,7 +138,7 @@ func (m *team) finish(end int64) {
 func (m *team) eachHandledOnce(end int64) {
 	m.t.Helper()
 	for p := range int32(teamPartitions) {
-		require.Equal(m.t, rig.Offsets(0, end), m.journal.handled(p), "partition %d", p)
+		require.Equal(m.t, rig.Offsets(0, end), m.Journal.Offsets(p), "partition %d", p)
 	}
 }
 
@@ -260,7 +261,7 @@ func TestSubscriberStopsFetchingADeepBacklogAndStillRebalances(t *testing.T) {
 		fetched, config := &countingInterceptor{}, m.config()
 		config.OverwriteSaramaConfig.Consumer.Interceptors = []sarama.ConsumerInterceptor{fetched}
 		m.release(0)
-		first := m.start(gatedService{form: m.form, journal: m.journal, config: config})
+		first := m.start(gatedService{form: m.form, Journal: m.Journal, config: config})
 		m.untilSharedAt(0, first)
 		rig.Until(t, "fetching stops", func() bool {
 			before := fetched.Load()
@@ -303,6 +304,6 @@ func TestNewGroupOnWatermillsDefaultsLosesNothingInARebalance(t *testing.T) {
 	m.finish(end)
 	for p, offset := range start {
 		assert.GreaterOrEqual(t, offset, int64(7), "it starts at the newest offset, as with no gate")
-		require.Equal(t, rig.Offsets(offset, end), m.journal.handled(p))
+		require.Equal(t, rig.Offsets(offset, end), m.Journal.Offsets(p))
 	}
 }

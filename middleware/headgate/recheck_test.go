@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -41,7 +42,7 @@ func TestEachEarlyMessageIsCheckedAgainOnFreshData(t *testing.T) {
 		s.holds(1)
 		require.NoError(t, gate.Waive(r.graph))
 		r.AwaitCommit(t, r.detector, r.topic, 0, 4)
-		require.Equal(t, []int64{0, 1, 2, 2, 3}, s.handled(0))
+		require.Equal(t, []int64{0, 1, 2, 2, 3}, s.Offsets(0))
 
 		c := r.recheck(form, gate, r.rechecker)
 		assert.Equal(t, r.rechecker, c.holds(r.at(0, 1)).Held.ConsumerGroup)
@@ -174,15 +175,15 @@ func TestWaitingCopiesDelayNeitherLiveMessagesNorARebalance(t *testing.T) {
 		r := m.withRecheck(kafka.DefaultMarshaler{})
 		r.commit(r.graph, 0, 0, 0, 0)
 		// One subscriber, and so one group, has both topics.
-		join := func(j *journal) *headgate.Gate {
+		join := func(j *gated.Journal) *headgate.Gate {
 			gate := r.waivedGate()
 			subscriber, router := rig.Subscriber(t, rig.AsSubscriber, gate, m.config(), nil), rig.Router(rig.AsSubscriber, gate)
-			router.AddConsumerHandler("detect", r.topic, subscriber, j.handle)
-			router.AddConsumerHandler("recheck", r.copies, subscriber, m.journal.handle)
+			router.AddConsumerHandler("detect", r.topic, subscriber, j.Handle)
+			router.AddConsumerHandler("recheck", r.copies, subscriber, m.Journal.Handle)
 			rig.Run(t, router)
 			return gate
 		}
-		first, second := newJournal(), newJournal()
+		first, second := &gated.Journal{}, &gated.Journal{}
 		gate := join(first)
 		r.Produce(t, r.topic, 0, 1)
 		(&rechecker{fixture: r, gate: gate}).holds(r.at(0, 0))
@@ -192,9 +193,9 @@ func TestWaitingCopiesDelayNeitherLiveMessagesNorARebalance(t *testing.T) {
 		join(second)
 		rig.Until(t, "the second member handles live messages", func() bool {
 			m.produce(1)
-			return len(second.handled(0))+len(second.handled(1))+len(second.handled(2))+len(second.handled(3)) > 0
+			return len(second.Offsets(0))+len(second.Offsets(1))+len(second.Offsets(2))+len(second.Offsets(3)) > 0
 		})
-		assert.Empty(t, m.journal.handled(0), "a copy went early")
+		assert.Empty(t, m.Journal.Offsets(0), "a copy went early")
 		assert.LessOrEqual(t, r.Committed(t, r.detector, r.copies, 0), int64(0), "a copy was committed unhandled")
 	})
 }
@@ -387,9 +388,9 @@ func TestACopyThatADeduplicatorDropsComesAgainUntilItReachesTheGate(t *testing.T
 	var seen seenKeys
 	router := rig.Router(rig.AsMiddleware, gate, (&middleware.Deduplicator{Repository: &seen}).Middleware)
 	subscriber := rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil)
-	copies := newJournal()
-	router.AddConsumerHandler("detect", r.topic, subscriber, newJournal().handle)
-	router.AddConsumerHandler("detect again", r.copies, subscriber, copies.handle)
+	copies := &gated.Journal{}
+	router.AddConsumerHandler("detect", r.topic, subscriber, new(gated.Journal).Handle)
+	router.AddConsumerHandler("detect again", r.copies, subscriber, copies.Handle)
 	rig.Run(t, router)
 	r.AwaitCommit(t, r.detector, r.topic, 0, 1)
 	r.commit(r.graph, 1)

@@ -41,7 +41,7 @@ func (r *recheckFixture) refusesCopies(form rig.Form, problem string) *gatedServ
 	assert.Contains(t, r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0].Detail, problem)
 	time.Sleep(10 * time.Second)
 	assert.Contains(t, r.untilOwnHolds(gate, watermark.StateAwaitingCopy, 1)[0].Detail, problem)
-	assert.Empty(t, s.handled(0))
+	assert.Empty(t, s.Offsets(0))
 	assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, line.Msg), 1)
 	return s
 }

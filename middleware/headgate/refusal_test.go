@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -33,11 +34,11 @@ func untilOwnHold(t *testing.T, gate *headgate.Gate, state watermark.State) (fou
 func TestADependencyOnTheGatedRouterIsRefusedByName(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		r := newFixture(t, 3)
-		gate, graph, detector := r.gate(headgate.Config{}), newJournal(), newJournal()
+		gate, graph, detector := r.gate(headgate.Config{}), &gated.Journal{}, &gated.Journal{}
 		poison, poisoned := poisonQueue(t)
 		router := rig.Router(rig.AsMiddleware, gate, poison, middleware.Timeout(handlerTimeout))
-		router.AddConsumerHandler("build the graph", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.graph)), graph.handle)
-		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), detector.handle)
+		router.AddConsumerHandler("build the graph", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.graph)), graph.Handle)
+		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), detector.Handle)
 		stop := rig.Run(t, router)
 
 		hold := untilOwnHold(t, gate, watermark.StateNotAttached)
@@ -51,8 +52,8 @@ func TestADependencyOnTheGatedRouterIsRefusedByName(t *testing.T) {
 		assert.Contains(t, page(gate), "not_attached")
 
 		stop()
-		assert.Empty(t, graph.handled(0))
-		assert.Empty(t, detector.handled(0))
+		assert.Empty(t, graph.Offsets(0))
+		assert.Empty(t, detector.Offsets(0))
 		assert.Empty(t, poisoned)
 		assert.EqualValues(t, -1, r.Committed(t, r.graph, r.topic, 0))
 	})
@@ -61,9 +62,9 @@ func TestADependencyOnTheGatedRouterIsRefusedByName(t *testing.T) {
 func TestAnAttachedSubscriberWithNoMiddlewareIsNotAllWell(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		r := newFixture(t, 3)
-		gate, j := r.gate(headgate.Config{}), newJournal()
+		gate, j := r.gate(headgate.Config{}), &gated.Journal{}
 		router := message.NewDefaultRouter(nil)
-		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), j.handle)
+		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), j.Handle)
 		rig.Run(t, router)
 
 		assert.Contains(t, untilOwnHold(t, gate, watermark.StateNotAttached).Detail, "router.AddMiddleware(gate.Middleware)")
@@ -88,7 +89,7 @@ func TestTheMiddlewareHoldsAMessageOfATopicWithNoDependency(t *testing.T) {
 		assert.Contains(t, hold.Detail, "Ungated")
 		s.stop()
 		assert.Empty(t, errs)
-		assert.Empty(t, s.handled(0))
+		assert.Empty(t, s.Offsets(0))
 		assert.Zero(t, r.Committed(t, r.detector, r.topic, 0))
 	})
 }
@@ -111,9 +112,9 @@ func TestAMessageWithNoUsablePositionIsRefused(t *testing.T) {
 				Dependencies: []watermark.Dependency{{Topic: "payments", Group: r.graph}}, Ungated: []string{"audit"}, Position: c.position,
 			})
 			bus, errs := gochannel.NewGoChannel(gochannel.Config{}, nil), make(chan error, 1)
-			gated := newJournal()
+			guarded := &gated.Journal{}
 			router := rig.Router(rig.AsMiddleware, gate, reportErrors(errs))
-			router.AddConsumerHandler("gated", "payments", bus, gated.handle)
+			router.AddConsumerHandler("gated", "payments", bus, guarded.Handle)
 			stop := rig.Run(t, router)
 			require.NoError(t, bus.Publish("payments", message.NewMessage("uuid-1", nil)))
 
@@ -122,7 +123,7 @@ func TestAMessageWithNoUsablePositionIsRefused(t *testing.T) {
 			stop()
 			assert.Zero(t, time.Since(began), "a refusal doesn't delay a shutdown")
 			assert.Empty(t, errs)
-			assert.Empty(t, gated.handled(0))
+			assert.Empty(t, guarded.Offsets(0))
 
 			err := passThrough(t.Context(), t, gate)
 			assert.ErrorIs(t, err, watermark.ErrHeld, "a caller that is no router goes by the error")
@@ -134,9 +135,9 @@ func TestAMessageWithNoUsablePositionIsRefused(t *testing.T) {
 func TestAnUngatedTopicNeedsNoAttachedSubscriber(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		r := newFixture(t, 3)
-		gate, j := r.gate(headgate.Config{Ungated: []string{r.topic}}), newJournal()
+		gate, j := r.gate(headgate.Config{Ungated: []string{r.topic}}), &gated.Journal{}
 		router := rig.Router(rig.AsMiddleware, gate)
-		router.AddConsumerHandler("audit", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.detector)), j.handle)
+		router.AddConsumerHandler("audit", r.topic, rig.PlainSubscriber(t, r.subscriberConfig(r.detector)), j.Handle)
 		rig.Run(t, router)
 		r.untilHandled(j, 0, rig.Offsets(0, 3))
 	})

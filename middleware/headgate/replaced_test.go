@@ -42,7 +42,7 @@ func dropsAPausedPartition(t *testing.T, form rig.Form) {
 		}
 		return nil
 	}})
-	r.untilHeld(s.gate, s.journal, 0, 5)
+	r.untilHeld(s.gate, s.Journal, 0, 5)
 	rig.Until(t, "the handled messages are committed", func() bool { return r.Committed(t, r.detector, r.topic, 0) == 5 })
 
 	r.replaceTopic(partitions)

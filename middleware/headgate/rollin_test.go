@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -64,13 +65,13 @@ func TestRollingInANewVersionOfADependencyReadsNothingStale(t *testing.T) {
 			})
 			return v
 		}
-		handled, stopOld := newJournal(), func() {}
+		handled, stopOld := &gated.Journal{}, func() {}
 		flows := func() {
 			past := produced.Load() + 10
-			rig.Until(t, "payments flow", func() bool { return handled.reached(0, past) && handled.reached(1, past) })
+			rig.Until(t, "payments flow", func() bool { return handled.Reached(0, past) && handled.Reached(1, past) })
 		}
 		deploy := func(api *graphVersion, groups ...string) {
-			s := r.start(gatedService{form: form, journal: handled, gate: r.gate(headgate.Config{Groups: groups}), handler: func(msg *message.Message) error {
+			s := r.start(gatedService{form: form, Journal: handled, gate: r.gate(headgate.Config{Groups: groups}), handler: func(msg *message.Message) error {
 				offset, _ := kafka.MessagePartitionOffsetFromCtx(msg.Context())
 				assert.Less(t, offset, api.has.Load(), "a stale read of %s", api.group)
 				_, early := headgate.EarlyFromCtx(msg.Context())
@@ -97,7 +98,7 @@ func TestRollingInANewVersionOfADependencyReadsNothingStale(t *testing.T) {
 		stopTraffic()
 		for p := range int32(2) {
 			r.AwaitCommit(t, r.detector, r.topic, p, produced.Load())
-			assert.Equal(t, rig.Offsets(0, produced.Load()), slices.Compact(slices.Sorted(slices.Values(handled.handled(p)))))
+			assert.Equal(t, rig.Offsets(0, produced.Load()), slices.Compact(slices.Sorted(slices.Values(handled.Offsets(p)))))
 		}
 		assert.Zero(t, r.published())
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -30,7 +31,7 @@ func TestShutdownWhileHeldAcksNothing(t *testing.T) {
 		assert.LessOrEqual(t, r.Committed(t, r.detector, r.topic, 1), int64(0))
 		assert.Empty(t, heldOffsets(s.gate))
 
-		s = r.start(gatedService{form: form, journal: s.journal, gate: s.gate})
+		s = r.start(gatedService{form: form, Journal: s.Journal, gate: s.gate})
 		s.holds(4, 0)
 		r.commit(r.graph, 1000, 1000)
 		s.finishes(1000, 1000)
@@ -72,7 +73,7 @@ func TestEndingASubscriptionWhileHeldClosesItsChannel(t *testing.T) {
 			defer cancel()
 			messages, err := subscriber.Subscribe(ctx, r.topic)
 			require.NoError(t, err)
-			r.untilHeld(gate, newJournal(), 0, 0)
+			r.untilHeld(gate, &gated.Journal{}, 0, 0)
 
 			require.NoError(t, end(subscriber, cancel))
 			assert.Nil(t, nextMessage(t, messages), "a held message was handed over")

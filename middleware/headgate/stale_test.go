@@ -50,10 +50,10 @@ func TestStaleWaitsDoNotAddUpAlongABacklog(t *testing.T) {
 		s.holds(500)
 		r.commit(r.aggregates, 502)
 		s.finishes(502)
-		assertEarly(t, s.journal, rig.Offsets(100, 500), watermark.EarlyStale, r.aggregates)
-		assertNotEarly(t, s.journal, rig.Offsets(500, 502))
+		assertEarly(t, s.Journal, rig.Offsets(100, 500), watermark.EarlyStale, r.aggregates)
+		assertNotEarly(t, s.Journal, rig.Offsets(500, 502))
 		// Old as they are, these waited for the first reading, which showed that they were not early.
-		assertNotEarly(t, s.journal, rig.Offsets(0, 100))
+		assertNotEarly(t, s.Journal, rig.Offsets(0, 100))
 
 		waived, stale := earlyCounts(s.gate)
 		assert.Equal(t, []uint64{0, 0}, waived)
@@ -74,8 +74,8 @@ func TestMessageGoesOnceItsTimestampIsThatOld(t *testing.T) {
 
 		r.AwaitCommit(t, r.detector, r.topic, 0, 1)
 		assert.GreaterOrEqual(t, handledAt.Load(), due.UnixMilli())
-		assertEarly(t, s.journal, []int64{0}, watermark.EarlyStale, r.graph)
-		early, _ := s.wentEarly(0)
+		assertEarly(t, s.Journal, []int64{0}, watermark.EarlyStale, r.graph)
+		early, _ := s.WentEarly(0)
 		assert.Equal(t, watermark.StateNeverCommitted, early.Behind[0].State)
 	})
 }
@@ -97,7 +97,7 @@ func TestStaleLimitCountsFromArrivalAtTheLatest(t *testing.T) {
 					})})
 
 					s.finishes(1)
-					assertEarly(t, s.journal, []int64{0}, watermark.EarlyStale, r.graph)
+					assertEarly(t, s.Journal, []int64{0}, watermark.EarlyStale, r.graph)
 					assert.Equal(t, limit, (<-holds).Duration.Round(time.Microsecond))
 				})
 			})
@@ -115,8 +115,8 @@ func TestStaleComesBeforeWaivedInTheMark(t *testing.T) {
 		})})
 
 		s.finishes(5)
-		assertEarly(t, s.journal, rig.Offsets(0, 2), watermark.EarlyWaived, r.graph)
-		assertEarly(t, s.journal, rig.Offsets(2, 5), watermark.EarlyStale, r.aggregates, r.graph)
+		assertEarly(t, s.Journal, rig.Offsets(0, 2), watermark.EarlyWaived, r.graph)
+		assertEarly(t, s.Journal, rig.Offsets(2, 5), watermark.EarlyStale, r.aggregates, r.graph)
 		waived, stale := earlyCounts(s.gate)
 		assert.Equal(t, []uint64{2, 0}, waived)
 		assert.Equal(t, []uint64{0, 3}, stale)
@@ -136,7 +136,7 @@ func TestMarkNamesTheDependenciesOfEveryGate(t *testing.T) {
 		})
 
 		s.finishes(1)
-		assertEarly(t, s.journal, []int64{0}, watermark.EarlyStale, r.aggregates, r.graph)
+		assertEarly(t, s.Journal, []int64{0}, watermark.EarlyStale, r.aggregates, r.graph)
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 )
 
@@ -32,7 +33,7 @@ func TestGateWorksWithNoConsumerGroup(t *testing.T) {
 		s.holds(3, 0, 999)
 		r.commit(r.graph, 1000, 1)
 		s.finishes(1000)
-		r.untilHeld(s.gate, s.journal, 1, 1)
+		r.untilHeld(s.gate, s.Journal, 1, 1)
 		s.stop()
 		s.finishes(1000, 1, 999)
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
@@ -158,7 +159,7 @@ func TestSubscriberKeepsItsNameInWatermillsMetrics(t *testing.T) {
 		gate, registry := r.gate(headgate.Config{}), prometheus.NewRegistry()
 		router := rig.Router(form, gate)
 		metrics.NewPrometheusMetricsBuilder(registry, "", "").AddPrometheusRouterMetrics(router)
-		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, form, gate, r.subscriberConfig(r.detector), nil), newJournal().handle)
+		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, form, gate, r.subscriberConfig(r.detector), nil), new(gated.Journal).Handle)
 		rig.Run(t, router)
 
 		labels := map[string]string{}
@@ -221,7 +222,7 @@ func TestSubscriberKeepsTheMessageAndItsContext(t *testing.T) {
 	type key struct{}
 	messages, err := rig.Subscriber(t, rig.AsSubscriber, gate, r.subscriberConfig(r.detector), nil).Subscribe(context.WithValue(t.Context(), key{}, "ours"), r.topic)
 	require.NoError(t, err)
-	r.untilHeld(gate, newJournal(), 1, 2)
+	r.untilHeld(gate, &gated.Journal{}, 1, 2)
 	r.commit(r.graph, 0, 3)
 
 	msg := nextMessage(t, messages)

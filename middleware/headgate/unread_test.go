@@ -15,6 +15,7 @@ import (
 
 	"github.com/headgate/headgate/middleware/headgate"
 	"github.com/headgate/headgate/middleware/promptcommit"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -51,14 +52,14 @@ func (r *fixture) alone() *fixture {
 }
 
 // marks waits for an offset of partition 0 to be handled, and describes the runs of messages that were marked.
-func (r *fixture) marks(j *journal, last int64) string {
+func (r *fixture) marks(j *gated.Journal, last int64) string {
 	r.t.Helper()
-	rig.Until(r.t, fmt.Sprint("offset ", last, " is handled"), func() bool { return j.reached(0, last) })
+	rig.Until(r.t, fmt.Sprint("offset ", last, " is handled"), func() bool { return j.Reached(0, last) })
 	var runs []string
 	var first int64
 	var previous watermark.EarlyReason
 	for offset := range last + 2 {
-		early, _ := j.wentEarly(offset)
+		early, _ := j.WentEarly(offset)
 		assert.Equal(r.t, early.Reason == watermark.EarlySkipped, early.Lacks(r.graph), "offset %d", offset)
 		if early.Reason == previous {
 			continue
@@ -101,7 +102,7 @@ func TestWhatADependencyDeployedLateNeverReadIsMarked(t *testing.T) {
 				r.deploy(r.topic, c.deployment)
 				r.Produce(t, r.topic, 0, 40)
 
-				assert.Equal(t, c.want, r.marks(s.journal, 239))
+				assert.Equal(t, c.want, r.marks(s.Journal, 239))
 				if !c.wrapped {
 					time.Sleep(time.Minute)
 					assert.EqualValues(t, 240, s.gate.Status().Totals[0].EarlyUnproven)
@@ -136,7 +137,7 @@ func TestWhatALaterStageDeployedLateNeverReadIsMarked(t *testing.T) {
 			time.Sleep(5 * time.Second)
 			r.Produce(t, r.topic, 0, 5)
 			r.commit(r.aggregates, 25)
-			assert.Equal(t, c.want, r.marks(s.journal, 24))
+			assert.Equal(t, c.want, r.marks(s.Journal, 24))
 		})
 	}
 }
@@ -158,7 +159,7 @@ func TestAllThatFollowsTwoDeletedRecordsIsMarked(t *testing.T) {
 			r.untilStatusHolds(s.gate.Status, watermark.StateDeletedUnread)
 			r.deploy(r.topic, deployment{c.wrapped, sarama.OffsetNewest})
 			r.Produce(t, r.topic, 0, 1)
-			assert.Equal(t, c.want, r.marks(s.journal, 200))
+			assert.Equal(t, c.want, r.marks(s.Journal, 200))
 		})
 	}
 }
@@ -178,7 +179,7 @@ func TestASkipIsMarkedThoughTheHandlerWasBusy(t *testing.T) {
 		r.DeleteBelow(t, r.topic, 0, 60)
 		time.Sleep(5 * time.Second)
 		r.commit(r.graph, 111)
-		assert.Equal(t, "10-110 skipped", r.marks(s.journal, 110))
+		assert.Equal(t, "10-110 skipped", r.marks(s.Journal, 110))
 	})
 }
 
@@ -198,7 +199,7 @@ func TestAMarkedRangeOutlivesARestart(t *testing.T) {
 				before.stop()
 
 				after := r.alone().start(gatedService{form: form})
-				assert.Equal(t, fmt.Sprint(max(stopsAt, 13), "-199 skipped"), r.marks(after.journal, 209))
+				assert.Equal(t, fmt.Sprint(max(stopsAt, 13), "-199 skipped"), r.marks(after.Journal, 209))
 				r.AwaitCommit(t, r.detector, r.topic, 0, 210)
 				assert.NotContains(t, r.metadata(r.detector, r.topic), "skipped", "a range goes once it has been passed")
 			})
@@ -223,7 +224,7 @@ func TestAnUnprovenRangeOfAChainOutlivesARestart(t *testing.T) {
 		r.Produce(t, r.topic, 0, 5)
 		r.commit(r.aggregates, 25)
 		after := r.start(gatedService{form: form, gate: r.alone().gate(config)})
-		assert.Equal(t, "5-19 unproven", r.marks(after.journal, 24))
+		assert.Equal(t, "5-19 unproven", r.marks(after.Journal, 24))
 	})
 }
 
@@ -271,7 +272,7 @@ func TestTheMarksOfCopiesOutliveARestart(t *testing.T) {
 
 		r.commit(r.graph, 10, 10)
 		after := read(r.alone(), nil)
-		assert.Equal(t, "2-4 skipped, 8-11 skipped", r.marks(after.journal, 15))
+		assert.Equal(t, "2-4 skipped, 8-11 skipped", r.marks(after.Journal, 15))
 		r.AwaitCommit(t, r.rechecker, r.copies, 0, 16)
 		assert.NotContains(t, r.metadata(r.rechecker, r.copies), "skipped", "the ranges go with the last copy")
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -19,10 +20,10 @@ const (
 )
 
 // assertEarly checks the mark on each offset. With no groups there must be none.
-func assertEarly(t *testing.T, j *journal, offsets []int64, reason watermark.EarlyReason, groups ...string) {
+func assertEarly(t *testing.T, j *gated.Journal, offsets []int64, reason watermark.EarlyReason, groups ...string) {
 	t.Helper()
 	for _, offset := range offsets {
-		early, marked := j.wentEarly(offset)
+		early, marked := j.WentEarly(offset)
 		var behind []string
 		for _, standing := range early.Behind {
 			behind = append(behind, standing.Dependency.Group)
@@ -33,7 +34,7 @@ func assertEarly(t *testing.T, j *journal, offsets []int64, reason watermark.Ear
 	}
 }
 
-func assertNotEarly(t *testing.T, j *journal, offsets []int64) {
+func assertNotEarly(t *testing.T, j *gated.Journal, offsets []int64) {
 	t.Helper()
 	assertEarly(t, j, offsets, "")
 }
@@ -56,9 +57,9 @@ func TestWaiveAndEnforce(t *testing.T) {
 
 		require.NoError(t, s.gate.Waive(r.graph))
 		s.holds(10)
-		assertNotEarly(t, s.journal, rig.Offsets(0, 3))
-		assertEarly(t, s.journal, rig.Offsets(3, 10), watermark.EarlyWaived, r.graph)
-		early, _ := s.wentEarly(7)
+		assertNotEarly(t, s.Journal, rig.Offsets(0, 3))
+		assertEarly(t, s.Journal, rig.Offsets(3, 10), watermark.EarlyWaived, r.graph)
+		early, _ := s.WentEarly(7)
 		assert.EqualValues(t, 3, early.Behind[0].Committed)
 		assert.EqualValues(t, 8, early.Behind[0].Needed)
 
@@ -77,7 +78,7 @@ func TestWaiveAndEnforce(t *testing.T) {
 		s.holds(10)
 		r.commit(r.graph, 20)
 		s.finishes(20)
-		assertNotEarly(t, s.journal, rig.Offsets(10, 20))
+		assertNotEarly(t, s.Journal, rig.Offsets(10, 20))
 
 		waived, stale := earlyCounts(s.gate)
 		assert.Equal(t, []uint64{7, 0}, waived)
@@ -90,7 +91,7 @@ func TestWaivedFromTheStart(t *testing.T) {
 		r := newFixture(t, 5)
 		s := r.start(gatedService{form: form, gate: r.gate(headgate.Config{Waived: []string{r.graph}})})
 		s.finishes(5)
-		assertEarly(t, s.journal, rig.Offsets(0, 5), watermark.EarlyWaived, r.graph)
+		assertEarly(t, s.Journal, rig.Offsets(0, 5), watermark.EarlyWaived, r.graph)
 		assert.Len(t, r.log.Lines(watermill.InfoLogLevel, waivedLine), 1)
 
 		// The dependency is rolled in: it catches up, and is then enforced.
@@ -115,8 +116,8 @@ func TestWaivedDependencyThatIsPastAMessageDoesNotMarkIt(t *testing.T) {
 		require.NoError(t, s.gate.Waive(r.graph))
 		r.commit(r.aggregates, 10)
 		s.finishes(10)
-		assertNotEarly(t, s.journal, rig.Offsets(0, 6))
-		assertEarly(t, s.journal, rig.Offsets(6, 10), watermark.EarlyWaived, r.graph)
+		assertNotEarly(t, s.Journal, rig.Offsets(0, 6))
+		assertEarly(t, s.Journal, rig.Offsets(6, 10), watermark.EarlyWaived, r.graph)
 	})
 }
 
@@ -135,7 +136,7 @@ func TestWaiverIsOneGatesAlone(t *testing.T) {
 }
 
 func TestResendLosesTheMarkOfAnEarlierDelivery(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		r := newFixture(t, 1)
 		handler, nack := failOnce(t, 0)
 		s := gatedService{form: form, gate: r.gate(headgate.Config{Waived: []string{r.graph}}), handler: handler}
@@ -144,13 +145,13 @@ func TestResendLosesTheMarkOfAnEarlierDelivery(t *testing.T) {
 		}
 		running := r.start(s)
 		running.finishes(1)
-		assertEarly(t, running.journal, []int64{0}, watermark.EarlyWaived, r.graph)
+		assertEarly(t, running.Journal, []int64{0}, watermark.EarlyWaived, r.graph)
 
 		require.NoError(t, s.gate.Enforce(r.graph))
 		r.commit(r.graph, 1)
 		nack()
-		r.untilHandled(running.journal, 0, []int64{0, 0})
-		assertNotEarly(t, running.journal, []int64{0})
+		r.untilHandled(running.Journal, 0, []int64{0, 0})
+		assertNotEarly(t, running.Journal, []int64{0})
 	}, rig.AsMiddleware, rig.AsSubscriber, rig.AsBoth)
 }
 
