@@ -83,9 +83,7 @@ func (g *Gate) claimConfig(logger watermill.LoggerAdapter) claim.Config {
 		Judges:    g.judges(),
 	}
 	if g.copies != nil {
-		config.FromOldest = g.copiesTopic
-		config.MustPass = g.copiesTopic // A copy looks like a repeat to any middleware that drops those.
-		config.KeepRecords = true
+		config.RecheckTopic = g.copiesTopic
 		config.Unmarshal = g.copies.Unmarshal
 	}
 	return config
@@ -112,7 +110,7 @@ func (c coveredTopics) Uncover(topic string) {
 }
 
 // newFor returns a gate for a subscriber, and makes its tracker if the config has none.
-func newFor(subscriber kafka.SubscriberConfig, config Config, logger watermill.LoggerAdapter) (_ *Gate, err error) {
+func newFor(subscriber kafka.SubscriberConfig, config Config, logger watermill.LoggerAdapter) (*Gate, error) {
 	// Mistakes are reported before Kafka is asked anything.
 	subscriber = hook.WithDefaults(subscriber)
 	if err := subscriber.Validate(); err != nil {
@@ -122,27 +120,22 @@ func newFor(subscriber kafka.SubscriberConfig, config Config, logger watermill.L
 		return nil, fmt.Errorf("invalid gate config: %w", err)
 	}
 
-	var made closers
-	defer func() {
-		if err != nil {
-			_ = made.Close()
-		}
-	}()
-	if config.Tracker == nil {
-		config.Tracker, err = watermark.NewTracker(watermark.Config{
-			Brokers:               subscriber.Brokers,
-			OverwriteSaramaConfig: subscriber.OverwriteSaramaConfig,
-			WaiverTopic:           config.WaiverTopic,
-		}, logger)
-		if err != nil {
-			return nil, err
-		}
-		made = append(made, config.Tracker)
+	if config.Tracker != nil {
+		return newGate(config, subscriber.Brokers, subscriber.OverwriteSaramaConfig, logger)
 	}
-	gate, err := newGate(config, subscriber.Brokers, subscriber.OverwriteSaramaConfig, logger)
+	tracker, err := watermark.NewTracker(watermark.Config{
+		Brokers:               subscriber.Brokers,
+		OverwriteSaramaConfig: subscriber.OverwriteSaramaConfig,
+		WaiverTopic:           config.WaiverTopic,
+	}, logger)
 	if err != nil {
 		return nil, err
 	}
-	gate.made = made
+	config.Tracker = tracker
+	gate, err := newGate(config, subscriber.Brokers, subscriber.OverwriteSaramaConfig, logger)
+	if err != nil {
+		return nil, errors.Join(err, tracker.Close())
+	}
+	gate.ownsTracker = true
 	return gate, nil
 }

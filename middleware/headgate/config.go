@@ -58,8 +58,12 @@ type Config struct {
 
 func (c Config) watchConfig() watermark.WatchConfig {
 	return watermark.WatchConfig{
-		Name: c.Name, Groups: c.Groups, Dependencies: c.Dependencies,
-		Waived: c.Waived, ReleaseStaleAfter: c.ReleaseStaleAfter, OnHoldEnd: c.OnHoldEnd,
+		Name:              c.Name,
+		Groups:            c.Groups,
+		Dependencies:      c.Dependencies,
+		Waived:            c.Waived,
+		ReleaseStaleAfter: c.ReleaseStaleAfter,
+		OnHoldEnd:         c.OnHoldEnd,
 	}
 }
 
@@ -71,7 +75,7 @@ func (c Config) Validate() error {
 	return c.validateRules()
 }
 
-// validateRules checks all but what Attach and NewSubscriber can make.
+// validateRules checks all but the Tracker, which Attach and NewSubscriber can make.
 func (c Config) validateRules() error {
 	for _, topic := range c.Ungated {
 		if topic == "" || topic != strings.TrimSpace(topic) {

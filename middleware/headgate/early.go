@@ -6,8 +6,8 @@ import (
 	"github.com/headgate/headgate/middleware/internal/judge"
 )
 
-// EarlyFromCtx reports whether the message with this context went early, by a waiver,
-// by ReleaseStaleAfter or because a dependency skipped it, and which dependencies were behind it.
+// EarlyFromCtx reports whether the message with this context is marked as early, and gives the
+// reason and the dependencies. Ask [watermark.Early.Lacks] before you call one of them.
 func EarlyFromCtx(ctx context.Context) (Early, bool) {
 	return judge.EarlyFromCtx(ctx)
 }

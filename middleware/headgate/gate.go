@@ -14,7 +14,6 @@ package headgate
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 
@@ -50,10 +49,10 @@ type Gate struct {
 	ownHolds    judge.OwnHolds
 	losses      start.Losses
 
-	// made is what was made for this gate alone, and is closed with it.
-	made      closers
-	closeOnce sync.Once
-	closeErr  error
+	// ownsTracker means that the tracker was made for this gate alone, and is closed with it.
+	ownsTracker bool
+	closeOnce   sync.Once
+	closeErr    error
 }
 
 // New returns a gate. The logger may be nil. With a Recheck, it writes copies with the tracker's brokers and login.
@@ -72,7 +71,7 @@ func newGate(config Config, brokers []string, settings *sarama.Config, logger wa
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a gate: %w", err)
 	}
-	if read := watch.Status().WaiverTopic; config.WaiverTopic != "" && (read == nil || read.Topic != config.WaiverTopic) {
+	if config.WaiverTopic != "" && config.WaiverTopic != config.Tracker.Config().WaiverTopic {
 		return nil, errors.Join(fmt.Errorf("invalid gate config: WaiverTopic is %q, which the Tracker doesn't read: "+
 			"set it in the tracker's watermark.Config", config.WaiverTopic), watch.Close())
 	}
@@ -105,7 +104,7 @@ func (g *Gate) judges() judge.Maker {
 	if g.copies != nil {
 		judges = g.copies.Around(judges)
 	}
-	return judge.Following(judges, &g.ownHolds)
+	return judge.WatchingResends(judges, &g.ownHolds)
 }
 
 // hasCopies reports whether the topic is the gate's recheck topic.
@@ -141,21 +140,14 @@ func (g *Gate) Close() error {
 		if g.copies != nil {
 			g.closeErr = errors.Join(g.closeErr, g.copies.Close())
 		}
-		g.closeErr = errors.Join(g.closeErr, g.made.Close())
+		if g.ownsTracker {
+			g.closeErr = errors.Join(g.closeErr, g.tracker.Close())
+		}
 	})
 	return g.closeErr
 }
 
-// closers closes its elements from the last to the first.
-type closers []io.Closer
-
-func (all closers) Close() (err error) {
-	for _, c := range slices.Backward(all) {
-		err = errors.Join(err, c.Close())
-	}
-	return err
-}
-
+// errUncovered adds the gate's own way out to the error for a topic that no dependency applies to.
 func errUncovered(err error) error {
 	return fmt.Errorf("%w, or list the topic in Ungated to let it pass", err)
 }

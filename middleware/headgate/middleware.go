@@ -7,6 +7,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/internal/call"
 	"github.com/headgate/headgate/middleware/internal/claim"
 	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/watermark"
@@ -22,16 +23,16 @@ import (
 // Behind the gate's own [Subscriber], it adds only those calls in place.
 func (g *Gate) Middleware(next message.HandlerFunc) message.HandlerFunc {
 	// A router calls Middleware once for each handler.
-	h := &gatedHandler{gate: g, next: next, positioned: newPositionedJudges(g)}
+	h := &gatedHandler{Handler: call.Handler{Next: next}, gate: g, positioned: newPositionedJudges(g)}
 	return h.handle
 }
 
 // gatedHandler is one handler behind the gate.
 type gatedHandler struct {
-	gate         *Gate
-	next         message.HandlerFunc
-	positioned   *positionedJudges
-	mostTimeLeft longest
+	call.Handler
+
+	gate       *Gate
+	positioned *positionedJudges
 }
 
 // handle finds out where a message comes from, and who judges it.
@@ -50,8 +51,8 @@ func (h *gatedHandler) handle(msg *message.Message) ([]*message.Message, error) 
 		return nil, nil
 	}
 	// The gate's middleware is on the router and on the handler, or its subscriber has let an ack go ahead.
-	if isInAttempt(ctx, j) || (p.BySubscriber() && judge.IsAcked(msg)) {
-		return h.next(msg)
+	if call.IsUnderWay(ctx, j) || (p.BySubscriber() && judge.IsAcked(msg)) {
+		return h.Next(msg)
 	}
 
 	entry := p.Enter(msg, offset)
@@ -60,8 +61,7 @@ func (h *gatedHandler) handle(msg *message.Message) ([]*message.Message, error) 
 		entry.GiveUp()
 		return nil, nil
 	}
-	c := call{msg: msg, offset: offset, judge: j, source: entry, handler: h}
-	return c.run(p.BySubscriber())
+	return h.Handle(call.Message{Msg: msg, Offset: offset, Judge: j, Source: entry, Judged: p.BySubscriber()})
 }
 
 // handleUnattached takes a message whose subscriber the gate isn't attached to.
@@ -77,7 +77,7 @@ func (h *gatedHandler) handleUnattached(msg *message.Message, topic string) ([]*
 		topic = position.Topic
 	}
 	if slices.Contains(rules.Ungated, topic) {
-		return h.next(msg)
+		return h.Next(msg)
 	}
 	if !positioned {
 		return nil, h.gate.refuse(msg, notAttached(msg, topic))

@@ -8,6 +8,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/internal/call"
 	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/watermark"
 )
@@ -24,8 +25,7 @@ func (h *gatedHandler) handlePositioned(msg *message.Message, at watermark.Posit
 	if err != nil {
 		return nil, h.gate.refuse(msg, noDependency(reader, at.Offset, err))
 	}
-	c := call{msg: msg, offset: at.Offset, judge: j, source: positioned{msg}, handler: h}
-	return c.run(false)
+	return h.Handle(call.Message{Msg: msg, Offset: at.Offset, Judge: j, Source: positioned{msg}})
 }
 
 // positionedJudges are one handler's judges of such messages. No lease ends them, so they last as long as the gate.
@@ -65,7 +65,7 @@ func (p positioned) Pass() bool                    { return judge.IsAcked(p.msg)
 func (positioned) Resend() bool { return false }
 
 func (p positioned) GiveUp() {
-	if errOutsideRouter(p.msg.Context(), watermark.ErrHeld) == nil {
+	if call.IsFromRouter(p.msg.Context()) {
 		p.msg.Nack()
 	}
 }

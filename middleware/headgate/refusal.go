@@ -8,6 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/headgate/headgate/middleware/internal/call"
 	"github.com/headgate/headgate/middleware/internal/judge"
 	"github.com/headgate/headgate/watermark"
 )
@@ -45,8 +46,8 @@ func noDependency(r judge.Reader, offset int64, cause error) refusal {
 // refuse holds a message whose subscriber the gate can't tell to give it up.
 // When its context ends it is Nacked. An error would have it dead-lettered by middleware outside the gate.
 func (g *Gate) refuse(msg *message.Message, r refusal) error {
-	if err := errOutsideRouter(msg.Context(), r.cause); err != nil {
-		return err
+	if !call.IsFromRouter(msg.Context()) {
+		return r.cause
 	}
 	g.holdRefused(msg.Context(), r)
 	msg.Nack()
@@ -60,13 +61,4 @@ func (g *Gate) holdRefused(ctx context.Context, r refusal) {
 	}
 	<-ctx.Done()
 	g.ownHolds.Expire(r.reader, r.state)
-}
-
-// errOutsideRouter returns the gate's error only if no router made the call.
-// Such a caller may go by the result alone, and would take nil for success.
-func errOutsideRouter(ctx context.Context, err error) error {
-	if message.HandlerNameFromCtx(ctx) == "" && message.SubscribeTopicFromCtx(ctx) == "" {
-		return err
-	}
-	return nil
 }

@@ -41,7 +41,9 @@ func (gates statusHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Vary", "Accept")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	// What follows can fail only if the client has gone.
-	if query := r.URL.Query(); query.Has("json") || !strings.Contains(r.Header.Get("Accept"), "text/html") {
+	query := r.URL.Query()
+	fromBrowser := strings.Contains(r.Header.Get("Accept"), "text/html")
+	if query.Has("json") || !fromBrowser {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(map[string][]Status{"gates": statuses})
 	} else {

@@ -20,10 +20,10 @@ type Subscriber struct {
 	gate     *Gate
 	config   kafka.SubscriberConfig
 	logger   watermill.LoggerAdapter
-	plain    *kafka.Subscriber // For ungated topics, and all that isn't a subscription.
+	plain    *kafka.Subscriber // It serves ungated topics, and all that isn't a subscription.
 	ownsGate bool
 
-	mu            sync.Mutex // Orders Subscribe and Close.
+	mu            sync.Mutex // It orders Subscribe and Close.
 	closing       context.Context
 	close         context.CancelFunc
 	subscriptions sync.WaitGroup

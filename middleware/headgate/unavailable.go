@@ -1,11 +1,14 @@
 package headgate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+
+	"github.com/headgate/headgate/middleware/internal/call"
 )
 
 // ErrUnavailable matches the error of [Unavailable].
@@ -34,16 +37,13 @@ func Unavailable(ctx context.Context, group string, cause error) error {
 
 var errNoGate = errors.New("the context is not that of a message which a gate has let through")
 
-// report tells the innermost gate that depends on the group.
+// report tells a gate's middleware, or else the gate whose subscriber the message came from.
 func report(ctx context.Context, group string, cause error) error {
-	refused := errNoGate
-	for a := range attemptsIn(ctx) {
-		refused = a.judge.Unavailable(a.offset, group, cause)
-		if refused == nil {
-			a.reported.Store(true)
-			return nil
-		}
+	reported, refused := call.Report(ctx, group, cause)
+	if reported {
+		return nil
 	}
+	refused = cmp.Or(refused, errNoGate)
 	gate, fromSubscriber := ctx.Value(subscriptionKey{}).(*Gate)
 	if !fromSubscriber {
 		return refused

@@ -41,12 +41,9 @@ type Config struct {
 	// BySubscriber means that the gate's subscriber holds the messages, and not its middleware.
 	BySubscriber bool
 
-	// FromOldest, unless empty, is a topic on which a new reader starts at the oldest record.
-	FromOldest string
-	// MustPass, unless empty, is a topic on which no offset is committed unless its message has come to the gate.
-	MustPass string
-	// KeepRecords makes each partition keep its latest record as Kafka gave it.
-	KeepRecords bool
+	// RecheckTopic is empty unless the gate makes copies. Each partition then keeps its latest record as Kafka gave it.
+	// On this topic a new reader starts at the oldest record, and no offset is committed unless its message has come to the gate.
+	RecheckTopic string
 	// Unmarshal, if set, is called in place of the user's Unmarshaler.
 	Unmarshal func(*sarama.ConsumerMessage, kafka.Unmarshaler) (*message.Message, error)
 }
@@ -100,7 +97,7 @@ func (a *Attachment) wrapHandler(inner sarama.ConsumerGroupHandler) sarama.Consu
 		Subscriber: a.subscriber,
 		ClusterID:  c.ClusterID,
 		Logger:     c.Logger,
-		Gate:       &start.Gate{OwnHolds: c.OwnHolds, Losses: c.Losses, FromOldest: c.FromOldest},
+		Gate:       &start.Gate{OwnHolds: c.OwnHolds, Losses: c.Losses, FromOldest: c.RecheckTopic},
 	})
 	return commit.Handler(starting, commit.Config{Subscriber: a.subscriber, ClusterID: c.ClusterID, Logger: c.Logger})
 }

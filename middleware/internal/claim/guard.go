@@ -149,7 +149,7 @@ func (g *guard) mark(record *sarama.ConsumerMessage, metadata string) {
 
 // mustPass reports whether each message of the partition has to come to the gate's middleware.
 func (p *Partition) mustPass() bool {
-	return p.Reader.Topic == p.attachment.config.MustPass && !p.BySubscriber()
+	return p.Reader.Topic == p.attachment.config.RecheckTopic && !p.BySubscriber()
 }
 
 // awaitArrival waits for a message that may be on its way to a gate. If it doesn't come,

@@ -39,7 +39,7 @@ func (c resumingConsumer) ConsumePartition(topic string, partition int32, offset
 	if !a.gates(topic) {
 		return c.Consumer.ConsumePartition(topic, partition, offset)
 	}
-	if topic == a.config.FromOldest {
+	if topic == a.config.RecheckTopic {
 		offset = sarama.OffsetOldest
 	}
 	first, err := c.Consumer.ConsumePartition(topic, partition, offset)

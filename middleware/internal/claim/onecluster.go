@@ -19,7 +19,7 @@ type wrongCluster struct {
 	attachment *Attachment
 
 	mu    sync.Mutex
-	hold  *judge.OwnHold // Nil unless it is shown.
+	hold  *judge.OwnHold // It is nil unless it is shown.
 	ended bool
 }
 

@@ -86,7 +86,7 @@ func (p *Partition) restartIfReplaced(j judge.Judge) {
 }
 
 // Record returns the record at an offset as Kafka gave it. It is nil unless
-// the attachment keeps records, and that is the latest that Watermill has taken.
+// the gate makes copies, and that is the latest that Watermill has taken.
 func (p *Partition) Record(offset int64) *sarama.ConsumerMessage {
 	if record := p.record.Load(); record != nil && record.Offset == offset {
 		return record

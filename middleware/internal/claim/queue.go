@@ -25,16 +25,24 @@ const (
 type queue struct {
 	sess  sarama.ConsumerGroupSession
 	claim sarama.ConsumerGroupClaim
-	out   chan *sarama.ConsumerMessage
-	low   chan struct{}
-	tag   tag // Each message gets it on the way in.
+	// out is what Watermill reads, and low gets a signal when that is nearly empty.
+	out chan *sarama.ConsumerMessage
+	low chan struct{}
+	tag tag // Each message gets it on the way in.
 
+	// messages has those that are not in out yet, and bytes is their size.
 	messages []*sarama.ConsumerMessage
 	bytes    int
 }
 
 func newQueue(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim, with tag) *queue {
-	return &queue{sess: sess, claim: c, out: make(chan *sarama.ConsumerMessage, 256), low: make(chan struct{}, 1), tag: with}
+	return &queue{
+		sess:  sess,
+		claim: c,
+		out:   make(chan *sarama.ConsumerMessage, 256),
+		low:   make(chan struct{}, 1),
+		tag:   with,
+	}
 }
 
 // marked is called after each message that Watermill has finished with.
@@ -53,33 +61,26 @@ type pausable interface {
 	Resume()
 }
 
-// fill returns when the partition is no longer ours.
+// fill moves messages from the claim to out, until the partition is no longer ours.
+// In its select, a nil channel turns a case off.
 func (q *queue) fill(owned context.Context) {
-	fetcher, canPause := q.claim.(pausable)
-	var refill <-chan time.Time
+	var refill <-chan time.Time // It is set while out is left alone.
 	for {
 		if q.topUp() && refill == nil {
 			refill = time.After(refillAfter)
 		}
-		in, out, low := q.claim.Messages(), q.out, q.low
+		var out chan<- *sarama.ConsumerMessage
+		var low <-chan struct{}
 		var head *sarama.ConsumerMessage
-		var headSize int // Taken now, since a tracer may change a message once it has it.
-		if len(q.messages) > 0 && refill == nil {
-			head, headSize = q.messages[0], size(q.messages[0])
-		} else {
-			out = nil
+		var headSize int // It is taken now, since a tracer may change a message once it has it.
+		if refill != nil {
+			low = q.low
+		} else if len(q.messages) > 0 {
+			out = q.out
+			head = q.messages[0]
+			headSize = size(head)
 		}
-		if refill == nil {
-			low = nil
-		}
-		switch full := q.bytes > queueBytes/max(len(q.sess.Claims()[q.claim.Topic()]), 1); {
-		case full && canPause:
-			fetcher.Pause()
-		case full:
-			in = nil
-		case canPause:
-			fetcher.Resume()
-		}
+		in := q.input()
 
 		select {
 		case msg, open := <-in:
@@ -103,6 +104,23 @@ func (q *queue) fill(owned context.Context) {
 	}
 }
 
+// input returns the channel to take messages from, and pauses the fetching while the queue is full.
+// If the claim can't be paused, it returns nil then.
+func (q *queue) input() <-chan *sarama.ConsumerMessage {
+	partitions := max(len(q.sess.Claims()[q.claim.Topic()]), 1)
+	full := q.bytes > queueBytes/partitions
+	fetcher, canPause := q.claim.(pausable)
+	switch {
+	case full && canPause:
+		fetcher.Pause()
+	case full:
+		return nil
+	case canPause:
+		fetcher.Resume()
+	}
+	return q.claim.Messages()
+}
+
 // topUp moves what fits into out, and reports whether that filled it.
 func (q *queue) topUp() (filled bool) {
 	for len(q.messages) > 0 && len(q.out) < cap(q.out) {
@@ -122,7 +140,8 @@ func (q *queue) push(msg *sarama.ConsumerMessage) {
 
 func (q *queue) pop(headSize int) {
 	q.messages[0] = nil
-	q.messages, q.bytes = q.messages[1:], q.bytes-headSize
+	q.messages = q.messages[1:]
+	q.bytes -= headSize
 }
 
 func size(msg *sarama.ConsumerMessage) int {

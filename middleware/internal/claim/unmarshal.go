@@ -32,7 +32,7 @@ func (u unmarshaler) Unmarshal(record *sarama.ConsumerMessage) (*message.Message
 	if p == nil || p.attachment != a {
 		return a.subscriber.Unmarshaler.Unmarshal(record)
 	}
-	if a.config.KeepRecords {
+	if a.config.RecheckTopic != "" {
 		p.record.Store(cloneRecord(record))
 	}
 	original := *record // An Unmarshaler may change the record, as when it strips a frame.

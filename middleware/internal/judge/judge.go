@@ -20,7 +20,7 @@ type Judge interface {
 	Pass(offset int64) bool
 	// Arrive reports whether the message may pass at once. The record is as in an [Arrival].
 	Arrive(msg *message.Message, record *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool)
-	// Wait follows Arrive, as [watermark.Delivery.WaitFunc] does.
+	// Wait is called after Arrive, and returns once the message may go, as [watermark.Delivery.WaitFunc] does.
 	Wait(ctx context.Context, a *Arrival, beforeEarly func() error) (*watermark.Early, error)
 	// Unavailable and Acked tell how the handler fared, as the methods of [watermark.Cursor] do.
 	Unavailable(offset int64, group string, cause error) error
@@ -31,7 +31,7 @@ type Judge interface {
 	Restore([]watermark.MarkedRange)
 	// Replaced closes if the partition's topic is found to be a new one.
 	Replaced() <-chan struct{}
-	// Close may be called again.
+	// Close ends the judge. A second call does nothing.
 	Close()
 }
 
@@ -108,7 +108,7 @@ func (live) Wait(ctx context.Context, a *Arrival, beforeEarly func() error) (*wa
 	return a.Delivery.WaitFunc(ctx, Timestamp(a.Msg), beforeEarly)
 }
 
-// Timestamp is that of the message's record, or zero if it has none.
+// Timestamp returns that of the message's record, or zero if it has none.
 func Timestamp(msg *message.Message) time.Time {
 	timestamp, _ := kafka.MessageTimestampFromCtx(msg.Context())
 	return timestamp

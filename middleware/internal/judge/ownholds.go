@@ -26,10 +26,9 @@ type OwnHold struct {
 
 // New returns a hold that begins now. The offset is -1 if no message has arrived.
 func (l *OwnHolds) New(r Reader, offset int64, state watermark.State) *OwnHold {
-	return &OwnHold{l, watermark.OwnHold{
-		Topic: r.Topic, Partition: r.Partition, State: state,
-		Held: watermark.HeldMessage{Offset: offset, Since: time.Now(), ConsumerGroup: r.ConsumerGroup, Handler: r.Handler},
-	}}
+	held := watermark.HeldMessage{Offset: offset, Since: time.Now(), ConsumerGroup: r.ConsumerGroup, Handler: r.Handler}
+	line := watermark.OwnHold{Topic: r.Topic, Partition: r.Partition, State: state, Held: held}
+	return &OwnHold{list: l, line: line}
 }
 
 // Show lists the hold, or changes its detail.
@@ -59,7 +58,7 @@ func (h *OwnHold) Hide() {
 	delete(h.list.shown, h)
 }
 
-// Snapshot is in the order of topic and partition.
+// Snapshot returns the holds that show, in the order of topic and partition.
 func (l *OwnHolds) Snapshot() []watermark.OwnHold {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -14,19 +14,20 @@ import (
 // redeliveringAfter is how long a message comes back before the status shows it.
 const redeliveringAfter = 5 * time.Second
 
-// Following makes judges that follow a message which comes back after a Nack. They show it in
+// WatchingResends makes judges that watch a message which comes back. They show it in
 // holds if that goes on and its handler reports nothing, and tell their inner judge when it is over.
-func Following(inner Maker, holds *OwnHolds) Maker {
+func WatchingResends(inner Maker, holds *OwnHolds) Maker {
 	return func(r Reader) (Judge, error) {
 		j, err := inner(r)
 		if err != nil {
 			return nil, err
 		}
-		return &following{Judge: j, reader: r, holds: holds, offset: -1}, nil
+		return &resendWatcher{Judge: j, reader: r, holds: holds, offset: -1}, nil
 	}
 }
 
-type following struct {
+// resendWatcher knows only the latest message of its partition.
+type resendWatcher struct {
 	Judge
 
 	reader Reader
@@ -41,7 +42,7 @@ type following struct {
 	hold         *OwnHold // It is nil unless the message has come back with no report.
 }
 
-func (j *following) Pass(offset int64) bool {
+func (j *resendWatcher) Pass(offset int64) bool {
 	j.mu.Lock()
 	passed := offset != j.offset && j.hold == nil && j.stopWatching == nil && j.Judge.Pass(offset)
 	if passed {
@@ -52,7 +53,7 @@ func (j *following) Pass(offset int64) bool {
 	return passed
 }
 
-func (j *following) Arrive(msg *message.Message, record *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool) {
+func (j *resendWatcher) Arrive(msg *message.Message, record *sarama.ConsumerMessage, offset int64) (watermark.Delivery, bool) {
 	j.mu.Lock()
 	j.unwatch()
 	j.unacked = nil
@@ -69,7 +70,7 @@ func (j *following) Arrive(msg *message.Message, record *sarama.ConsumerMessage,
 	return j.Judge.Arrive(msg, record, offset)
 }
 
-func (j *following) cameBack() {
+func (j *resendWatcher) cameBack() {
 	if j.hold == nil {
 		j.hold = j.holds.New(j.reader, j.offset, watermark.StateRedelivering)
 	}
@@ -78,7 +79,7 @@ func (j *following) cameBack() {
 }
 
 // watch waits for the ack of a message that is in trouble. No other message may follow to show that it is over.
-func (j *following) watch() {
+func (j *resendWatcher) watch() {
 	if j.unacked == nil || j.stopWatching != nil {
 		return
 	}
@@ -95,8 +96,8 @@ func (j *following) watch() {
 	}()
 }
 
-// over does nothing if another delivery has followed.
-func (j *following) over(msg *message.Message) {
+// over is called after a watched ack. It does nothing if another delivery has come since.
+func (j *resendWatcher) over(msg *message.Message) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.unacked == msg {
@@ -105,8 +106,8 @@ func (j *following) over(msg *message.Message) {
 	}
 }
 
-// Wait doesn't count a delivery that never reached the handler.
-func (j *following) Wait(ctx context.Context, a *Arrival, beforeEarly func() error) (*watermark.Early, error) {
+// Wait forgets a message that is given up, since the partition's next owner counts for itself.
+func (j *resendWatcher) Wait(ctx context.Context, a *Arrival, beforeEarly func() error) (*watermark.Early, error) {
 	early, err := j.Judge.Wait(ctx, a, beforeEarly)
 	if err != nil {
 		j.ifLatest(a.Offset, j.forget)
@@ -114,7 +115,7 @@ func (j *following) Wait(ctx context.Context, a *Arrival, beforeEarly func() err
 	return early, err
 }
 
-func (j *following) Unavailable(offset int64, group string, cause error) error {
+func (j *resendWatcher) Unavailable(offset int64, group string, cause error) error {
 	err := j.Judge.Unavailable(offset, group, cause)
 	if err == nil {
 		j.ifLatest(offset, j.hide)
@@ -123,12 +124,12 @@ func (j *following) Unavailable(offset int64, group string, cause error) error {
 	return err
 }
 
-func (j *following) Acked(offset int64) {
+func (j *resendWatcher) Acked(offset int64) {
 	j.ifLatest(offset, j.forget)
 	j.Judge.Acked(offset)
 }
 
-func (j *following) Close() {
+func (j *resendWatcher) Close() {
 	j.mu.Lock()
 	j.offset = -1
 	j.forget()
@@ -136,7 +137,7 @@ func (j *following) Close() {
 	j.Judge.Close()
 }
 
-func (j *following) ifLatest(offset int64, f func()) {
+func (j *resendWatcher) ifLatest(offset int64, f func()) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if offset == j.offset {
@@ -144,20 +145,20 @@ func (j *following) ifLatest(offset int64, f func()) {
 	}
 }
 
-func (j *following) forget() {
+func (j *resendWatcher) forget() {
 	j.hide()
 	j.unwatch()
 	j.unacked = nil
 }
 
-func (j *following) unwatch() {
+func (j *resendWatcher) unwatch() {
 	if j.stopWatching != nil {
 		close(j.stopWatching)
 		j.stopWatching = nil
 	}
 }
 
-func (j *following) hide() {
+func (j *resendWatcher) hide() {
 	if j.hold != nil {
 		j.hold.Hide()
 		j.hold = nil

@@ -61,7 +61,7 @@ func newStuck(t *testing.T) *stuck {
 		return passing{verdict{err: watermark.ErrHeld}, &s.acked}, nil
 	}
 	var err error
-	s.Judge, err = judge.Following(inner, &s.holds)(judge.Reader{Topic: "payments"})
+	s.Judge, err = judge.WatchingResends(inner, &s.holds)(judge.Reader{Topic: "payments"})
 	require.NoError(t, err)
 	s.deliver(7)
 	for range 6 {

@@ -1,4 +1,4 @@
-package headgate
+package call
 
 import (
 	"context"
@@ -12,7 +12,7 @@ func (c *call) withTimeLeft(ctx context.Context) (context.Context, context.Cance
 	if c.deadline.IsZero() && ctx.Err() == nil {
 		return ctx, func() {}
 	}
-	ctx, stop := c.source.WhileRead(ctx)
+	ctx, stop := c.Source.WhileRead(ctx)
 	if c.deadline.IsZero() {
 		return ctx, stop
 	}

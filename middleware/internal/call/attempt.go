@@ -1,4 +1,4 @@
-package headgate
+package call
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 	"github.com/headgate/headgate/middleware/internal/judge"
 )
 
-// attempt is the context of one call of the handler. It leads [Unavailable] to the judge.
+// attempt is the context of one call of the handler. It leads a report to the judge.
 // It is a context of its own kind, so that a message costs one allocation for it.
 type attempt struct {
 	context.Context
@@ -39,8 +39,21 @@ func attemptsIn(ctx context.Context) iter.Seq[*attempt] {
 	}
 }
 
-// isInAttempt reports whether this judge has let the message with this context through already.
-func isInAttempt(ctx context.Context, j judge.Judge) bool {
+// Report tells the innermost gate that depends on a group that this doesn't answer, and so has the
+// handler called again. If no gate of the context does, refused says why, or is nil if there is no gate.
+func Report(ctx context.Context, group string, cause error) (reported bool, refused error) {
+	for a := range attemptsIn(ctx) {
+		refused = a.judge.Unavailable(a.offset, group, cause)
+		if refused == nil {
+			a.reported.Store(true)
+			return true, nil
+		}
+	}
+	return false, refused
+}
+
+// IsUnderWay reports whether this judge has let the message with this context through already.
+func IsUnderWay(ctx context.Context, j judge.Judge) bool {
 	for a := range attemptsIn(ctx) {
 		if a.judge == j && !a.over.Load() {
 			return true

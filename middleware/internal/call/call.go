@@ -1,0 +1,160 @@
+// Package call is one call of the gate's middleware: a message's wait, and the attempts of its handler.
+// To middleware outside the gate, all of that is one call. Of ours it imports only judge.
+package call
+
+import (
+	"context"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/headgate/headgate/middleware/internal/judge"
+)
+
+// Source is where a message in the middleware came from. For an attached subscriber it is a *claim.Entry.
+type Source interface {
+	// Record returns the message as Kafka gave it, or nil.
+	Record() *sarama.ConsumerMessage
+	// WhileOwned returns the context for a wait, and WhileRead that for a handler whose own has ended.
+	WhileOwned(context.Context) (context.Context, context.CancelFunc)
+	WhileRead(context.Context) (context.Context, context.CancelFunc)
+	// BeginWait is called when the message can't pass at once. If it may not wait, it is given up.
+	BeginWait() (mayWait bool)
+	// Pass is called as the message goes to the handler. It reports whether the message was acked before that.
+	Pass() (ackedFirst bool)
+	// Resend has the subscriber send the message again, and reports whether it will.
+	Resend() bool
+	// GiveUp leaves the message uncommitted, to be delivered again.
+	GiveUp()
+}
+
+// Handler is one handler behind the gate. It is safe for concurrent use.
+type Handler struct {
+	Next message.HandlerFunc
+
+	// mostTimeLeft is the most that any message had left of its deadline when it came to the gate.
+	mostTimeLeft longest
+}
+
+// Message is a message in the middleware.
+type Message struct {
+	Msg    *message.Message
+	Offset int64
+	Judge  judge.Judge
+	Source Source
+	// Judged means that the gate's subscriber has let it through, so its first attempt doesn't wait.
+	Judged bool
+}
+
+// Handle calls the handler once the message may pass, and again after each report of a dependency.
+// If the message is given up instead, a router gets no error.
+//
+// A router starts each handler on a new, small stack, and growing that costs more
+// than all the rest. So the path of a message that may pass has few and small frames.
+func (h *Handler) Handle(m Message) ([]*message.Message, error) {
+	c := call{Message: m, handler: h}
+	outer := m.Msg.Context()
+	if deadline, ok := outer.Deadline(); ok {
+		c.deadline = deadline
+		c.timeLeft = time.Until(deadline)
+		h.mostTimeLeft.note(c.timeLeft)
+	}
+	if !m.Judged && !m.Judge.Pass(m.Offset) {
+		return c.waitAndAttempt(outer)
+	}
+	produced, again, err := c.attempt(outer)
+	if again {
+		return c.waitAndAttempt(outer)
+	}
+	return produced, err
+}
+
+// IsFromRouter reports whether a router made the call that has this context. Any other caller may
+// go by the result alone, and would take nil for success, so it gets the gate's errors.
+func IsFromRouter(ctx context.Context) bool {
+	return message.HandlerNameFromCtx(ctx) != "" || message.SubscribeTopicFromCtx(ctx) != ""
+}
+
+// call is the state of one call of Handle.
+type call struct {
+	Message
+
+	handler *Handler
+	// deadline is that of the middleware outside the gate, or zero. timeLeft is what was left of it when the message came.
+	deadline time.Time
+	timeLeft time.Duration
+	// allowance, if set, is the time that an attempt gets in place of timeLeft.
+	allowance time.Duration
+}
+
+// waitAndAttempt judges the message before each attempt, until one ends with no report.
+func (c *call) waitAndAttempt(outer context.Context) ([]*message.Message, error) {
+	defer c.Msg.SetContext(outer)
+	for {
+		c.Msg.SetContext(outer)
+		if err := c.wait(); err != nil {
+			c.Source.GiveUp()
+			if IsFromRouter(outer) {
+				return nil, nil
+			}
+			return nil, err
+		}
+		ctx, cancel := c.withTimeLeft(c.Msg.Context())
+		// The wait is to blame if the outer deadline passes while the handler still has time.
+		overran := c.isPastDeadline()
+		produced, again, err := c.attempt(ctx)
+		overran = overran || (c.isPastDeadline() && ctx.Err() == nil)
+		cancel()
+
+		switch {
+		case again:
+			continue
+		case err == nil:
+			c.Judge.Acked(c.Offset)
+			return produced, nil
+		case overran && c.Source.Resend():
+			// The wait has used up the deadline, so a Retry outside the gate would give up at once.
+			return nil, nil
+		default:
+			return produced, err
+		}
+	}
+}
+
+// wait returns once the message may go to the handler, and marks it if it goes early.
+func (c *call) wait() error {
+	record := c.Source.Record()
+	delivery, passed := c.Judge.Arrive(c.Msg, record, c.Offset)
+	if passed {
+		return nil
+	}
+	if !c.Source.BeginWait() {
+		return context.Canceled
+	}
+	ctx, cancel := c.Source.WhileOwned(c.Msg.Context())
+	defer cancel()
+	arrival := judge.Arrival{Msg: c.Msg, Record: record, Offset: c.Offset, Delivery: delivery}
+	return arrival.Await(ctx, c.Judge)
+}
+
+// attempt calls the handler once. The second result says whether to call it again after a pause.
+func (c *call) attempt(ctx context.Context) (produced []*message.Message, again bool, err error) {
+	ackedFirst := c.Source.Pass()
+	a := &attempt{Context: ctx, judge: c.Judge, offset: c.Offset}
+	defer a.over.Store(true)
+	c.Msg.SetContext(a)
+	produced, err = c.handler.Next(c.Msg)
+	if !a.reported.Load() {
+		return produced, false, err
+	}
+	// An ack inside the gate has been marked, and the next message is on its way.
+	ackedInside := !ackedFirst && judge.IsAcked(c.Msg)
+	if err != nil && !ackedInside {
+		// This message may have come with too little time for any call, as at the end of a Retry.
+		c.allowance = c.handler.mostTimeLeft.get()
+		return nil, true, err
+	}
+	c.Judge.Acked(c.Offset)
+	return produced, false, err
+}
