@@ -19,8 +19,9 @@ type progress struct {
 	lifted      atomic.Int64 // A message whose call had failed went early.
 	wentEarly   atomic.Int64 // A message went early, before the work.
 
-	overtakings  atomic.Int64 // The deletions on a partition that the refunds' gate has shown.
-	refundsEnded atomic.Bool  // The last refund is in the journal.
+	overtakings    atomic.Int64 // The deletions on a partition that the refunds' gate has shown.
+	refundsWaiting atomic.Int64 // The refunds that their gated group has yet to handle.
+	refundsEnded   atomic.Bool  // The last refund is in the journal.
 }
 
 func (p *progress) update(c *checker) {
@@ -33,6 +34,7 @@ func (p *progress) update(c *checker) {
 		return n
 	}
 	p.through.Store(int64(min(c.tallies[viaSubscriber].done, c.tallies[viaMiddleware].done)))
+	p.refundsWaiting.Store(int64(c.missing(refunder)))
 	p.overtakings.Store(int64(c.refunds.overtakings))
 	p.metADeadAPI.Store(count(func(g group) bool { return c.tallies[g].failedCalls > 0 }))
 	p.waitedOut.Store(count(func(g group) bool { return c.tallies[g].waitedOut > 0 }))

@@ -62,11 +62,20 @@ func (h *handler) deliver(msg *message.Message, at watermark.Position, as outcom
 func (h *handler) audit(ctx context.Context, status func() headgate.Status) {
 	for sleep(ctx, 500*time.Millisecond) {
 		e := entry{event: audited, group: h.group, payment: h.marked.Load()}
-		for _, t := range status().Totals {
-			e.offset += int64(t.EarlyWaived + t.EarlyStale + t.EarlySkipped + t.EarlyUnproven)
-		}
+		e.offset = countEarly(status())
 		if ctx.Err() == nil { // A gate that is closed shows no totals.
 			h.journal.record(e)
 		}
 	}
+}
+
+// countEarly returns how many deliveries a gate has counted as early. A copy can be one, with a mark of unproven.
+func countEarly(status headgate.Status) (n int64) {
+	for _, t := range status.Totals {
+		n += int64(t.EarlyWaived + t.EarlyStale + t.EarlySkipped + t.EarlyUnproven)
+	}
+	if status.Recheck != nil {
+		n += countEarly(*status.Recheck)
+	}
+	return n
 }

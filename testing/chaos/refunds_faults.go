@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,14 +14,15 @@ import (
 
 const (
 	refundPartitions = 2
-	refundsPerSecond = 80
+	refundsPerSecond = 24
 	// unreadAtLeast is how many refunds of each partition come before a deletion while the dependencies
 	// are down, and how many come after it.
-	unreadAtLeast = 20
+	unreadAtLeast = 6
 )
 
-// produceRefunds writes refunds at a steady rate until done is closed, and returns once Kafka has them all.
-func produceRefunds(ctx context.Context, client *kgo.Client, j *journal, done <-chan struct{}) error {
+// produceRefunds writes refunds until done is closed, and returns once Kafka has them all.
+// It slows down while many are waiting, since the ledger takes a round trip for each.
+func produceRefunds(ctx context.Context, client *kgo.Client, j *journal, waiting *atomic.Int64, done <-chan struct{}) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	acknowledged := func(r *kgo.Record, err error) {
@@ -30,18 +32,21 @@ func produceRefunds(ctx context.Context, client *kgo.Client, j *journal, done <-
 		}
 		j.record(entryFor(produced, refunder, r.Value, r.Partition, r.Offset))
 	}
-	const batch = 4
-	for id := uint32(0); sleep(ctx, batch*time.Second/refundsPerSecond); {
+	pause := func() time.Duration {
+		const farAheadSeconds, slowdown = 10, 4
+		if waiting.Load() > farAheadSeconds*refundsPerSecond {
+			return slowdown * time.Second / refundsPerSecond
+		}
+		return time.Second / refundsPerSecond
+	}
+	for id := uint32(0); sleep(ctx, pause()); id++ {
 		select {
 		case <-done:
 			_ = client.Flush(ctx) // It fails only if ctx has ended.
 			return context.Cause(ctx)
 		default:
 		}
-		for range batch {
-			client.Produce(ctx, &kgo.Record{Topic: refundsTopic, Key: []byte{byte(id)}, Value: payload(id, 0)}, acknowledged)
-			id++
-		}
+		client.Produce(ctx, &kgo.Record{Topic: refundsTopic, Key: []byte{byte(id)}, Value: payload(id, 0)}, acknowledged)
 	}
 	return context.Cause(ctx)
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // skippedWork is what a skipped refund takes, so that a kill can come part of the way through a range.
-const skippedWork = 10 * time.Millisecond
+const skippedWork = 40 * time.Millisecond
 
 var refundDependencies = []watermark.Dependency{
 	{Topic: refundsTopic, Group: archive.String()},
