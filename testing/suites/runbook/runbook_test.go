@@ -41,7 +41,7 @@ func TestApache(t *testing.T) {
 		c.run("headgate check", `ok +payments +graph .*\nok +payments +aggregates `)
 		c.run("--describe --group graph", `graph +payments +3 +1300 +1300 +0`)
 		joinStreamsGroup(t, kit, "extractor", "edges")
-		c.run("kafka-streams-groups.sh", `extractor +edges +3 `)
+		c.run("kafka-streams-groups.sh", `extractor +edges +3 +7 `)
 		c.expect("headgate status edges:extractor", 0, `\n3 +7 +7 `)
 	})
 	t.Run("states", func(t *testing.T) {
@@ -158,8 +158,18 @@ func joinStreamsGroup(t *testing.T, kit *headgatetest.Cluster, group, topic stri
 	request.Topology = &kmsg.StreamsGroupHeartbeatRequestTopology{
 		Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{{SubtopologyID: "0", SourceTopics: []string{topic}}},
 	}
-	client := rig.NewOperator(t, kit.Brokers()).NewClient(t)
-	response, err := request.RequestWith(t.Context(), client)
-	require.NoError(t, err)
-	require.Zero(t, response.ErrorCode, response.ErrorMessage)
+	client := rig.NewOperator(t, kit.Brokers()).NewClient(t, kgo.MaxVersions(nil)) // The default versions lack this request.
+	coordinator := client.SeedBrokers()[0]                                         // There is only one broker.
+	// Kafka's tool shows only the partitions that a member has, so this one waits for its tasks.
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(tick) {
+		response, err := request.RequestWith(t.Context(), coordinator)
+		require.NoError(t, err)
+		require.Zero(t, response.ErrorCode, response.ErrorMessage)
+		if len(response.ActiveTasks) > 0 {
+			return
+		}
+		request.MemberEpoch = response.MemberEpoch
+		request.Topology = nil
+	}
+	require.Fail(t, "the member got no task")
 }
