@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -12,7 +13,7 @@ import (
 
 // Config configures a [Tracker].
 type Config struct {
-	// Brokers are the addresses by which to find the cluster. Required.
+	// Brokers are the addresses by which to find the cluster. At least one is required.
 	Brokers []string
 
 	// OverwriteSaramaConfig supplies the Net settings: TLS, SASL, a dialer and
@@ -61,8 +62,10 @@ func (c Config) Validate() error {
 	case c.MaxAge.Seconds()*float64(c.MaxReadsPerSecond) < 2:
 		return fmt.Errorf("readings would expire before the next is taken: raise MaxAge (%s) or MaxReadsPerSecond (%d)", c.MaxAge, c.MaxReadsPerSecond)
 	}
-	if err := validTopic(c.WaiverTopic); err != nil && c.WaiverTopic != "" {
-		return fmt.Errorf("in WaiverTopic: %w", err)
+	if c.WaiverTopic != "" {
+		if err := validTopic(c.WaiverTopic); err != nil {
+			return fmt.Errorf("in WaiverTopic: %w", err)
+		}
 	}
 	for _, broker := range c.Brokers {
 		if err := validName("broker address", broker); err != nil {
@@ -73,4 +76,13 @@ func (c Config) Validate() error {
 		}
 	}
 	return nil
+}
+
+// clone returns a config that later changes to the brokers or to sarama's settings don't reach.
+func (c Config) clone() Config {
+	c.Brokers = slices.Clone(c.Brokers)
+	if c.OverwriteSaramaConfig != nil {
+		c.OverwriteSaramaConfig = new(*c.OverwriteSaramaConfig)
+	}
+	return c
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 
 	"github.com/headgate/headgate/watermark/internal/core"
+	"github.com/headgate/headgate/watermark/internal/driver"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
@@ -16,14 +17,18 @@ import (
 // any whose offset is not above the one before, waits for a reading begun after
 // it arrived: the topic may be a new one with the old name.
 type Cursor struct {
+	driver   *driver.Driver
 	watch    *Watch
 	replaced <-chan struct{}
+	// releases counts the deliveries that have gone. Each cursor has its own count,
+	// so that the messages of different partitions write to no shared memory.
 	releases atomic.Uint64
 
-	mu   sync.Mutex // Taken before the tracker's.
-	core *core.CursorState
-	// troubled is false if the cursor has no report and no outage, which spares an ack the tracker's lock.
-	troubled bool
+	// mu is all that the fast path takes. Where the driver's lock is needed too, mu is taken first.
+	mu    sync.Mutex
+	state *core.CursorState
+	// inOutage is true if the cursor may have a report or an outage. While it is false, an ack needn't take the driver's lock.
+	inOutage bool
 }
 
 // Waiter says who a cursor's messages are held for.
@@ -34,31 +39,12 @@ type Waiter struct {
 	Fields watermill.LogFields
 }
 
-// NewCursorFor returns a cursor, or an error if no dependency applies to the topic.
-// The watch covers the topic until the cursor is closed.
-func (w *Watch) NewCursorFor(who Waiter, topic string, partition int32) (*Cursor, error) {
-	if err := w.applies(topic); err != nil {
-		return nil, err
-	}
-	t := w.tracker
-	now := t.lock()
-	defer t.unlock()
-	if t.replaced[topic] == nil {
-		t.replaced[topic] = make(chan struct{})
-	}
-	waiter := core.Recipient{ConsumerGroup: who.ConsumerGroup, Handler: who.Handler, Fields: who.Fields.Copy()}
-	c := &Cursor{watch: w, replaced: t.replaced[topic], core: core.NewCursorState(w.cover(topic, now), partition, waiter)}
-	w.cursors[c] = true
-	return c, nil
-}
-
-// Close follows the cursor's last message. A second call does nothing.
+// Close ends the cursor. Call it after the cursor's last message. A second call does nothing.
 func (c *Cursor) Close() {
-	w := c.watch
-	now := w.tracker.lock()
-	defer w.tracker.unlock()
-	w.retire(c)
-	w.tracker.core.CloseCursor(c.core, now)
+	now := c.driver.Lock()
+	defer c.driver.Unlock()
+	c.watch.cursors.remove(c)
+	c.driver.Machine.CloseCursor(c.state, now)
 }
 
 // Replaced returns a channel that closes when the topic is found to have been
@@ -70,13 +56,19 @@ func (c *Cursor) Replaced() <-chan struct{} { return c.replaced }
 // not, or if the message can't be handed over at once, call [Delivery.Wait].
 // The timestamp is the record's, or zero. It gives the status the age of a message that isn't held.
 func (c *Cursor) ArriveAt(offset int64, timestamp time.Time) (d Delivery, passed bool) {
-	d.cursor, d.query.Partition, d.query.Offset = c, c.core.Partition, offset
-	if c.core.Partition < 0 || offset < 0 {
-		return d, false
+	d.cursor = c
+	d.query.Partition = c.state.Partition
+	d.query.Offset = offset
+	if c.state.Partition < 0 || offset < 0 {
+		return d, false // Wait gives the error.
 	}
+
 	c.mu.Lock()
 	d.query.Since = time.Now()
-	passed = c.core.Pass(&d.query, c.watch.tracker.events.Load()) || c.judge(&d.query, timestamp)
+	passed = c.state.Pass(&d.query, c.driver.Events())
+	if !passed {
+		passed = c.judge(&d.query, timestamp)
+	}
 	c.mu.Unlock()
 	if passed {
 		d.countRelease()
@@ -84,11 +76,12 @@ func (c *Cursor) ArriveAt(offset int64, timestamp time.Time) (d Delivery, passed
 	return d, passed
 }
 
-// Pass is the cheapest part of ArriveAt. If it is true the message must be handed over
-// at once. If it is false it has noted nothing, and the caller goes on to ArriveAt.
+// Pass is the cheapest part of ArriveAt. If it returns true, the message must be handed over
+// at once. If it returns false, it has noted nothing, and the caller goes on to ArriveAt.
 func (c *Cursor) Pass(offset int64) bool {
 	c.mu.Lock()
-	passed := c.core.Pass(&reading.Query{Offset: offset, Since: time.Now()}, c.watch.tracker.events.Load())
+	q := reading.Query{Offset: offset, Since: time.Now()}
+	passed := c.state.Pass(&q, c.driver.Events())
 	c.mu.Unlock()
 	if passed {
 		c.releases.Add(1)
@@ -96,11 +89,11 @@ func (c *Cursor) Pass(offset int64) bool {
 	return passed
 }
 
-func (c *Cursor) judge(q *reading.Query, timestamp time.Time) bool {
-	t := c.watch.tracker
-	now := t.lock()
-	defer t.unlock()
-	return t.core.Arrive(c.core, q, timestamp, t.events.Load(), now)
+// judge is the slow path of ArriveAt, under the driver's lock.
+func (c *Cursor) judge(q *reading.Query, timestamp time.Time) (passed bool) {
+	now := c.driver.Lock()
+	defer c.driver.Unlock()
+	return c.driver.Machine.Arrive(c.state, q, timestamp, c.driver.Events(), now)
 }
 
 // Unavailable reports that a group didn't answer for the message at an offset, which must be the
@@ -112,26 +105,26 @@ func (c *Cursor) judge(q *reading.Query, timestamp time.Time) bool {
 // and then acked, each but the first starts a pause too.
 func (c *Cursor) Unavailable(offset int64, group string, cause error) error {
 	if cause != nil {
-		cause = fmt.Errorf("%.1000s", cause.Error()) // No code of the caller's may run under the lock.
+		// Only the text is kept, since no code of the caller's may run under the lock.
+		cause = fmt.Errorf("%.1000s", cause.Error())
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t := c.watch.tracker
-	now := t.lock()
-	defer t.unlock()
-	c.troubled = true
-	return t.core.Unavailable(c.core, offset, group, cause, now)
+	now := c.driver.Lock()
+	defer c.driver.Unlock()
+	c.inOutage = true
+	return c.driver.Machine.Unavailable(c.state, offset, group, cause, now)
 }
 
 // Acked reports that the message at an offset was handled. After a pause, that ends [StateUnavailable].
-// The arrival of another offset says the same, so it matters only where none follows.
+// The arrival of another offset says the same, so the call matters only where no other message comes.
 func (c *Cursor) Acked(offset int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.troubled {
-		t := c.watch.tracker
-		now := t.lock()
-		defer t.unlock()
-		c.troubled = t.core.Acked(c.core, offset, now)
+	if !c.inOutage {
+		return
 	}
+	now := c.driver.Lock()
+	defer c.driver.Unlock()
+	c.inOutage = c.driver.Machine.Acked(c.state, offset, now)
 }

@@ -11,10 +11,10 @@ import (
 
 // Delivery is one arrival of a message. A resend is another.
 type Delivery struct {
-	cursor   *Cursor
-	query    reading.Query
-	counted  bool // As gone early.
-	released bool // As gone at all.
+	cursor *Cursor
+	query  reading.Query
+	// A delivery may be judged several times, but is counted at most once as released and once as early.
+	countedRelease, countedEarly bool
 }
 
 // Wait returns once the message may be handed over. The result is nil unless it
@@ -30,46 +30,56 @@ func (d *Delivery) Wait(ctx context.Context, timestamp time.Time) (*Early, error
 // once. If that fails, the message is not released, and the error also matches that one.
 // It isn't called for [EarlySkipped] or [EarlyUnproven], since no wait would change what the dependency has.
 func (d *Delivery) WaitFunc(ctx context.Context, timestamp time.Time, beforeEarly func() error) (*Early, error) {
-	w, c := d.cursor.watch, d.cursor.core
+	c := d.cursor
 	if d.query.Partition < 0 || d.query.Offset < 0 {
-		return nil, errNegative(Position{c.Cover.Topic, d.query.Partition, d.query.Offset})
+		return nil, errNegative(Position{Topic: c.state.Topic.Name, Partition: d.query.Partition, Offset: d.query.Offset})
 	}
+	onHoldEnd := c.watch.config.OnHoldEnd
+
 	// A callback takes time, in which the watermark may fall or a waiver end. So after each the message is judged again.
 	for {
-		early, ended, err := w.await(ctx, core.NewMessage(c, d.query, timestamp), holdsAtClose, w.tracker.lock())
-		switch {
-		case ended != nil && w.config.OnHoldEnd != nil:
-			if w.config.OnHoldEnd(ctx, *ended); err != nil {
-				return nil, err
-			}
-		case early != nil && early.CanRecheck() && beforeEarly != nil:
-			if err := beforeEarly(); err != nil {
-				return nil, fmt.Errorf("%w: %w", ErrHeld, err)
-			}
-			beforeEarly = nil
-		default:
-			if err == nil {
-				d.countRelease()
-			}
-			return d.early(early), err
+		msg := core.NewMessage(c.state, d.query, timestamp)
+		now := c.driver.Lock()
+		result := c.watch.await(ctx, msg, holdsAtClose, now)
+
+		callOnHoldEnd := result.hold != nil && onHoldEnd != nil
+		if callOnHoldEnd {
+			onHoldEnd(ctx, *result.hold)
 		}
+		if result.err != nil {
+			return nil, result.err
+		}
+		if callOnHoldEnd {
+			continue
+		}
+
+		canRecheck := result.early != nil && result.early.CanRecheck()
+		if !canRecheck || beforeEarly == nil {
+			return d.release(result.early), nil
+		}
+		if err := beforeEarly(); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrHeld, err)
+		}
+		beforeEarly = nil
 	}
 }
 
-// early counts a message that goes with dependencies behind it, and puts that into public form.
-func (d *Delivery) early(c *core.EarlyRelease) *Early {
-	if c == nil {
+// release counts a message that goes. It returns the message's mark, or nil if it isn't early.
+func (d *Delivery) release(early *core.EarlyRelease) *Early {
+	d.countRelease()
+	if early == nil {
 		return nil
 	}
-	t := d.cursor.watch.tracker
-	now := t.lock()
-	c.NoteGone(!d.counted, now)
-	d.counted = true
-	t.unlock()
+	now := d.cursor.driver.Lock()
+	early.NoteGone(!d.countedEarly, now)
+	d.cursor.driver.Unlock()
+	d.countedEarly = true
+	return newEarly(early, now)
+}
 
-	early := &Early{Reason: earlyReasons[c.Reason]}
-	for _, s := range c.Behind {
-		early.Behind = append(early.Behind, newStanding(s, now))
+func (d *Delivery) countRelease() {
+	if !d.countedRelease {
+		d.countedRelease = true
+		d.cursor.releases.Add(1)
 	}
-	return early
 }

@@ -72,18 +72,9 @@ func (d Dependency) Groups() []string {
 
 // String names the dependency in logs and metrics: "graph" if it is direct, and
 // for example "extractor > graph@edges" or "graph@payments" if not.
-func (d Dependency) String() string {
-	var name strings.Builder
-	name.WriteString(d.Group)
-	if d.Origin != "" {
-		name.WriteString("@" + d.Origin)
-	}
-	for _, s := range d.Then {
-		name.WriteString(" > " + s.Group + "@" + s.Topic)
-	}
-	return name.String()
-}
+func (d Dependency) String() string { return d.spec().String() }
 
+// stages returns each group with the topic that it reads, the first stage included.
 func (d Dependency) stages() []reading.GroupTopic {
 	stages := []reading.GroupTopic{{Topic: cmp.Or(d.Origin, d.Topic), Group: d.Group}}
 	for _, s := range d.Then {
@@ -92,10 +83,12 @@ func (d Dependency) stages() []reading.GroupTopic {
 	return stages
 }
 
+// spec returns the dependency in the core's form.
 func (d Dependency) spec() core.DependencySpec {
 	return core.DependencySpec{Topic: d.Topic, Origin: d.Origin != "", Stages: d.stages()}
 }
 
+// newDependency undoes spec.
 func newDependency(spec core.DependencySpec) Dependency {
 	d := Dependency{Topic: spec.Topic, Group: spec.Stages[0].Group}
 	if spec.Origin {
@@ -108,9 +101,11 @@ func newDependency(spec core.DependencySpec) Dependency {
 }
 
 func (d Dependency) equal(e Dependency) bool {
-	return d.Topic == e.Topic && d.Group == e.Group && d.Origin == e.Origin && slices.Equal(d.Then, e.Then)
+	sameFirstStage := d.Topic == e.Topic && d.Group == e.Group && d.Origin == e.Origin
+	return sameFirstStage && slices.Equal(d.Then, e.Then)
 }
 
+// cloneAll returns a deep copy, which the caller's later changes don't reach.
 func cloneAll(dependencies []Dependency) (clones []Dependency) {
 	for _, d := range dependencies {
 		d.Then = slices.Clone(d.Then)
@@ -119,6 +114,7 @@ func cloneAll(dependencies []Dependency) (clones []Dependency) {
 	return clones
 }
 
+// validTopic returns an error unless Kafka allows a topic to have the name.
 func validTopic(name string) error {
 	err := validName("topic", name)
 	if err == nil && !isTopicName(name) {
@@ -127,6 +123,7 @@ func validTopic(name string) error {
 	return err
 }
 
+// validName returns an error for a name that is most likely a slip. The kind says in the error what is named.
 func validName(kind, name string) error {
 	switch {
 	case name == "":

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/core"
@@ -22,78 +21,47 @@ type Hold struct {
 	Released bool
 }
 
-// EarlyReason says what let a message go early.
-type EarlyReason string
-
-// The reasons.
-const (
-	// EarlyWaived means that every dependency that was behind is waived.
-	EarlyWaived EarlyReason = "waived"
-	// EarlyStale means that ReleaseStaleAfter had run out.
-	EarlyStale EarlyReason = "stale"
-	// EarlySkipped means that a dependency has committed past the message without reading it, or what was made
-	// from it: it started later, or retention had deleted that. No wait would help. It gives way to the two above.
-	EarlySkipped EarlyReason = "skipped"
-	// EarlyUnproven means that a dependency has committed past the message, but may have started at the newest
-	// offset and never read it. It may well have the data, so [Early.Lacks] is false. It gives way to the others.
-	EarlyUnproven EarlyReason = "unproven"
-)
-
-var earlyReasons = [...]EarlyReason{core.Stale: EarlyStale, core.Waived: EarlyWaived, core.Skipped: EarlySkipped, core.Unproven: EarlyUnproven}
-
-// Early describes a message that went before its dependencies were known to be past it, or that one has skipped or may have.
-type Early struct {
-	Reason EarlyReason
-	// Behind has each such dependency. The first is the one that is counted.
-	// A dependency for which the message is only unproven has the state [StateClear].
-	Behind []Standing
-}
-
-// Lacks reports whether a dependency that has the group, in any stage, is behind the message or has skipped it.
-func (e Early) Lacks(group string) bool {
-	if e.Reason == EarlyUnproven {
-		return false
-	}
-	return slices.ContainsFunc(e.Behind, func(s Standing) bool {
-		return s.State != StateClear && slices.Contains(s.Dependency.Groups(), group)
-	})
-}
-
 // atClose says what becomes of a wait when its watch or tracker is closed.
 type atClose bool
 
 const (
+	// holdsAtClose is for a gate. An error would nack the message, which would only come again.
 	holdsAtClose atClose = false
-	endsAtClose  atClose = true
+	// endsAtClose is for Wait and CatchUp, whose callers get ErrClosed.
+	endsAtClose atClose = true
 )
 
-// await returns once the message may go, or with an error if the wait is cut
-// short. The first result is nil unless it goes early. The second is for OnHoldEnd, or nil.
-// The caller has taken the lock, at now, and await gives it up.
-func (w *Watch) await(ctx context.Context, hold *core.Message, closing atClose, now time.Time) (*core.EarlyRelease, *Hold, error) {
-	t := w.tracker
-	var woken chan struct{}
-	// It is judged and enrolled under one lock, so that no reading falls in between.
-	for ; ; now = t.lock() {
-		early, released := t.core.Release(hold, now)
-		cause := ctx.Err()
-		if hold.Closed() && (cause != nil || closing == endsAtClose) {
-			cause = errors.Join(cause, ErrClosed)
-		}
-		if released || cause != nil {
-			ended, err := w.endHold(hold, released, cause, now)
-			t.unlock()
-			return early, ended, err
+// waitResult is how a wait has ended.
+type waitResult struct {
+	// err is nil if the message may go.
+	err error
+	// early is nil unless it goes early.
+	early *core.EarlyRelease
+	// hold is for OnHoldEnd. It is nil if the message was never held, and may be if there is no OnHoldEnd.
+	hold *Hold
+}
+
+// await returns once a message may go, or its wait is cut short. The caller has taken the lock, at now, and await gives it up.
+//
+// The message is judged and made a waiter under one lock, so that no reading falls in between.
+// To be woken releases nothing: each time, the message is judged again.
+func (w *Watch) await(ctx context.Context, msg *core.Message, closing atClose, now time.Time) waitResult {
+	var woken <-chan struct{}
+	for {
+		result, over := w.tryRelease(ctx, msg, closing, now)
+		if over {
+			w.driver.Unlock()
+			return result
 		}
 		if woken == nil {
-			woken = make(chan struct{}, 1)
-			t.waiters[hold] = woken
+			woken = w.driver.AddWaiter(msg)
 		}
-		closed, wakeAt := w.core.Closed(), hold.WakeAt
-		t.unlock()
+		closed := w.state.Closed()
+		wakeAt := msg.WakeAt
+		w.driver.Unlock()
 
 		if closed {
-			w.log.closed.Do(func() { w.logger.Error("Holding every message", ErrClosed, waiterFields(hold)) })
+			w.log.HoldingAll(msg, ErrClosed)
 		}
 		var due <-chan time.Time
 		if !wakeAt.IsZero() {
@@ -104,31 +72,53 @@ func (w *Watch) await(ctx context.Context, hold *core.Message, closing atClose, 
 		case <-due:
 		case <-ctx.Done():
 		}
+		now = w.driver.Lock()
 	}
 }
 
-// endHold clears a hold away. The caller holds the lock.
-func (w *Watch) endHold(hold *core.Message, released bool, cause error, now time.Time) (*Hold, error) {
-	if hold.HeldAt.IsZero() {
-		return nil, nil
-	}
-	t := w.tracker
-	delete(t.waiters, hold)
-	if released && w.config.OnHoldEnd == nil {
-		return nil, nil
-	}
-	topic := hold.Cursor.Cover.Topic
-	ended := &Hold{
-		Position: Position{topic, hold.Partition, hold.Offset}, Since: hold.HeldAt, Duration: now.Sub(hold.HeldAt),
-		Blocker: newStanding(hold.Blocker(now), now), Released: released,
-	}
+// tryRelease judges a message once, and reports whether its wait is over. The caller holds the lock.
+func (w *Watch) tryRelease(ctx context.Context, msg *core.Message, closing atClose, now time.Time) (result waitResult, over bool) {
+	early, released := w.driver.Machine.Release(msg, now)
 	if released {
-		return ended, nil
+		w.driver.RemoveWaiter(msg)
+		result.early = early
+		if !msg.HeldAt.IsZero() && w.config.OnHoldEnd != nil {
+			result.hold = newHold(msg, true, now)
+		}
+		return result, true
 	}
-	t.core.GiveUp(hold, now)
-	what := fmt.Sprintf("topic %q partition %d offset %d", topic, hold.Partition, hold.Offset)
-	if topic == noTopic {
+
+	cause := ctx.Err()
+	if msg.Closed() && (cause != nil || closing == endsAtClose) {
+		cause = errors.Join(cause, ErrClosed)
+	}
+	if cause == nil {
+		return result, false
+	}
+	w.driver.RemoveWaiter(msg)
+	result.hold = newHold(msg, false, now)
+	result.err = errCutShort(result.hold, now.Sub(msg.Since), cause)
+	w.driver.Machine.GiveUp(msg, now)
+	return result, true
+}
+
+// newHold describes a hold that ends now. The caller holds the lock.
+func newHold(msg *core.Message, released bool, now time.Time) *Hold {
+	return &Hold{
+		Position: Position{Topic: msg.Cursor.Topic.Name, Partition: msg.Partition, Offset: msg.Offset},
+		Since:    msg.HeldAt,
+		Duration: now.Sub(msg.HeldAt),
+		Blocker:  newStanding(msg.Blocker(now), now),
+		Released: released,
+	}
+}
+
+// errCutShort says what was held, for how long and by whom, and why the wait has ended.
+func errCutShort(hold *Hold, waited time.Duration, cause error) error {
+	p := hold.Position
+	what := fmt.Sprintf("topic %q partition %d offset %d", p.Topic, p.Partition, p.Offset)
+	if p.Topic == noTopic {
 		what = "catching up"
 	}
-	return ended, fmt.Errorf("%w: %s was held for %s by %s: %w", ErrHeld, what, now.Sub(hold.Since).Round(time.Millisecond), ended.Blocker, cause)
+	return fmt.Errorf("%w: %s was held for %s by %s: %w", ErrHeld, what, waited.Round(time.Millisecond), hold.Blocker, cause)
 }

@@ -21,44 +21,58 @@ type MarkedRange struct {
 
 // MarkedRanges returns the ranges that the tracker knows of on the cursor's partition.
 func (c *Cursor) MarkedRanges() []MarkedRange {
-	t := c.watch.tracker
-	t.lock()
-	defer t.unlock()
-	return markedRanges(c.core.Cover, c.core.Partition)
+	c.driver.Lock()
+	defer c.driver.Unlock()
+	return markedRanges(c.state.Topic, c.state.Partition)
 }
 
 // MarkedRangesOfTopic returns the ranges that the tracker knows of on all partitions of the cursor's topic.
 func (c *Cursor) MarkedRangesOfTopic() []MarkedRange {
-	t := c.watch.tracker
-	t.lock()
-	defer t.unlock()
-	return markedRanges(c.core.Cover, c.core.Cover.MarkedPartitions()...)
+	c.driver.Lock()
+	defer c.driver.Unlock()
+	return markedRanges(c.state.Topic, c.state.Topic.MarkedPartitions()...)
 }
 
-func markedRanges(cover *core.WatchedTopic, partitions ...int32) (ranges []MarkedRange) {
+// markedRanges puts the ranges of some partitions into public form. The caller holds the lock.
+func markedRanges(topic *core.WatchedTopic, partitions ...int32) (ranges []MarkedRange) {
 	for _, p := range partitions {
-		for _, r := range cover.MarkedRanges(p) {
-			ranges = append(ranges, MarkedRange{Topic: cover.Topic, Partition: p, First: r.From, End: r.To, Reason: earlyReasons[r.Reason], Group: r.Group})
+		for _, r := range topic.MarkedRanges(p) {
+			ranges = append(ranges, MarkedRange{
+				Topic:     topic.Name,
+				Partition: p,
+				First:     r.From,
+				End:       r.To,
+				Reason:    earlyReasons[r.Reason],
+				Group:     r.Group,
+			})
 		}
 	}
 	return ranges
 }
 
 // Restore gives the tracker ranges that [Cursor.MarkedRanges] returned before a restart or a rebalance.
-// Call it before the cursor's first message. A range is dropped if it is of another topic, or if its group is no longer a dependency.
+// Call it before the cursor's first message. A range is dropped if it is of another topic,
+// or if its group is no longer a dependency.
 func (c *Cursor) Restore(ranges []MarkedRange) {
 	if len(ranges) == 0 {
 		return
 	}
-	t := c.watch.tracker
-	now := t.lock()
-	defer t.unlock()
-	t.events.Add(1) // Another cursor's verdict may cover the ranges.
+	now := c.driver.Lock()
+	defer c.driver.Unlock()
+	c.driver.CountEvent() // Another cursor's fast path may include the ranges.
 	for _, r := range ranges {
-		if r.Topic != c.core.Cover.Topic {
-			continue
+		if r.Topic == c.state.Topic.Name {
+			c.state.Topic.Restore(r.stored(), now)
 		}
-		reason := core.Reason(slices.Index(earlyReasons[:], r.Reason))
-		c.core.Cover.Restore(core.StoredRange{Partition: r.Partition, From: r.First, To: r.End, Reason: reason, Group: r.Group}, now)
+	}
+}
+
+func (r MarkedRange) stored() core.StoredRange {
+	return core.StoredRange{
+		Partition: r.Partition,
+		From:      r.First,
+		To:        r.End,
+		Reason:    core.Reason(slices.Index(earlyReasons[:], r.Reason)),
+		Group:     r.Group,
 	}
 }

@@ -113,3 +113,58 @@ type GroupTotals struct {
 	// early, and isn't reported unavailable. Enforcing it would cause no long hold.
 	KeepingUp bool `json:"keeping_up"`
 }
+
+// Releases counts the deliveries of a topic that a gate has let go, early or not, since it began to cover the topic.
+type Releases struct {
+	Topic      string `json:"topic"`
+	Deliveries uint64 `json:"deliveries"`
+}
+
+// Backlog is what one subscription has yet to handle on a partition, counted in offsets.
+type Backlog struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// ConsumerGroup and Handler say whose it is, as in [HeldMessage].
+	ConsumerGroup string `json:"consumer_group,omitempty"`
+	Handler       string `json:"handler,omitempty"`
+	// Releasable could be handled now: it lies between the subscription's position and the watermark.
+	Releasable int64 `json:"releasable"`
+	// Held lies between the watermark and the partition's end. More instances would not help with it.
+	Held int64 `json:"held"`
+}
+
+// Retention says how long the oldest message at the gate on a partition has before Kafka may delete it.
+type Retention struct {
+	// Topic is set for a copy, to the topic that it lies in. The retention is then that topic's.
+	Topic string `json:"topic,omitempty"`
+	// Unknown, if set, says why the topic's settings can't be read. The fields below are then zero.
+	Unknown string `json:"unknown,omitempty"`
+	// Period is how long the topic keeps a record, or zero if time deletes nothing.
+	Period time.Duration `json:"period_ns"`
+	// Setting is the one that gave Period: retention.ms, or on a compacted topic perhaps delete.retention.ms.
+	Setting string `json:"setting,omitempty"`
+	// Left is the time until the message is that old, and negative once it is.
+	Left time.Duration `json:"left_ns"`
+	// SizeLimited means that the topic has a retention.bytes, which may delete it sooner.
+	SizeLimited bool `json:"size_limited"`
+}
+
+// WaiverTopicStatus is how the tracker stands with its waiver topic.
+type WaiverTopicStatus struct {
+	Topic string `json:"topic"`
+	// Problem, if set, says why no waiver of the topic is in force.
+	Problem string `json:"problem,omitempty"`
+	// Voided, if set, says what ended every waiver before VoidedAt: a record that was refused, or the
+	// topic's recreation. Later waivers work. It is shown for as long as a waiver can last.
+	Voided   string    `json:"voided,omitempty"`
+	VoidedAt time.Time `json:"voided_at,omitzero"`
+}
+
+// RecheckTopicStatus says whether a gate's recheck topic serves its purpose.
+type RecheckTopicStatus struct {
+	Topic string `json:"topic"`
+	// Problem, if set, says why the topic can take no copy. No message can go early until it is mended.
+	Problem string `json:"problem,omitempty"`
+	// Unread is the number of records on the topic while nothing reads it. It is zero while something does.
+	Unread int64 `json:"unread,omitempty"`
+}

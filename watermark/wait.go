@@ -22,38 +22,40 @@ func (t *Tracker) Wait(ctx context.Context, position Position, dependencies ...D
 	if position.Partition < 0 || position.Offset < 0 {
 		return errNegative(position)
 	}
-	// A topic that is no name at all may have been meant for this one, and is refused below.
-	elsewhere := func(d Dependency) bool { return d.Topic != position.Topic && validName("topic", d.Topic) == nil }
-	onTopic := dependencies
-	if slices.ContainsFunc(dependencies, elsewhere) {
-		var room [8]Dependency
-		onTopic = room[:0]
-		for _, d := range dependencies {
-			if !elsewhere(d) {
-				onTopic = append(onTopic, d)
-			}
-		}
-	}
+	// The array keeps the usual call free of allocations.
+	var room [8]Dependency
+	onTopic := dependenciesFor(position.Topic, dependencies, room[:0])
 	if len(onTopic) == 0 {
-		return fmt.Errorf("%w: %w", ErrHeld, errUncovered(position.Topic))
+		return fmt.Errorf("%w: %w", ErrHeld, errNoDependency(position.Topic))
 	}
 
-	now := t.lock()
+	now := t.driver.Lock()
 	w, err := t.share(position.Topic, onTopic, now)
 	if err != nil {
-		t.unlock()
+		t.driver.Unlock()
 		return err
 	}
-	if len(w.covered) == 0 {
-		w.covered[position.Topic] = []*core.WatchedTopic{w.cover(position.Topic, now)}
-	}
-	cover := w.covered[position.Topic][0]
 	q := reading.Query{Partition: position.Partition, Offset: position.Offset, Since: now}
-	if cover.Passes(q, now) {
-		t.unlock()
+	if w.topic.Passes(q, now) {
+		t.driver.Unlock()
 		return nil
 	}
-	return w.wait(ctx, cover, q, now)
+	return w.wait(ctx, w.topic, q, now)
+}
+
+// dependenciesFor leaves out the dependencies on other topics. If there are any, it appends the rest to room.
+// One whose topic is no name at all stays in, to be refused later, since it may have been meant for this topic.
+func dependenciesFor(topic string, dependencies, room []Dependency) []Dependency {
+	elsewhere := func(d Dependency) bool { return d.Topic != topic && validName("topic", d.Topic) == nil }
+	if !slices.ContainsFunc(dependencies, elsewhere) {
+		return dependencies
+	}
+	for _, d := range dependencies {
+		if !elsewhere(d) {
+			room = append(room, d)
+		}
+	}
+	return room
 }
 
 // CatchUp returns nil once the dependencies are past all that their topics held
@@ -66,45 +68,47 @@ func (t *Tracker) CatchUp(ctx context.Context, dependencies ...Dependency) error
 	if len(dependencies) == 0 {
 		return fmt.Errorf("%w: no dependency to catch up with: give one", ErrHeld)
 	}
-	now := t.lock()
-	w, err := t.share(noTopic, dependencies, now)
-	if err != nil {
-		t.unlock()
-		return err
-	}
 	specs := make([]core.DependencySpec, len(dependencies))
 	for i, d := range dependencies {
 		specs[i] = d.spec()
 		specs[i].CatchUp = true
 	}
-	cover := t.core.WatchTopic(w.core, noTopic, specs, now)
-	defer func() {
-		t.core.UnwatchTopic(cover, t.lock())
-		t.unlock()
-	}()
-	return w.wait(ctx, cover, t.core.CatchUp(cover, now), now)
+
+	now := t.driver.Lock()
+	w, err := t.share(noTopic, dependencies, now)
+	if err != nil {
+		t.driver.Unlock()
+		return err
+	}
+	topic := t.driver.Machine.WatchTopic(w.state, noTopic, specs, now)
+	defer t.unwatch(topic)
+	q := t.driver.Machine.CatchUp(topic, now)
+	return w.wait(ctx, topic, q, now)
 }
 
-// noTopic is what the callers of CatchUp wait on.
+func (t *Tracker) unwatch(topic *core.WatchedTopic) {
+	now := t.driver.Lock()
+	defer t.driver.Unlock()
+	t.driver.Machine.UnwatchTopic(topic, now)
+}
+
+// noTopic stands in for the held topic of a call of CatchUp, which has no message.
 const noTopic = ""
 
 // keepShared is how long a shared watch outlasts its last caller.
 const keepShared = 5 * time.Second
 
-// sharedWatch serves all calls of Wait or CatchUp that have the same dependencies.
+// sharedWatch serves all calls of Wait, or all of CatchUp, that have the same dependencies.
+// The driver's lock guards its fields.
 type sharedWatch struct {
 	*Watch
 
+	// topic is what the calls of Wait wait on. It is nil for CatchUp, where each call watches for itself.
+	topic  *core.WatchedTopic
 	usedAt time.Time
 }
 
-// wait holds one caller. It has taken the lock, at now, and wait gives it up.
-func (w *sharedWatch) wait(ctx context.Context, c *core.WatchedTopic, q reading.Query, now time.Time) error {
-	_, _, err := w.await(ctx, core.NewMessage(core.NewCursorState(c, q.Partition, core.Recipient{}), q, time.Time{}), endsAtClose, now)
-	return err
-}
-
-// sharedWatches are by the topic that is waited on.
+// sharedWatches has the shared watches by the topic that their callers wait on.
 type sharedWatches map[string][]*sharedWatch
 
 // share finds or makes the watch for a call. The caller holds the lock.
@@ -119,34 +123,44 @@ func (t *Tracker) share(topic string, dependencies []Dependency, now time.Time) 
 	if err := config.Validate(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrHeld, err)
 	}
-	w := &sharedWatch{Watch: t.newWatch(config, t.logger, now), usedAt: now}
+	w := &sharedWatch{Watch: t.addWatch(config, t.logger, now), usedAt: now}
+	if topic != noTopic {
+		w.topic = w.watchTopic(topic, now)
+	}
 	t.shared[topic] = append(t.shared[topic], w)
 	return w, nil
 }
 
-// closeIdle closes the watches that have had no caller for a while. The caller holds the lock.
+// wait holds one caller, on a cursor of its own. The caller has taken the lock, at now, and wait gives it up.
+func (w *sharedWatch) wait(ctx context.Context, topic *core.WatchedTopic, q reading.Query, now time.Time) error {
+	cursor := core.NewCursorState(topic, q.Partition, core.Recipient{})
+	msg := core.NewMessage(cursor, q, time.Time{})
+	return w.await(ctx, msg, endsAtClose, now).err
+}
+
+// closeIfIdle closes the watch if it has had no caller for a while, and reports whether it has.
+func (w *sharedWatch) closeIfIdle(now time.Time) (closed bool) {
+	if slices.ContainsFunc(w.state.Topics(), (*core.WatchedTopic).Holding) {
+		w.usedAt = now
+	}
+	if now.Sub(w.usedAt) <= keepShared {
+		return false
+	}
+	w.close(now)
+	return true
+}
+
+// closeIdle closes and drops the watches that are idle. The caller holds the lock.
 func (s sharedWatches) closeIdle(now time.Time) {
 	for topic, watches := range s {
-		s[topic] = slices.DeleteFunc(watches, func(w *sharedWatch) bool {
-			if slices.ContainsFunc(w.core.Topics(), (*core.WatchedTopic).Holding) {
-				w.usedAt = now
-			}
-			idle := now.Sub(w.usedAt) > keepShared
-			if idle {
-				w.close(now)
-			}
-			return idle
-		})
+		s[topic] = slices.DeleteFunc(watches, func(w *sharedWatch) bool { return w.closeIfIdle(now) })
 		if len(s[topic]) == 0 {
 			delete(s, topic)
 		}
 	}
 }
 
-func errUncovered(topic string) error {
-	return fmt.Errorf("no dependency names topic %.300q: add one", topic)
-}
-
 func errNegative(p Position) error {
-	return fmt.Errorf("%w: topic %.300q has no partition %d and offset %d: neither can be negative", ErrHeld, p.Topic, p.Partition, p.Offset)
+	return fmt.Errorf("%w: topic %.300q has no partition %d and offset %d: neither can be negative",
+		ErrHeld, p.Topic, p.Partition, p.Offset)
 }

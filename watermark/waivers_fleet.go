@@ -29,7 +29,8 @@ type WaiverRecord struct {
 func WaiveFleet(ctx context.Context, config Config, w Waiver) (Waiver, error) {
 	w.Since = time.Now()
 	if length := w.Until.Sub(w.Since); length <= 0 || length > waiver.Longest {
-		return Waiver{}, fmt.Errorf("a waiver must end within the next %s, and this one ends at %s", waiver.Longest, w.Until.UTC().Format(time.RFC3339))
+		return Waiver{}, fmt.Errorf("a waiver must end within the next %s, and this one ends at %s",
+			waiver.Longest, w.Until.UTC().Format(time.RFC3339))
 	}
 	if latest := w.Since.Add(waiver.Longest - waiver.ClockSkew); w.Until.After(latest) {
 		w.Until = latest
@@ -54,33 +55,41 @@ func ReadWaivers(ctx context.Context, config Config) (inForce []Waiver, history 
 	}
 	defer client.Close()
 
-	var standing waiver.Set
-	for next, more := int64(0), true; more; {
+	var waivers waiver.Set
+	var next int64
+	for {
 		batch := client.Waivers(ctx, config.WaiverTopic, next)
-		if batch.Err == nil && batch.Start < next {
-			batch.Err = errors.New("it was truncated meanwhile")
-		}
 		if batch.Err != nil {
 			return nil, nil, fmt.Errorf("reading the waiver topic: %w", batch.Err)
 		}
-		for _, r := range batch.Records {
-			record := WaiverRecord{Waiver: Waiver(r.WaiverTerms), Offset: r.Offset}
-			if err := standing.Apply(r, time.Now()); err != nil {
+		if batch.Start < next {
+			return nil, nil, errors.New("reading the waiver topic: it was truncated meanwhile")
+		}
+		for _, entry := range batch.Records {
+			record := WaiverRecord{Waiver: Waiver(entry.WaiverTerms), Offset: entry.Offset}
+			if err := waivers.Apply(entry, time.Now()); err != nil {
 				record.Refused = err.Error()
 			}
 			history = append(history, record)
 		}
-		next, more = batch.Next, batch.Next < batch.End
+		if batch.Next >= batch.End {
+			break
+		}
+		next = batch.Next
 	}
-	for _, w := range standing.InForce(time.Now()) {
+	for _, w := range waivers.InForce(time.Now()) {
 		inForce = append(inForce, Waiver(w))
 	}
 	return inForce, history, nil
 }
 
+// writeWaiver writes one record, and returns the waiver with the timestamp that the broker stored.
 func writeWaiver(ctx context.Context, config Config, w Waiver) (Waiver, error) {
+	if err := cmp.Or(validName("gate name", w.Gate), validName("group", w.Group)); err != nil {
+		return Waiver{}, err
+	}
 	value, err := waiver.Encode(reading.WaiverTerms(w))
-	if err = cmp.Or(validName("gate name", w.Gate), validName("group", w.Group), err); err != nil {
+	if err != nil {
 		return Waiver{}, err
 	}
 	client, err := openWaiverTopic(ctx, config)
@@ -95,7 +104,8 @@ func writeWaiver(ctx context.Context, config Config, w Waiver) (Waiver, error) {
 	}
 	w.Since = stored.UTC().Truncate(time.Millisecond)
 	if err := waiver.CheckLimits(reading.WaiverTerms(w), time.Now()); err != nil {
-		return Waiver{}, fmt.Errorf("the record was written, but this machine's clock and the broker's differ, so gates may refuse it and end every waiver: %w", err)
+		return Waiver{}, fmt.Errorf("the record was written, but this machine's clock and the broker's differ, "+
+			"so gates may refuse it and end every waiver: %w", err)
 	}
 	return w, nil
 }
@@ -115,9 +125,10 @@ func openWaiverTopic(ctx context.Context, config Config) (*cluster.Client, error
 	}
 	infos, _, err := client.Describe(ctx, []string{config.WaiverTopic})
 	info := infos[config.WaiverTopic]
-	if err = cmp.Or(err, info.Err, waiver.OnePartition(info.Partitions)); err != nil {
+	err = cmp.Or(err, info.Err, waiver.OnePartition(info.Partitions))
+	if err != nil {
 		client.Close()
-		return nil, fmt.Errorf("waiver topic %q: %w", config.WaiverTopic, explainWaiverTopic(config.WaiverTopic, err))
+		return nil, fmt.Errorf("waiver topic %q: %w", config.WaiverTopic, waiver.Explain(config.WaiverTopic, err))
 	}
 	return client, nil
 }

@@ -1,198 +1,133 @@
 package watermark
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
-
 	"github.com/headgate/headgate/watermark/internal/core"
-	"github.com/headgate/headgate/watermark/internal/reading"
-	"github.com/headgate/headgate/watermark/internal/waiver"
-	"github.com/headgate/headgate/watermark/textlog"
+	"github.com/headgate/headgate/watermark/internal/driver"
+	"github.com/headgate/headgate/watermark/internal/logging"
 )
-
-const defaultName = waiver.DefaultGate
-
-// WatchConfig configures a [Watch]. Each field means what it does in headgate.Config.
-type WatchConfig struct {
-	Name              string
-	Groups            []string
-	Dependencies      []Dependency
-	Waived            []string
-	ReleaseStaleAfter time.Duration
-	OnHoldEnd         func(context.Context, Hold)
-
-	// IgnoreFleetWaivers keeps the waiver topic from applying to the watch.
-	IgnoreFleetWaivers bool
-
-	// CopyTopic, if set, says that the watch's messages are copies which lie in that topic. They are
-	// judged by their originals' positions, but it is that topic's retention that may delete them.
-	CopyTopic string
-}
-
-// Validate reports the first mistake in the config.
-func (c WatchConfig) Validate() error {
-	switch {
-	case len(c.Groups) == 0 && len(c.Dependencies) == 0:
-		return errors.New("no dependency: set Groups or Dependencies")
-	case len(c.Groups) > 0 && len(c.Dependencies) > 0:
-		return errors.New("both Groups and Dependencies are set: keep Groups for every topic, or Dependencies to go topic by topic")
-	case c.ReleaseStaleAfter < 0:
-		return fmt.Errorf("ReleaseStaleAfter is negative (%s): leave it zero to turn it off", c.ReleaseStaleAfter)
-	case c.ReleaseStaleAfter > 0 && c.ReleaseStaleAfter < time.Millisecond:
-		return fmt.Errorf("ReleaseStaleAfter is %s, which would hold nothing: give it a unit, as in 2 * time.Second", c.ReleaseStaleAfter)
-	}
-	errs := []error{validName("gate name", cmp.Or(c.Name, defaultName))}
-	if c.CopyTopic != "" {
-		errs = append(errs, validTopic(c.CopyTopic))
-	}
-	for _, group := range c.Groups {
-		errs = append(errs, validName("group", group))
-	}
-	for _, d := range c.Dependencies {
-		errs = append(errs, d.Validate())
-	}
-	groups := c.groups()
-	for _, group := range c.Waived {
-		if err := groups.dependsOn(group); err != nil {
-			errs = append(errs, fmt.Errorf("in Waived: %w", err))
-		}
-	}
-	return cmp.Or(errs...)
-}
-
-// groups returns those of every dependency and stage, in order and once each.
-func (c WatchConfig) groups() groups {
-	all := slices.Clone(c.Groups)
-	for _, d := range c.Dependencies {
-		all = append(all, d.Groups()...)
-	}
-	slices.Sort(all)
-	return slices.Compact(all)
-}
-
-type groups []string
-
-func (g groups) dependsOn(group string) error {
-	if _, found := slices.BinarySearch(g, group); found {
-		return nil
-	}
-	return fmt.Errorf("group %.300q is not a dependency: choose from %.1000s", group, fmt.Sprintf("%q", []string(g)))
-}
 
 // Watch is a gate without a router: a named set of dependencies, with its
 // waivers, holds, status and log. It is safe for concurrent use.
 type Watch struct {
-	tracker *Tracker
-	config  WatchConfig
-	groups  groups
-	byTopic map[string][]Dependency // Those of config.Dependencies.
-	logger  watermill.LoggerAdapter
-	log     holdLog
+	driver *driver.Driver
+	config WatchConfig
+	groups groupSet
+	// byTopic has config.Dependencies, by their topics.
+	byTopic map[string][]Dependency
 
-	core    *core.WatchState
-	covered map[string][]*core.WatchedTopic // One for each call of Cover that Uncover has yet to undo.
-	cursors map[*Cursor]bool                // The cursors that are open.
-	ended   bool                            // By its own Close, and not the tracker's.
+	// The driver's lock guards what changes in the fields below.
 
-	// retiredReleases has the counts of the cursors that are closed.
-	retiredReleases map[*core.WatchedTopic]uint64
+	state *core.WatchState
+	// covered has an element for each call of Cover that Uncover has yet to undo.
+	covered map[string][]*core.WatchedTopic
+	// ended is true once the watch's own Close has been called. The tracker's doesn't set it.
+	ended bool
+
+	// These serve the status and the log alone.
+	cursors cursorSet
+	log     *logging.WatchLog
 }
 
-// NewWatch returns a watch, and starts to read its Dependencies. The logger may be nil.
-func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (*Watch, error) {
-	if err := config.Validate(); err != nil {
-		return nil, err
-	}
-	if t.ctx.Err() != nil {
-		return nil, ErrClosed
-	}
-	config.Name = cmp.Or(config.Name, defaultName)
-	config.Groups, config.Dependencies = slices.Clone(config.Groups), cloneAll(config.Dependencies)
-	logger = textlog.Wrap(logger).With(watermill.LogFields{"gate": config.Name})
-
-	now := t.lock()
-	w := t.newWatch(config, logger, now)
-	if w.core.CopyTopic = config.CopyTopic; !config.IgnoreFleetWaivers {
-		w.core.FollowWaivers(t.waivers, config.Name)
-	}
-	for topic := range w.byTopic {
-		w.cover(topic, now)
-	}
-	t.unlock()
-	for _, group := range config.Waived {
-		if err := w.Waive(group); err != nil {
-			return nil, err
-		}
-	}
-	return w, nil
-}
-
-func (t *Tracker) newWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
+func newWatch(d *driver.Driver, config WatchConfig) *Watch {
 	w := &Watch{
-		tracker: t, config: config, groups: config.groups(), byTopic: map[string][]Dependency{}, logger: logger, log: holdLog{unread: map[reading.GroupTopic]bool{}},
-		core: core.NewWatchState(config.ReleaseStaleAfter), covered: map[string][]*core.WatchedTopic{}, cursors: map[*Cursor]bool{},
-		retiredReleases: map[*core.WatchedTopic]uint64{},
+		driver:  d,
+		config:  config,
+		groups:  config.groups(),
+		byTopic: map[string][]Dependency{},
+		state:   core.NewWatchState(config.ReleaseStaleAfter),
+		covered: map[string][]*core.WatchedTopic{},
+		cursors: newCursorSet(),
 	}
-	for _, d := range config.Dependencies {
-		w.byTopic[d.Topic] = append(w.byTopic[d.Topic], d)
-	}
-	if t.watches[w] = true; t.ctx.Err() != nil {
-		t.core.Close(w.core, now)
+	w.state.CopyTopic = config.CopyTopic
+	for _, dependency := range config.Dependencies {
+		w.byTopic[dependency.Topic] = append(w.byTopic[dependency.Topic], dependency)
 	}
 	return w
+}
+
+// start has the watch follow the fleet's waivers, and the topics of its Dependencies
+// for as long as it lives. The caller holds the lock.
+func (w *Watch) start(now time.Time) {
+	if !w.config.IgnoreFleetWaivers {
+		w.state.FollowWaivers(w.driver.Machine.Waivers(), w.config.Name)
+	}
+	for topic := range w.byTopic {
+		w.watchTopic(topic, now)
+	}
 }
 
 // Close ends the watch, and the readings that only it needed. From then on it holds each
 // message until its context ends, waived or not. A watch needs no closing if its tracker is closed.
 func (w *Watch) Close() error {
-	now := w.tracker.lock()
-	defer w.tracker.unlock()
+	now := w.driver.Lock()
+	defer w.driver.Unlock()
 	w.close(now)
 	return nil
 }
 
+// close is Close for a caller that holds the lock.
 func (w *Watch) close(now time.Time) {
 	w.ended = true
-	w.tracker.events.Add(1)
-	w.tracker.core.Close(w.core, now)
+	w.driver.CountEvent()
+	w.driver.Machine.Close(w.state, now)
 }
 
 // Cover starts to read the watch's Groups on a topic, which a cursor would do at its first
 // message, and goes on until a matching Uncover. It fails if no dependency applies to the topic.
 // Once the first readings are in, the watch logs each group that has never committed on a topic with records.
 func (w *Watch) Cover(topic string) error {
-	if err := w.applies(topic); err != nil {
+	if err := w.checkTopic(topic); err != nil {
 		return err
 	}
-	now := w.tracker.lock()
-	defer w.tracker.unlock()
-	c := w.cover(topic, now)
-	w.covered[topic] = append(w.covered[topic], c)
-	w.log.expectCommits(c, now)
+	now := w.driver.Lock()
+	defer w.driver.Unlock()
+	watched := w.watchTopic(topic, now)
+	w.covered[topic] = append(w.covered[topic], watched)
+	w.log.ExpectCommits(watched, now)
 	return nil
 }
 
 // Uncover undoes one call of Cover. Once none is left, and no cursor, the watch forgets the
 // topic: it leaves the status and is no longer read. A topic named in Dependencies stays.
 func (w *Watch) Uncover(topic string) {
-	now := w.tracker.lock()
-	defer w.tracker.unlock()
-	covers := w.covered[topic]
-	if len(covers) == 0 {
+	now := w.driver.Lock()
+	defer w.driver.Unlock()
+	calls := w.covered[topic]
+	if len(calls) == 0 {
 		return
 	}
-	w.tracker.core.UnwatchTopic(covers[0], now)
-	if w.covered[topic] = covers[1:]; len(covers) == 1 {
+	w.driver.Machine.UnwatchTopic(calls[0], now)
+	if len(calls) == 1 {
 		delete(w.covered, topic)
+	} else {
+		w.covered[topic] = calls[1:]
 	}
 }
 
+// NewCursorFor returns a cursor, or an error if no dependency applies to the topic.
+// The watch covers the topic until the cursor is closed.
+func (w *Watch) NewCursorFor(who Waiter, topic string, partition int32) (*Cursor, error) {
+	if err := w.checkTopic(topic); err != nil {
+		return nil, err
+	}
+	recipient := core.Recipient{ConsumerGroup: who.ConsumerGroup, Handler: who.Handler, Fields: who.Fields.Copy()}
+
+	now := w.driver.Lock()
+	defer w.driver.Unlock()
+	c := &Cursor{
+		driver:   w.driver,
+		watch:    w,
+		replaced: w.driver.Replaced(topic),
+		state:    core.NewCursorState(w.watchTopic(topic, now), partition, recipient),
+	}
+	w.cursors.add(c)
+	return c, nil
+}
+
+// dependenciesOn returns the dependencies that apply to a topic. Each of Groups applies to every topic.
 func (w *Watch) dependenciesOn(topic string) (dependencies []Dependency) {
 	for _, group := range w.config.Groups {
 		dependencies = append(dependencies, Dependency{Topic: topic, Group: group})
@@ -200,19 +135,24 @@ func (w *Watch) dependenciesOn(topic string) (dependencies []Dependency) {
 	return append(dependencies, w.byTopic[topic]...)
 }
 
-func (w *Watch) applies(topic string) error {
+// checkTopic returns an error if no dependency applies to a topic, or if no topic can have its name.
+func (w *Watch) checkTopic(topic string) error {
 	dependencies := w.dependenciesOn(topic)
 	if len(dependencies) == 0 {
-		return errUncovered(topic)
+		return errNoDependency(topic)
 	}
 	return dependencies[0].Validate()
 }
 
-// cover takes a topic that a dependency applies to. The caller holds the lock.
-func (w *Watch) cover(topic string, now time.Time) *core.WatchedTopic {
+// watchTopic has the machine follow a topic that a dependency applies to. The caller holds the lock.
+func (w *Watch) watchTopic(topic string, now time.Time) *core.WatchedTopic {
 	var specs []core.DependencySpec
 	for _, d := range w.dependenciesOn(topic) {
 		specs = append(specs, d.spec())
 	}
-	return w.tracker.core.WatchTopic(w.core, topic, specs, now)
+	return w.driver.Machine.WatchTopic(w.state, topic, specs, now)
+}
+
+func errNoDependency(topic string) error {
+	return fmt.Errorf("no dependency names topic %.300q: add one", topic)
 }

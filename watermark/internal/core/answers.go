@@ -1,249 +1,216 @@
 package core
 
 import (
-	"iter"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/headgate/headgate/watermark/internal/chain"
 	"github.com/headgate/headgate/watermark/internal/ledger"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// Step takes an answer from Kafka.
-func (t *Machine) Step(answer reading.Answer, now time.Time) {
-	void := !answer.AskedAt().After(t.voidAt)
-	switch e := answer.(type) {
+// Step takes an answer from Kafka. It records the answer, judges the held messages that it may
+// concern, and plans the next requests. [Machine.Ready] then has the messages to wake.
+func (m *Machine) Step(answer reading.Answer, now time.Time) {
+	// A void answer may be from a broker that has since left, or about a topic that has since been replaced.
+	void := !answer.AskedAt().After(m.voidAt)
+	switch answer := answer.(type) {
 	case reading.CommitsRead:
-		t.commitsRead(e, void, now)
+		m.commitsRead(answer, void, now)
 	case reading.EndsRead:
-		t.endsRead(e, void, now)
+		m.endsRead(answer, void, now)
 	case reading.StartsRead:
-		t.startsRead(e, void, now)
+		m.startsRead(answer, void, now)
 	case reading.MetadataRead:
-		t.metadataRead(e, void, now)
+		m.metadataRead(answer, void, now)
 	case reading.TargetRead:
-		t.chainRead(e.ReadTarget, void, now, func(c *chain.Chain) {
-			if doubted := c.RecordTarget(e, now); doubted != nil && t.stages[doubted.Stage] != nil {
-				doubted.Doubt()
-				t.stages[doubted.Stage].demand(everyPartition, now)
-			}
-		})
+		m.targetRead(answer, void, now)
 	case reading.ProbesRead:
-		t.chainRead(e.ReadProbes, void, now, func(c *chain.Chain) { c.RecordProbes(e, now) })
+		m.probesRead(answer, void, now)
 	case reading.WaiversRead:
-		t.waiversRead(e, void, now)
+		m.waiversRead(answer, void, now)
 	case reading.RetentionRead:
-		t.retentions.record(e)
-		t.plan(&t.retentions, now)
+		m.retentions.record(answer)
+		m.plan(m.retentions, now)
 	}
 }
 
-func (t *Machine) commitsRead(e reading.CommitsRead, void bool, now time.Time) {
-	g := t.groups[e.Group]
-	if g == nil || g.inFlight != e.ReadCommits {
+// commitsRead takes a group's commits, which is what releases most messages.
+func (m *Machine) commitsRead(answer reading.CommitsRead, void bool, now time.Time) {
+	g := m.groups[answer.Group]
+	if g == nil || g.inFlight != answer.ReadCommits {
 		return // The group was forgotten meanwhile.
 	}
-	defer t.plan(g, now)
 	if void {
 		g.discard(now)
+		m.plan(g, now)
 		return
 	}
-	g.record(e, now)
+	g.record(answer, now)
 	for _, s := range g.stages {
-		if len(s.asked) > 0 || e.Err != nil {
-			t.endCheck.Consider(s.Commits, s.asked, now)
+		if len(s.asked) > 0 || answer.Err != nil {
+			m.endCheck.Consider(s.Commits, s.asked, now)
 			s.passOnSkips(now)
-			t.refreshOn(s.dependencies, s.News(), now)
+			m.refreshPartitions(s.dependents, s.News(), now)
 		}
 	}
-	t.plan(t.endCheck, now)
+	m.plan(m.endCheck, now)
+	m.plan(g, now)
 }
 
-func (t *Machine) endsRead(e reading.EndsRead, void bool, now time.Time) {
-	for name := range e.Share {
-		if on := t.topics[name]; on != nil {
-			answered := on.RecordEnds(e, void)
-			for _, c := range on.Groups() {
-				t.endCheck.Consider(c, answered, now)
-			}
-			// This is also what turns behind into stalled, for want of a reading that has news.
-			t.refreshOn(on.dependencies, answered, now)
-		}
-	}
-	t.plan(t.endCheck, now)
-}
-
-func (t *Machine) startsRead(e reading.StartsRead, void bool, now time.Time) {
-	for name := range e.Share {
-		if on := t.topics[name]; on != nil && !void {
-			for _, c := range on.RecordStarts(e, now) {
-				t.stages[c.Stage].demand(everyPartition, now)
-				t.plan(t.stages[c.Stage].group, now)
-			}
-		}
-	}
-}
-
-func (t *Machine) metadataRead(e reading.MetadataRead, void bool, now time.Time) {
-	concerned := map[*dependency]bool{} // Each is refreshed once, however many of its topics have news.
-	for _, name := range e.Topics {
-		on := t.topics[name]
-		if on == nil || void {
+// endsRead takes one leader's high watermarks, which commits are checked against.
+func (m *Machine) endsRead(answer reading.EndsRead, void bool, now time.Time) {
+	for name := range answer.Share {
+		topic := m.topics[name]
+		if topic == nil {
 			continue
 		}
-		changed := t.recordMetadata(on, e.Infos[name], e.At, now)
+		answered := topic.RecordEnds(answer, void)
+		for _, commits := range topic.Groups() {
+			m.endCheck.Consider(commits, answered, now)
+		}
+		// This also turns Behind into Stalled, since a group that stands still gives no reading with news.
+		m.refreshPartitions(topic.dependents, answered, now)
+	}
+	m.plan(m.endCheck, now)
+}
+
+// startsRead takes one leader's log start offsets. A group that retention may have overtaken is read again at once.
+func (m *Machine) startsRead(answer reading.StartsRead, void bool, now time.Time) {
+	if void {
+		return
+	}
+	for name := range answer.Share {
+		topic := m.topics[name]
+		if topic == nil {
+			continue
+		}
+		for _, commits := range topic.RecordStarts(answer, now) {
+			s := m.stages[commits.Stage]
+			s.demand(everyPartition, now)
+			m.plan(s.group, now)
+		}
+	}
+}
+
+// metadataRead takes what a broker says of the topics, and of the other brokers.
+func (m *Machine) metadataRead(answer reading.MetadataRead, void bool, now time.Time) {
+	// A dependency is refreshed once, however many of its topics have news.
+	concerned := map[*dependency]bool{}
+	for _, name := range answer.Topics {
+		topic := m.topics[name]
+		if topic == nil || void {
+			continue
+		}
+		changed := m.recordMetadata(topic, answer.Infos[name], answer.At, now)
 		if changed {
-			for _, d := range on.dependencies {
+			for _, d := range topic.dependents {
 				concerned[d] = true
 			}
 		}
 	}
 	for d := range concerned {
-		t.refresh(d, now)
+		m.refresh(d, now)
 	}
-	for broker, listedAt := range e.Gone {
-		t.brokerGone(broker, listedAt, now)
+	for broker, listedAt := range answer.Gone {
+		m.brokerGone(broker, listedAt, now)
 	}
-	t.metadata.Answered(e.ReadMetadata)
-	t.plan(t.metadata, now)
-	t.plan(&t.starts, now)
+	m.metadata.Answered(answer.ReadMetadata)
+	m.plan(m.metadata, now)
+	m.plan(m.starts, now)
 }
 
-// recordMetadata reports whether a verdict on the topic may have changed.
-func (t *Machine) recordMetadata(on *followedTopic, info reading.TopicInfo, askedAt, now time.Time) bool {
-	seen := on.Seen()
-	news, lacking := t.metadata.Record(&on.Topic, info, askedAt, now)
-	if !seen && on.Seen() && !on.HasID() {
-		t.ready.WithoutID = append(t.ready.WithoutID, on.Name)
+// recordMetadata takes one topic's metadata, and reports whether a verdict on the topic may have changed.
+func (m *Machine) recordMetadata(topic *followedTopic, info reading.TopicInfo, askedAt, now time.Time) (changed bool) {
+	seenBefore := topic.Seen()
+	news, lacking := m.metadata.Record(&topic.Topic, info, askedAt, now)
+
+	firstSeen := !seenBefore && topic.Seen()
+	if firstSeen && !topic.HasID() {
+		m.ready.WithoutID = append(m.ready.WithoutID, topic.Name)
 	}
 	if news == ledger.Replaced {
-		t.voidAt = now
-		if seen {
-			t.ready.Replaced = append(t.ready.Replaced, on.Name)
+		m.voidAt = now
+		if seenBefore {
+			m.ready.Replaced = append(m.ready.Replaced, topic.Name)
 		}
-		for _, d := range on.dependencies {
-			if d.chain != nil {
-				d.chain.Replaced(&on.Topic)
-			}
-			if d.held == on {
-				d.chainRanges = nil
-				d.uncommitted = nil
-			}
+		for _, d := range topic.dependents {
+			d.topicReplaced(topic)
 		}
 	}
-	if news != ledger.NoNews && on.Readable() {
-		for _, c := range on.Groups() {
-			t.stages[c.Stage].demand(everyPartition, now)
+	if news != ledger.NoNews && topic.Readable() {
+		for _, commits := range topic.Groups() {
+			m.stages[commits.Stage].demand(everyPartition, now)
 		}
 	}
 	return news != ledger.NoNews || lacking
 }
 
-// brokerGone voids what came from a broker which the others no longer list. If
-// it was cut off from the controller, it has been answering with old offsets,
-// though not before one of them last listed it.
-func (t *Machine) brokerGone(broker int32, listedAt, now time.Time) {
-	t.voidAt = now
-	for _, g := range t.groups {
+// brokerGone voids what came from a broker that the others no longer list. If it was cut off from the
+// controller, it has been answering with old offsets, though not before listedAt, when one of them last listed it.
+func (m *Machine) brokerGone(broker int32, listedAt, now time.Time) {
+	m.voidAt = now
+	for _, g := range m.groups {
 		g.brokerGone(broker, now)
 	}
-	for d := range t.dependencies {
+	// The broker that listed it may itself have been slow to hear.
+	doubtFrom := listedAt.Add(-m.limits.MaxAge)
+	for d := range m.allDependencies {
 		if d.chain != nil {
-			d.chain.Retract(listedAt.Add(-t.limits.MaxAge)) // That broker may have been slow to hear.
+			d.chain.Retract(doubtFrom)
 		}
-		t.refresh(d, now)
+		m.refresh(d, now)
 	}
 }
 
-func (t *Machine) chainRead(r reading.Request, void bool, now time.Time, record func(*chain.Chain)) {
-	d := t.chains[r]
-	delete(t.chains, r)
+// targetRead takes the log ends that a chain's stage has to reach.
+func (m *Machine) targetRead(answer reading.TargetRead, void bool, now time.Time) {
+	d := m.takeAsker(answer.ReadTarget)
 	if void {
 		d.chain.Discard()
 	} else {
-		record(d.chain)
+		doubted := d.chain.RecordTarget(answer, now)
+		m.readAgain(doubted, now)
 	}
-	t.refresh(d, now)
+	m.refresh(d, now)
 }
 
-func (t *Machine) waiversRead(e reading.WaiversRead, void bool, now time.Time) {
+// readAgain has commits that a target has put in doubt read and checked anew. They may be nil.
+func (m *Machine) readAgain(doubted *ledger.Commits, now time.Time) {
+	if doubted == nil {
+		return
+	}
+	if s := m.stages[doubted.Stage]; s != nil {
+		doubted.Doubt()
+		s.demand(everyPartition, now)
+	}
+}
+
+// probesRead takes what lies between a stage's commits and its target.
+func (m *Machine) probesRead(answer reading.ProbesRead, void bool, now time.Time) {
+	d := m.takeAsker(answer.ReadProbes)
 	if void {
-		t.waivers.Discard()
-	} else if t.waivers.Record(e, now) {
-		for d := range t.dependencies {
-			for _, c := range d.covers {
-				if c.dependencies[0] == d {
-					t.rejudge(c, now)
-				}
-			}
-		}
-	}
-	t.plan(t.waivers, now)
-}
-
-// dependencies yields each one once.
-func (t *Machine) dependencies(yield func(*dependency) bool) {
-	for _, on := range t.topics {
-		for _, d := range on.dependencies {
-			if d.held == on && !yield(d) {
-				return
-			}
-		}
-	}
-}
-
-// refresh is called after any news of a dependency.
-func (t *Machine) refresh(d *dependency, now time.Time) {
-	if d.chain != nil && d.used() {
-		d.chain.Advance(now)
-		d.markUncommitted()
-	}
-	for _, c := range d.covers {
-		t.refreshHolds(c, d, maps.Keys(c.holds), now)
-	}
-}
-
-// refreshOn is called after news of some partitions of a stage's topic. On a chain, that may concern any message.
-func (t *Machine) refreshOn(dependencies []*dependency, partitions []int32, now time.Time) {
-	for _, d := range dependencies {
-		if d.chain != nil {
-			t.refresh(d, now)
-		} else if len(partitions) > 0 {
-			for _, c := range d.covers {
-				t.refreshHolds(c, d, slices.Values(partitions), now)
-			}
-		}
-	}
-}
-
-func (t *Machine) refreshHolds(c *WatchedTopic, d *dependency, partitions iter.Seq[int32], now time.Time) {
-	i := slices.Index(c.dependencies, d)
-	c.Reports[i].refresh(now)
-	changed := false
-	for p := range partitions {
-		for _, h := range c.holds[p] {
-			was := h.heldIn[i]
-			if h.refresh(i, now) {
-				t.ready.Wake = append(t.ready.Wake, h)
-			}
-			changed = changed || h.heldIn[i] != was
-		}
-	}
-	if changed {
-		t.planCover(c, now) // A hold that was judged anew may wait for any of the dependencies.
+		d.chain.Discard()
 	} else {
-		t.planDependency(d, now)
+		d.chain.RecordProbes(answer, now)
 	}
+	m.refresh(d, now)
 }
 
-// rejudge is called after a change of a watch's rules.
-func (t *Machine) rejudge(c *WatchedTopic, now time.Time) {
-	for h := range c.Holds {
-		if h.rejudge(now) {
-			t.ready.Wake = append(t.ready.Wake, h)
+// takeAsker returns the dependency whose chain sent a request that is now answered.
+func (m *Machine) takeAsker(request reading.Request) *dependency {
+	d := m.askedBy[request]
+	delete(m.askedBy, request)
+	return d
+}
+
+// waiversRead takes records of the waiver topic. If the waivers in force have changed, every held message is judged again.
+func (m *Machine) waiversRead(answer reading.WaiversRead, void bool, now time.Time) {
+	if void {
+		m.waivers.Discard()
+	} else {
+		changed := m.waivers.Record(answer, now)
+		if changed {
+			m.rejudgeAll(now)
 		}
 	}
-	t.planCover(c, now)
+	m.plan(m.waivers, now)
 }

@@ -3,133 +3,169 @@ package core
 import (
 	"cmp"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// verdictLasts is how far ahead a cursor is judged.
-const verdictLasts = 100 * time.Millisecond
+// passableFor is how long a cursor may let messages pass on one judgment.
+const passableFor = 100 * time.Millisecond
 
-// CursorState follows one subscription through one partition. Its first message, and
-// any whose offset is not above the one before, needs a reading begun after it
-// arrived: the topic may be a new one with the old name.
+// CursorState follows one subscription through one partition. Its first message needs a reading
+// that was begun after it arrived, and so does any whose offset is not above the one before.
+// The topic may be a new one with the old name, or a dependency may just have been reset.
 type CursorState struct {
-	Cover     *WatchedTopic
+	Topic     *WatchedTopic
 	Partition int32
 	Recipient Recipient
 
-	previous  int64
-	arrivals  uint64 // How many messages have arrived. A resend is not another.
+	// latest is the offset of the latest message to arrive. Before the first it is the greatest offset there is.
+	latest int64
+	// resent is true if that message has come before.
+	resent bool
+	// arrivals counts the messages that have arrived. A resend is not counted again.
+	arrivals uint64
+	// notBefore is when a message last needed a fresh reading. No earlier reading counts for the cursor.
 	notBefore time.Time
-	outages   outages
-	resent    bool // The latest message has come before.
-	closed    bool
 
-	// A verdict on a run of offsets. Only an event or the passing of time could make it wrong.
-	below  int64
-	until  time.Time
+	passable passableRun
+	outages  outages
+	closed   bool
+}
+
+// passableRun is a judgment made ahead of time: the offsets below an end may pass.
+// Only an event or the passing of time could make it wrong, so it lapses with either.
+type passableRun struct {
+	end   int64
+	until time.Time
+	// events is the caller's count of events at the time of the judgment.
 	events uint64
 }
 
-// Recipient says who a cursor's messages are held for. Package watermark documents it.
+// includes reports whether the judgment still stands when a message arrives, and is about that message.
+func (r *passableRun) includes(q *reading.Query, events uint64) bool {
+	return q.Offset < r.end && events == r.events && q.Since.Before(r.until)
+}
+
+// Recipient says who a cursor's messages are held for. It is watermark.Waiter, and only the status and the log read it.
 type Recipient struct {
 	ConsumerGroup, Handler string
 	Fields                 map[string]any
 }
 
 // NewCursorState returns a cursor that has seen no message.
-func NewCursorState(c *WatchedTopic, partition int32, who Recipient) *CursorState {
-	return &CursorState{Cover: c, Partition: partition, Recipient: who, previous: math.MaxInt64}
+func NewCursorState(t *WatchedTopic, partition int32, who Recipient) *CursorState {
+	return &CursorState{Topic: t, Partition: partition, Recipient: who, latest: math.MaxInt64}
 }
 
-// CloseCursor undoes the Cover that a cursor was made with. A second call does nothing.
-func (t *Machine) CloseCursor(c *CursorState, now time.Time) {
+// CloseCursor ends a cursor, and undoes the call of WatchTopic that gave it its topic. A second call does nothing.
+func (m *Machine) CloseCursor(c *CursorState, now time.Time) {
 	if !c.closed {
-		c.closed = true
-		c.dropOutages()
-		t.UnwatchTopic(c.Cover, now)
+		c.close()
+		m.UnwatchTopic(c.Topic, now)
 	}
 }
 
-// Latest returns the offset of the latest message to arrive, if one has.
-func (c *CursorState) Latest() (int64, bool) { return c.previous, !c.notBefore.IsZero() }
+func (c *CursorState) close() {
+	c.closed = true
+	c.dropOutages()
+}
 
-// Pass completes the query for a message that arrives, and reports whether the cursor's
-// last verdict lets it go. If not, call [Tracker.Arrive]. It touches only the cursor, so
-// it may run beside the tracker's methods. events must rise before each Step and Close.
+// Latest returns the offset of the latest message to arrive, and reports whether any has.
+func (c *CursorState) Latest() (int64, bool) { return c.latest, !c.notBefore.IsZero() }
+
+// Pass is the fast path for a message that arrives. It fills in the query's NotBefore, and reports
+// whether an earlier judgment lets the message go. If it doesn't, call [Machine.Arrive].
+//
+// Pass touches only the cursor, so it may run beside the machine's methods. In return
+// the caller counts events: the count must rise before each Step, Close and Restore.
 func (c *CursorState) Pass(q *reading.Query, events uint64) bool {
 	q.NotBefore = c.notBefore
-	if q.Offset <= c.previous || q.Offset >= c.below || c.events != events || !q.Since.Before(c.until) {
+	if q.Offset <= c.latest || !c.passable.includes(q, events) {
 		return false
 	}
-	c.previous = q.Offset
+	c.latest = q.Offset
 	c.arrivals++
 	return true
 }
 
-// Arrive is called after a [Cursor.Pass] that was false. It completes the query, and reports
-// whether every dependency is past the message. The timestamp is the record's, or zero.
-func (t *Machine) Arrive(c *CursorState, q *reading.Query, timestamp time.Time, events uint64, now time.Time) bool {
-	t.sight(c, timestamp, now)
-	c.resent = q.Offset == c.previous
-	if c.resent {
-		t.cameBack(c, now)
-	} else {
-		t.Acked(c, c.previous, now)
-		c.arrivals++
-	}
+// Arrive is the slow path, for a message that [CursorState.Pass] has refused. It completes the query,
+// and reports whether every dependency is past the message. The timestamp is the record's, or zero.
+func (m *Machine) Arrive(c *CursorState, q *reading.Query, timestamp time.Time, events uint64, now time.Time) bool {
+	c.Topic.Report.noteAtGate(c, timestamp, now)
+	needsFreshReading := c.advance(q.Offset, m.jitter, now)
 	q.Since = cmp.Or(c.outages.stuckSince, now)
-	if q.Offset <= c.previous {
-		c.notBefore = now
-		q.NotBefore = now
-		t.demand(c.Cover, *q, now)
-	}
 	q.NotBefore = c.notBefore
-	c.previous = q.Offset
-	c.below = 0
-	if c.outages.any() || !c.Cover.Passes(*q, now) {
+	if needsFreshReading {
+		m.demand(c.Topic, *q, now)
+	}
+
+	if c.outages.any() || !c.Topic.Passes(*q, now) {
 		return false
 	}
-	c.outages.lacked = nil
-	c.passed(q.Offset)
-	c.renew(*q, events, now)
+	c.outages.passed()
+	c.judgeAhead(*q, events, now)
+	c.Topic.Report.notePassed(c, q.Offset)
 	return true
 }
 
-// renew is called when a message has passed, and keeps a verdict on those after it.
-func (c *CursorState) renew(q reading.Query, events uint64, now time.Time) {
-	below := int64(math.MaxInt64)
-	for _, d := range c.Cover.dependencies {
-		below = min(below, d.watermark(q.Partition, now), d.nextSkipped(q))
+// advance makes an offset the cursor's latest, and reports whether its message needs a fresh reading.
+// The offset also tells what became of the message before: it was nacked if it comes again, and else acked.
+func (c *CursorState) advance(offset int64, jitter *rand.Rand, now time.Time) (needsFreshReading bool) {
+	c.resent = offset == c.latest
+	if c.resent {
+		c.cameBack(jitter, now)
+	} else {
+		c.acked(jitter, now)
+		c.arrivals++
 	}
-	q.Offset = below - 1
-	if until := now.Add(verdictLasts); q.Offset > c.previous && c.Cover.Passes(q, until) {
-		c.below = below
-		c.until = until
-		c.events = events
+
+	needsFreshReading = offset <= c.latest
+	if needsFreshReading {
+		c.notBefore = now
+	}
+	c.latest = offset
+	c.passable = passableRun{}
+	return needsFreshReading
+}
+
+// judgeAhead is called when a message has passed. It finds the run of later offsets that Pass may let go.
+func (c *CursorState) judgeAhead(q reading.Query, events uint64, now time.Time) {
+	end := int64(math.MaxInt64)
+	for _, d := range c.Topic.dependencies {
+		end = min(end, d.watermark(q.Partition, now), d.nextSkipped(q))
+	}
+
+	// If the last offset would pass at the last moment, so does each one before it.
+	last := q
+	last.Offset = end - 1
+	until := now.Add(passableFor)
+	if last.Offset > c.latest && c.Topic.Passes(last, until) {
+		c.passable = passableRun{end: end, until: until, events: events}
 	}
 }
 
-// CatchUp returns the query for a caller that waits for all that the cover's topics have now.
-func (t *Machine) CatchUp(c *WatchedTopic, now time.Time) reading.Query {
+// CatchUp returns the query for a caller that waits until the dependencies are past all that their topics have now.
+func (m *Machine) CatchUp(t *WatchedTopic, now time.Time) reading.Query {
 	q := reading.Query{Offset: reading.None, NotBefore: now, Since: now}
-	t.demand(c, q, now)
+	m.demand(t, q, now)
 	return q
 }
 
 // demand asks for the fresh readings that a query needs.
-func (t *Machine) demand(c *WatchedTopic, q reading.Query, now time.Time) {
-	if !c.closed {
-		for _, d := range c.dependencies {
-			d.demand(q, now)
-		}
-		t.expect(c, q, now)
+func (m *Machine) demand(t *WatchedTopic, q reading.Query, now time.Time) {
+	if t.closed {
+		return
 	}
+	for _, d := range t.dependencies {
+		d.demand(q, now)
+	}
+	m.expect(t, q.Partition, now)
 }
 
-// expect is called when a message has to wait.
-func (t *Machine) expect(c *WatchedTopic, q reading.Query, now time.Time) {
-	t.metadata.Expect(&c.dependencies[0].held.Topic, q.Partition, now)
-	t.planCover(c, now)
+// expect plans the readings for a message that has to wait. Its partition may be one that the metadata doesn't have yet.
+func (m *Machine) expect(t *WatchedTopic, partition int32, now time.Time) {
+	m.metadata.Expect(&t.dependencies[0].heldTopic.Topic, partition, now)
+	m.planTopic(t, now)
 }

@@ -5,161 +5,159 @@ import (
 	"slices"
 	"time"
 
-	"github.com/headgate/headgate/watermark/internal/ledger"
 	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// everyPartition stands for all of a topic's partitions, where one could be named.
-const everyPartition int32 = -1
+// noCoordinator is a group's coordinator until the first answer names one.
+const noCoordinator int32 = -1
 
-// group is the job that reads one consumer group's commits, one reading at a time.
+// group is the job that reads one consumer group's commits, with one OffsetFetch in flight at most.
+// A whole reading names every partition. The others name only those on which messages wait.
 type group struct {
 	GroupCounts
 
-	stages      []*followedStage // stages has one for each topic.
+	// stages has one element for each topic on which the group is followed.
+	stages []*followedStage
+	// coordinator is the broker that gave the latest answer.
 	coordinator int32
 	schedule    pace.Schedule
 	inFlight    *reading.ReadCommits
+	// wantWhole is true if the next reading must be a whole one.
+	wantWhole bool
 
-	awaited      *int // awaited is the tracker's count of groups that have waiters.
-	waiters      int
-	wholeWaiters int // wholeWaiters counts those that wait on every partition.
-	wantWhole    bool
+	// waiters counts the messages that wait for the group, and wholeWaiters those of them that need every partition.
+	waiters, wholeWaiters int
+	// awaitedGroups is shared by all groups, and counts those that have waiters. The schedule depends on it.
+	awaitedGroups *int
 }
 
-// GroupCounts counts the readings of a group that were taken, and those that failed in whole or part.
+// GroupCounts counts the readings of a group that were taken, and those that failed in whole or in part.
 type GroupCounts struct {
 	Name             string
 	Readings, Errors uint64
 }
 
-// followedStage is a group on one topic.
-type followedStage struct {
-	*ledger.Commits
-
-	group        *group
-	dependencies []*dependency
-	waiting      pace.Waiting
-	asked        []int32 // asked has the partitions of the latest reading.
-}
-
-func (s *followedStage) wanted() bool { return s.Topic.Readable() && anyUsed(s.dependencies) }
-
-// demand asks for a reading of a partition that is begun after now.
-func (s *followedStage) demand(p int32, now time.Time) {
-	s.group.schedule.Demand(now)
-	if p == everyPartition {
-		s.group.wantWhole = true
-	} else {
-		s.waiting.Add(p, 0)
+func newGroup(name string, schedule pace.Schedule, awaitedGroups *int) *group {
+	return &group{
+		GroupCounts:   GroupCounts{Name: name},
+		coordinator:   noCoordinator,
+		schedule:      schedule,
+		awaitedGroups: awaitedGroups,
 	}
 }
 
-// wait counts the messages that wait on a partition up or down by one.
-func (s *followedStage) wait(p int32, delta int, now time.Time) {
-	g := s.group
+func (g *group) addStage(s *followedStage)    { g.stages = append(g.stages, s) }
+func (g *group) removeStage(s *followedStage) { g.stages = without(g.stages, s) }
+
+// demand asks for a reading that is begun after now.
+func (g *group) demand(now time.Time) { g.schedule.Demand(now) }
+
+// demandWhole asks for a whole reading that is begun after now.
+func (g *group) demandWhole(now time.Time) {
+	g.demand(now)
+	g.wantWhole = true
+}
+
+// countWaiter counts the messages that wait on one partition or on everyPartition, up or down by one.
+func (g *group) countWaiter(p int32, delta int, now time.Time) {
+	hadWaiters := g.waiters > 0
 	g.waiters += delta
-	if g.waiters == max(delta, 0) {
-		*g.awaited += delta
+	hasWaiters := g.waiters > 0
+	if hasWaiters != hadWaiters {
+		*g.awaitedGroups += delta
+	}
+	if p == everyPartition {
+		g.wholeWaiters += delta
 	}
 	if delta > 0 {
 		g.schedule.Waiting(now)
 	}
-	if p == everyPartition {
-		g.wholeWaiters += delta
-		return
-	}
-	s.waiting.Add(p, int32(delta))
-	if delta > 0 && s.Topic.Has(p) {
-		if _, readAt := s.Latest(p); g.schedule.Missed(readAt) {
-			s.demand(everyPartition, now)
-		}
-	}
 }
 
+// DueAt returns when the next reading is due.
 func (g *group) DueAt(time.Time) time.Time {
 	if g.inFlight != nil || !slices.ContainsFunc(g.stages, (*followedStage).wanted) {
 		return pace.Never
 	}
-	return g.schedule.Next(g.waiters, *g.awaited)
+	return g.schedule.Next(g.waiters, *g.awaitedGroups)
 }
 
+// Begin returns the request for a reading, or nil if no partition needs one.
 func (g *group) Begin(now time.Time) reading.Request {
 	whole := g.wantWhole || g.wholeWaiters > 0 || g.schedule.WholeIsDue(now)
+	partitions := reading.Partitions{}
 	allNamed := true
-	r := &reading.ReadCommits{Asked: reading.Asked{At: now}, Group: g.Name, Partitions: reading.Partitions{}}
 	for _, s := range g.stages {
-		all := s.Topic.Partitions()
-		s.asked = s.waiting.Names(len(all), &g.schedule, now)
-		switch {
-		case !s.wanted():
-			s.asked = nil
-		case whole:
-			s.asked = all
-		case len(s.asked) < len(all):
+		partial := s.ask(whole, now)
+		if partial {
 			allNamed = false
 		}
 		if len(s.asked) > 0 {
-			r.Partitions[s.Topic.Name] = s.asked
+			partitions[s.Topic.Name] = s.asked
 		}
 	}
 	g.schedule.Begun(allNamed, now)
 	g.wantWhole = false
-	if len(r.Partitions) == 0 {
+	if len(partitions) == 0 {
 		return nil
 	}
-	g.inFlight = r
-	return r
+	g.inFlight = &reading.ReadCommits{Asked: reading.Asked{At: now}, Group: g.Name, Partitions: partitions}
+	return g.inFlight
 }
 
-// discard is called after an answer that can't be used.
+// discard drops an answer that can't be used, and asks for a whole reading in its place.
 func (g *group) discard(now time.Time) {
 	g.inFlight = nil
-	g.wantWhole = true
-	g.schedule.Demand(now)
+	g.demandWhole(now)
 }
 
-func (g *group) record(r reading.CommitsRead, now time.Time) {
-	fault := reading.FaultOf(r.Err)
-	good := fault == nil
-	for _, s := range g.stages {
-		if fault != nil {
-			s.Fail(fault)
-		} else if len(s.asked) > 0 {
-			good = s.record(r.Offsets[s.Topic.Name], r.At, now) && good
-		}
-	}
-	if fault != nil {
-		g.schedule.Failed(now)
-	} else {
+// record takes the answer to the request that is in flight.
+func (g *group) record(answer reading.CommitsRead, now time.Time) {
+	good := false
+	if answer.Err == nil {
+		good = g.recordOffsets(answer, now)
 		g.schedule.Finished()
+	} else {
+		g.fail(reading.FaultOf(answer.Err))
+		g.schedule.Failed(now)
 	}
-	g.coordinator = r.Coordinator
+	g.coordinator = answer.Coordinator
 	g.inFlight = nil
 	g.Readings++
 	if !good {
-		// Only a whole reading shows that all is well again.
 		g.Errors++
-		g.wantWhole = true
+		g.wantWhole = true // Only a whole reading shows that all is well again.
 	}
 }
 
-func (s *followedStage) record(offsets []reading.Offset, askedAt, now time.Time) (good bool) {
-	for i, p := range s.asked {
-		before, readAt := s.Latest(p)
-		s.group.schedule.Saw(s.waiting.Partition(p), readAt, offsets[i].Err == nil && max(offsets[i].Offset, reading.None) != before)
+// recordOffsets gives each stage its part of an answer, and reports whether no partition had an error.
+func (g *group) recordOffsets(answer reading.CommitsRead, now time.Time) (good bool) {
+	good = true
+	for _, s := range g.stages {
+		if len(s.asked) == 0 {
+			continue
+		}
+		stageIsGood := s.record(answer.Offsets[s.Topic.Name], answer.At, now)
+		good = good && stageIsGood
 	}
-	return s.Record(s.asked, offsets, askedAt, now)
+	return good
 }
 
-// brokerGone voids the readings that came from a broker.
+// fail has the group hold its messages on every topic, until a reading succeeds.
+func (g *group) fail(fault *reading.Fault) {
+	for _, s := range g.stages {
+		s.Fail(fault)
+	}
+}
+
+// brokerGone voids what a broker has said of the group's commits, as a leader or as the coordinator.
 func (g *group) brokerGone(broker int32, now time.Time) {
 	for _, s := range g.stages {
 		s.Retract(broker)
-		if g.coordinator == broker {
-			s.Fail(reading.FaultOf(fmt.Errorf("coordinator %d has left the cluster", broker)))
-			s.demand(everyPartition, now)
-		}
+	}
+	if g.coordinator == broker {
+		g.fail(reading.FaultOf(fmt.Errorf("coordinator %d has left the cluster", broker)))
+		g.demandWhole(now)
 	}
 }

@@ -1,228 +1,245 @@
 package core
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/headgate/headgate/watermark/internal/pace"
 	"github.com/headgate/headgate/watermark/internal/reading"
 )
 
-// Message is a message that may have to wait. Its caller judges it with
-// [Tracker.Release] at first, whenever it is woken, and at WakeAt.
+// notHeld stands in for the state of a dependency that doesn't hold a message.
+const notHeld reading.Condition = ""
+
+// Message is one delivery that may have to wait. Its caller gives it to [Machine.Release]
+// at first, again whenever [Ready.Wake] has it, and again at WakeAt.
 type Message struct {
 	reading.Query
 
 	Cursor *CursorState
-	HeldAt time.Time // HeldAt is zero until the message has been held.
-	WakeAt time.Time // WakeAt is when a pause ends or it may go for its age, or else zero.
+	// HeldAt is when the message was first held. It is zero if it never was.
+	HeldAt time.Time
+	// WakeAt is when time alone may release the message, since a pause ends or it turns stale. It is zero if time won't.
+	WakeAt time.Time
 
-	cover     *WatchedTopic
+	topic *WatchedTopic
+	// timestamp is the record's, or zero.
 	timestamp time.Time
-	heldIn    []reading.Condition // heldIn has the state in which each dependency holds it, or "" if it doesn't.
-	waitsFor  int                 // waitsFor counts the dependencies that it waits for.
-	blocker   int                 // blocker is the last dependency to hold it.
-	verdict   reading.Verdict     // verdict is the blocker's, when it last held.
+	// heldIn has the state in which each dependency's readings hold the message, or notHeld.
+	heldIn []reading.Condition
+	// waitsFor counts those of the states that a reading could end.
+	waitsFor int
+	// blocker is the index of the worst dependency when the message was last held, and verdict is that one's.
+	blocker int
+	verdict reading.Verdict
 }
 
-// NewMessage returns a hold for a message that has arrived. The timestamp is the record's, or zero.
+// NewMessage returns a message that has arrived at a cursor. The timestamp is the record's, or zero.
 func NewMessage(c *CursorState, q reading.Query, timestamp time.Time) *Message {
-	return &Message{Query: q, Cursor: c, cover: c.Cover, timestamp: timestamp, heldIn: make([]reading.Condition, len(c.Cover.dependencies))}
+	return &Message{
+		Query:     q,
+		Cursor:    c,
+		topic:     c.Topic,
+		timestamp: timestamp,
+		heldIn:    make([]reading.Condition, len(c.Topic.dependencies)),
+	}
 }
-
-func known(timestamp time.Time) bool { return timestamp.UnixMilli() > 0 }
-
-// Closed reports whether the message is held because its watch or tracker is closed.
-func (h *Message) Closed() bool { return h.verdict.State == reading.Closed }
 
 // Release reports whether a message may go, which ends its hold. If it goes early, the first result says why.
-func (t *Machine) Release(h *Message, now time.Time) (*EarlyRelease, bool) {
-	t.sight(h.Cursor, h.timestamp, now)
-	if !h.judge(now) {
-		early := h.early(now)
-		h.Cursor.outages.released(h, early)
-		if early == nil {
-			h.Cursor.passed(h.Offset)
-		}
-		t.end(h, true, now)
-		return early, true
+// A message that may not go is held from then on, until a later call releases it or [Machine.GiveUp] is called.
+func (m *Machine) Release(msg *Message, now time.Time) (early *EarlyRelease, released bool) {
+	report := msg.topic.Report
+	report.noteAtGate(msg.Cursor, msg.timestamp, now)
+
+	held := msg.judge(now)
+	if held {
+		msg.beginHold(now)
+		m.expect(msg.topic, msg.Partition, now)
+		return nil, false
 	}
-	if c := h.cover; h.HeldAt.IsZero() {
-		h.HeldAt = now
-		c.holds[h.Partition] = append(c.holds[h.Partition], h)
-		h.Cursor.outages.try = nil
-		if known(h.timestamp) {
-			t.followRetention(c, h.retentionDue())
-		}
+
+	early = msg.early(now)
+	msg.Cursor.outages.released(msg, early)
+	if early == nil {
+		report.notePassed(msg.Cursor, msg.Offset)
 	}
-	t.expect(h.cover, h.Query, now)
-	return nil, false
+	msg.endHold(true, now)
+	m.endIfUnused(msg.topic, now)
+	return early, true
 }
 
-// GiveUp ends a hold whose message doesn't go.
-func (t *Machine) GiveUp(h *Message, now time.Time) {
-	h.Cursor.dropOutages()
-	t.end(h, false, now)
+// GiveUp ends the hold of a message that doesn't go, as at a rebalance or a shutdown.
+func (m *Machine) GiveUp(msg *Message, now time.Time) {
+	msg.Cursor.dropOutages()
+	msg.endHold(false, now)
+	m.endIfUnused(msg.topic, now)
 }
 
-func (t *Machine) end(h *Message, released bool, now time.Time) {
-	c := h.cover
-	for i := range h.heldIn {
-		h.wait(i, "", now)
-	}
-	if !h.HeldAt.IsZero() {
-		c.holds[h.Partition] = without(c.holds[h.Partition], h)
-		if len(c.holds[h.Partition]) == 0 {
-			delete(c.holds, h.Partition)
-		}
-		c.reportEnd(h, released, now)
-	}
-	t.endIfUnused(c, now)
-}
-
-// judge reports whether the message is held, and has it wait for each dependency that holds it.
-func (h *Message) judge(now time.Time) (held bool) {
-	var unread, final bool
-	h.WakeAt = time.Time{}
-	for i, d := range h.cover.dependencies {
-		v := h.cover.judge(d, h.Query, now)
-		holds := h.cover.holdsIn(d, v.State, now)
-		if holds {
-			h.wait(i, v.State, now)
-		} else {
-			h.wait(i, "", now)
-		}
-		if g := h.Cursor.outages.pausing(d, now); g != nil && (g.binding || !h.cover.waives(d, now)) {
-			g.explain(d, &v)
-			h.wakeBy(g.until)
-			holds = true
-			final = final || g.binding
-		}
-		if !holds {
+// judge reports whether the message is held. It is held while any dependency holds it, unless it has turned stale.
+func (msg *Message) judge(now time.Time) (held bool) {
+	msg.WakeAt = time.Time{}
+	var awaitsReading, ignoresAge bool
+	for i := range msg.topic.dependencies {
+		v, how := msg.judgeDependency(i, now)
+		if how == letsGo {
 			continue
 		}
-		if !held || v.Worse(&h.verdict) {
-			h.blocker = i
-			h.verdict = v
+		if !held || v.Worse(&msg.verdict) {
+			msg.blocker = i
+			msg.verdict = v
 		}
 		held = true
-		unread = unread || v.State == reading.Unread
-		final = final || v.State.Final()
+		awaitsReading = awaitsReading || v.State == reading.Unread
+		ignoresAge = ignoresAge || how == holdsAtAnyAge
 	}
 
-	if limit := h.cover.watch.staleAfter; held && limit > 0 && !final {
-		from := h.Since
-		// An old message still waits for its first reading, or it would go early for nothing.
-		if !unread && known(h.timestamp) {
-			from = pace.Earliest(from, h.timestamp)
-		}
-		h.wakeBy(from.Add(limit))
-		held = now.Before(from.Add(limit))
+	mayTurnStale := msg.topic.watch.staleAfter > 0 && !ignoresAge
+	if !held || !mayTurnStale {
+		return held
 	}
-	return held
+	staleAt := msg.staleAt(awaitsReading)
+	msg.wakeBy(staleAt)
+	return now.Before(staleAt)
 }
 
-func (h *Message) wakeBy(at time.Time) { h.WakeAt = pace.Earliest(cmp.Or(h.WakeAt, at), at) }
+// effect is what one dependency does to a message.
+type effect int
 
-// waits reports whether readings could end a hold in this state.
-func waits(state reading.Condition) bool { return state != "" && !state.Final() }
+const (
+	letsGo effect = iota
+	// holdsUntilStale is the usual hold, which ReleaseStaleAfter can end.
+	holdsUntilStale
+	holdsAtAnyAge
+)
 
-func (h *Message) wait(i int, state reading.Condition, now time.Time) {
-	if was := h.heldIn[i]; waits(was) != waits(state) {
-		delta := +1
-		if waits(was) {
-			delta = -1
-		}
-		h.waitsFor += delta
-		h.cover.dependencies[i].wait(h.Partition, delta, now)
-	}
-	if first := h.cover.dependencies[i].first; first != nil && waits(state) {
-		first.AwaitRecord(h.Partition, h.Offset, now)
-	}
-	h.cover.Reports[i].moved(h.heldIn[i], state)
-	h.heldIn[i] = state
-}
+// judgeDependency says what one dependency does to the message. It can hold it in two
+// ways: by its commits, or by the pause after a handler has reported it unavailable.
+func (msg *Message) judgeDependency(i int, now time.Time) (reading.Verdict, effect) {
+	t := msg.topic
+	d := t.dependencies[i]
 
-// refresh is called after news of one dependency, and reports whether the caller has to be woken.
-func (h *Message) refresh(i int, now time.Time) bool {
-	was := h.heldIn[i]
-	if !waits(was) {
-		return false
+	v := t.judge(d, msg.Query, now)
+	heldByCommits := t.holdsIn(d, v.State, now)
+	if heldByCommits {
+		msg.setHeldIn(i, v.State, now)
+	} else {
+		msg.setHeldIn(i, notHeld, now)
 	}
-	state := h.cover.dependencies[i].judge(h.Query, now).State
+
+	paused := msg.Cursor.outages.pausing(d, now)
+	binding := paused != nil && paused.binding
+	heldByPause := binding || (paused != nil && !t.waives(d, now))
+	if heldByPause {
+		v = paused.explain(d, v)
+		msg.wakeBy(paused.until)
+	}
+
 	switch {
-	case state == was:
-		return false
-	case h.waitsFor <= 2 || !h.WakeAt.IsZero() && (was == reading.Unread || state == reading.Unread) || state.Final():
-		return h.rejudge(now)
-	case state == reading.Clear:
-		state = ""
+	case !heldByCommits && !heldByPause:
+		return v, letsGo
+	case binding || v.State.Final():
+		return v, holdsAtAnyAge
 	}
-	// Others still hold it, and judging them all each time would cost the square of their number.
-	h.wait(i, state, now)
+	return v, holdsUntilStale
+}
+
+// staleAt returns when ReleaseStaleAfter runs out. It counts from the record's timestamp, if that is before the
+// arrival. While a reading is awaited it counts from the arrival alone, or an old message would go early for nothing.
+func (msg *Message) staleAt(awaitsReading bool) time.Time {
+	from := msg.Since
+	if !awaitsReading && hasTimestamp(msg.timestamp) {
+		from = pace.Earliest(from, msg.timestamp)
+	}
+	return from.Add(msg.topic.watch.staleAfter)
+}
+
+// hasTimestamp reports whether a record's timestamp is a real one. Kafka gives -1 for none.
+func hasTimestamp(timestamp time.Time) bool { return timestamp.UnixMilli() > 0 }
+
+// wakeBy makes sure that the message is judged again no later than the given time.
+func (msg *Message) wakeBy(at time.Time) {
+	if msg.WakeAt.IsZero() || at.Before(msg.WakeAt) {
+		msg.WakeAt = at
+	}
+}
+
+// Closed reports whether the message is held because its watch or tracker is closed.
+func (msg *Message) Closed() bool { return msg.verdict.State == reading.Closed }
+
+// beginHold lists the message as held, unless it is listed already.
+func (msg *Message) beginHold(now time.Time) {
+	if !msg.HeldAt.IsZero() {
+		return
+	}
+	msg.HeldAt = now
+	msg.topic.addHeld(msg)
+	msg.Cursor.outages.heldAgain()
+	msg.topic.Report.noteHeld(msg)
+}
+
+// endHold stops the message's waiting for its dependencies, and takes it off the list if it was ever held.
+func (msg *Message) endHold(released bool, now time.Time) {
+	for i := range msg.heldIn {
+		msg.setHeldIn(i, notHeld, now)
+	}
+	if !msg.HeldAt.IsZero() {
+		msg.topic.removeHeld(msg)
+		msg.topic.Report.noteHoldEnded(msg, released, now)
+	}
+}
+
+// waitsIn reports whether a reading could end a hold in the given state.
+func waitsIn(state reading.Condition) bool { return state != notHeld && !state.Final() }
+
+// setHeldIn records the state in which a dependency holds the message.
+// The dependency counts the messages that wait for it, since it is read more often while any does.
+func (msg *Message) setHeldIn(i int, state reading.Condition, now time.Time) {
+	d := msg.topic.dependencies[i]
+	before := msg.heldIn[i]
+	msg.heldIn[i] = state
+
+	switch {
+	case waitsIn(state) && !waitsIn(before):
+		msg.waitsFor++
+		d.countWaiter(msg.Partition, +1, now)
+	case waitsIn(before) && !waitsIn(state):
+		msg.waitsFor--
+		d.countWaiter(msg.Partition, -1, now)
+	}
+	if waitsIn(state) && d.direct != nil {
+		d.direct.AwaitRecord(msg.Partition, msg.Offset, now)
+	}
+	msg.topic.Report.noteHeldIn(i, before, state)
+}
+
+// refresh is called after news of one dependency, and reports whether the message's caller must be woken.
+func (msg *Message) refresh(i int, now time.Time) (wake bool) {
+	before := msg.heldIn[i]
+	if !waitsIn(before) {
+		return false
+	}
+	state := msg.topic.dependencies[i].judge(msg.Query, now).State
+	if state == before {
+		return false
+	}
+
+	fewLeft := msg.waitsFor <= 2
+	readingCameOrWent := before == reading.Unread || state == reading.Unread
+	staleAtMayMove := readingCameOrWent && !msg.WakeAt.IsZero()
+	if fewLeft || staleAtMayMove || state.Final() {
+		return msg.rejudge(now)
+	}
+
+	// Others still hold the message, and to judge them all at each one's news would cost the square of their number.
+	if state == reading.Clear {
+		state = notHeld
+	}
+	msg.setHeldIn(i, state, now)
 	return false
 }
 
-// rejudge reports whether the caller has to be woken.
-func (h *Message) rejudge(now time.Time) bool {
-	wakeAt := h.WakeAt
-	return !h.judge(now) || !h.WakeAt.Equal(wakeAt) || h.Closed()
-}
-
-// Reason says what lets a message go early. Where its dependencies differ, the first of these counts.
-type Reason int
-
-// The reasons.
-const (
-	Stale Reason = iota
-	Waived
-	Skipped
-	Unproven
-)
-
-// EarlyRelease describes a message that goes before its dependencies are known to be past it, or that one has skipped.
-type EarlyRelease struct {
-	Reason Reason
-	// Behind starts with a dependency that has that reason.
-	Behind []DependencyStatus
-
-	query reading.Query
-}
-
-// CanRecheck reports whether a later check of the message could fare better. It can't once every dependency has committed past it.
-func (e *EarlyRelease) CanRecheck() bool { return e.Reason == Stale || e.Reason == Waived }
-
-// early returns nil if every dependency is past the message.
-func (h *Message) early(now time.Time) (early *EarlyRelease) {
-	for i, d := range h.cover.dependencies {
-		v := h.cover.judge(d, h.Query, now)
-		reason := Stale
-		if h.cover.waives(d, now) {
-			reason = Waived
-			if v.State == reading.Unread {
-				// No fresh reading is waited for, so the latest must tell whether the message is early.
-				v = h.cover.judge(d, reading.Query{Partition: h.Partition, Offset: h.Offset, Since: h.Since}, now)
-			}
-		}
-		h.bypassed(d, now).explain(d, &v)
-		if v.State == reading.Clear {
-			skip := d.skipped(h.Query)
-			if skip == nil {
-				continue
-			}
-			v = skip.Verdict()
-			reason = reasonFor(*skip)
-		}
-		if early == nil {
-			early = &EarlyRelease{Reason: reason, query: h.Query}
-		}
-		place := len(early.Behind)
-		if reason < early.Reason {
-			place = 0
-			early.Reason = reason
-		}
-		early.Behind = slices.Insert(early.Behind, place, h.cover.Reports[i].standing(v, h.Partition, nil, now))
-	}
-	return early
+// rejudge judges a held message anew, and reports whether its caller must be woken.
+func (msg *Message) rejudge(now time.Time) (wake bool) {
+	wakeAt := msg.WakeAt
+	held := msg.judge(now)
+	return !held || !msg.WakeAt.Equal(wakeAt) || msg.Closed()
 }

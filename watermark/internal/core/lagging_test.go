@@ -32,7 +32,7 @@ func TestARetiredIDIsOldNews(t *testing.T) {
 	d.run(time.Second)
 	assert.Equal(t, reading.Clear, d.verdict(d.g, 0, since).State)
 	assert.Equal(t, []string{rigTopic}, d.ready.Replaced)
-	assert.Equal(t, 1, d.g.Partitions())
+	assert.Equal(t, 1, d.g.Report.Partitions())
 }
 
 // A tracker that starts just after a topic was created again may hear the new ID first.
@@ -41,7 +41,7 @@ func TestARetiredIDThatEveryBrokerKeepsGivingIsTheTopics(t *testing.T) {
 	d.describeAs(2, 1)
 	d.describeAs(1, rigPartitions)
 	d.run(20 * time.Second)
-	assert.Equal(t, rigPartitions, d.g.Partitions())
+	assert.Equal(t, rigPartitions, d.g.Report.Partitions())
 }
 
 func TestATopicWithNoIDIsReportedOnce(t *testing.T) {
@@ -79,7 +79,7 @@ func TestALateAnswerStillShowsANewPartition(t *testing.T) {
 	slow := &reading.ReadMetadata{Asked: reading.Asked{At: d.tick()}, Topics: []string{rigTopic}}
 	d.describeAs(1, rigPartitions)
 	d.step(reading.MetadataRead{ReadMetadata: slow, Infos: map[string]reading.TopicInfo{rigTopic: {ID: [16]byte{1}, Partitions: 4}}})
-	assert.Equal(t, 4, d.g.Partitions())
+	assert.Equal(t, 4, d.g.Report.Partitions())
 }
 
 func TestTheReadingsOfManyWaitingGroupsAreInFlightTogether(t *testing.T) {

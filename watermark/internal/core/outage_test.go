@@ -67,7 +67,7 @@ func (h *handled) fail(t *testing.T, group string) {
 }
 
 func (h *handled) shown() core.DependencyStatus {
-	return h.g.Reports[0].Current(0, slices.Collect(h.g.Held), h.now)
+	return h.g.Report.Dependencies[0].Current(0, slices.Collect(h.g.Report.Held), h.now)
 }
 
 func TestAReportHoldsForAPauseThatDoubles(t *testing.T) {
@@ -81,7 +81,7 @@ func TestAReportHoldsForAPauseThatDoubles(t *testing.T) {
 		require.ErrorIs(t, s.Err, errInjected)
 		since = cmp.Or(since, s.Holding.Since)
 		require.Equal(t, since, s.Holding.Since)
-		require.Len(t, slices.Collect(h.g.Held), 1)
+		require.Len(t, slices.Collect(h.g.Report.Held), 1)
 	}
 	for _, millis := range []float64{100, 200, 400, 800, 1600, 3200, 5000, 5000} {
 		h.fail(t, "graph")
@@ -93,7 +93,7 @@ func TestAReportHoldsForAPauseThatDoubles(t *testing.T) {
 	}
 	releasable, _ := h.cursor.Backlog(1, h.now)
 	require.Zero(t, releasable, "more instances would not help")
-	require.Equal(t, reading.Clear, h.g.Reports[0].Judge(reading.Query{Offset: 1}, h.now).State, "another cursor finds out for itself")
+	require.Equal(t, reading.Clear, h.g.Report.Dependencies[0].Judge(reading.Query{Offset: 1}, h.now).State, "another cursor finds out for itself")
 
 	h.Acked(h.cursor, 1, h.tick())
 	require.Equal(t, reading.Clear, h.shown().State)
@@ -194,7 +194,7 @@ func TestAnOutageEndsWithItsCursorOrItsMessage(t *testing.T) {
 		h.deliver(0)
 		end(h)
 		require.Equal(t, reading.Clear, h.shown().State, name)
-		require.Empty(t, slices.Collect(h.g.Held), name)
+		require.Empty(t, slices.Collect(h.g.Report.Held), name)
 	}
 }
 
@@ -227,7 +227,7 @@ func TestAReportShowsAtOnceAndIsForgottenWhenTheMessageFailsWithNone(t *testing.
 	require.Equal(t, reading.Unavailable, h.shown().State)
 	h.deliver(0)
 	require.Equal(t, reading.Clear, h.shown().State)
-	require.Empty(t, slices.Collect(h.g.Held))
+	require.Empty(t, slices.Collect(h.g.Report.Held))
 }
 
 // lacking returns the groups that a message went early for.
@@ -244,7 +244,7 @@ func lacking(early *core.EarlyRelease) (groups []string) {
 func TestAMessageStaysEarlyForEachGroupThatItWasReportedFor(t *testing.T) {
 	for name, staleAfter := range map[string]time.Duration{"waived": 0, "stale": 20 * time.Millisecond} {
 		h := newHandled(staleAfter, "graph", "aggregates")
-		h.g = h.gateOn(h.gate("graph").Reports[0].Spec(), h.gate("aggregates").Reports[0].Spec())
+		h.g = h.gateOn(h.gate("graph").Report.Dependencies[0].Spec(), h.gate("aggregates").Report.Dependencies[0].Spec())
 		h.cursor = core.NewCursorState(h.g.WatchedTopic, 0, core.Recipient{})
 		h.run(time.Second)
 		h.Waive(h.g.watch, "graph", name == "waived", h.tick())

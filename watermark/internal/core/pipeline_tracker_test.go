@@ -155,7 +155,7 @@ func (t *pipelineTracker) describe(r *reading.ReadMetadata, then func(reading.Me
 	t.request(func() {
 		for _, name := range r.Topics {
 			info := reading.TopicInfo{ID: [16]byte{1}, Partitions: len(t.topics[name].logs), Err: t.fault(30)}
-			if known := t.sizes[name].Partitions(); known > 1 && t.fault(10) != nil {
+			if known := t.sizes[name].Report.Partitions(); known > 1 && t.fault(10) != nil {
 				info.Partitions = known - 1 // This broker is behind the others.
 			}
 			e.Infos[name] = info
@@ -288,7 +288,7 @@ func (t *pipelineTracker) neededAt(message *pipelineRecord) time.Time {
 
 // judge checks the core's verdict against the ground truth.
 func (t *pipelineTracker) judge(q reading.Query, current bool) reading.Verdict {
-	v := t.cover.Reports[0].Judge(q, t.now)
+	v := t.cover.Report.Dependencies[0].Judge(q, t.now)
 	switch v.State {
 	case reading.Clear:
 		if !t.mayPass(t.held.logs[q.Partition].records[q.Offset], current) {

@@ -52,8 +52,8 @@ func (r *retained) pass(d time.Duration) (asked int) {
 
 // expiry returns when retention may delete the oldest message.
 func (r *retained) expiry() (time.Time, bool) {
-	limits, known := r.Retention(r.g.WatchedTopic)
-	age, aged := r.g.Oldest(r.now)
+	limits, known := r.g.Report.Retention()
+	age, aged := r.g.Report.Oldest(r.now)
 	return r.now.Add(limits.Time - age), known && aged
 }
 
@@ -135,12 +135,12 @@ func TestTheMarginFollowsTheAgeOfAMessageThatIsNeverHeld(t *testing.T) {
 		}
 		r.pass(time.Second)
 	}
-	limits, known := r.Retention(r.g.WatchedTopic)
-	age, _ := r.g.Age(0, nil, r.now)
+	limits, known := r.g.Report.Retention()
+	age, _ := r.g.Report.Age(0, nil, r.now)
 	require.True(t, known && limits.Near(age))
 	require.Equal(t, 7*time.Hour, age.Round(time.Millisecond), "a message that has gone gets no older")
 
 	require.Zero(t, r.pass(2*time.Minute))
-	_, aged := r.g.Age(0, nil, r.now)
+	_, aged := r.g.Report.Age(0, nil, r.now)
 	require.False(t, aged)
 }

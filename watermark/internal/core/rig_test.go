@@ -224,7 +224,7 @@ func (r *rig) brokerGone(broker int32) {
 }
 
 func (r *rig) verdict(g rigGate, offset int64, since time.Time) reading.Verdict {
-	return g.Reports[0].Judge(reading.Query{Offset: offset, Since: since}, r.now)
+	return g.Report.Dependencies[0].Judge(reading.Query{Offset: offset, Since: since}, r.now)
 }
 
 func (r *rig) state(g rigGate, offset int64) reading.Condition {
@@ -233,7 +233,7 @@ func (r *rig) state(g rigGate, offset int64) reading.Condition {
 
 // idle returns how a partition stands with no message held.
 func (r *rig) idle(g rigGate, p int32) core.DependencyStatus {
-	return g.Reports[0].Current(p, nil, r.now)
+	return g.Report.Dependencies[0].Current(p, nil, r.now)
 }
 
 func count[R reading.Request](requests []reading.Request) (n int) {

@@ -66,7 +66,7 @@ func TestWhatAGroupSkipsIsMarked(t *testing.T) {
 				h.move(move[0], "graph", move[1])
 			}
 			require.Equal(t, c.want, h.marked(t, h.commits["graph"][0]))
-			report := h.g.Reports[0]
+			report := h.g.Report.Dependencies[0]
 			require.EqualValues(t, c.want[1]-c.want[0], report.Counts.Early[core.Skipped])
 			require.Len(t, report.TakeSkips(), min(int(c.want[1]), 1))
 			h.marked(t, h.commits["graph"][0])
@@ -145,7 +145,7 @@ func TestAStageThatSkipsMarksTheMessagesThatWaitedForIt(t *testing.T) {
 			require.EqualValues(t, rigEnd, chained(h.direct).watermark(rigEnd, rigEnd))
 			// The first stage may have written the output of 25 to 29. The rest didn't exist yet.
 			require.Equal(t, "1-24 skipped, 25-29 unproven", h.runs(0, rigEnd))
-			require.Equal(t, "last", h.g.Reports[0].TakeSkips()[0].Stage.Group)
+			require.Equal(t, "last", h.g.Report.Dependencies[0].TakeSkips()[0].Stage.Group)
 		})
 	}
 }
@@ -154,7 +154,7 @@ func TestAWaiverOutranksASkipSoThatACopyIsMade(t *testing.T) {
 	h := newOvertaken(5, "graph")
 	h.move(20, "graph", 30)
 	h.commits["rules"] = make([]int64, rigPartitions)
-	h.g = h.gateOn(h.g.Reports[0].Spec(), core.DependencySpec{Topic: rigTopic, Stages: []reading.GroupTopic{{Topic: rigTopic, Group: "rules"}}})
+	h.g = h.gateOn(h.g.Report.Dependencies[0].Spec(), core.DependencySpec{Topic: rigTopic, Stages: []reading.GroupTopic{{Topic: rigTopic, Group: "rules"}}})
 	h.cursor = h.g.cursor(0)
 	h.Waive(h.g.watch, "rules", true, h.tick())
 	early, _ := h.deliver(10)

@@ -10,12 +10,15 @@ import (
 // startsEvery leaves room for the answer, within the two seconds that the manual promises.
 const startsEvery = 1500 * time.Millisecond
 
-// starts is the job that follows where partitions start, to find what a group skips; see ledger/deleted.go.
+// starts is the job that reads log start offsets, to find what a group skips; see ledger/deleted.go.
 // It runs whether or not a message waits, since retention can overtake a group while the handler is busy.
 type starts struct {
-	dependencies map[*dependency]bool // The dependencies in use, but for those of callers that catch up.
+	// dependencies has those that are in use. Callers that catch up get no mark, so theirs are left out.
+	dependencies map[*dependency]bool
 	askedAt      time.Time
 }
+
+func newStarts() *starts { return &starts{dependencies: map[*dependency]bool{}} }
 
 // follow is called when a dependency comes into use or goes out of it.
 func (s *starts) follow(d *dependency) {
@@ -37,6 +40,7 @@ func (s *starts) stages(yield func(*followedStage) bool) {
 	}
 }
 
+// DueAt returns when the next request is due, if there is any stage to ask about.
 func (s *starts) DueAt(time.Time) time.Time {
 	for range s.stages {
 		return s.askedAt.Add(startsEvery)
@@ -44,11 +48,12 @@ func (s *starts) DueAt(time.Time) time.Time {
 	return pace.Never
 }
 
+// Begin returns a request for every partition of those stages' topics.
 func (s *starts) Begin(now time.Time) reading.Request {
 	s.askedAt = now
-	r := &reading.ReadStarts{Asked: reading.Asked{At: now}, Partitions: reading.Partitions{}}
+	partitions := reading.Partitions{}
 	for stage := range s.stages {
-		r.Partitions[stage.Topic.Name] = stage.Topic.Partitions()
+		partitions[stage.Topic.Name] = stage.Topic.Partitions()
 	}
-	return r
+	return &reading.ReadStarts{Asked: reading.Asked{At: now}, Partitions: partitions}
 }

@@ -327,7 +327,7 @@ func TestAFallVoidsOnlyWhatItCanAffect(t *testing.T) {
 		c.end.Offset, c.commits["first"][1] = 35, 4
 		require.EqualValues(t, 3, c.watermark(3, 30))
 		require.EqualValues(t, 4, c.idle(c.g, 1).Watermark)
-		v := c.g.Reports[0].Judge(reading.Query{Partition: 1, Offset: 4, Since: c.now}, c.now)
+		v := c.g.Report.Dependencies[0].Judge(reading.Query{Partition: 1, Offset: 4, Since: c.now}, c.now)
 		require.Equal(t, reading.Rewound, v.State)
 		require.Equal(t, "first", v.Stage.Group)
 
@@ -358,7 +358,9 @@ func TestTheWorstHoldIsTheLongestInTroubleOrElseTheLongest(t *testing.T) {
 	d := newDirect()
 	d.commits["graph"][1] = 0
 	d.commit(0)
-	worst := func() (*core.Message, bool) { return d.g.Reports[0].Worst(d.g.HeldSince(d.tick()), d.now) }
+	worst := func() (*core.Message, bool) {
+		return d.g.Report.Dependencies[0].Worst(d.g.Report.HeldSince(d.tick()), d.now)
+	}
 	first, _ := d.hold(d.g, 0, 30)
 	second, _ := d.hold(d.g, 1, 30)
 	for commit := range int64(4) {

@@ -144,8 +144,8 @@ func TestALateFirstCommitAtTheEndIsUnproven(t *testing.T) {
 			h.end.Offset = 1000
 			h.commit("graph", 60)
 			require.Equal(t, c.want, h.runs(0, 60))
-			require.Zero(t, h.g.Reports[0].Counts.Early[core.Skipped])
-			require.Len(t, h.g.Reports[0].TakeSkips(), min(len(c.want), 1))
+			require.Zero(t, h.g.Report.Dependencies[0].Counts.Early[core.Skipped])
+			require.Len(t, h.g.Report.Dependencies[0].TakeSkips(), min(len(c.want), 1))
 		})
 	}
 }

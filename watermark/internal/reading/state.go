@@ -4,6 +4,7 @@ package reading
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"time"
 )
@@ -70,6 +71,21 @@ type Verdict struct {
 	End       int64
 	ReadAt    time.Time
 	Err       error
+}
+
+// Summary gives the verdict in one line, for an error or the log. It leaves out an offset that is None.
+func (v *Verdict) Summary() string {
+	line := fmt.Sprintf("group %.300q on topic %q partition %d (%s", v.Stage.Group, v.Stage.Topic, v.Partition, v.State)
+	if v.Needed >= 0 {
+		line += fmt.Sprintf(", needs %d", v.Needed)
+	}
+	if v.Committed >= 0 {
+		line += fmt.Sprintf(", committed %d", v.Committed)
+	}
+	if v.Err != nil && v.Err.Error() != "" {
+		line += ": " + v.Err.Error()
+	}
+	return line + ")"
 }
 
 // Fail reports whether there is a fault, and if so makes it the verdict.

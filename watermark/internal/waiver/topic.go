@@ -169,3 +169,12 @@ func (w *Follower) take(r reading.WaiverEntry, now time.Time) {
 func (w *Follower) restart(cause error, now time.Time) {
 	w.waivers, w.next, w.dueSince, w.voided = Set{}, 0, now, Voiding{now, cause}
 }
+
+// Explain returns an error on the waiver topic as it is, unless the topic is missing. Then it says how to create it.
+func Explain(topic string, err error) error {
+	if fault, ok := errors.AsType[*reading.Fault](err); ok && fault.State == reading.TopicMissing {
+		return fmt.Errorf("the topic does not exist: create it with kafka-topics.sh --bootstrap-server BROKERS --create --topic %s "+
+			"--partitions 1 --config retention.ms=-1 --config message.timestamp.type=LogAppendTime", topic)
+	}
+	return err
+}
