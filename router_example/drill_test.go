@@ -11,6 +11,7 @@ func TestTheDrillsRecheckFindsWhatTheWaiverMissed(t *testing.T) {
 	t.Parallel()
 	e := execute(t.Context(), false, "-drill", "-duration", "4s", "-listen", "127.0.0.1:0")
 	url := e.await(t, `Status at (\S+)`)[1]
+	e.await(t, `The graph service crashes`)
 	e.await(t, `headgate waive`)
 	assert.Contains(t, get(t, url+"metrics"), `gate="aml"`)
 

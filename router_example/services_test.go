@@ -122,10 +122,11 @@ func TestADependencyThatDiesBehindABacklogDeadLettersNothing(t *testing.T) {
 	assert.LessOrEqual(t, failed.Load(), detectors*int64(2+time.Since(began)/(200*time.Millisecond)), "calls with no pause")
 
 	back.Store(true)
-	rig.Eventually(t, func(c *assert.CollectT) {
-		assert.EqualValues(c, detectors*backlog, checked.Load())
+	rig.Eventually(t, func(c *assert.CollectT) { assert.EqualValues(c, detectors*backlog, checked.Load()) })
+	// Each count opens a client, so it is taken rarely.
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		assert.EqualValues(c, detectors, d.deadLetters(c), "the malformed message, once from each detector")
-	})
+	}, patience, 250*time.Millisecond)
 }
 
 func TestADependencyCommitsWithoutItsTimer(t *testing.T) {
