@@ -46,6 +46,7 @@ var (
 	router                   *message.Router
 	publisher, pubSub        message.Publisher
 	gated, gatedRetries      message.Subscriber
+	retrySubscriber          message.Subscriber
 	msg                      *message.Message
 	detect                   message.NoPublishHandlerFunc
 	mux                      *http.ServeMux

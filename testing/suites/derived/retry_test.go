@@ -42,12 +42,15 @@ func TestRecipeForTheGatedServicesOwnRetryTopic(t *testing.T) {
 		}
 		return errTryLater
 	}
-	publisher, gated, gatedRetries := rig.Publisher(b.t, b.Brokers()), b.gatedSubscriber(rig.AsSubscriber, d.gate), b.gatedSubscriber(rig.AsSubscriber, d.gate)
+	gate := d.gate
+	publisher := rig.Publisher(b.t, b.Brokers())
+	subscriber := b.gatedSubscriber(rig.AsMiddleware, gate)
+	retrySubscriber := b.gatedSubscriber(rig.AsMiddleware, gate)
 	b.serve(func(router *message.Router) {
 		toRetries, err := middleware.PoisonQueue(publisher, retries)
 		require.NoError(t, err)
-		router.AddConsumerHandler("detect", payments, gated, detect).AddMiddleware(toRetries)
-		router.AddConsumerHandler("detect again", retries, gatedRetries, detect)
+		router.AddConsumerHandler("detect", payments, subscriber, detect).AddMiddleware(toRetries, gate.Middleware)
+		router.AddConsumerHandler("detect again", retries, retrySubscriber, detect).AddMiddleware(gate.Middleware)
 	})
 	b.Produce(t, payments, 0, 1)
 	b.Commit(t, graph, payments, 0, 1)
