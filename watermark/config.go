@@ -60,7 +60,8 @@ func (c Config) Validate() error {
 	case c.Timeout >= c.MaxAge:
 		return fmt.Errorf("a reading could arrive too old to use: set Timeout (%s) below MaxAge (%s)", c.Timeout, c.MaxAge)
 	case c.MaxAge.Seconds()*float64(c.MaxReadsPerSecond) < 2:
-		return fmt.Errorf("readings would expire before the next is taken: raise MaxAge (%s) or MaxReadsPerSecond (%d)", c.MaxAge, c.MaxReadsPerSecond)
+		return fmt.Errorf("readings would expire before the next is taken: raise MaxAge (%s) or MaxReadsPerSecond (%d)",
+			c.MaxAge, c.MaxReadsPerSecond)
 	}
 	if c.WaiverTopic != "" {
 		if err := validTopic(c.WaiverTopic); err != nil {

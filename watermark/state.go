@@ -53,7 +53,8 @@ const (
 	StateNotAttached = State("not_attached")
 	// StateNoDependency means that the message's topic is in neither Dependencies nor Ungated.
 	StateNoDependency = State("no_dependency")
-	// StateAckedWhileHeld means that middleware outside the gate acked a message which had not passed it. The gate keeps that from being committed.
+	// StateAckedWhileHeld means that middleware outside the gate acked a message which had not passed it.
+	// The gate keeps that from being committed.
 	StateAckedWhileHeld = State("acked_while_held")
 	// StateUnreadable means that the subscriber's Unmarshaler fails on a record. It is tried again, and never skipped.
 	StateUnreadable = State("unreadable")

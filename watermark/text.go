@@ -83,9 +83,11 @@ func groupText(group string) string {
 	return group
 }
 
+// isTopicName reports whether Kafka allows a topic to have the name.
 func isTopicName(name string) bool {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-	return name != "" && name != "." && name != ".." && len(name) <= 249 && strings.Trim(name, allowed) == ""
+	reserved := name == "" || name == "." || name == ".."
+	return !reserved && len(name) <= 249 && strings.Trim(name, allowed) == ""
 }
 
 func isSeparator(r rune) bool { return r == ',' || r == '\n' || r == '\r' }
@@ -226,11 +228,14 @@ func (p *textParser) take(belongs func(rune) bool) string {
 
 // expected describes a mistake that begins at the given byte.
 func (p *textParser) expected(at int, what string) error {
-	before, after := p.text[:at], p.text[at:]
+	before := p.text[:at]
+	after := p.text[at:]
 	line := 1 + strings.Count(before, "\n") + strings.Count(before, "\r") - strings.Count(before, "\r\n")
-	column := 1 + utf8.RuneCountInString(before[strings.LastIndexAny(before, "\r\n")+1:])
+	lineStart := strings.LastIndexAny(before, "\r\n") + 1
+	column := 1 + utf8.RuneCountInString(before[lineStart:])
 
-	found := fmt.Sprintf("%.*q", quotedRunes, after[:len(after)-len(strings.TrimLeftFunc(after, inGroup))])
+	word := strings.TrimSuffix(after, strings.TrimLeftFunc(after, inGroup))
+	found := fmt.Sprintf("%.*q", quotedRunes, word)
 	switch {
 	case after == "":
 		found = "the end of the text"

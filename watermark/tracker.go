@@ -79,7 +79,7 @@ func connect(config Config) (*cluster.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, _, err := client.Describe(context.Background(), nil); err != nil {
+	if _, _, err := client.Metadata(context.Background(), nil); err != nil {
 		client.Close()
 		return nil, fmt.Errorf("cannot reach Kafka at %s; check Brokers, and TLS and SASL in OverwriteSaramaConfig: %w",
 			strings.Join(config.Brokers, ","), err)

@@ -123,7 +123,7 @@ func openWaiverTopic(ctx context.Context, config Config) (*cluster.Client, error
 	if err != nil {
 		return nil, err
 	}
-	infos, _, err := client.Describe(ctx, []string{config.WaiverTopic})
+	infos, _, err := client.Metadata(ctx, []string{config.WaiverTopic})
 	info := infos[config.WaiverTopic]
 	err = cmp.Or(err, info.Err, waiver.OnePartition(info.Partitions))
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 type Chain struct {
 	source  source
 	stages  []*targetStage
-	waiters int // The number of messages that the chain holds.
+	waiters int // waiters counts the messages that the chain holds.
 
 	// These fields are the job's; see job.go.
 	limits   pace.Limits
@@ -34,7 +34,8 @@ type Chain struct {
 	due time.Time
 }
 
-// Then returns the chain in which each stage reads what the one before made of the held topic. It takes two or more.
+// Then returns the chain in which each stage reads what the one before made of the held topic.
+// It takes two stages or more.
 func Then(stages []*ledger.Commits, limits pace.Limits) *Chain {
 	return newChain(&firstCommits{commits: stages[0]}, stages[1:], limits)
 }

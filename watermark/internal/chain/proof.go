@@ -14,8 +14,8 @@ import (
 // aborted record, or a compacted gap with nothing after it. So where a group
 // stands short of a target, its stage probes what lies in between.
 
-// proof is a range of offsets, with from and without to, that has nothing for the
-// group. It is kept, since after retention it can't be made again.
+// proof is a range of offsets, from from up to but not including to, that has nothing
+// for the group. It is kept, since after retention it can't be made again.
 type proof struct {
 	from, to int64
 	stop     reading.Stop
@@ -25,7 +25,10 @@ type proof struct {
 	endsAtRecord bool
 }
 
-// awaitsKafka reports whether what follows the proof can't be fetched yet.
+// includes reports whether a group that stands at an offset has nothing to read up to the proof's end.
+func (p *proof) includes(offset int64) bool { return p.from <= offset && offset <= p.to }
+
+// awaitsKafka reports whether what lies after the proof can't be fetched yet.
 func (p *proof) awaitsKafka() bool {
 	return p.stop == reading.AtOpen || p.stop == reading.AtUnreplicated
 }
@@ -63,7 +66,7 @@ func (s *targetStage) proof(p int32, now time.Time) (*proof, bool) {
 	}
 	proof := &s.proofs[p]
 	from := max(committed, 0)
-	return proof, !proof.seenAt.IsZero() && proof.from <= from && from <= proof.to
+	return proof, !proof.seenAt.IsZero() && proof.includes(from)
 }
 
 // position returns the first offset that the group may yet be given.
@@ -87,12 +90,13 @@ func (s *targetStage) goal() []int64 {
 // whether one of them is known to stay so until the group commits again.
 func (s *targetStage) shortOf(goal []int64, now time.Time) (short []int32, stuck bool) {
 	for p := range int32(len(goal)) {
-		if _, ok := s.Believed(p, now); ok && s.position(p, now) < goal[p] {
-			short = append(short, p)
-			proof, ok := s.proof(p, now)
-			if ok && proof.awaitsGroup() {
-				stuck = true
-			}
+		_, believed := s.Believed(p, now)
+		if !believed || s.position(p, now) >= goal[p] {
+			continue
+		}
+		short = append(short, p)
+		if proof, ok := s.proof(p, now); ok && proof.awaitsGroup() {
+			stuck = true
 		}
 	}
 	return short, stuck
@@ -167,7 +171,8 @@ func (p *proof) extend(probe reading.Probe, now time.Time) {
 	}
 }
 
-var errDeletedUnread = errors.New("the log starts beyond the commit, and what was deleted is not known to have been only markers or aborted records")
+var errDeletedUnread = errors.New("the log starts beyond the commit, " +
+	"and what was deleted is not known to have been only markers or aborted records")
 
 var errUnreplicated = errors.New("the leader has records that its followers have yet to copy, and no group can read them until then")
 

@@ -41,9 +41,9 @@ func endOfGap(skip ledger.Skip) int64 {
 	return skip.To
 }
 
-// proofFrom returns the partition's proof if that covers an offset, and otherwise one that proves nothing.
+// proofFrom returns the partition's proof if that includes an offset, and otherwise one that proves nothing.
 func (s *targetStage) proofFrom(p int32, offset int64) proof {
-	if int(p) < len(s.proofs) && s.proofs[p].from <= offset && offset <= s.proofs[p].to {
+	if int(p) < len(s.proofs) && s.proofs[p].includes(offset) {
 		return s.proofs[p]
 	}
 	return proof{to: reading.None}

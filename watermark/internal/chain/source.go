@@ -107,13 +107,14 @@ func (e *topicEnds) record(r reading.TargetRead) (usable, fell bool) {
 	e.fault = reading.FaultOf(r.Err)
 	if e.fault == nil && len(r.Ends) < len(e.topic.Partitions()) {
 		// A broker may be slow to learn of a partition. With no topic IDs, that looks like a new and smaller topic.
-		e.fault = reading.FaultOf(fmt.Errorf("a broker lists %d partitions of topic %q, which had %d: if it was created again, restart the service",
-			len(r.Ends), e.topic.Name, len(e.topic.Partitions())))
+		err := fmt.Errorf("a broker lists %d partitions of topic %q, which had %d: if it was created again, restart the service",
+			len(r.Ends), e.topic.Name, len(e.topic.Partitions()))
+		e.fault = reading.FaultOf(err)
 	}
 	if e.fault != nil {
 		return false, false
 	}
-	fell = !covers(r.Ends, e.offsets)
+	fell = !atOrAbove(r.Ends, e.offsets)
 	e.offsets = r.Ends
 	e.readAt = r.At
 	return true, fell
@@ -132,8 +133,8 @@ func (e *topicEnds) awaited(v reading.Verdict, underWay bool) reading.Verdict {
 	return v
 }
 
-// covers reports whether a is at or above b on every partition.
-func covers(a, b []int64) bool {
+// atOrAbove reports whether a is at or above b on every partition.
+func atOrAbove(a, b []int64) bool {
 	for p, offset := range b {
 		if at(a, int32(p)) < offset {
 			return false

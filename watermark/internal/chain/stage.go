@@ -49,7 +49,7 @@ func (s *targetStage) pending() []target { return s.targets[s.passed:] }
 func (s *targetStage) output() []int64 { return lastCandidate(s.targets[:s.passed]) }
 
 // needsTarget reports whether a candidate has arrived that no target stands for.
-func (s *targetStage) needsTarget() bool { return !covers(lastCandidate(s.targets), s.input) }
+func (s *targetStage) needsTarget() bool { return !atOrAbove(lastCandidate(s.targets), s.input) }
 
 func lastCandidate(targets []target) []int64 {
 	if len(targets) == 0 {
@@ -70,7 +70,7 @@ func (s *targetStage) targetFor(p int32, offset int64) *target {
 
 // follow takes the candidate that the stage before has passed, and sees how far the group has come.
 func (s *targetStage) follow(input []int64, now time.Time) {
-	if !covers(input, s.input) {
+	if !atOrAbove(input, s.input) {
 		s.asked = least(s.asked, input)
 		s.lower(0, input)
 	}
@@ -106,7 +106,7 @@ func (s *targetStage) lower(from int, limit []int64) {
 	passed := min(s.passed, from)
 	for i, t := range s.targets[from:] {
 		t.candidate = least(t.candidate, limit)
-		if covers(lastCandidate(kept), t.candidate) {
+		if atOrAbove(lastCandidate(kept), t.candidate) {
 			continue
 		}
 		kept = append(kept, t)
@@ -132,8 +132,9 @@ func least(a, b []int64) []int64 {
 // that is sound, which it returns. That is one of its own, or else the one given.
 func (s *targetStage) retract(since time.Time, sound []int64) []int64 {
 	old := 0
-	for ; old < len(s.targets) && s.targets[old].takenAt.Before(since); old++ {
+	for old < len(s.targets) && s.targets[old].takenAt.Before(since) {
 		sound = s.targets[old].candidate
+		old++
 	}
 	s.lower(old, sound)
 	return sound
@@ -156,7 +157,7 @@ func (s *targetStage) beginTarget() { s.asked = s.input }
 
 // addTarget makes a target of the ends that were just read, unless the last one stands for as much.
 func (s *targetStage) addTarget(now time.Time) {
-	if covers(lastCandidate(s.targets), s.asked) {
+	if atOrAbove(lastCandidate(s.targets), s.asked) {
 		return
 	}
 	s.targets = append(s.targets, target{candidate: s.asked, ends: s.ends.offsets, takenAt: now})

@@ -39,11 +39,17 @@ func newClient(seeds []string, config *sarama.Config, timeout time.Duration, onD
 	} else {
 		own.ClientID = "headgate"
 	}
-	kafka, err := kafkaconn.New(kafkaconn.Config{Brokers: seeds, Sarama: own, Name: "the tracker", Timeout: timeout, OnDemand: onDemand})
+	kafka, err := kafkaconn.New(kafkaconn.Config{
+		Brokers:  seeds,
+		Sarama:   own,
+		Name:     "the tracker",
+		Timeout:  timeout,
+		OnDemand: onDemand,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("invalid OverwriteSaramaConfig: %w", err)
 	}
-	return &Client{kafka, timeout}, nil
+	return &Client{kafka: kafka, timeout: timeout}, nil
 }
 
 // clientID keeps an ID of the form key=value,key=value readable. WarpStream takes settings from it.

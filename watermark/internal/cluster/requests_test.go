@@ -30,7 +30,7 @@ func TestVersionsAreAgreedWhateverTheConfigSays(t *testing.T) {
 		return nil
 	})
 	client := connect(t, broker, config)
-	infos, _, err := client.Describe(t.Context(), []string{payments})
+	infos, _, err := client.Metadata(t.Context(), []string{payments})
 	require.NoError(t, err)
 	assert.NotZero(t, infos[payments].ID)
 	assert.Equal(t, reading.Probe{Stop: reading.AtRecord}, probeFirst(t, client))
@@ -114,7 +114,7 @@ func TestTheClientIDKeepsTheSettingsInIt(t *testing.T) {
 	} {
 		cluster, config := faulty.Start(t, nil), sarama.NewConfig()
 		config.ClientID = users
-		_, _, err := clientOn(t, cluster.ListenAddrs(), config).Describe(t.Context(), nil)
+		_, _, err := clientOn(t, cluster.ListenAddrs(), config).Metadata(t.Context(), nil)
 		require.NoError(t, err)
 		assert.NotEmpty(t, cluster.Calls(want))
 	}
@@ -158,7 +158,7 @@ func TestManyEndsComeInSmallAnswersEachWithItsPartition(t *testing.T) {
 	}
 	require.NoError(t, broker.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), records...).FirstErr())
 	client := newClient(t, broker, nil)
-	_, _, err := client.Describe(t.Context(), []string{topic})
+	_, _, err := client.Metadata(t.Context(), []string{topic})
 	require.NoError(t, err)
 
 	client.Serve(t.Context(), &reading.ReadEnds{Partitions: reading.Partitions{topic: asked}}, func(answer reading.Answer) {

@@ -50,7 +50,7 @@ func clientOn(t testing.TB, brokers []string, config *sarama.Config) *cluster.Cl
 func connect(t testing.TB, broker faulty.Single, config *sarama.Config) *cluster.Client {
 	t.Helper()
 	client := newClient(t, broker, config)
-	_, _, err := client.Describe(t.Context(), []string{payments})
+	_, _, err := client.Metadata(t.Context(), []string{payments})
 	require.NoError(t, err)
 	return client
 }

@@ -21,7 +21,7 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 		offsets, coordinator, err := c.kafka.Commits(ctx, r.Group, r.Partitions)
 		emit(reading.CommitsRead{ReadCommits: r, Offsets: offsetsOf(offsets), Coordinator: coordinator, Err: fault(err)})
 	case *reading.ReadMetadata:
-		emit(c.described(ctx, r))
+		emit(c.metadataRead(ctx, r))
 	case *reading.ReadEnds:
 		c.askLeaders(r.Partitions, func(leader int32, share reading.Partitions) { c.ends(ctx, r, leader, share, emit) })
 	case *reading.ReadStarts:
@@ -32,22 +32,11 @@ func (c *Client) Serve(ctx context.Context, request reading.Request, emit func(r
 	case *reading.ReadTarget:
 		emit(c.target(ctx, r, emit))
 	case *reading.ReadWaivers:
-		described := c.described(ctx, &r.ReadMetadata)
-		emit(described)
-		answer := reading.WaiversRead{ReadWaivers: r, Info: described.Infos[r.Topics[0]]}
-		if answer.Info.Err == nil && answer.Info.Partitions == 1 {
-			answer.WaiverBatch = c.Waivers(ctx, r.Topics[0], r.From)
-		}
-		emit(answer)
+		emit(c.waiversRead(ctx, r, emit))
 	case *reading.ReadRetention:
 		emit(reading.RetentionRead{ReadRetention: r, RetentionConfig: c.Retention(ctx, r.Topic)})
 	case *reading.ReadProbes:
-		results := slices.Clone(r.Probes)
-		c.Probe(ctx, r.Topic, results)
-		if r.SkipDeleted {
-			c.skipDeleted(ctx, r.Topic, results)
-		}
-		emit(reading.ProbesRead{ReadProbes: r, Results: results})
+		emit(c.probesRead(ctx, r))
 	}
 }
 
@@ -60,9 +49,9 @@ func (c *Client) askLeaders(partitions reading.Partitions, ask func(leader int32
 	leaders.Wait()
 }
 
-// Describe asks for the topics' metadata, and has an entry for each even if it fails. It also
+// Metadata asks for the topics' metadata, and has an entry for each even if it fails. It also
 // returns the brokers that have left the cluster since the last call, and when another last listed each.
-func (c *Client) Describe(ctx context.Context, topics []string) (infos map[string]reading.TopicInfo, gone map[int32]time.Time, err error) {
+func (c *Client) Metadata(ctx context.Context, topics []string) (map[string]reading.TopicInfo, map[int32]time.Time, error) {
 	metadata, err := c.kafka.Metadata(ctx, topics...)
 	return infosOf(topics, metadata, err), metadata.Gone, fault(err)
 }
@@ -76,19 +65,44 @@ func infosOf(topics []string, metadata kafkaconn.Metadata, err error) map[string
 	return infos
 }
 
-func (c *Client) described(ctx context.Context, r *reading.ReadMetadata) reading.MetadataRead {
-	infos, gone, _ := c.Describe(ctx, r.Topics)
+func (c *Client) metadataRead(ctx context.Context, r *reading.ReadMetadata) reading.MetadataRead {
+	infos, gone, _ := c.Metadata(ctx, r.Topics)
 	return reading.MetadataRead{ReadMetadata: r, Infos: infos, Gone: gone}
+}
+
+// waiversRead emits the waiver topic's metadata, and then reads its records if it is fit for use.
+func (c *Client) waiversRead(ctx context.Context, r *reading.ReadWaivers, emit func(reading.Answer)) reading.WaiversRead {
+	topic := r.Topics[0]
+	metadata := c.metadataRead(ctx, &r.ReadMetadata)
+	emit(metadata)
+	answer := reading.WaiversRead{ReadWaivers: r, Info: metadata.Infos[topic]}
+	if answer.Info.Err == nil && answer.Info.Partitions == 1 {
+		answer.WaiverBatch = c.Waivers(ctx, topic, r.From)
+	}
+	return answer
+}
+
+// probesRead fills in a copy of the probes, since a request must not be changed.
+func (c *Client) probesRead(ctx context.Context, r *reading.ReadProbes) reading.ProbesRead {
+	results := slices.Clone(r.Probes)
+	c.Probe(ctx, r.Topic, results)
+	if r.SkipDeleted {
+		c.skipDeleted(ctx, r.Topic, results)
+	}
+	return reading.ProbesRead{ReadProbes: r, Results: results}
 }
 
 // ends reads one leader's share in one request, and emits it in small answers.
 func (c *Client) ends(ctx context.Context, r *reading.ReadEnds, leader int32, share reading.Partitions, emit func(reading.Answer)) {
-	for topic, ends := range offsetsOf(c.kafka.OffsetsFrom(ctx, leader, kafkaconn.End, share)) {
+	answer := c.kafka.OffsetsFrom(ctx, leader, kafkaconn.End, share)
+	for topic, ends := range offsetsOf(answer) {
 		for from := 0; from < len(ends); from += endsAtOnce {
 			to := min(from+endsAtOnce, len(ends))
 			emit(reading.EndsRead{
-				ReadEnds: r, Leader: leader,
-				Share: reading.Partitions{topic: share[topic][from:to]}, Offsets: map[string][]reading.Offset{topic: ends[from:to]},
+				ReadEnds: r,
+				Leader:   leader,
+				Share:    reading.Partitions{topic: share[topic][from:to]},
+				Offsets:  map[string][]reading.Offset{topic: ends[from:to]},
 			})
 		}
 	}

@@ -63,8 +63,10 @@ func (c *Client) fetch(ctx context.Context, leader int32, topic string, scans []
 	for i, s := range scans {
 		from[i] = s.from()
 	}
+	alone := len(scans) == 1
+	compacted := func() error { return c.compacted(ctx, topic) }
 	for i, answer := range c.kafka.Fetch(ctx, leader, topic, sarama.ReadCommitted, from...) {
-		if err := scans[i].read(answer, len(scans) == 1, func() error { return c.compacted(ctx, topic) }); err != nil {
+		if err := scans[i].read(answer, alone, compacted); err != nil {
 			scans[i].fail(topic, err)
 		}
 	}
@@ -136,7 +138,8 @@ func (s *scan) read(answer kafkaconn.Fetched, alone bool, compacted func() error
 	case answer.Err != nil:
 		return answer.Err
 	}
-	if found := s.skip(answer); found {
+	foundRecord := s.skip(answer)
+	if foundRecord {
 		s.stop(reading.AtRecord)
 		return nil
 	}
@@ -161,7 +164,8 @@ func (s *scan) read(answer kafkaconn.Fetched, alone bool, compacted func() error
 
 // skip moves past the batches that have nothing for the group, and reports whether it came to one that has.
 func (s *scan) skip(answer kafkaconn.Fetched) (found bool) {
-	markers := map[int64]int64{} // Where each producer's latest transaction ended: the offset after its marker.
+	// markers has the offset after the marker of each producer's latest transaction.
+	markers := map[int64]int64{}
 	for _, b := range answer.Batches {
 		if b.Control {
 			markers[b.ProducerID] = b.LastOffset() + 1

@@ -120,7 +120,7 @@ func (l tailLog) probe(t *testing.T, from int64, faults ...kfake.Fault) reading.
 	})
 
 	client := newClient(t, broker, l.config)
-	_, _, err := client.Describe(t.Context(), []string{topic})
+	_, _, err := client.Metadata(t.Context(), []string{topic})
 	require.NoError(t, err)
 	probes := []reading.Probe{{From: from, LogEnd: l.logEnd}}
 	client.Probe(t.Context(), topic, probes)

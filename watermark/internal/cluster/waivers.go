@@ -13,7 +13,7 @@ import (
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
-// Waivers returns one fetch of the waiver topic, which must have been described. It needs Read on the topic.
+// Waivers returns one fetch of the waiver topic, whose metadata must have been read. It needs Read on the topic.
 func (c *Client) Waivers(ctx context.Context, topic string, from int64) reading.WaiverBatch {
 	leader := c.kafka.Leaders(topic)(0)
 	fetch := func(offset int64) kafkaconn.Fetched {
@@ -67,7 +67,9 @@ var errTransactional = errors.New("it was written in a transaction, which may ha
 // waiversOf decodes a batch's records from an offset on.
 func waiversOf(b *sarama.RecordBatch, from int64) (decoded []reading.WaiverEntry) {
 	if b.IsTransactional {
-		return []reading.WaiverEntry{{WaiverTerms: reading.WaiverTerms{Since: b.MaxTimestamp}, Offset: b.FirstOffset, Err: errTransactional}}
+		entry := reading.WaiverEntry{Offset: b.FirstOffset, Err: errTransactional}
+		entry.Since = b.MaxTimestamp
+		return []reading.WaiverEntry{entry}
 	}
 	for _, r := range b.Records {
 		timestamp := b.FirstTimestamp.Add(r.TimestampDelta)
@@ -81,7 +83,7 @@ func waiversOf(b *sarama.RecordBatch, from int64) (decoded []reading.WaiverEntry
 	return decoded
 }
 
-// Produce writes a record to the waiver topic, which must have been described, and returns the
+// Produce writes a record to the waiver topic, whose metadata must have been read, and returns the
 // timestamp that Kafka stored. No tracker calls it. If ctx ends first, the record may still land.
 func (c *Client) Produce(ctx context.Context, topic string, value []byte, timestamp time.Time) (time.Time, error) {
 	stored, err := c.kafka.Produce(ctx, topic, value, timestamp)

@@ -71,7 +71,9 @@ type dependency struct {
 }
 
 // newDependency returns a dependency that nothing watches yet. Its topics must start with the held one.
-func newDependency(spec DependencySpec, topics []*followedTopic, stages []*followedStage, limits pace.Limits, now time.Time) *dependency {
+func newDependency(
+	spec DependencySpec, topics []*followedTopic, stages []*followedStage, limits pace.Limits, now time.Time,
+) *dependency {
 	d := &dependency{DependencySpec: spec, heldTopic: topics[0], topics: topics, stages: stages}
 	var commits []*ledger.Commits
 	for _, s := range stages {

@@ -24,7 +24,7 @@ type Commits struct {
 	partitions []commit       // partitions has an element for each of the topic's.
 	fault      *reading.Fault // fault is set if the group's latest reading failed as a whole.
 	broken     int32          // broken is a partition whose latest reading failed, or else 0.
-	falls      int
+	falls      int            // falls counts how often a commit has fallen, or was found false.
 
 	// news and skips are what the latest reading showed.
 	news  []int32
@@ -37,9 +37,9 @@ type Commits struct {
 
 // commit is a group's commit on one partition.
 type commit struct {
-	offset   int64     // offset is as it was last read, so it can fall.
-	readAt   time.Time // readAt is when that reading was begun.
-	movedAt  time.Time
+	offset   int64          // offset is as it was last read, so it can fall.
+	readAt   time.Time      // readAt is when that reading was begun.
+	movedAt  time.Time      // movedAt is when the offset was last seen to change.
 	fault    *reading.Fault // fault is set if the latest reading failed for this partition alone.
 	fellFrom int64          // The partition counts as rewound while offset is below fellFrom.
 	activity activity
@@ -88,6 +88,8 @@ func (c *Commits) Good(notBefore, now time.Time) reading.Verdict {
 
 // Reached is the rule: its verdict is Clear if the group is known to have committed needed or
 // more. With needed at 0, it says only whether the partition is in good order.
+//
+// Only readings begun after notBefore count. A stall is counted from since, when the message arrived.
 func (c *Commits) Reached(p int32, needed int64, notBefore, since, now time.Time) reading.Verdict {
 	v := c.fresh(p, notBefore, now)
 	v.Needed = needed

@@ -102,7 +102,14 @@ func (c *Commits) findStepOverDeleted(p int32, offset int64) {
 	if !commit.crossesStart(offset) {
 		return
 	}
-	skip := Skip{Stage: c.Stage, Partition: p, From: max(commit.offset, 0), To: offset, Evidence: BelowStart, Start: commit.deleted.last}
+	skip := Skip{
+		Stage:     c.Stage,
+		Partition: p,
+		From:      max(commit.offset, 0),
+		To:        offset,
+		Evidence:  BelowStart,
+		Start:     commit.deleted.last,
+	}
 	if !commit.hasToReset() {
 		skip.To = min(offset, commit.deleted.last)
 	}
@@ -127,7 +134,8 @@ func (c *commit) mayBeMarkers(below int64) bool {
 	return c.offset != reading.None && below-c.offset <= MarkerGap && !hasRecord
 }
 
-// Passed is [Commits.Reached] for a message of the topic itself. Its verdict also shows a commit that lies below the partition's start.
+// Passed is [Commits.Reached] for a message of the topic itself.
+// Its verdict also shows a commit that lies below the partition's start.
 func (c *Commits) Passed(q reading.Query, now time.Time) reading.Verdict {
 	v := c.Reached(q.Partition, q.Needed(), q.NotBefore, q.Since, now)
 	hasMessage := q.Offset != reading.None

@@ -18,7 +18,7 @@ import (
 // Evidence says how a skip came to be known.
 type Evidence int
 
-// The kinds of evidence.
+// These are the kinds of evidence.
 const (
 	// BelowStart means that the group's commit went from below the partition's start to that start or beyond.
 	BelowStart Evidence = iota
@@ -44,13 +44,16 @@ type Skip struct {
 	MayBeMarkers bool
 }
 
+// Error says what was skipped, and how that is known. A skip is an error so that a verdict can carry it.
 func (s Skip) Error() string {
 	offsets := fmt.Sprintf("offsets %d to %d of topic %q partition %d", s.From, s.To-1, s.Stage.Topic, s.Partition)
 	switch s.Evidence {
 	case Stated:
-		return fmt.Sprintf("group %q went past %s, and states that it has read without a break only from %d", s.Stage.Group, offsets, s.To)
+		return fmt.Sprintf("group %q went past %s, and states that it has read without a break only from %d",
+			s.Stage.Group, offsets, s.To)
 	case LateAtEnd:
-		return fmt.Sprintf("group %q had no commit to go on from, and then went past %s in one step: it may have started at the newest offset",
+		return fmt.Sprintf("group %q had no commit to go on from, and then went past %s in one step: "+
+			"it may have started at the newest offset",
 			s.Stage.Group, offsets)
 	case Stored:
 		return fmt.Sprintf("%s were marked for group %q before a restart or a rebalance", offsets, s.Stage.Group)
@@ -61,7 +64,14 @@ func (s Skip) Error() string {
 // Verdict returns the verdict on a message that the skip concerns. Its Err is the skip.
 // Its state is Clear if the skip is unproven, since the group is past the message for all that is known.
 func (s Skip) Verdict() reading.Verdict {
-	v := reading.Verdict{State: reading.DeletedUnread, Stage: s.Stage, Partition: s.Partition, Committed: reading.None, End: reading.None, Err: s}
+	v := reading.Verdict{
+		State:     reading.DeletedUnread,
+		Stage:     s.Stage,
+		Partition: s.Partition,
+		Committed: reading.None,
+		End:       reading.None,
+		Err:       s,
+	}
 	if s.Unproven {
 		v.State = reading.Clear
 	}

@@ -81,7 +81,7 @@ func (t *Topic) HasID() bool { return t.id != [16]byte{} }
 // News is what a broker's metadata has changed.
 type News int
 
-// The news.
+// These are the kinds of news.
 const (
 	NoNews   News = iota
 	Changed       // The topic has more partitions, or another fault or none.
@@ -173,7 +173,8 @@ func (t *Topic) IsOldNews(info reading.TopicInfo, now time.Time) bool {
 	return now.Sub(t.retiredSince) < retiredFor
 }
 
-// isAnother reports whether metadata is of a new topic with the old name. With no ID, only a gap in which the topic was missing shows that.
+// isAnother reports whether metadata is of a new topic with the old name.
+// With no ID, only a gap in which the topic was missing shows that.
 func (t *Topic) isAnother(info reading.TopicInfo) bool {
 	if t.HasID() {
 		return info.ID != [16]byte{} && info.ID != t.id

@@ -102,7 +102,7 @@ func (w *wait) recentEnds(now time.Time) []endSample {
 	return ends
 }
 
-// findLateStepToEnd takes a commit that has risen.
+// findLateStepToEnd takes a commit that has risen. If it came late and landed at or near the end, its step is unproven.
 func (c *Commits) findLateStepToEnd(p int32, offset int64, askedAt time.Time) {
 	commit := &c.partitions[p]
 	late := !commit.wait.since.IsZero() && askedAt.Sub(commit.wait.since) >= lateAfter
@@ -115,7 +115,13 @@ func (c *Commits) findLateStepToEnd(p int32, offset int64, askedAt time.Time) {
 	}
 	backlog := end - commit.wait.offset
 	if offset >= end-backlog/nearEnd {
-		from := max(commit.offset, commit.deleted.last, 0)
-		c.addSkip(Skip{Stage: c.Stage, Partition: p, From: from, To: offset, Evidence: LateAtEnd, Unproven: true})
+		c.addSkip(Skip{
+			Stage:     c.Stage,
+			Partition: p,
+			From:      max(commit.offset, commit.deleted.last, 0),
+			To:        offset,
+			Evidence:  LateAtEnd,
+			Unproven:  true,
+		})
 	}
 }

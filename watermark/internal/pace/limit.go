@@ -74,10 +74,16 @@ func NewRate(limits Limits) Rate {
 	n := limits.ReadsPerSecond
 	extra := min(n/10, max(n/20, 5))
 	if extra < 5 {
+		// A low limit has too small a burst to spare any for aligning.
 		return Rate{busy: newAllowance(n, extra, extra), quiet: newAllowance(n, extra, extra)}
 	}
 	// Aligning takes one of the burst, and another is kept for a request that is sent late.
-	return Rate{busy: newAllowance(n, extra, extra-2), quiet: newAllowance(n, n/5, n/5-2), aligned: true, epoch: limits.Epoch}
+	return Rate{
+		busy:    newAllowance(n, extra, extra-2),
+		quiet:   newAllowance(n, n/5, n/5-2),
+		aligned: true,
+		epoch:   limits.Epoch,
+	}
 }
 
 // AllowedAt returns when the next request may be begun.

@@ -10,7 +10,7 @@ const (
 )
 
 // prompt predicts the commits of a group that commits after each message. The
-// group gets a message when the gate does, so its commit follows the start of the wait.
+// group gets a message when the gate does, so its commit comes soon after the start of the wait.
 type prompt struct {
 	lag   time.Duration // lag is about the median time from the start of a wait to the commit.
 	early int           // early counts the commits in a row that have come within the lag.

@@ -95,6 +95,7 @@ func (s *Schedule) whileWaiting(share time.Duration) time.Time {
 	return s.askedAt.Add(poll)
 }
 
+// silent reports whether the group has committed nothing for quietAfter.
 func (s *Schedule) silent() bool { return s.askedAt.Sub(s.aliveAt) > quietAfter }
 
 // Demand asks for a reading that is begun after now.
@@ -126,7 +127,7 @@ func (s *Schedule) Begun(whole bool, now time.Time) {
 // moved since. A commit can be placed in time only on a partition that the reading before named as well.
 func (s *Schedule) Saw(p *Partition, readAt time.Time, moved bool) {
 	if moved && !readAt.IsZero() {
-		p.tickAt = s.timer.moved(p.tickAt, span{readAt, s.askedAt}, s.movedAt)
+		p.tickAt = s.timer.moved(p.tickAt, span{from: readAt, to: s.askedAt}, s.movedAt)
 		s.shows.alive = true
 		s.shows.moved = s.shows.moved || !readAt.Before(s.before)
 		s.shows.awaited = s.shows.awaited || p.waiters > 0
@@ -140,9 +141,9 @@ func (s *Schedule) Failed(now time.Time) {
 	s.retryAt = now.Add(s.backoff)
 }
 
-// Finished ends a reading, after Saw.
+// Finished ends a reading that was answered. It is called after Saw has had each partition.
 func (s *Schedule) Finished() {
-	seen := span{s.before, s.askedAt}
+	seen := span{from: s.before, to: s.askedAt}
 	s.timer.finished(s.shows.moved, seen, s.movedAt)
 	if s.shows.moved || s.shows.awaited {
 		s.prompt.committed(seen)

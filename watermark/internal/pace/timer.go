@@ -18,9 +18,9 @@ const (
 	// guard is how long before that one more reading tells a commit that is a
 	// little early from one that has nothing to do with the timer.
 	guard = 24 * time.Millisecond
-	// echoes is for how many periods a commit is expected to recur. More than
+	// recurrences is for how many periods a commit is expected to recur. More than
 	// one covers jitter, and the ticks that a member skips with nothing to commit.
-	echoes = 3
+	recurrences = 3
 
 	shortestPeriod = 50 * time.Millisecond
 	keptCommits    = 48
@@ -75,7 +75,7 @@ func (t *timer) next(askedAt time.Time) time.Time {
 	known := false
 	for _, c := range t.commits {
 		start := Latest(c.middle(), c.to.Add(-2*step)).Add(-lead)
-		for n := time.Duration(1); n <= echoes; n++ {
+		for n := time.Duration(1); n <= recurrences; n++ {
 			// The commit is expected again between from and to.
 			from := start.Add(n * t.period)
 			to := c.to.Add(n * t.period)
@@ -102,7 +102,11 @@ func (t *timer) next(askedAt time.Time) time.Time {
 // predicts reports whether the timer can be relied on. At first and after a
 // surprise, it takes a whole period of polling to see every member.
 func (t *timer) predicts(askedAt time.Time) bool {
-	return t.fits && askedAt.Sub(t.lostAt) >= t.period && askedAt.Sub(t.commits[0].from) >= t.period
+	if !t.fits {
+		return false
+	}
+	polledSince := Latest(t.lostAt, t.commits[0].from)
+	return askedAt.Sub(polledSince) >= t.period
 }
 
 // pauses returns the pause between ticks, whose readings notice a new member, and the pause while a commit is expected.
@@ -136,7 +140,7 @@ func (t *timer) moved(tickAt time.Time, seen span, previous time.Time) time.Time
 
 // saw takes each partition's tick. A partition that has had none of late is no longer active.
 func (t *timer) saw(tickAt, askedAt time.Time) {
-	active := tickAt.After(askedAt.Add(-echoes * t.period))
+	active := tickAt.After(askedAt.Add(-recurrences * t.period))
 	stalest := t.nextStalest.IsZero() || tickAt.Before(t.nextStalest)
 	if active && stalest {
 		t.nextStalest = tickAt
@@ -201,7 +205,7 @@ func (t *timer) learn(gap time.Duration) bool {
 	}
 	ticks := max((gap+t.period/2)/t.period, 1)
 	miss := gap - ticks*t.period
-	if ticks > 2*echoes || miss.Abs() > slack(t.period) {
+	if ticks > 2*recurrences || miss.Abs() > slack(t.period) {
 		t.trust -= 2
 		return false
 	}

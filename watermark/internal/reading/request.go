@@ -152,7 +152,7 @@ type Probe struct {
 // Stop is what ended a probe.
 type Stop int
 
-// The stops.
+// These are the stops.
 const (
 	AtEnd          Stop = iota // Nothing is left for the group, as far as the probe went.
 	AtRecord                   // There is a record that the group will be given.

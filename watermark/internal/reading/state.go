@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-// Condition names why a message may or may not pass. Package watermark documents each.
+// Condition names why a message may or may not pass. It becomes a watermark.State, where each is documented.
 type Condition string
 
-// The states.
+// These are the states that readings can lead to. Those of the gate itself are in package watermark.
 const (
 	Clear           Condition = "clear"
 	Unread          Condition = "awaiting_reading"
@@ -40,13 +40,13 @@ func (s Condition) Ordinary() bool {
 	return s == Clear || s == Unread || s == Behind || s == OpenTransaction
 }
 
-// Final reports whether the state holds for good, and whatever the rules allow.
+// Final reports whether the state holds for good, whatever a waiver or the message's age would allow.
 func (s Condition) Final() bool { return s == Closed || s == TopicReplaced }
 
 // None stands for an offset that is absent or unknown.
 const None int64 = -1
 
-// GroupTopic is a group on a topic.
+// GroupTopic is a consumer group on a topic: one stage of a dependency.
 type GroupTopic struct{ Topic, Group string }
 
 // Query is a message to be judged.

@@ -2,7 +2,7 @@ package reading
 
 import "time"
 
-// ReadWaivers asks for the waiver topic's description, and then for its records from an offset on.
+// ReadWaivers asks for the waiver topic's metadata, and then for its records from an offset on.
 type ReadWaivers struct {
 	ReadMetadata
 

@@ -20,13 +20,19 @@ const (
 	// DefaultGate is the name of a gate that was given none. No record can address it.
 	DefaultGate = "default"
 
-	// MaxReason and MaxAuthor are the most bytes in those fields.
-	MaxReason, MaxAuthor = 1000, 200
+	// MaxReason is the most bytes that a reason may have.
+	MaxReason = 1000
+	// MaxAuthor is the most bytes that an author may have.
+	MaxAuthor = 200
 
-	version        = 1
-	waive, enforce = "waive", "enforce"
+	version = 1
+
+	// These are the actions of a record.
+	waive   = "waive"
+	enforce = "enforce"
 )
 
+// record is the JSON of a record's value.
 type record struct {
 	Version int       `json:"version"`
 	Action  string    `json:"action"`
@@ -37,9 +43,17 @@ type record struct {
 	Reason  string    `json:"reason,omitempty"`
 }
 
-// Encode returns a record's value. It enforces if Until is zero.
+// Encode returns a record's value. The record enforces if Until is zero.
 func Encode(w reading.WaiverTerms) ([]byte, error) {
-	r := record{version, waive, w.Gate, w.Group, w.Until.UTC(), w.Author, w.Reason}
+	r := record{
+		Version: version,
+		Action:  waive,
+		Gate:    w.Gate,
+		Group:   w.Group,
+		Until:   w.Until.UTC(),
+		Author:  w.Author,
+		Reason:  w.Reason,
+	}
 	if w.Until.IsZero() {
 		r.Action = enforce
 	}
@@ -49,28 +63,42 @@ func Encode(w reading.WaiverTerms) ([]byte, error) {
 	return json.Marshal(r)
 }
 
-// Decode reads a record. It refuses a field that it doesn't know, since that may have been meant to narrow the waiver.
+// Decode reads a record. If it isn't understood, the entry has only the offset, the timestamp and an error.
 func Decode(offset int64, timestamp time.Time, value []byte) reading.WaiverEntry {
+	entry := reading.WaiverEntry{Offset: offset}
+	entry.Since = timestamp.UTC()
+	r, err := parse(value)
+	if err != nil {
+		entry.Err = fmt.Errorf("%.300s", err.Error())
+		return entry
+	}
+	entry.Gate = r.Gate
+	entry.Group = r.Group
+	entry.Author = r.Author
+	entry.Reason = r.Reason
+	entry.Until = r.Until.UTC()
+	return entry
+}
+
+// parse refuses a field that it doesn't know, since that may have been meant to narrow the waiver.
+// It looks for those last, so that a record of a later version is refused for its version.
+func parse(value []byte) (record, error) {
 	var r record
-	err := json.Unmarshal(value, &r)
-	if err == nil {
-		err = r.validate()
+	if err := json.Unmarshal(value, &r); err != nil {
+		return record{}, err
 	}
-	if err == nil {
-		strict := json.NewDecoder(bytes.NewReader(value))
-		strict.DisallowUnknownFields()
-		err = strict.Decode(&r)
+	if err := r.validate(); err != nil {
+		return record{}, err
 	}
-	if timestamp = timestamp.UTC(); err != nil {
-		return reading.WaiverEntry{WaiverTerms: reading.WaiverTerms{Since: timestamp}, Offset: offset, Err: fmt.Errorf("%.300s", err.Error())}
-	}
-	return reading.WaiverEntry{
-		WaiverTerms: reading.WaiverTerms{Gate: r.Gate, Group: r.Group, Author: r.Author, Reason: r.Reason, Since: timestamp, Until: r.Until.UTC()}, Offset: offset,
-	}
+	strict := json.NewDecoder(bytes.NewReader(value))
+	strict.DisallowUnknownFields()
+	err := strict.Decode(&r)
+	return r, err
 }
 
 func (r record) validate() error {
 	blank := func(s string) bool { return strings.TrimSpace(s) == "" }
+	complete := !r.Until.IsZero() && !blank(r.Author) && !blank(r.Reason)
 	switch {
 	case r.Version != version:
 		return fmt.Errorf("its version is %d, and this release reads version %d", r.Version, version)
@@ -88,7 +116,7 @@ func (r record) validate() error {
 		return fmt.Errorf("the author has %d bytes, and may have %d", len(r.Author), MaxAuthor)
 	case r.Action == enforce && !r.Until.IsZero():
 		return errors.New("a record that enforces has no end")
-	case r.Action == waive && (r.Until.IsZero() || blank(r.Author) || blank(r.Reason)):
+	case r.Action == waive && !complete:
 		return errors.New("a waiver needs an end, an author and a reason")
 	}
 	return nil

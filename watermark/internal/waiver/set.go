@@ -27,7 +27,7 @@ func CheckLimits(w reading.WaiverTerms, now time.Time) error {
 	return nil
 }
 
-// OnePartition fails for a waiver topic with any other number.
+// OnePartition fails unless the waiver topic has exactly one partition.
 func OnePartition(partitions int) error {
 	if partitions == 1 {
 		return nil
@@ -37,28 +37,39 @@ func OnePartition(partitions int) error {
 
 // Set is what stands after some records. Its zero value is what stands after none.
 type Set struct {
-	last map[[2]string]reading.WaiverTerms
+	// last has the latest waiver for each gate and group. It may have ended since.
+	last map[address]reading.WaiverTerms
 }
+
+// address is what a record is for. A later record with the same address replaces it.
+type address struct{ gate, group string }
 
 // Apply takes the next record. One that isn't understood or breaks a limit ends every waiver, and the error says why.
-func (w *Set) Apply(r reading.WaiverEntry, now time.Time) error {
-	err, key := cmp.Or(r.Err, CheckLimits(r.WaiverTerms, now)), [2]string{r.Gate, r.Group}
-	switch {
-	case err != nil:
-		w.last = nil
-	case !r.Until.After(now):
-		delete(w.last, key)
-	case w.last == nil:
-		w.last = map[[2]string]reading.WaiverTerms{key: r.WaiverTerms}
-	default:
-		w.last[key] = r.WaiverTerms
+func (s *Set) Apply(entry reading.WaiverEntry, now time.Time) error {
+	if err := cmp.Or(entry.Err, CheckLimits(entry.WaiverTerms, now)); err != nil {
+		s.last = nil
+		return err
 	}
-	return err
+	key := address{gate: entry.Gate, group: entry.Group}
+	if !entry.Until.After(now) {
+		delete(s.last, key)
+		return nil
+	}
+	if s.last == nil {
+		s.last = map[address]reading.WaiverTerms{}
+	}
+	s.last[key] = entry.WaiverTerms
+	return nil
 }
 
-// InForce returns the waivers that have not ended, by gate and group.
-func (w *Set) InForce(now time.Time) (waivers []reading.WaiverTerms) {
-	for _, waiver := range w.last {
+// waives reports whether a gate and a group have a waiver that has not ended.
+func (s *Set) waives(gate, group string, now time.Time) bool {
+	return now.Before(s.last[address{gate: gate, group: group}].Until)
+}
+
+// InForce returns the waivers that have not ended, sorted by gate and group.
+func (s *Set) InForce(now time.Time) (waivers []reading.WaiverTerms) {
+	for _, waiver := range s.last {
 		if now.Before(waiver.Until) {
 			waivers = append(waivers, waiver)
 		}
