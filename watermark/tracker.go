@@ -115,8 +115,7 @@ func (t *Tracker) NewWatch(config WatchConfig, logger watermill.LoggerAdapter) (
 
 // addWatch makes a watch that reads nothing yet. If the tracker is closed, so is the watch. The caller holds the lock.
 func (t *Tracker) addWatch(config WatchConfig, logger watermill.LoggerAdapter, now time.Time) *Watch {
-	w := newWatch(t.driver, config)
-	w.log = t.log.NewWatchLog(logSubject(w), logger)
+	w := newWatch(t.driver, config, t.log, logger)
 	t.watches[w] = true
 	if t.driver.Closed() {
 		t.driver.Machine.Close(w.state, now)

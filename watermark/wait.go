@@ -115,7 +115,7 @@ type sharedWatches map[string][]*sharedWatch
 func (t *Tracker) share(topic string, dependencies []Dependency, now time.Time) (*sharedWatch, error) {
 	for _, w := range t.shared[topic] {
 		if slices.EqualFunc(w.config.Dependencies, dependencies, Dependency.equal) {
-			w.usedAt = now
+			w.use(now)
 			return w, nil
 		}
 	}
@@ -138,10 +138,12 @@ func (w *sharedWatch) wait(ctx context.Context, topic *core.WatchedTopic, q read
 	return w.await(ctx, msg, endsAtClose, now).err
 }
 
+func (w *sharedWatch) use(now time.Time) { w.usedAt = now }
+
 // closeIfIdle closes the watch if it has had no caller for a while, and reports whether it has.
 func (w *sharedWatch) closeIfIdle(now time.Time) (closed bool) {
 	if slices.ContainsFunc(w.state.Topics(), (*core.WatchedTopic).Holding) {
-		w.usedAt = now
+		w.use(now)
 	}
 	if now.Sub(w.usedAt) <= keepShared {
 		return false

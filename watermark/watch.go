@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill"
+
 	"github.com/headgate/headgate/watermark/internal/core"
 	"github.com/headgate/headgate/watermark/internal/driver"
 	"github.com/headgate/headgate/watermark/internal/logging"
@@ -31,7 +33,7 @@ type Watch struct {
 	log     *logging.WatchLog
 }
 
-func newWatch(d *driver.Driver, config WatchConfig) *Watch {
+func newWatch(d *driver.Driver, config WatchConfig, trackerLog *logging.TrackerLog, logger watermill.LoggerAdapter) *Watch {
 	w := &Watch{
 		driver:  d,
 		config:  config,
@@ -42,6 +44,7 @@ func newWatch(d *driver.Driver, config WatchConfig) *Watch {
 		cursors: newCursorSet(),
 	}
 	w.state.CopyTopic = config.CopyTopic
+	w.log = trackerLog.NewWatchLog(logSubject(w), logger)
 	for _, dependency := range config.Dependencies {
 		w.byTopic[dependency.Topic] = append(w.byTopic[dependency.Topic], dependency)
 	}

@@ -104,7 +104,7 @@ func (m *Machine) Arrive(c *CursorState, q *reading.Query, timestamp time.Time, 
 	if c.outages.any() || !c.Topic.Passes(*q, now) {
 		return false
 	}
-	c.outages.passed()
+	c.outages.forgetLacked()
 	c.judgeAhead(*q, events, now)
 	c.Topic.Report.notePassed(c, q.Offset)
 	return true

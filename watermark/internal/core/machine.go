@@ -15,8 +15,8 @@
 //	followedStage  one group's commits on one topic                       stage.go
 //	group          the job that sends a group's OffsetFetch requests      group.go
 //
-// The files named report*.go serve the status and the log. The others tell them what has
-// happened, through methods whose names start with "note", and no release depends on them.
+// The files named report*.go serve the status and the log. The others tell them what has happened,
+// through methods whose names start with "note". They have no say in whether a message goes.
 package core
 
 import (

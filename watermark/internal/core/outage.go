@@ -109,7 +109,7 @@ func (c *CursorState) unavailable(group string, cause error, now time.Time) {
 func (c *CursorState) acked(jitter *rand.Rand, now time.Time) {
 	o := &c.outages
 	if !o.any() {
-		o.passed()
+		o.forgetLacked()
 		return
 	}
 	for _, g := range slices.Clone(o.ongoing) {
@@ -123,7 +123,7 @@ func (c *CursorState) acked(jitter *rand.Rand, now time.Time) {
 			rowGoesOn := g.ackedAfterReport && c.Topic.watch.Waived(g.group, now)
 			o.end(g, rowGoesOn, c.arrivals, now)
 		default:
-			g.binding = false
+			g.unbind()
 		}
 	}
 	o.forgetMessage()
@@ -142,7 +142,7 @@ func (c *CursorState) cameBack(jitter *rand.Rand, now time.Time) {
 		case g.tried && !reported:
 			o.end(g, g.ackedAfterReport, c.arrivals, now)
 		}
-		g.tried = false
+		g.setTried(false)
 	}
 	if !reported {
 		o.unstick()
@@ -207,8 +207,8 @@ func (o *outages) forgetMessage() { *o = outages{ongoing: o.ongoing, ended: o.en
 // heldAgain is called when a delivery is held, and so no longer with its handler.
 func (o *outages) heldAgain() { o.try = nil }
 
-// passed is called when there is no outage, and no delivery that went early is left to be reported.
-func (o *outages) passed() { o.lacked = nil }
+// forgetLacked is called when the latest delivery was acked, or a new one passes with no mark.
+func (o *outages) forgetLacked() { o.lacked = nil }
 
 // released is called when a delivery may go, early or not. It tries each group that it doesn't lack.
 func (o *outages) released(msg *Message, early *EarlyRelease) {
@@ -224,7 +224,7 @@ func (o *outages) released(msg *Message, early *EarlyRelease) {
 	}
 	stuck := !o.stuckSince.IsZero()
 	for _, g := range o.ongoing {
-		g.tried = !o.lacks(g.group)
+		g.setTried(!o.lacks(g.group))
 		if stuck && (g.tried || g.binding) {
 			o.try = msg
 		}
@@ -239,6 +239,12 @@ func (o *outages) lacks(group string) bool {
 	return slices.ContainsFunc(o.lacked, func(d *dependency) bool { return d.has(group) })
 }
 
+func (g *outage) setTried(tried bool) { g.tried = tried }
+
+// unbind is called when a message that lacked the group was acked with no report. A waiver may lift the pause again.
+func (g *outage) unbind() { g.binding = false }
+
+// fail takes a report on the latest delivery.
 func (g *outage) fail(cause error) {
 	g.cause = cause
 	g.failed = true

@@ -110,10 +110,18 @@ func (r *DependencyReport) countHeld(state reading.Condition, delta int) {
 
 // noteHoldEnded is called when a message that was held is released or given up.
 func (r *TopicReport) noteHoldEnded(msg *Message, released bool, now time.Time) {
-	for _, d := range r.Dependencies {
-		d.gaveUp = !released
+	heldFor := now.Sub(msg.HeldAt)
+	for i, d := range r.Dependencies {
+		d.holdEnded(heldFor, released, i == msg.blocker)
 	}
-	r.Dependencies[msg.blocker].Counts.addHold(now.Sub(msg.HeldAt))
+}
+
+// holdEnded takes the end of a hold, which is counted only for its last blocker.
+func (r *DependencyReport) holdEnded(heldFor time.Duration, released, wasBlocker bool) {
+	r.gaveUp = !released
+	if wasBlocker {
+		r.Counts.addHold(heldFor)
+	}
 }
 
 // noteNews is called after any news of a dependency.
