@@ -41,23 +41,24 @@ type check struct {
 	Amount  int
 }
 
-// runDetector stands for the service under test: a CQRS processor on the gate's subscriber, with fixed names.
+// runDetector stands for the service under test: a gated CQRS processor, with fixed names.
 func runDetector(t *testing.T, brokers []string) (*headgate.Gate, <-chan check) {
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: brokers}, nil)
+	saramaConfig := kafka.DefaultSaramaSubscriberConfig()
+	saramaConfig.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config := kafka.SubscriberConfig{Brokers: brokers, ConsumerGroup: "detector", OverwriteSaramaConfig: saramaConfig}
+	gate, err := headgate.Attach(&config, headgate.Config{Groups: []string{"graph"}}, nil)
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, tracker.Close()) })
-	gate, err := headgate.New(headgate.Config{Tracker: tracker, Groups: []string{"graph"}}, nil)
-	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, gate.Close()) })
 
-	config := kafka.DefaultSaramaSubscriberConfig()
-	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	router := message.NewDefaultRouter(nil)
+	router.AddMiddleware(gate.Middleware)
 	processor, err := cqrs.NewEventProcessorWithConfig(router, cqrs.EventProcessorConfig{
 		GenerateSubscribeTopic: func(cqrs.EventProcessorGenerateSubscribeTopicParams) (string, error) { return "payments", nil },
-		SubscriberConstructor: func(params cqrs.EventProcessorSubscriberConstructorParams) (message.Subscriber, error) {
-			return gate.NewSubscriber(kafka.SubscriberConfig{
-				Brokers: brokers, ConsumerGroup: params.HandlerName, OverwriteSaramaConfig: config, Unmarshaler: kafka.DefaultMarshaler{},
-			}, nil)
+		SubscriberConstructor: func(cqrs.EventProcessorSubscriberConstructorParams) (message.Subscriber, error) {
+			subscriber, err := kafka.NewSubscriber(config, nil)
+			require.NoError(t, err)
+			t.Cleanup(func() { assert.NoError(t, subscriber.Close()) })
+			return subscriber, nil
 		},
 		Marshaler:         cqrs.JSONMarshaler{},
 		AckOnUnknownEvent: true,

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,9 +43,13 @@ func TestAnOutageOfTheGraph(t *testing.T) {
 
 // runAML stands for a service that is prepared for an outage.
 func runAML(t *testing.T, brokers []string, graphIsUp *atomic.Bool) (*headgate.Gate, <-chan string) {
-	subscriber, err := headgate.NewSubscriber(rig.SubscriberConfig(brokers, "aml"), headgate.Config{
+	config := rig.SubscriberConfig(brokers, "aml")
+	gate, err := headgate.Attach(&config, headgate.Config{
 		Name: "aml", Groups: []string{"graph"}, WaiverTopic: "waivers", Recheck: &headgate.Recheck{Topic: "payments.recheck"},
 	}, nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, gate.Close()) })
+	subscriber, err := kafka.NewSubscriber(config, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, subscriber.Close()) })
 
@@ -61,10 +66,11 @@ func runAML(t *testing.T, brokers []string, graphIsUp *atomic.Bool) (*headgate.G
 		return nil
 	}
 	router := message.NewDefaultRouter(nil)
+	router.AddMiddleware(gate.Middleware)
 	router.AddConsumerHandler("detect", "payments", subscriber, detect)
 	router.AddConsumerHandler("detect again", "payments.recheck", subscriber, detect)
 	rig.Run(t, router)
-	return subscriber.Gate(), checks
+	return gate, checks
 }
 
 // newGate depends on graph. The waiver topic may be empty.
