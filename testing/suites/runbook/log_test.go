@@ -19,6 +19,9 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
+// loggedError matches the text of an error that goes to a logger, directly or through a helper.
+var loggedError = regexp.MustCompile(`(?:\.Error\(|logError\(|errorLine\([\w.]+, )"([^"]+)"`)
+
 // An operator who meets an error searches the runbook for its text.
 func TestTheRunbookListsEveryErrorThatAGateLogs(t *testing.T) {
 	runbook := read(t, "../../../docs/runbook.md")
@@ -30,7 +33,7 @@ func TestTheRunbookListsEveryErrorThatAGateLogs(t *testing.T) {
 			}
 			return err
 		}))
-		lines := regexp.MustCompile(`\.Error\("([^"]+)"`).FindAllStringSubmatch(source.String(), -1)
+		lines := loggedError.FindAllStringSubmatch(source.String(), -1)
 		require.NotEmpty(t, lines, dir)
 		for _, line := range lines {
 			text := line[1]
