@@ -95,7 +95,7 @@ func TestEachTopicHasItsOwnDependencies(t *testing.T) {
 			Dependencies: []watermark.Dependency{{Topic: r.topic, Group: r.graph}, {Topic: refunds, Group: r.aggregates}},
 			Ungated:      []string{audit},
 		})
-		journals := map[string]*gated.Journal{r.topic: &gated.Journal{}, refunds: &gated.Journal{}, audit: &gated.Journal{}}
+		journals := map[string]*gated.Journal{r.topic: {}, refunds: {}, audit: {}}
 		router, subscriber := rig.Router(form, gate), rig.Subscriber(t, form, gate, r.subscriberConfig(r.detector), nil)
 		for topic, j := range journals {
 			router.AddConsumerHandler(topic, topic, subscriber, j.Handle)
