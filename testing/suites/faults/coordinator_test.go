@@ -254,7 +254,6 @@ func embeddedCoordinatorIsCutOff(t *testing.T, f rig.Form, delay time.Duration) 
 
 	// Nor may a tracker believe it that knew no other broker to begin with.
 	seeded := rig.WatchedTracker(t, watermark.Config{Brokers: cluster.ListenAddrs()[victim.ID : victim.ID+1]})
-	time.Sleep(rig.Tick) // Of two lists of brokers that were asked for at one instant, the tracker keeps the first.
 	p.serve(f, setup{tracker: seeded, group: spared()})
 	p.holds(0, 10, watermark.StateBehind)
 
