@@ -38,6 +38,14 @@ func notAttached(msg *message.Message, topic string) refusal {
 	return refusal{judge.Reader{Topic: topic, Partition: partition, Handler: handler}, offset, watermark.StateNotAttached, cause}
 }
 
+// untraceable returns the refusal of a message from the gate's own subscriber that doesn't lead to its partition.
+func untraceable(msg *message.Message, topic string) refusal {
+	r := notAttached(msg, topic)
+	r.cause = fmt.Errorf("%w: the subscriber's Tracer has replaced the record's Timestamp, by which the gate knows its partition: "+
+		"pass the Timestamp on as it is", watermark.ErrHeld)
+	return r
+}
+
 // noDependency returns the refusal of a message whose topic the watch can't cover.
 func noDependency(r judge.Reader, offset int64, cause error) refusal {
 	return refusal{r, offset, watermark.StateNoDependency, fmt.Errorf("%w: %w", watermark.ErrHeld, errUncovered(cause))}

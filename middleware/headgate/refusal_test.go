@@ -60,18 +60,25 @@ func TestADependencyOnTheGatedRouterIsRefusedByName(t *testing.T) {
 }
 
 func TestAnAttachedSubscriberWithNoMiddlewareIsNotAllWell(t *testing.T) {
-	rig.Bubble(t, func(t *testing.T) {
-		r := newFixture(t, 3)
-		gate, j := r.gate(headgate.Config{}), &gated.Journal{}
-		router := message.NewDefaultRouter(nil)
-		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), j.Handle)
-		rig.Run(t, router)
+	for name, group := range map[string]string{"with a group": "detector", "with none": ""} {
+		t.Run(name, func(t *testing.T) {
+			rig.Bubble(t, func(t *testing.T) {
+				r := newFixture(t, 3)
+				gate := r.gate(headgate.Config{})
+				router := message.NewDefaultRouter(nil)
+				subscriber := rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(group), nil)
+				router.AddConsumerHandler("detect", r.topic, subscriber, func(*message.Message) error { return nil })
+				rig.Run(t, router)
 
-		assert.Contains(t, untilOwnHold(t, gate, watermark.StateNotAttached).Detail, "router.AddMiddleware(gate.Middleware)")
-		r.AwaitCommit(t, r.detector, r.topic, 0, 3)
-		assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, "Messages are handled without passing the gate"), 1)
-		assert.NotContains(t, page(gate), "All is well")
-	})
+				assert.Contains(t, untilOwnHold(t, gate, watermark.StateNotAttached).Detail, "router.AddMiddleware(gate.Middleware)")
+				if group != "" {
+					r.AwaitCommit(t, group, r.topic, 0, 3)
+				}
+				assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, "Messages are handled without passing the gate"), 1)
+				assert.NotContains(t, page(gate), "All is well")
+			})
+		})
+	}
 }
 
 func TestTheMiddlewareHoldsAMessageOfATopicWithNoDependency(t *testing.T) {

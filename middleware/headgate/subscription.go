@@ -37,8 +37,8 @@ func (s *subscription) run(in <-chan *message.Message) {
 	for msg := range in {
 		ctx := msg.Context()
 		p := s.gate.partitions.Of(ctx)
-		if p == nil { // A tracer has changed the record's timestamp.
-			s.holds.Go(func() { s.gate.holdRefused(ctx, notAttached(msg, s.topic)) })
+		if p == nil {
+			s.holds.Go(func() { s.gate.holdRefused(ctx, untraceable(msg, s.topic)) })
 			continue
 		}
 		j, err := p.Judge(ctx)

@@ -32,7 +32,7 @@ type Config struct {
 	Losses    *start.Losses
 	Logger    watermill.LoggerAdapter
 
-	// Ungated lists the topics that are read as with no gate.
+	// Ungated lists the topics that get no lease. Their group still commits its start.
 	Ungated []string
 	// Topics is told of the others, for as long as they are read.
 	Topics Topics

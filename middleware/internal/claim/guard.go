@@ -35,7 +35,7 @@ func (o *ackOrder) mayAckFirst() bool { return o.ackFirst.Load() || !o.known.Loa
 // makes the mark of a message that is at a gate wait, which stops the partition as a hold should.
 type guard struct {
 	lease *lease
-	// session and order are nil if there is no group, and so no mark.
+	// session is nil if there is no group, and so no mark.
 	session sarama.ConsumerGroupSession
 	order   *ackOrder
 
@@ -47,10 +47,13 @@ type guard struct {
 	reached, marked int64
 	// unreached is the first offset that was marked before it had come to a gate, or -1.
 	unreached int64
+	// expecting means that a look at whether any message has come is due. It is for a lease with no group.
+	expecting bool
 }
 
 func (g *guard) init(l *lease) {
 	g.lease = l
+	g.order = &ackOrder{}
 	g.changed.L = &g.mu
 	g.busy = map[*Partition]bool{}
 	g.reached = -1
@@ -85,9 +88,6 @@ func (g *guard) enter(p *Partition, offset int64, acked bool) (marked bool) {
 
 // learn is called when a message comes to a gate for the first time.
 func (g *guard) learn(acked bool) {
-	if !g.hasGroup() {
-		return
-	}
 	if acked {
 		g.order.ackFirst.Store(true)
 	}
@@ -169,6 +169,25 @@ func (g *guard) awaitArrival(offset int64) {
 	if g.reached < offset {
 		g.order.known.Store(true)
 	}
+}
+
+// expect is called as Watermill takes a record with no group. No mark will then show
+// that the handler has no gate, so the guard looks a little later whether a message has come.
+func (g *guard) expect(p *Partition, offset int64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.reached >= 0 || g.expecting {
+		return
+	}
+	g.expecting = true
+	time.AfterFunc(noMiddlewareAfter, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.expecting = false
+		if g.reached < 0 && !p.Revoked() {
+			p.showNoMiddleware(offset)
+		}
+	})
 }
 
 // unmark takes the mark back to an offset, and lets no other follow.

@@ -13,7 +13,7 @@ import (
 // These are what the guard finds wrong with a router's middleware.
 var (
 	errAckedFirst = errors.New("middleware outside the gate acked the message before it could pass, as InstantAck does: " +
-		"add that middleware after the gate's")
+		"the gate puts that ack off until the handler has returned, so remove that middleware")
 	errSwallowed = errors.New("the gate gave the message up, and when it came again middleware outside the gate acked it, " +
 		"as Deduplicator does until its key expires: it is tried again until it reaches the gate")
 	errCopySwallowed = errors.New("a copy was acked before it came to the gate, and is tried again until it does: either its handler " +
@@ -25,6 +25,8 @@ var (
 const (
 	// rejoinPatience is how long the status waits for a restarted claim to show the same trouble. The partition may have moved.
 	rejoinPatience = 30 * time.Second
+	// noMiddlewareAfter is how long a subscription with no group has to bring its first message to a gate.
+	noMiddlewareAfter = 5 * time.Second
 	// noMiddlewareShownFor is how long after its last message the status shows a topic that has no gate's middleware.
 	noMiddlewareShownFor = 10 * time.Minute
 )
@@ -43,7 +45,7 @@ func (p *Partition) showAcked(offset int64, cause error, lasts time.Duration) {
 	}
 }
 
-// showNoMiddleware is called for each message that is marked, until one of its subscription has come to a gate.
+// showNoMiddleware is called as messages go by, until one of their subscription has come to a gate.
 func (p *Partition) showNoMiddleware(offset int64) {
 	if !p.attachment.topics.isCovered(p.Reader.Topic) {
 		return

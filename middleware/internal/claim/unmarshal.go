@@ -35,6 +35,9 @@ func (u unmarshaler) Unmarshal(record *sarama.ConsumerMessage) (*message.Message
 	if a.config.RecheckTopic != "" {
 		p.record.Store(cloneRecord(record))
 	}
+	if !p.lease.guard.hasGroup() && !p.BySubscriber() {
+		p.lease.guard.expect(p, record.Offset)
+	}
 	original := *record // An Unmarshaler may change the record, as when it strips a frame.
 	msg, err := a.unmarshal(record)
 	if err == nil {
