@@ -120,6 +120,7 @@ func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) e
 		f, b := order[i%len(order)], cluster.Brokers[s.draw(len(cluster.Brokers))]
 		name := fmt.Sprintf("broker %d", b.ID)
 		s.note(f, brokers, name)
+		s.brokerAway.Store(true)
 		var err error
 		undo := func() error { return b.Start(ctx) }
 		switch f {
@@ -139,14 +140,21 @@ func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) e
 			err = errors.Join(err, s.killController(cluster))
 		}
 		if err = errors.Join(err, undo()); err == nil {
-			err = cluster.Ready(ctx)
+			err = awaitReady(ctx, cluster)
 		}
 		if err != nil {
 			return fmt.Errorf("%s after a %s: %w", name, f, err)
 		}
+		s.brokerAway.Store(false)
 		log.Printf("%s is back", name)
 	}
 	return nil
+}
+
+func awaitReady(ctx context.Context, cluster *apache.Cluster) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	return cluster.Ready(ctx)
 }
 
 // killController leaves the cluster with nobody to fence a broker or elect a

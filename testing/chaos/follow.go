@@ -20,6 +20,7 @@ type progress struct {
 	wentEarly   atomic.Int64 // A message went early, before the work.
 
 	overtakings    atomic.Int64 // The deletions on a partition that the refunds' gate has shown.
+	brokerAway     atomic.Bool  // A broker has a fault, or has yet to catch up after one.
 	refundsWaiting atomic.Int64 // The refunds that their gated group has yet to handle.
 	refundsEnded   atomic.Bool  // The last refund is in the journal.
 }
@@ -77,7 +78,11 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 			for ; shown[g] < len(t.examples); shown[g]++ {
 				log.Printf("wrong: %s", t.examples[shown[g]])
 			}
-			if err := stuck(g.String(), t.done, missing); err != nil {
+			doable := missing
+			if g.isOfRefunds() && p.brokerAway.Load() {
+				doable = 0 // No posting can be read while one of its two replicas is away.
+			}
+			if err := stuck(g.String(), t.done, doable); err != nil {
 				return err
 			}
 			left += missing

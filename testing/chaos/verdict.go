@@ -127,6 +127,6 @@ func printTable(w io.Writer, c *checker, control bool) {
 			g, t.done, t.violations[unwaived], c.missing(g), t.violations[unmarked], t.violations[uncounted], t.violations[poisoned], t.faults[kill])
 	}
 	_ = table.Flush()
-	_, _ = fmt.Fprintf(w, "\nAfter %d deletions, %d deliveries were marked as never read by %s and %d by %s, and %d had no mark. Kafka lost %d postings.\n",
+	_, _ = fmt.Fprintf(w, "\nAfter %d deletions, %d deliveries were marked as never read by %s and %d by %s, and %d had no mark. %d postings never arrived.\n",
 		c.refunds.overtakings/refundPartitions, c.refunds.skipped[ledger], ledger, c.refunds.skipped[archive], archive, c.refunds.unmarked, c.refunds.lostPostings())
 }
