@@ -87,7 +87,8 @@ func BenchmarkArrive(b *testing.B) {
 	cursor, offset := f.cursor(b), int64(0)
 	b.ReportAllocs()
 	for b.Loop() {
-		if offset++; offset == flowRecords {
+		offset++
+		if offset == flowRecords {
 			b.StopTimer()
 			cursor, offset = f.cursor(b), 1
 			b.StartTimer()

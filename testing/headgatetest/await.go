@@ -52,7 +52,8 @@ func serviceContext(t testing.TB) (context.Context, context.CancelFunc) {
 	timeout := embeddedTimeout
 	if text := os.Getenv(timeoutVariable); text != "" {
 		var err error
-		if timeout, err = time.ParseDuration(text); err != nil || timeout <= 0 {
+		timeout, err = time.ParseDuration(text)
+		if err != nil || timeout <= 0 {
 			t.Fatalf("headgatetest: %s is %q; want a positive duration, such as 30s", timeoutVariable, text)
 		}
 	} else if os.Getenv(brokersVariable) != "" {

@@ -21,7 +21,8 @@ func TestPausesDoubleAndNothingButTheContextEndsThem(t *testing.T) {
 		var at, lastingAt []int64
 		assert.False(t, retry.Until(ctx, 2*time.Second, func() error { return cause }, func(err error, lasting bool) {
 			assert.Same(t, cause, err)
-			if at = append(at, time.Since(began).Milliseconds()); lasting {
+			at = append(at, time.Since(began).Milliseconds())
+			if lasting {
 				lastingAt = append(lastingAt, time.Since(began).Milliseconds())
 			}
 		}))

@@ -66,7 +66,8 @@ func (c *Cluster) configure(config Config, classpath string) error {
 		// A broker learns the controller's address from the controller too, so
 		// each has a listener of its own there, which advertises its link.
 		var err error
-		if b.link, err = newLink(control.bind); err != nil {
+		b.link, err = newLink(control.bind)
+		if err != nil {
 			return err
 		}
 		control.advertise = b.link.addr()

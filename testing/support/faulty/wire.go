@@ -52,7 +52,8 @@ func (b *Broker) relay(client, server net.Conn) error {
 		return err
 	}
 	call := Call{At: time.Now(), Broker: b.ID, From: client.RemoteAddr().String()}
-	if call.ClientID, call.Request, err = parseRequest(frame); err != nil {
+	call.ClientID, call.Request, err = parseRequest(frame)
+	if err != nil {
 		return err
 	}
 	c.record(call)
@@ -64,11 +65,13 @@ func (b *Broker) relay(client, server net.Conn) error {
 	if err != nil {
 		return err
 	}
-	if frame, err = readFrame(server); err != nil {
+	frame, err = readFrame(server)
+	if err != nil {
 		return err
 	}
 	if hooks := c.hooksFor(call.Request.Key()); len(hooks) > 0 {
-		if frame, err = edit(frame, call, hooks); err != nil {
+		frame, err = edit(frame, call, hooks)
+		if err != nil {
 			return err
 		}
 	}
@@ -82,7 +85,8 @@ func parseRequest(frame []byte) (clientID string, request kmsg.Request, err erro
 	if id := r.NullableString(); id != nil {
 		clientID = *id
 	}
-	if request = kmsg.RequestForKey(key); request == nil {
+	request = kmsg.RequestForKey(key)
+	if request == nil {
 		return "", nil, fmt.Errorf("unknown request key %d", key)
 	}
 	request.SetVersion(version)

@@ -229,7 +229,8 @@ func (t *pipelineTracker) readProbes(r *reading.ReadProbes) {
 		for i := range e.Results {
 			probe := &e.Results[i]
 			probe.To, probe.Stop = t.topics[r.Topic].logs[probe.Partition].probe(probe.From)
-			if probe.Err = t.fault(15); probe.Err != nil {
+			probe.Err = t.fault(15)
+			if probe.Err != nil {
 				probe.To, probe.Stop = min(probe.To, probe.From+1), reading.AtEnd
 			}
 		}

@@ -176,7 +176,8 @@ func TestAWaivedGroupIsKeepingUpOnceItIsCloseBehindAndAnswers(t *testing.T) {
 			h.run(time.Second)
 			early, _ := h.deliver(next)
 			require.NotNil(t, early)
-			if next++; h.g.watch.KeepingUp("graph", h.now) {
+			next++
+			if h.g.watch.KeepingUp("graph", h.now) {
 				keptUp++
 			}
 		}

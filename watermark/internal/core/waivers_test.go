@@ -92,7 +92,8 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 		calmSince, allowedAt := now, map[string]time.Time{}
 		unsettle := func(until time.Time) { calmSince = slices.MaxFunc([]time.Time{calmSince, until}, time.Time.Compare) }
 		for range 3000 {
-			if now = now.Add(step); random.IntN(100) == 0 {
+			now = now.Add(step)
+			if random.IntN(100) == 0 {
 				world.change(random, now)
 				unsettle(now)
 			}

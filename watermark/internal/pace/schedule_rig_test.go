@@ -95,8 +95,11 @@ func (c scheduleCase) traffic(random *rand.Rand) [][]scheduleMessage {
 		if len(ticks) > 0 {
 			i, _ := slices.BinarySearch(ticks[p%len(ticks)], at)
 			m.committed = ticks[p%len(ticks)][i]
-		} else if m.committed = at + c.lag(random); len(log[p]) > 0 {
-			m.committed = max(m.committed, log[p][len(log[p])-1].committed)
+		} else {
+			m.committed = at + c.lag(random)
+			if len(log[p]) > 0 {
+				m.committed = max(m.committed, log[p][len(log[p])-1].committed)
+			}
 		}
 		log[p] = append(log[p], m)
 	}
@@ -134,7 +137,8 @@ func (c scheduleCase) run(seed uint64) scheduleResult {
 			}
 		}
 		if due := s.Next(waiters, 1).Sub(zero); due > now {
-			if now = min(due+evenly(0, milli)(random), arrival); now < due {
+			now = min(due+evenly(0, milli)(random), arrival)
+			if now < due {
 				continue
 			}
 		}
