@@ -296,7 +296,7 @@ func TestPipelineWithAStageDownStaysSmallAndNamesIt(t *testing.T) {
 			assert.LessOrEqual(t, pipelineSize(reflect.ValueOf(p.core), map[uintptr]bool{}), size*11/10, shape)
 			assert.Less(t, p.steps-steps, 10*180, "steps in 180 s")
 			for _, consumer := range p.consumers {
-				v := p.cover.Report.Dependencies[0].Judge(consumer.hold.Query, p.now)
+				v := p.watched.Report.Dependencies[0].Judge(consumer.hold.Query, p.now)
 				assert.Equal(t, reading.Stalled, v.State)
 				assert.Equal(t, p.stages[down].name(), v.Stage)
 			}

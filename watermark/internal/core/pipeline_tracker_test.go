@@ -20,7 +20,7 @@ type pipelineTracker struct {
 
 	core      *core.Machine
 	watch     *core.WatchState
-	cover     *core.WatchedTopic
+	watched   *core.WatchedTopic
 	sizes     map[string]*core.WatchedTopic // Of a closed watch, to ask how many partitions a topic is known to have.
 	consumers []*pipelineConsumer           // One for each partition of the held topic.
 	woken     map[*core.Message]bool
@@ -57,13 +57,13 @@ func pipelineTrack(w *pipelineWorld) *pipelineTracker {
 	for _, s := range w.stages {
 		d.Stages = append(d.Stages, s.name())
 	}
-	t.cover = t.core.WatchTopic(t.watch, w.held.name, []core.DependencySpec{d}, w.now)
+	t.watched = t.core.WatchTopic(t.watch, w.held.name, []core.DependencySpec{d}, w.now)
 	closed := core.NewWatchState(0)
 	t.core.Close(closed, w.now)
 	for _, s := range d.Stages {
 		t.sizes[s.Topic] = t.core.WatchTopic(closed, s.Topic, []core.DependencySpec{{Topic: s.Topic, Stages: []reading.GroupTopic{s}}}, w.now)
 	}
-	t.sizes[w.held.name] = t.cover
+	t.sizes[w.held.name] = t.watched
 	return t
 }
 
@@ -80,7 +80,7 @@ func (t *pipelineTracker) run(d time.Duration) error {
 		t.next()
 		t.poll()
 		for p := len(t.consumers); p < len(t.held.logs); p++ {
-			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursorState(t.cover, int32(p), core.Recipient{})})
+			t.consumers = append(t.consumers, &pipelineConsumer{cursor: core.NewCursorState(t.watched, int32(p), core.Recipient{})})
 		}
 		for p, consumer := range t.consumers {
 			t.consume(int32(p), consumer)
@@ -289,7 +289,7 @@ func (t *pipelineTracker) neededAt(message *pipelineRecord) time.Time {
 
 // judge checks the core's verdict against the ground truth.
 func (t *pipelineTracker) judge(q reading.Query, current bool) reading.Verdict {
-	v := t.cover.Report.Dependencies[0].Judge(q, t.now)
+	v := t.watched.Report.Dependencies[0].Judge(q, t.now)
 	switch v.State {
 	case reading.Clear:
 		if !t.mayPass(t.held.logs[q.Partition].records[q.Offset], current) {
@@ -313,7 +313,7 @@ func (t *pipelineTracker) rewound() {
 	t.rewoundAt = t.tick()
 	for p, consumer := range t.consumers {
 		consumer.rechecked = 0
-		cursor := core.NewCursorState(t.cover, int32(p), core.Recipient{})
+		cursor := core.NewCursorState(t.watched, int32(p), core.Recipient{})
 		t.core.Arrive(cursor, &reading.Query{Partition: int32(p)}, time.Time{}, 0, t.now)
 	}
 }
