@@ -339,7 +339,7 @@ func newProjection(mu *sync.Mutex, results map[string]result) message.NoPublishH
 }
 
 func TestAResultThatGoesByItsOriginalsOffsetNeverReplacesALaterOne(t *testing.T) {
-	rig.InForms(t, func(t *testing.T, form rig.Form) {
+	rig.FastForwardInForms(t, func(t *testing.T, form rig.Form) {
 		const users = 200
 		r := newRecheckFixture(t, 0)
 		send := func(event string, users int) {

@@ -31,6 +31,8 @@ func (r *fixture) deploy(topic string, d deployment) {
 	r.t.Helper()
 	config := r.subscriberConfig(r.graph)
 	config.OverwriteSaramaConfig.Consumer.Offsets.Initial = d.initial
+	// A commit at the same fake instant as a fetch could land in the middle of that batch.
+	config.OverwriteSaramaConfig.Consumer.Offsets.AutoCommit.Interval = rig.FetchPause + time.Microsecond
 	if d.wrapped {
 		var err error
 		config, err = promptcommit.Wrap(config, promptcommit.Config{}, nil)
