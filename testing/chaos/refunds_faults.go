@@ -22,7 +22,12 @@ const (
 
 // produceRefunds writes refunds until done is closed, and returns once Kafka has them all.
 // It slows down while many are waiting, since the ledger takes a round trip for each.
-func produceRefunds(ctx context.Context, client *kgo.Client, j *journal, waiting *atomic.Int64, done <-chan struct{}) error {
+func produceRefunds(ctx context.Context, addrs []string, j *journal, waiting *atomic.Int64, done <-chan struct{}) error {
+	client, err := kgo.NewClient(clientOptions(addrs)...) // On the payments' client, the refunds would keep its Flush from ending.
+	if err != nil {
+		return err
+	}
+	defer client.Close()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	acknowledged := func(r *kgo.Record, err error) {

@@ -129,7 +129,7 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	})
 	start(func() error {
 		defer p.refundsEnded.Store(true)
-		return produceRefunds(ctx, client, j, &p.refundsWaiting, deletionsEnded)
+		return produceRefunds(ctx, cluster.Addrs(), j, &p.refundsWaiting, deletionsEnded)
 	})
 	tasks.Go(func() {
 		if reach(traffic, &p.through, int64(o.messages/3)) {
