@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -83,6 +84,12 @@ func subscribe(s spec, gate *headgate.Gate, config kafka.SubscriberConfig, j *jo
 	if s.Group == viaSubscriber || s.Group == viaOrigin {
 		subscriber, err := gate.NewSubscriber(config, logger)
 		return subscriber, nil, err
+	}
+	if s.Group == offByOne {
+		// A gate takes Position's word only for a subscriber that is not attached, and guards no such subscriber's start.
+		config.OverwriteSaramaConfig.Consumer.Offsets.Initial = sarama.OffsetOldest
+		subscriber, err := kafka.NewSubscriber(config, logger)
+		return subscriber, []message.HandlerMiddleware{gate.Middleware}, err
 	}
 	var outer []message.HandlerMiddleware
 	if s.Group == viaMiddleware {

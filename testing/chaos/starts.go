@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 )
 
-// Every Watermill group keeps the default start, at the newest offset. So the
+// Every Watermill group but two controls keeps the default start, at the newest offset. So the
 // traffic begins once each has its start, and from then on none may miss a record.
 
 // setToOldest does for the refunds' plain Watermill groups what the runbook has an operator do before their first start.
@@ -35,6 +35,9 @@ func setToOldest(ctx context.Context, admin *kadm.Client) error {
 // awaitStarts waits for the groups that commit their own start: the gated ones, and one with prompt commits.
 func awaitStarts(ctx context.Context, admin *kadm.Client, o options) error {
 	for _, g := range append(gatedGroups(o.control), balances, refunder) {
+		if g == offByOne {
+			continue // It starts at the oldest offset.
+		}
 		limited, cancel := context.WithTimeout(ctx, o.patience)
 		awaitCommits(limited, admin, g, make([]int64, g.partitions()))
 		late := limited.Err() != nil
