@@ -184,7 +184,8 @@ func (c *checker) judge(e entry) {
 		c.violate(unmarked, e, "before %s had done it, with no mark for that", behind&^e.marks)
 	default:
 		t := &c.tallies[e.group]
-		if t.waived++; behind != 0 {
+		t.waived++
+		if behind != 0 {
 			t.ahead++
 		}
 	}
@@ -244,7 +245,8 @@ func (c *checker) violate(v violation, e entry, how string, dependencies depende
 }
 
 func (t *tally) violate(v violation, example string) {
-	if t.violations[v]++; t.violations[v] <= examplesKept {
+	t.violations[v]++
+	if t.violations[v] <= examplesKept {
 		t.examples = append(t.examples, example)
 	}
 }

@@ -139,7 +139,8 @@ func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) e
 		if i%3 == 0 {
 			err = errors.Join(err, s.killController(cluster))
 		}
-		if err = errors.Join(err, undo()); err == nil {
+		err = errors.Join(err, undo())
+		if err == nil {
 			err = awaitReady(ctx, cluster)
 		}
 		if err != nil {
