@@ -105,7 +105,8 @@ func TestVerdict(t *testing.T) {
 	all := aggregates.chain() | balances.chain() | graph.chain()
 	failedAgain := func(g group) entry {
 		e := of(unanswered, g, all)
-		if e.without = aggregates.chain(); g == viaOrigin {
+		e.without = aggregates.chain()
+		if g == viaOrigin {
 			e.marks = aggregates.chain()
 		}
 		return e

@@ -142,7 +142,8 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	start(func() error { return newSaboteur(4).waive(ctx, cluster.Addrs(), sound) })
 	tasks.Wait()
 
-	switch err = context.Cause(ctx); {
+	err = context.Cause(ctx)
+	switch {
 	case errors.Is(err, errFinished):
 		err = nil
 	case errors.Is(err, errStuck):

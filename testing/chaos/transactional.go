@@ -53,7 +53,8 @@ func transact(ctx context.Context, session *kgo.GroupTransactSession, s spec, j 
 			return err
 		}
 		end := kgo.TryAbort
-		if n++; n%abortOneIn != 2 {
+		n++
+		if n%abortOneIn != 2 {
 			end = kgo.TryCommit
 			j.record(done...)
 		}

@@ -123,7 +123,8 @@ func (t *trial) run(ctx context.Context, s scenario, detectors []*detector) (err
 	}
 	for _, d := range detectors {
 		config := headgate.Config{Name: string(d.form), Tracker: tracker, Dependencies: []watermark.Dependency{dependency}}
-		if d.gate, err = headgate.New(config, t.logger); err != nil {
+		d.gate, err = headgate.New(config, t.logger)
+		if err != nil {
 			return err
 		}
 	}
