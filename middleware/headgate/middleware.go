@@ -35,17 +35,49 @@ type gatedHandler struct {
 	positioned *positionedJudges
 }
 
-// handle finds out where a message comes from, and who judges it.
+// handle is all that a message goes through if it may pass at once, as nearly every one of a backlog may.
+//
+// A router starts each handler on a new, small stack, and growing that costs more than
+// all the rest. So this path has few and small frames, and every other is a call away.
 func (h *gatedHandler) handle(msg *message.Message) ([]*message.Message, error) {
-	ctx := msg.Context()
-	topic := message.SubscribeTopicFromCtx(ctx)
-	p := h.gate.partitions.Of(ctx)
-	// A message may have the context of another, as when a handler passes that on through gochannel.
-	if p == nil || (topic != p.Reader.Topic && topic != "") {
-		return h.handleUnattached(msg, topic)
+	p, offset := h.locate(msg)
+	if p == nil {
+		return h.handleUnattached(msg)
 	}
-	j, err := p.Judge(ctx)
+	j := p.Pass(msg, offset)
+	if j == nil {
+		return h.handleAttached(msg, p, offset)
+	}
+	first := call.Begin(msg.Context(), msg, j, offset)
+	defer first.End()
+	produced, err := h.Next(msg)
+	if err == nil && !first.Reported() {
+		return produced, nil
+	}
+	entry := p.Passed(msg, offset)
+	defer entry.Leave()
+	return h.Resume(first, msg, entry, produced, err)
+}
+
+// locate returns a message's partition and offset. The partition is nil if the gate isn't attached to its subscriber.
+func (h *gatedHandler) locate(msg *message.Message) (*claim.Partition, int64) {
+	ctx := msg.Context()
+	p := h.gate.partitions.Of(ctx)
+	if p == nil {
+		return nil, 0
+	}
+	// A message may have the context of another, as when a handler passes that on through gochannel.
+	if topic := message.SubscribeTopicFromCtx(ctx); topic != p.Reader.Topic && topic != "" {
+		return nil, 0
+	}
 	offset, _ := kafka.MessagePartitionOffsetFromCtx(ctx)
+	return p, offset
+}
+
+// handleAttached takes a message of an attached subscriber that may have to wait.
+func (h *gatedHandler) handleAttached(msg *message.Message, p *claim.Partition, offset int64) ([]*message.Message, error) {
+	ctx := msg.Context()
+	j, err := p.Judge(ctx)
 	if err != nil {
 		h.refuseUncovered(msg, p, offset, err)
 		return nil, nil
@@ -65,7 +97,8 @@ func (h *gatedHandler) handle(msg *message.Message) ([]*message.Message, error) 
 }
 
 // handleUnattached takes a message whose subscriber the gate isn't attached to.
-func (h *gatedHandler) handleUnattached(msg *message.Message, topic string) ([]*message.Message, error) {
+func (h *gatedHandler) handleUnattached(msg *message.Message) ([]*message.Message, error) {
+	topic := message.SubscribeTopicFromCtx(msg.Context())
 	rules := &h.gate.rules
 	var position watermark.Position
 	var positioned bool

@@ -59,7 +59,7 @@ type positioned struct{ msg *message.Message }
 
 func (positioned) Record() *sarama.ConsumerMessage { return nil }
 func (positioned) BeginWait() bool                 { return true }
-func (p positioned) Pass() bool                    { return judge.IsAcked(p.msg) }
+func (p positioned) Release() bool                 { return judge.IsAcked(p.msg) }
 
 // Resend is false, since a wait ends at the deadline and can't overrun it.
 func (positioned) Resend() bool { return false }

@@ -4,25 +4,44 @@ import (
 	"context"
 	"iter"
 	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
 )
 
-// attempt is the context of one call of the handler. It leads a report to the judge.
+// Attempt is the context of one call of the handler. It leads a report to the judge.
 // It is a context of its own kind, so that a message costs one allocation for it.
-type attempt struct {
+type Attempt struct {
 	context.Context
 
 	judge    judge.Judge
 	offset   int64
+	began    time.Time
 	reported atomic.Bool
 	// over means that the handler has returned. The context may stay on the message after that.
 	over atomic.Bool
 }
 
+// Begin puts an attempt on the message, within ctx. The caller then calls the handler, and End.
+func Begin(ctx context.Context, msg *message.Message, j judge.Judge, offset int64) *Attempt {
+	a := &Attempt{Context: ctx, judge: j, offset: offset}
+	a.began = time.Now()
+	msg.SetContext(a)
+	return a
+}
+
+// End is called when the handler has returned or panicked.
+func (a *Attempt) End() { a.over.Store(true) }
+
+// Reported reports whether the handler has told the gate of a dependency that doesn't answer.
+func (a *Attempt) Reported() bool { return a.reported.Load() }
+
 type attemptKey struct{}
 
-func (a *attempt) Value(key any) any {
+// Value gives the attempt itself for this package's key.
+func (a *Attempt) Value(key any) any {
 	if key == (attemptKey{}) {
 		return a
 	}
@@ -30,11 +49,11 @@ func (a *attempt) Value(key any) any {
 }
 
 // attemptsIn yields the attempts that a context is within, from the innermost gate outwards.
-func attemptsIn(ctx context.Context) iter.Seq[*attempt] {
-	return func(yield func(*attempt) bool) {
-		a, _ := ctx.Value(attemptKey{}).(*attempt)
+func attemptsIn(ctx context.Context) iter.Seq[*Attempt] {
+	return func(yield func(*Attempt) bool) {
+		a, _ := ctx.Value(attemptKey{}).(*Attempt)
 		for a != nil && yield(a) {
-			a, _ = a.Context.Value(attemptKey{}).(*attempt)
+			a, _ = a.Context.Value(attemptKey{}).(*Attempt)
 		}
 	}
 }

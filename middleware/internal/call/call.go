@@ -21,8 +21,8 @@ type Source interface {
 	WhileRead(context.Context) (context.Context, context.CancelFunc)
 	// BeginWait is called when the message can't pass at once. If it may not wait, it is given up.
 	BeginWait() (mayWait bool)
-	// Pass is called as the message goes to the handler. It reports whether the message was acked before that.
-	Pass() (ackedFirst bool)
+	// Release is called as the message goes to the handler. It reports whether the message was acked before that.
+	Release() (ackedFirst bool)
 	// Resend has the subscriber send the message again, and reports whether it will.
 	Resend() bool
 	// GiveUp leaves the message uncommitted, to be delivered again.
@@ -33,7 +33,7 @@ type Source interface {
 type Handler struct {
 	Next message.HandlerFunc
 
-	// mostTimeLeft is the most that any message had left of its deadline when it came to the gate.
+	// mostTimeLeft is the most that a message which waited or failed had left of its deadline when it came to the gate.
 	mostTimeLeft longest
 }
 
@@ -49,17 +49,9 @@ type Message struct {
 
 // Handle calls the handler once the message may pass, and again after each report of a dependency.
 // If the message is given up instead, a router gets no error.
-//
-// A router starts each handler on a new, small stack, and growing that costs more
-// than all the rest. So the path of a message that may pass has few and small frames.
 func (h *Handler) Handle(m Message) ([]*message.Message, error) {
-	c := call{Message: m, handler: h}
 	outer := m.Msg.Context()
-	if deadline, ok := outer.Deadline(); ok {
-		c.deadline = deadline
-		c.timeLeft = time.Until(deadline)
-		h.mostTimeLeft.note(c.timeLeft)
-	}
+	c := h.newCall(m, outer, time.Now())
 	if !m.Judged && !m.Judge.Pass(m.Offset) {
 		return c.waitAndAttempt(outer)
 	}
@@ -68,6 +60,27 @@ func (h *Handler) Handle(m Message) ([]*message.Message, error) {
 		return c.waitAndAttempt(outer)
 	}
 	return produced, err
+}
+
+// Resume takes over from a first attempt that the caller made itself, and that failed or had a report.
+func (h *Handler) Resume(first *Attempt, msg *message.Message, source Source, produced []*message.Message, err error) ([]*message.Message, error) {
+	m := Message{Msg: msg, Offset: first.offset, Judge: first.judge, Source: source}
+	c := h.newCall(m, first.Context, first.began)
+	if c.isToBeRepeated(first, false, err) {
+		return c.waitAndAttempt(first.Context)
+	}
+	return produced, err
+}
+
+// newCall takes the context that the message came to the gate with, and when it did.
+func (h *Handler) newCall(m Message, outer context.Context, arrived time.Time) call {
+	c := call{Message: m, handler: h}
+	if deadline, ok := outer.Deadline(); ok {
+		c.deadline = deadline
+		c.timeLeft = deadline.Sub(arrived)
+		h.mostTimeLeft.note(c.timeLeft)
+	}
+	return c
 }
 
 // IsFromRouter reports whether a router made the call that has this context. Any other caller may
@@ -140,21 +153,25 @@ func (c *call) wait() error {
 
 // attempt calls the handler once. The second result says whether to call it again after a pause.
 func (c *call) attempt(ctx context.Context) (produced []*message.Message, again bool, err error) {
-	ackedFirst := c.Source.Pass()
-	a := &attempt{Context: ctx, judge: c.Judge, offset: c.Offset}
-	defer a.over.Store(true)
-	c.Msg.SetContext(a)
+	ackedFirst := c.Source.Release()
+	a := Begin(ctx, c.Msg, c.Judge, c.Offset)
+	defer a.End()
 	produced, err = c.handler.Next(c.Msg)
-	if !a.reported.Load() {
-		return produced, false, err
+	return produced, c.isToBeRepeated(a, ackedFirst, err), err
+}
+
+// isToBeRepeated reports whether an attempt failed after a report. If a report came to nothing, it tells the judge.
+func (c *call) isToBeRepeated(a *Attempt, ackedFirst bool, err error) bool {
+	if !a.Reported() {
+		return false
 	}
 	// An ack inside the gate has been marked, and the next message is on its way.
 	ackedInside := !ackedFirst && judge.IsAcked(c.Msg)
-	if err != nil && !ackedInside {
-		// This message may have come with too little time for any call, as at the end of a Retry.
-		c.allowance = c.handler.mostTimeLeft.get()
-		return nil, true, err
+	if err == nil || ackedInside {
+		c.Judge.Acked(c.Offset)
+		return false
 	}
-	c.Judge.Acked(c.Offset)
-	return produced, false, err
+	// This message may have come with too little time for any call, as at the end of a Retry.
+	c.allowance = c.handler.mostTimeLeft.get()
+	return true
 }

@@ -20,6 +20,22 @@ type Entry struct {
 	guarded bool
 }
 
+// Pass is the short way through the middleware, for a message that needs no wait and no guard. It returns the
+// judge that has let the message through. If it returns nil it has noted nothing, and the caller goes on to Enter.
+func (p *Partition) Pass(msg *message.Message, offset int64) judge.Judge {
+	j := p.judge.Load()
+	if j == nil || judge.IsAcked(msg) {
+		return nil
+	}
+	if p.givenUp.any.Load() || p.lease.marking.Err() != nil {
+		return nil
+	}
+	if !p.lease.guard.pass(*j, offset) {
+		return nil
+	}
+	return *j
+}
+
 // Enter begins a message's time in the middleware. The caller must call Leave.
 func (p *Partition) Enter(msg *message.Message, offset int64) *Entry {
 	marked := p.lease.guard.enter(p, offset, judge.IsAcked(msg))
@@ -28,6 +44,11 @@ func (p *Partition) Enter(msg *message.Message, offset int64) *Entry {
 
 // Record returns the message's record, as [Partition.Record] does.
 func (e *Entry) Record() *sarama.ConsumerMessage { return e.Partition.Record(e.offset) }
+
+// Passed returns the entry of a message that took the short way, and is to be tried again.
+func (p *Partition) Passed(msg *message.Message, offset int64) *Entry {
+	return &Entry{Partition: p, msg: msg, offset: offset}
+}
 
 // Abandoned reports whether an earlier message was given up, or Watermill has stopped. This one is the next owner's then.
 func (e *Entry) Abandoned() bool { return e.lease.marking.Err() != nil }
@@ -51,11 +72,11 @@ func (e *Entry) BeginWait() (mayWait bool) {
 	return true
 }
 
-// Pass is called as the message goes to the handler. It reports whether it was acked before that.
+// Release is called as the message goes to the handler. It reports whether it was acked before that.
 //
 // The mark of a message that was acked first waits on until Leave, since the handler may report a dependency.
 // Any other is free from now on, so that an ack inside the gate works as it does with no gate.
-func (e *Entry) Pass() (ackedFirst bool) {
+func (e *Entry) Release() (ackedFirst bool) {
 	p := e.Partition
 	if p.givenUp.passed(e.offset) {
 		p.attachment.config.OwnHolds.Withdraw(p.Reader, watermark.StateAckedWhileHeld)

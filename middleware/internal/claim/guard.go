@@ -1,11 +1,14 @@
 package claim
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/headgate/headgate/middleware/internal/judge"
 )
 
 // arrivalPatience is how long the mark of a message waits for that message to reach the gate.
@@ -42,7 +45,7 @@ type guard struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	// busy has the gates that have a message. Each takes one at a time.
-	busy map[*Partition]bool
+	busy []*Partition
 	// reached is the highest offset that has come to any gate, and marked the highest that was marked. Both start at -1.
 	reached, marked int64
 	// unreached is the first offset that was marked before it had come to a gate, or -1.
@@ -55,7 +58,6 @@ func (g *guard) init(l *lease) {
 	g.lease = l
 	g.order = &ackOrder{}
 	g.changed.L = &g.mu
-	g.busy = map[*Partition]bool{}
 	g.reached = -1
 	g.marked = -1
 	g.unreached = -1
@@ -73,10 +75,10 @@ func (g *guard) hasGroup() bool { return g.session != nil }
 func (g *guard) enter(p *Partition, offset int64, acked bool) (marked bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for g.busy[p] {
+	for slices.Contains(g.busy, p) {
 		g.changed.Wait()
 	}
-	g.busy[p] = true
+	g.busy = append(g.busy, p)
 	if offset > g.reached {
 		g.reached = offset
 		g.learn(acked)
@@ -84,6 +86,19 @@ func (g *guard) enter(p *Partition, offset int64, acked bool) (marked bool) {
 	}
 	markedUnseen := g.unreached >= 0 && g.unreached <= offset && offset <= g.marked
 	return markedUnseen && g.order.ackFirst.Load()
+}
+
+// pass notes an unacked message that the judge lets through at once, and reports whether it did.
+// It leaves a lease's first message to enter, which learns from that.
+func (g *guard) pass(j judge.Judge, offset int64) bool {
+	g.mu.Lock()
+	passed := len(g.busy) == 0 && g.reached >= 0 && j.Pass(offset)
+	if passed {
+		g.reached = max(g.reached, offset)
+		g.changed.Broadcast()
+	}
+	g.mu.Unlock()
+	return passed
 }
 
 // learn is called when a message comes to a gate for the first time.
@@ -103,7 +118,7 @@ func (g *guard) learn(acked bool) {
 func (g *guard) leave(p *Partition) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.busy[p] = false
+	g.busy = slices.DeleteFunc(g.busy, func(other *Partition) bool { return other == p })
 	g.changed.Broadcast()
 }
 
@@ -114,12 +129,10 @@ func (g *guard) mark(record *sarama.ConsumerMessage, metadata string) {
 	if g.reached < record.Offset && g.order.mayAckFirst() {
 		g.awaitArrival(record.Offset)
 	}
-	gates := g.lease.partitions()
-	for _, p := range gates {
-		for g.busy[p] {
-			g.changed.Wait()
-		}
+	for len(g.busy) > 0 {
+		g.changed.Wait()
 	}
+	gates := g.lease.partitions()
 	// The user's tracer may have shown Watermill another context than the session's.
 	if g.lease.marking.Err() != nil {
 		return

@@ -32,8 +32,10 @@ const keptAfterEnd = time.Minute
 
 // Table has the partitions that one gate's subscribers read. Its zero value is ready for use.
 type Table struct {
-	partitions sync.Map // It maps a tag to a *Partition.
-	givenUp    givenUpOffsets
+	givenUp givenUpOffsets
+
+	mu         sync.RWMutex
+	partitions map[*time.Location]*Partition // The key is a tag's zone.
 }
 
 // Of returns the partition of the message with this context, or nil if the gate isn't attached to its subscriber.
@@ -43,13 +45,25 @@ func (t *Table) Of(ctx context.Context) *Partition {
 }
 
 func (t *Table) tagged(with tag) *Partition {
-	found, _ := t.partitions.Load(with)
-	p, _ := found.(*Partition)
+	t.mu.RLock()
+	p := t.partitions[with.zone]
+	t.mu.RUnlock()
 	return p
 }
 
-func (t *Table) add(p *Partition) { t.partitions.Store(p.lease.tag, p) }
+func (t *Table) add(p *Partition) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.partitions == nil {
+		t.partitions = map[*time.Location]*Partition{}
+	}
+	t.partitions[p.lease.tag.zone] = p
+}
 
 func (t *Table) remove(p *Partition) {
-	time.AfterFunc(keptAfterEnd, func() { t.partitions.Delete(p.lease.tag) })
+	time.AfterFunc(keptAfterEnd, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.partitions, p.lease.tag.zone)
+	})
 }
