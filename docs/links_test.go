@@ -107,7 +107,8 @@ func anchors(page string) (slugs []string) {
 	seen := map[string]int{}
 	for _, match := range heading.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
 		slug := strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-")
-		if seen[slug]++; seen[slug] > 1 {
+		seen[slug]++
+		if seen[slug] > 1 {
 			slug = fmt.Sprintf("%s-%d", slug, seen[slug]-1)
 		}
 		slugs = append(slugs, slug)
