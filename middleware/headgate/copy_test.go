@@ -262,7 +262,8 @@ func TestAProducersMetadataNeitherMakesACopyNorGetsIntoOne(t *testing.T) {
 }
 
 func TestARecordWithNoValidPositionIsHeldWithItsReason(t *testing.T) {
-	rig.FastForward(t, func(t *testing.T) {
+	// On Apache Kafka the added partitions may cause a rebalance, after which each record is logged again.
+	rig.Bubble(t, func(t *testing.T) {
 		r := newRecheckFixture(t, 1)
 		r.commit(r.graph, 1)
 		cases := []struct{ key, value, reason string }{

@@ -113,28 +113,30 @@ func TestAMessageWithNoUsablePositionIsRefused(t *testing.T) {
 		"negative":              {at(watermark.Position{Topic: "payments", Offset: -1}), watermark.StateNotAttached},
 		"no dependency names":   {at(watermark.Position{Topic: "other"}), watermark.StateNoDependency},
 	} {
-		rig.Case(t, cause, func(t *testing.T) {
-			r := newFixture(t, 0)
-			gate := r.gate(headgate.Config{
-				Dependencies: []watermark.Dependency{{Topic: "payments", Group: r.graph}}, Ungated: []string{"audit"}, Position: c.position,
+		t.Run(cause, func(t *testing.T) {
+			rig.Bubble(t, func(t *testing.T) {
+				r := newFixture(t, 0)
+				gate := r.gate(headgate.Config{
+					Dependencies: []watermark.Dependency{{Topic: "payments", Group: r.graph}}, Ungated: []string{"audit"}, Position: c.position,
+				})
+				bus, errs := gochannel.NewGoChannel(gochannel.Config{}, nil), make(chan error, 1)
+				guarded := &gated.Journal{}
+				router := rig.Router(rig.AsMiddleware, gate, reportErrors(errs))
+				router.AddConsumerHandler("gated", "payments", bus, guarded.Handle)
+				stop := rig.Run(t, router)
+				require.NoError(t, bus.Publish("payments", message.NewMessage("uuid-1", nil)))
+
+				assert.Contains(t, untilOwnHold(t, gate, c.state).Detail, cause)
+				began := time.Now()
+				stop()
+				assert.Zero(t, time.Since(began), "a refusal doesn't delay a shutdown")
+				assert.Empty(t, errs)
+				assert.Empty(t, guarded.Offsets(0))
+
+				err := passThrough(t.Context(), t, gate)
+				assert.ErrorIs(t, err, watermark.ErrHeld, "a caller that is no router goes by the error")
+				assert.ErrorContains(t, err, cause)
 			})
-			bus, errs := gochannel.NewGoChannel(gochannel.Config{}, nil), make(chan error, 1)
-			guarded := &gated.Journal{}
-			router := rig.Router(rig.AsMiddleware, gate, reportErrors(errs))
-			router.AddConsumerHandler("gated", "payments", bus, guarded.Handle)
-			stop := rig.Run(t, router)
-			require.NoError(t, bus.Publish("payments", message.NewMessage("uuid-1", nil)))
-
-			assert.Contains(t, untilOwnHold(t, gate, c.state).Detail, cause)
-			began := time.Now()
-			stop()
-			assert.Zero(t, time.Since(began), "a refusal doesn't delay a shutdown")
-			assert.Empty(t, errs)
-			assert.Empty(t, guarded.Offsets(0))
-
-			err := passThrough(t.Context(), t, gate)
-			assert.ErrorIs(t, err, watermark.ErrHeld, "a caller that is no router goes by the error")
-			assert.ErrorContains(t, err, cause)
 		})
 	}
 }
