@@ -21,6 +21,8 @@ import (
 //     run in parallel with another that publishes. [Cluster.Publish] and a gate's copies are exempt.
 //   - Its one zstd decoder crashes the process if it is made in a bubble and then used elsewhere.
 //   - It can stop the clock, by waiting for a mutex in a rebalance. Test those on real time.
+//
+// Stop a router by its context. Its Close waits for the handlers while it holds a mutex, which can stop the clock too.
 func Bubble(t *testing.T, test func(*testing.T)) {
 	t.Helper()
 	emptyPools()

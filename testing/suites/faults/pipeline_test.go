@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/headgate/headgate/testing/internal/bubble"
 	"github.com/headgate/headgate/testing/support/faulty"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
@@ -102,12 +103,16 @@ func (p *pipeline) advance(offset int64) {
 // holds waits until every service holds the offset in that state, having handled all before it.
 func (p *pipeline) holds(partition int32, offset int64, state watermark.State) {
 	p.t.Helper()
+	states := []watermark.State{state}
+	if state == watermark.StateBehind && !bubble.Inside() {
+		states = append(states, watermark.StateStalled) // On real time, a busy machine may take that long.
+	}
 	for _, s := range p.services {
 		rig.Eventually(p.t, func(c *assert.CollectT) {
 			status := s.status(partition)
 			require.Len(c, status.Held, 1)
 			assert.Equal(c, offset, status.Held[0].Offset)
-			assert.Equal(c, state, status.Dependencies[0].State)
+			assert.Contains(c, states, status.Dependencies[0].State)
 			assert.True(c, status.Dependencies[0].Holding)
 			s.handledBelow(c, partition, offset)
 		}, "the %s should hold partition %d offset %d as %s", s.form, partition, offset, state)

@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/testing/internal/bubble"
+
+	"github.com/headgate/headgate/testing/internal/bubble"
 )
 
 // Form is how a service uses its gate.
@@ -116,20 +118,33 @@ func closedAtEnd(t testing.TB, s message.Subscriber, err error) message.Subscrib
 	return s
 }
 
+// routerCloseTimeout is Watermill's default.
+const routerCloseTimeout = 30 * time.Second
+
 // Run starts a router, which runs until stop is called or the test ends.
 // Stopping it fails the test if it runs into its CloseTimeout.
 func Run(t testing.TB, router *message.Router) (stop func()) {
 	t.Helper()
 	ended := make(chan error, 1)
-	go func() { ended <- router.Run(context.Background()) }()
+	ctx, cancel := context.WithCancel(context.Background())
+	t.Cleanup(cancel)
+	go func() { ended <- router.Run(ctx) }()
 	select {
 	case <-router.Running():
 	case err := <-ended:
 		t.Fatalf("the router did not start: %v", err)
 	}
 	stop = sync.OnceFunc(func() {
-		assert.NoError(t, router.Close())
+		if !bubble.Inside() {
+			assert.NoError(t, router.Close())
+			assert.NoError(t, <-ended)
+			return
+		}
+		// Close holds a mutex that each handler wants as it ends. That stops the clock if another needs time to end.
+		began := time.Now()
+		cancel()
 		assert.NoError(t, <-ended)
+		assert.Less(t, time.Since(began), routerCloseTimeout)
 	})
 	t.Cleanup(stop)
 	return stop
