@@ -14,8 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/testing/internal/bubble"
-
-	"github.com/headgate/headgate/testing/internal/bubble"
 )
 
 // Form is how a service uses its gate.
