@@ -68,6 +68,7 @@ func TestACompactedRecheckTopicIsRefused(t *testing.T) {
 		r := newRecheckFixture(t, 1)
 		r.copies += "-compacted"
 		r.CreateTopic(t, r.copies, 1, map[string]string{"cleanup.policy": "compact"})
+		r.AwaitEnd(t, r.copies, 0, 0) // Apache Kafka acknowledges a new topic before it lists it.
 		s := r.refusesCopies(form, "it is compacted")
 		assert.Zero(t, r.published())
 
