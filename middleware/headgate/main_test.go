@@ -6,4 +6,4 @@ import (
 	"github.com/headgate/headgate/testing/support/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m, 16) }
+func TestMain(m *testing.M) { rig.Main(m, 8) }

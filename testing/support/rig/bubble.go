@@ -2,6 +2,7 @@ package rig
 
 import (
 	"os"
+	"sync"
 	"testing"
 
 	"github.com/IBM/sarama"
@@ -33,8 +34,14 @@ func FastForward(t *testing.T, test func(*testing.T)) {
 		test(t)
 		return
 	}
+	oneBubble.Lock()
+	defer oneBubble.Unlock()
 	bubble.Test(t, test)
 }
+
+// oneBubble lets one bubble run at a time. A bubble never waits, so several at
+// once gain nothing, and would starve the package's tests that run on real time.
+var oneBubble sync.Mutex
 
 // Case runs one case of a table as a subtest, in the way of FastForward. On a faulty cluster that is a Bubble.
 func Case(t *testing.T, name string, test func(*testing.T)) {
