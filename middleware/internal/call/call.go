@@ -103,7 +103,6 @@ type call struct {
 
 // waitAndAttempt judges the message before each attempt, until one ends with no report.
 func (c *call) waitAndAttempt(outer context.Context) ([]*message.Message, error) {
-	defer c.Msg.SetContext(outer)
 	for {
 		c.Msg.SetContext(outer)
 		if err := c.wait(); err != nil {
@@ -119,6 +118,11 @@ func (c *call) waitAndAttempt(outer context.Context) ([]*message.Message, error)
 		produced, again, err := c.attempt(ctx)
 		overran = overran || (c.isPastDeadline() && ctx.Err() == nil)
 		cancel()
+		// Middleware outside may go on with the message's context, so it gets its own back if this one has ended or
+		// it may try again. Otherwise the message is left alone, since the handler may have passed it to a goroutine.
+		if err != nil || ctx.Err() != nil {
+			c.Msg.SetContext(outer)
+		}
 
 		switch {
 		case again:
