@@ -128,9 +128,8 @@ func TestACommitThatLandsAfterItsRetryIsRepaired(t *testing.T) {
 func TestCloseIsBoundedWhenKafkaIsDown(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]func(*faulty.Broker){"dead": (*faulty.Broker).Kill, "frozen": (*faulty.Broker).Freeze} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			// sarama's own part of a close takes a few of its timeouts.
+		rig.Case(t, name, func(t *testing.T) {
+			// The last commit gets 5 s. sarama's own part of a close takes up to two of its timeouts, and a pause between fetches.
 			r, coordinator, stop := committing(t, func(c *sarama.Config) { c.Net.ReadTimeout = 2 * time.Second })
 			fault(coordinator)
 			r.Produce(5)
@@ -141,7 +140,7 @@ func TestCloseIsBoundedWhenKafkaIsDown(t *testing.T) {
 			}
 			began := time.Now()
 			stop()
-			assert.Less(t, time.Since(began), 15*time.Second)
+			assert.LessOrEqual(t, time.Since(began), 9*time.Second+rig.FetchPause)
 			assert.Len(t, r.Log.Lines(watermill.ErrorLogLevel, "Gave up the last commit"), 1)
 		})
 	}

@@ -284,40 +284,19 @@ func TestAnIdleGroupFromTheOldestCommitsThatAndLaterCountsItsLoss(t *testing.T) 
 	allow()
 }
 
-// startOn200Partitions returns how long a new group takes to handle a message on each, with a round trip of 20 ms.
-func startOn200Partitions(t *testing.T, gated bool) (*members.Cluster, time.Duration) {
-	r := members.New(t, 200)
-	r.Produce(1)
-	r.Commit(members.Dependency, 1)
-	var gate *headgate.Gate
-	if gated {
-		gate = r.Gate()
-	}
-	slowly[*kmsg.MetadataResponse](r)
-	slowly[*kmsg.ListOffsetsResponse](r)
-	slowly[*kmsg.FetchResponse](r)
-	slowly[*kmsg.OffsetFetchResponse](r)
-	slowly[*kmsg.OffsetCommitResponse](r)
-	began := time.Now()
-	r.Join(gate, r.Config())
-	r.AwaitHandled(0, 1)
-	return r, time.Since(began)
-}
-
-func slowly[R kmsg.Response](r *members.Cluster) {
-	faulty.OnReply(r.Cluster, func(faulty.Call, R) error {
-		time.Sleep(20 * time.Millisecond)
-		return nil
-	})
-}
-
 func TestASessionsPartitionsStartTogether(t *testing.T) {
-	t.Parallel()
-	r, _ := startOn200Partitions(t, true)
-	// sarama reads one commit and two offsets for each partition, and its claims begin over some seconds.
-	assert.LessOrEqual(t, len(r.Sent(kmsg.OffsetFetch))-200, 50)
-	assert.LessOrEqual(t, len(r.Sent(kmsg.OffsetCommit)), 25)
-	assert.LessOrEqual(t, len(r.Sent(kmsg.ListOffsets))-400, 150)
+	rig.Bubble(t, func(t *testing.T) {
+		const partitions = 200
+		r := members.New(t, partitions)
+		r.Produce(1)
+		r.Commit(members.Dependency, 1)
+		r.Join(r.Gate(), r.Config())
+		r.AwaitHandled(0, 1)
+		// sarama itself reads one commit and two offsets for each partition.
+		assert.Len(t, r.Sent(kmsg.OffsetFetch), partitions+2)
+		assert.Len(t, r.Sent(kmsg.OffsetCommit), 1)
+		assert.Len(t, r.Sent(kmsg.ListOffsets), 2*partitions+2*len(r.Brokers))
+	})
 }
 
 // The start that was committed lies past a message that sarama has fetched already.

@@ -36,7 +36,8 @@ func TestTheOldestHeldMessageCountsDownAndWarns(t *testing.T) {
 			assert.Equal(t, &watermark.Retention{Period: 10 * time.Hour, Setting: "retention.ms", Left: first.Left}, first)
 			assert.Nil(t, r.retention(1), "nothing is held there")
 			time.Sleep(severalReports)
-			assert.LessOrEqual(t, r.retention(0).Left, first.Left-severalReports)
+			// The tracker adds a nanosecond to tell apart the events of one fake instant.
+			assert.GreaterOrEqual(t, (first.Left - r.retention(0).Left).Round(time.Microsecond), severalReports)
 			assert.Empty(t, r.log.Lines(watermill.ErrorLogLevel, warning))
 
 			r.produce(1, 8*time.Hour)

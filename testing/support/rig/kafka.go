@@ -57,7 +57,9 @@ func (k *Kafka) TopicWith(t testing.TB, records ...int) string {
 func (k *Kafka) ProduceEach(t testing.TB, topic string, records ...int) {
 	t.Helper()
 	for partition, n := range records {
-		k.Produce(t, topic, int32(partition), n)
+		if n > 0 { // Each call opens a client, and a topic may have thousands of empty partitions.
+			k.Produce(t, topic, int32(partition), n)
+		}
 	}
 }
 
