@@ -298,7 +298,8 @@ func (m *model) wake() {
 
 func TestTheTrackerAgreesWithANaiveModel(t *testing.T) {
 	counts := map[string]int{}
-	for seed := range uint64(100) {
+	modelSeeds := seeds(100)
+	for seed := range uint64(modelSeeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := newModel(t, seed, counts)
 			for range 1000 {
@@ -325,6 +326,6 @@ func TestTheTrackerAgreesWithANaiveModel(t *testing.T) {
 		})
 	}
 	for _, what := range []string{"released", "held", "beyond the end", "failed ends", "partial readings", "reports", "skipped"} {
-		require.Greater(t, counts[what], 500, "too few cases of: %s", what)
+		require.Greater(t, counts[what], 5*modelSeeds, "too few cases of: %s", what)
 	}
 }

@@ -112,7 +112,8 @@ func TestPipelineIsNeverEarlyAndEndsUpClear(t *testing.T) {
 	t.Parallel()
 	var released int64
 	var marked int
-	for seed := range uint64(pipelineSeeds) {
+	runs := seeds(pipelineSeeds)
+	for seed := range uint64(runs) {
 		p := pipelineRandom(seed)
 		require.NoError(t, p.run(15*time.Second), "seed %d", seed)
 		for _, consumer := range p.consumers {
@@ -146,8 +147,8 @@ func TestPipelineIsNeverEarlyAndEndsUpClear(t *testing.T) {
 		require.Empty(t, p.holding(), "seed %d, with every topic emptied", seed)
 		marked += p.marked
 	}
-	assert.Greater(t, marked, pipelineSeeds, "too little was skipped to show much")
-	assert.Greater(t, released, int64(20*pipelineSeeds), "too little was released among the faults to show much")
+	assert.Greater(t, marked, runs, "too little was skipped to show much")
+	assert.Greater(t, released, int64(20*runs), "too little was released among the faults to show much")
 }
 
 func TestPipelineModelCatchesAWrongTarget(t *testing.T) {

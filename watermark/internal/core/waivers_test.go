@@ -78,7 +78,8 @@ func (w *waiverWorld) change(random *rand.Rand, now time.Time) {
 func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testing.T) {
 	const step = 20 * time.Millisecond
 	var waivedSteps, settledSteps int
-	for seed := range uint64(60) {
+	waiverSeeds := seeds(60)
+	for seed := range uint64(waiverSeeds) {
 		random, now := rand.New(rand.NewPCG(seed, 0)), time.Unix(1e9, 0)
 		world := &waiverWorld{id: 1, partitions: 1}
 		for range random.IntN(12) {
@@ -131,8 +132,8 @@ func TestAWaiverIsInForceOnlyIfTheTopicJustSaidSoAndWithinASecondOfThat(t *testi
 			}
 		}
 	}
-	assert.Greater(t, waivedSteps, 30_000)
-	assert.Greater(t, settledSteps, 100_000)
+	assert.Greater(t, waivedSteps, 500*waiverSeeds)
+	assert.Greater(t, settledSteps, 1700*waiverSeeds)
 }
 
 func TestAWaiverThatLapsedForASlowReadingWakesWhatWasHeldMeanwhile(t *testing.T) {
