@@ -5,7 +5,7 @@
 // subscriber reads has a lease, which knows when the partition is revoked and can keep an
 // offset from being committed. A gate finds its [Partition] of that lease in its [Table].
 //
-// Of ours it imports commit, hook, judge, retry, start, commitmeta, kafkaconn, and watermark for its types.
+// Of ours it imports commit, hook, judge, queue, retry, start, kafkaconn, and watermark for its types.
 package claim
 
 import (

@@ -6,6 +6,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/headgate/headgate/middleware/internal/queue"
 	"github.com/headgate/headgate/middleware/internal/start"
 )
 
@@ -61,19 +62,19 @@ func (h *groupHandler) ConsumeClaim(sess sarama.ConsumerGroupSession, claim sara
 	l.join(a, commits)
 	defer l.end()
 
-	q := newQueue(sess, claim, l.tag)
+	q := queue.New(sess, claim, l.tag.putOn)
 	go func() {
-		q.fill(l.owned)
+		q.Fill(l.owned)
 		l.revoke()
-		close(q.out)
+		q.Close()
 	}()
 	defer func() {
 		l.revoke()
-		for range q.out { // This waits until fill has let go of the claim.
+		for range q.Messages() { // This waits until Fill has let go of the claim.
 		}
 	}()
 
-	err := h.inner.ConsumeClaim(newLeasedSession(sess, l, q), queuedClaim{claim, q.out})
+	err := h.inner.ConsumeClaim(newLeasedSession(sess, l, q), queuedClaim{claim, q.Messages()})
 	l.awaitRestart()
 	return err
 }
@@ -88,10 +89,10 @@ type leasedSession struct {
 
 	ctx   context.Context
 	lease *lease
-	queue *queue
+	queue *queue.Queue
 }
 
-func newLeasedSession(sess sarama.ConsumerGroupSession, l *lease, q *queue) leasedSession {
+func newLeasedSession(sess sarama.ConsumerGroupSession, l *lease, q *queue.Queue) leasedSession {
 	return leasedSession{sess, context.WithValue(l.marking, leaseKey{}, l), l, q}
 }
 
@@ -102,7 +103,7 @@ func (s leasedSession) MarkMessage(record *sarama.ConsumerMessage, metadata stri
 	if s.lease.owned.Err() != nil {
 		s.lease.stopMarking() // Watermill then leaves what is queued to the next owner.
 	}
-	s.queue.marked()
+	s.queue.Marked()
 }
 
 // queuedClaim is the claim that Watermill sees.

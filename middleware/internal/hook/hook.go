@@ -11,6 +11,12 @@ import (
 // each subscription, and again whenever that reconnects.
 type Wrapper func(sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler
 
+// Pausable is what sarama's claims have from the partition consumer inside them. A user's tracer may hide it.
+type Pausable interface {
+	Pause()
+	Resume()
+}
+
 // Around returns the config's tracer, with wrap outside all that it does to a handler.
 func Around(config kafka.SubscriberConfig, wrap Wrapper) kafka.SaramaTracer {
 	return tracer{SaramaTracer: tracerOf(config), wrap: wrap}

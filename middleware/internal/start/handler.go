@@ -6,7 +6,7 @@
 //
 // A session may be wrapped several times, by gates and by promptcommit. The outermost handler
 // starts its partitions, and those further in only ask it to report to them too.
-// Of ours it imports judge, retry, commitmeta, kafkaconn, and watermark for its states.
+// Of ours it imports hook, judge, retry, commitmeta, kafkaconn, and watermark for its states.
 package start
 
 import (

@@ -6,6 +6,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/headgate/headgate/middleware/internal/hook"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
@@ -21,12 +22,6 @@ type waitingClaim struct {
 	// newest is the partition's end as the claim began. A quick fetch may have raised it already.
 	newest int64
 	taken  []*sarama.ConsumerMessage
-}
-
-// pausable is what sarama's claims have from the partition consumer inside them.
-type pausable interface {
-	Pause()
-	Resume()
 }
 
 func newWaitingClaim(session context.Context, claim sarama.ConsumerGroupClaim) *waitingClaim {
@@ -56,7 +51,7 @@ func (w *waitingClaim) whileOwned(work func(owned context.Context) bool) bool {
 		return succeeded
 	case <-time.After(takeAfter):
 	}
-	fetcher, canPause := w.claim.(pausable)
+	fetcher, canPause := w.claim.(hook.Pausable)
 	if !canPause {
 		return <-done
 	}
@@ -100,7 +95,7 @@ func (w *waitingClaim) handOver() (_ sarama.ConsumerGroupClaim, stop func()) {
 
 	stop = func() { close(stopped) }
 	forwarded := forwardedClaim{w.claim, messages}
-	if fetcher, canPause := w.claim.(pausable); canPause {
+	if fetcher, canPause := w.claim.(hook.Pausable); canPause {
 		return pausableClaim{forwarded, fetcher}, stop
 	}
 	return forwarded, stop
@@ -140,5 +135,5 @@ func (c forwardedClaim) Messages() <-chan *sarama.ConsumerMessage { return c.mes
 
 type pausableClaim struct {
 	forwardedClaim
-	pausable
+	hook.Pausable
 }

@@ -1,10 +1,16 @@
-package claim
+// Package queue stands between one of sarama's claims and Watermill, and always takes what the claim offers.
+//
+// A claim that is left full makes sarama stall the other partitions. It also hides a cooperative
+// revoke, which shows only as the claim's channel closing. Of ours the package imports only hook.
+package queue
 
 import (
 	"context"
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/headgate/headgate/middleware/internal/hook"
 )
 
 const (
@@ -19,34 +25,40 @@ const (
 	refillAfter = 50 * time.Millisecond
 )
 
-// queue always takes what a claim offers. Left full, a claim makes sarama stall
-// the other partitions, and hides a cooperative revoke, which shows only as its
-// channel closing.
-type queue struct {
+// Queue has the messages of one claim that Watermill has yet to take. It pauses the fetching while it is full.
+type Queue struct {
 	sess  sarama.ConsumerGroupSession
 	claim sarama.ConsumerGroupClaim
+	// received is called for each message on the way in.
+	received func(*sarama.ConsumerMessage)
 	// out is what Watermill reads, and low gets a signal when that is nearly empty.
 	out chan *sarama.ConsumerMessage
 	low chan struct{}
-	tag tag // Each message gets it on the way in.
 
 	// messages has those that are not in out yet, and bytes is their size.
 	messages []*sarama.ConsumerMessage
 	bytes    int
 }
 
-func newQueue(sess sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim, with tag) *queue {
-	return &queue{
-		sess:  sess,
-		claim: c,
-		out:   make(chan *sarama.ConsumerMessage, 256),
-		low:   make(chan struct{}, 1),
-		tag:   with,
+// New returns an empty queue, which takes nothing before [Queue.Fill]. It calls received for each message on the way in.
+func New(sess sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim, received func(*sarama.ConsumerMessage)) *Queue {
+	return &Queue{
+		sess:     sess,
+		claim:    claim,
+		received: received,
+		out:      make(chan *sarama.ConsumerMessage, 256),
+		low:      make(chan struct{}, 1),
 	}
 }
 
-// marked is called after each message that Watermill has finished with.
-func (q *queue) marked() {
+// Messages returns the channel for Watermill to read.
+func (q *Queue) Messages() <-chan *sarama.ConsumerMessage { return q.out }
+
+// Close closes that channel. It is called after Fill has returned.
+func (q *Queue) Close() { close(q.out) }
+
+// Marked is called after each message that Watermill has finished with.
+func (q *Queue) Marked() {
 	if len(q.out) <= refillAt {
 		select {
 		case q.low <- struct{}{}:
@@ -55,15 +67,9 @@ func (q *queue) marked() {
 	}
 }
 
-// pausable is what sarama's claims have from the partition consumer inside them.
-type pausable interface {
-	Pause()
-	Resume()
-}
-
-// fill moves messages from the claim to out, until the partition is no longer ours.
+// Fill takes messages from the claim, until the partition is no longer ours.
 // In its select, a nil channel turns a case off.
-func (q *queue) fill(owned context.Context) {
+func (q *Queue) Fill(owned context.Context) {
 	var refill <-chan time.Time // It is set while out is left alone.
 	for {
 		if q.topUp() && refill == nil {
@@ -106,10 +112,10 @@ func (q *queue) fill(owned context.Context) {
 
 // input returns the channel to take messages from, and pauses the fetching while the queue is full.
 // If the claim can't be paused, it returns nil then.
-func (q *queue) input() <-chan *sarama.ConsumerMessage {
+func (q *Queue) input() <-chan *sarama.ConsumerMessage {
 	partitions := max(len(q.sess.Claims()[q.claim.Topic()]), 1)
 	full := q.bytes > queueBytes/partitions
-	fetcher, canPause := q.claim.(pausable)
+	fetcher, canPause := q.claim.(hook.Pausable)
 	switch {
 	case full && canPause:
 		fetcher.Pause()
@@ -122,7 +128,7 @@ func (q *queue) input() <-chan *sarama.ConsumerMessage {
 }
 
 // topUp moves what fits into out, and reports whether that filled it.
-func (q *queue) topUp() (filled bool) {
+func (q *Queue) topUp() (filled bool) {
 	for len(q.messages) > 0 && len(q.out) < cap(q.out) {
 		headSize := size(q.messages[0])
 		q.out <- q.messages[0]
@@ -132,13 +138,13 @@ func (q *queue) topUp() (filled bool) {
 	return filled
 }
 
-func (q *queue) push(msg *sarama.ConsumerMessage) {
-	q.tag.putOn(msg)
+func (q *Queue) push(msg *sarama.ConsumerMessage) {
+	q.received(msg)
 	q.messages = append(q.messages, msg)
 	q.bytes += size(msg)
 }
 
-func (q *queue) pop(headSize int) {
+func (q *Queue) pop(headSize int) {
 	q.messages[0] = nil
 	q.messages = q.messages[1:]
 	q.bytes -= headSize
