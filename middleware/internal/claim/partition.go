@@ -65,7 +65,7 @@ func (p *Partition) makeJudge(handler string) (judge.Judge, error) {
 		return nil, err
 	}
 	if p.commits != nil {
-		j = newStoringJudge(p.lease.reading, j, p.Reader, p.commits)
+		j = start.StoringRanges(p.lease.reading, j, p.Reader, p.commits)
 	}
 	p.judge.Store(&j)
 	if p.lease.guard.hasGroup() {

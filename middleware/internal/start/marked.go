@@ -1,4 +1,4 @@
-package claim
+package start
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
-	"github.com/headgate/headgate/middleware/internal/start"
 	"github.com/headgate/headgate/watermark"
 	"github.com/headgate/headgate/watermark/commitmeta"
 )
@@ -20,13 +19,13 @@ type storingJudge struct {
 	judge.Judge
 
 	reader  judge.Reader
-	commits *start.Partition
+	commits *Partition
 
 	mu sync.Mutex // It keeps an older list of ranges from following a newer one.
 }
 
-// newStoringJudge gives a new judge the ranges that are stored, and stores its own until ctx ends.
-func newStoringJudge(ctx context.Context, inner judge.Judge, reader judge.Reader, commits *start.Partition) *storingJudge {
+// StoringRanges gives a new judge the ranges that are stored. It returns that judge, with its own ranges stored until ctx ends.
+func StoringRanges(ctx context.Context, inner judge.Judge, reader judge.Reader, commits *Partition) judge.Judge {
 	j := &storingJudge{Judge: inner, reader: reader, commits: commits}
 	inner.Restore(j.stored())
 	go j.storeUntil(ctx)
@@ -65,7 +64,7 @@ func (j *storingJudge) storeUntil(ctx context.Context) {
 func (j *storingJudge) store() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	var marked start.Marked
+	var marked Marked
 	for _, r := range j.MarkedRanges() {
 		stored := commitmeta.Range{First: r.First, End: r.End, Reason: commitmeta.Reason(r.Reason), Dependency: r.Group}
 		if r.Topic == j.reader.Topic {
