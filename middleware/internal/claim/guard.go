@@ -3,7 +3,6 @@ package claim
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -14,41 +13,38 @@ import (
 // arrivalPatience is how long the mark of a message waits for that message to reach the gate.
 const arrivalPatience = time.Second
 
-// ackOrder is what one subscription has shown of its middleware: whether that acks a message
-// before the gate has it, as InstantAck does. Until a message has shown that, it is assumed.
-type ackOrder struct {
-	known, ackFirst atomic.Bool
-	// gated means that the subscription's messages are known to pass a gate.
-	gated atomic.Bool
-}
-
-// newAckOrder takes whether the gate's subscriber holds the messages. Nothing can ack one before that.
-func newAckOrder(bySubscriber bool) *ackOrder {
-	o := &ackOrder{}
-	o.known.Store(bySubscriber)
-	o.gated.Store(bySubscriber)
-	return o
-}
-
-func (o *ackOrder) mayAckFirst() bool { return o.ackFirst.Load() || !o.known.Load() }
+// noOffset stands for an offset that there is none of yet. It is below every real one.
+const noOffset int64 = -1
 
 // guard keeps middleware outside the gate from committing a message that the gate has not let through.
 //
-// Watermill marks a message at its ack, and takes the next one when the mark returns. So the guard
-// makes the mark of a message that is at a gate wait, which stops the partition as a hold should.
+// Watermill marks a message at its ack, and takes the next one when the mark returns. So a mark that
+// waits stops the partition, as a hold should. What a mark does depends on where its message is:
+//
+//	the message                            the mark
+//	has passed the gate                    goes through
+//	is at a gate                           waits until it has left, and is dropped if it was given up
+//	may be on its way, as with InstantAck  waits for it to come, for arrivalPatience at most
+//	has not come, and must                 is dropped, and the claim starts again from there
+//	has not come, and need not             goes through, since other middleware may filter messages
+//
+// In the last case the message may still come. If it then has to wait, unmark takes the mark back.
 type guard struct {
 	lease *lease
 	// session is nil if there is no group, and so no mark.
 	session sarama.ConsumerGroupSession
 	order   *ackOrder
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// changed is signalled when reached rises, and when a gate leaves busy.
 	changed sync.Cond
 	// busy has the gates that have a message. Each takes one at a time.
 	busy []*Partition
-	// reached is the highest offset that has come to any gate, and marked the highest that was marked. Both start at -1.
-	reached, marked int64
-	// unreached is the first offset that was marked before it had come to a gate, or -1.
+	// reached is the highest offset that has come to any gate.
+	reached int64
+	// marked is the highest offset that was marked.
+	marked int64
+	// unreached is the first offset that was marked before it had come to a gate.
 	unreached int64
 	// expecting means that a look at whether any message has come is due. It is for a lease with no group.
 	expecting bool
@@ -58,9 +54,9 @@ func (g *guard) init(l *lease) {
 	g.lease = l
 	g.order = &ackOrder{}
 	g.changed.L = &g.mu
-	g.reached = -1
-	g.marked = -1
-	g.unreached = -1
+	g.reached = noOffset
+	g.marked = noOffset
+	g.unreached = noOffset
 }
 
 // watch puts the guard in charge of a session's marks.
@@ -84,15 +80,15 @@ func (g *guard) enter(p *Partition, offset int64, acked bool) (marked bool) {
 		g.learn(acked)
 		g.changed.Broadcast()
 	}
-	markedUnseen := g.unreached >= 0 && g.unreached <= offset && offset <= g.marked
-	return markedUnseen && g.order.ackFirst.Load()
+	markedUnseen := g.unreached != noOffset && g.unreached <= offset && offset <= g.marked
+	return markedUnseen && g.order.acksFirst()
 }
 
 // pass notes an unacked message that the judge lets through at once, and reports whether it did.
 // It leaves a lease's first message to enter, which learns from that.
 func (g *guard) pass(j judge.Judge, offset int64) bool {
 	g.mu.Lock()
-	passed := len(g.busy) == 0 && g.reached >= 0 && j.Pass(offset)
+	passed := len(g.busy) == 0 && g.reached != noOffset && j.Pass(offset)
 	if passed {
 		g.reached = max(g.reached, offset)
 		g.changed.Broadcast()
@@ -103,18 +99,16 @@ func (g *guard) pass(j judge.Judge, offset int64) bool {
 
 // learn is called when a message comes to a gate for the first time.
 func (g *guard) learn(acked bool) {
-	if acked {
-		g.order.ackFirst.Store(true)
+	first := g.order.came(acked)
+	if !first {
+		return
 	}
-	if !g.order.gated.Load() {
-		g.order.gated.Store(true)
-		g.order.known.Store(true)
-		for _, p := range g.lease.partitions() {
-			p.hideNoMiddleware()
-		}
+	for _, p := range g.lease.partitions() {
+		p.hideNoMiddleware()
 	}
 }
 
+// leave undoes enter, and lets a mark that waits go on.
 func (g *guard) leave(p *Partition) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -122,36 +116,29 @@ func (g *guard) leave(p *Partition) {
 	g.changed.Broadcast()
 }
 
-// mark marks a message that was acked, unless a gate gives it up or has done so before.
+// mark takes Watermill's mark of a message that was acked. The type's comment has the cases.
 func (g *guard) mark(record *sarama.ConsumerMessage, metadata string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.reached < record.Offset && g.order.mayAckFirst() {
-		g.awaitArrival(record.Offset)
-	}
-	for len(g.busy) > 0 {
-		g.changed.Wait()
-	}
-	gates := g.lease.partitions()
-	// The user's tracer may have shown Watermill another context than the session's.
-	if g.lease.marking.Err() != nil {
+	g.awaitGates(record.Offset)
+	// Watermill checks this too, but the user's tracer may have shown it another context than the session's.
+	givenUp := g.lease.marking.Err() != nil
+	if givenUp {
 		return
 	}
+
+	came := g.reached >= record.Offset
+	gates := g.lease.partitions()
 	for _, p := range gates {
-		if g.reached < record.Offset && p.mustPass() {
-			p.givenUp.add(record.Offset)
-			p.restart(record.Offset, errCopySwallowed)
-			return
-		}
-		if p.givenUp.isDue(record.Offset) {
-			p.restart(record.Offset, errSwallowed)
+		swallowed := p.restartIfSwallowed(record.Offset, came)
+		if swallowed {
 			return
 		}
 	}
-	if g.reached < record.Offset && g.unreached < 0 {
+	if !came && g.unreached == noOffset {
 		g.unreached = record.Offset
 	}
-	if !g.order.gated.Load() {
+	if !g.order.isGated() {
 		for _, p := range gates {
 			p.showNoMiddleware(record.Offset)
 		}
@@ -160,9 +147,14 @@ func (g *guard) mark(record *sarama.ConsumerMessage, metadata string) {
 	g.session.MarkMessage(record, metadata)
 }
 
-// mustPass reports whether each message of the partition has to come to the gate's middleware.
-func (p *Partition) mustPass() bool {
-	return p.Reader.Topic == p.attachment.config.RecheckTopic && !p.BySubscriber()
+// awaitGates returns once no gate has a message, and the one at the offset isn't expected at any.
+func (g *guard) awaitGates(offset int64) {
+	if g.reached < offset && g.order.mayAckFirst() {
+		g.awaitArrival(offset)
+	}
+	for len(g.busy) > 0 {
+		g.changed.Wait()
+	}
 }
 
 // awaitArrival waits for a message that may be on its way to a gate. If it doesn't come,
@@ -180,7 +172,7 @@ func (g *guard) awaitArrival(offset int64) {
 		g.changed.Wait()
 	}
 	if g.reached < offset {
-		g.order.known.Store(true)
+		g.order.neverCame()
 	}
 }
 
@@ -189,7 +181,7 @@ func (g *guard) awaitArrival(offset int64) {
 func (g *guard) expect(p *Partition, offset int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.reached >= 0 || g.expecting {
+	if g.reached != noOffset || g.expecting {
 		return
 	}
 	g.expecting = true
@@ -197,7 +189,7 @@ func (g *guard) expect(p *Partition, offset int64) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.expecting = false
-		if g.reached < 0 && !p.Revoked() {
+		if g.reached == noOffset && !p.Revoked() {
 			p.showNoMiddleware(offset)
 		}
 	})

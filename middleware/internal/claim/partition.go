@@ -22,7 +22,7 @@ type Partition struct {
 	commits    *start.Partition // It is nil with no group.
 	givenUp    *givenUp
 	record     atomic.Pointer[sarama.ConsumerMessage]
-	resent     atomic.Int64 // It is the latest offset that the gate had Watermill send again, or -1.
+	resent     atomic.Int64 // It is the latest offset that the gate had Watermill send again, or noOffset.
 	// judge is nil before the first message. It is set under mu.
 	judge atomic.Pointer[judge.Judge]
 
@@ -33,7 +33,7 @@ type Partition struct {
 func newPartition(l *lease, a *Attachment, commits *start.Partition) *Partition {
 	reader := a.reader(l.topic, l.partition)
 	p := &Partition{Reader: reader, lease: l, attachment: a, commits: commits, givenUp: a.config.Table.givenUp.of(reader)}
-	p.resent.Store(-1)
+	p.resent.Store(noOffset)
 	return p
 }
 

@@ -31,6 +31,22 @@ const (
 	noMiddlewareShownFor = 10 * time.Minute
 )
 
+// restartIfSwallowed takes an acked message, and whether it came to a gate. It restarts the claim if the message
+// had to pass this gate and did not, and reports whether it has. Every copy has to, and so has a message that was given up.
+func (p *Partition) restartIfSwallowed(offset int64, came bool) (swallowed bool) {
+	isCopy := p.Reader.Topic == p.attachment.config.RecheckTopic
+	switch {
+	case isCopy && !came && !p.BySubscriber():
+		p.givenUp.add(offset)
+		p.restart(offset, errCopySwallowed)
+	case p.givenUp.isDue(offset):
+		p.restart(offset, errSwallowed)
+	default:
+		return false
+	}
+	return true
+}
+
 // restart says why an offset was not marked, and has its claim start again from there after a pause.
 func (p *Partition) restart(offset int64, cause error) {
 	pause := p.givenUp.nextPause()
