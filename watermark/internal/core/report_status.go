@@ -198,7 +198,7 @@ func (r *DependencyReport) shownOutage(c *CursorState, now time.Time) *outage {
 		return g
 	}
 	since := cmp.Or(o.stuckSince, now.Add(-shownFor))
-	return o.find(r.dependency, func(g *outage) bool { return g.failed || g.until.After(since) })
+	return o.find(r.dependency, func(g *outage) bool { return g.latest == reported || g.until.After(since) })
 }
 
 // stalledFor returns how long the group in a verdict has stalled a held message, or zero if it hasn't.
