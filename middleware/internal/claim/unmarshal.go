@@ -14,12 +14,8 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-const (
-	// longestPause is the most time between two attempts at reading a record, or at resuming a partition.
-	longestPause = 10 * time.Second
-	// logAgainAfter is the time between two log lines about one record that can't be read.
-	logAgainAfter = 15 * time.Minute
-)
+// longestPause is the most time between two attempts at reading a record, or at resuming a partition.
+const longestPause = 10 * time.Second
 
 // unmarshaler holds a record that the user's Unmarshaler fails on. Given the error, Watermill
 // would leave the group and join it again for ever, which stops the other partitions too.
@@ -69,7 +65,7 @@ func (a *Attachment) holdUnreadable(ctx context.Context, record sarama.ConsumerM
 	failed := func(err error, _ bool) {
 		cause := fmt.Errorf("the record at offset %d can't be unmarshaled: %.300q", record.Offset, err.Error())
 		hold.Show(cause.Error())
-		if time.Since(loggedAt) > logAgainAfter {
+		if time.Since(loggedAt) > retry.LogAgainAfter {
 			loggedAt = time.Now()
 			a.config.Logger.Error("Holding a record that can't be unmarshaled", cause, reader.Fields().Add(watermill.LogFields{"offset": record.Offset}))
 		}

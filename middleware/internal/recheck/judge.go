@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/headgate/headgate/middleware/internal/judge"
+	"github.com/headgate/headgate/middleware/internal/retry"
 	"github.com/headgate/headgate/watermark"
 )
 
@@ -167,7 +168,7 @@ func (j *copyJudge) holdInvalid(ctx context.Context, c arrivedCopy) error {
 	defer hold.Hide()
 	for {
 		config.Logger.Error("Holding a record that is not a valid copy", c.invalid, j.reader.Fields().Add(watermill.LogFields{"offset": c.offset}))
-		if !sleep(ctx, logAgainAfter) {
+		if !sleep(ctx, retry.LogAgainAfter) {
 			return fmt.Errorf("%w: offset %d of topic %q is no valid copy: %w: %w", watermark.ErrHeld, c.offset, j.reader.Topic, c.invalid, ctx.Err())
 		}
 	}

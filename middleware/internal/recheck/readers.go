@@ -13,6 +13,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 
+	"github.com/headgate/headgate/middleware/internal/retry"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
@@ -95,7 +96,7 @@ func (r *readerCheck) reset() {
 
 func (r *readerCheck) report(records int64) {
 	r.records.Store(records)
-	if time.Since(r.loggedAt) > logAgainAfter {
+	if time.Since(r.loggedAt) > retry.LogAgainAfter {
 		r.loggedAt = time.Now()
 		err := fmt.Errorf("no consumer group is subscribed to topic %q: add a handler for it", r.topic)
 		r.logger.Error("Nothing reads the copies", err, watermill.LogFields{"recheck_topic": r.topic, "copies": records})

@@ -12,6 +12,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 
+	"github.com/headgate/headgate/middleware/internal/retry"
 	"github.com/headgate/headgate/watermark/kafkaconn"
 )
 
@@ -19,9 +20,6 @@ const (
 	// These are the pauses between two checks of the topic. Messages may be waiting for a bad one to be mended.
 	checkGoodTopicEvery = 30 * time.Second
 	checkBadTopicEvery  = time.Second
-
-	// logAgainAfter is the time after which a lasting trouble is logged again.
-	logAgainAfter = 15 * time.Minute
 )
 
 var errCompacted = errors.New("it is compacted, so a copy could be deleted before it is read: set its cleanup.policy to delete")
@@ -51,7 +49,7 @@ func (t *topicCheck) run(ctx context.Context) {
 			t.mu.Unlock()
 			markChecked()
 		}
-		if problem != nil && time.Since(loggedAt) > logAgainAfter {
+		if problem != nil && time.Since(loggedAt) > retry.LogAgainAfter {
 			loggedAt = time.Now()
 			t.logger.Error("The recheck topic can take no copy", problem, watermill.LogFields{"recheck_topic": t.topic})
 		}

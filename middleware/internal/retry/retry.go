@@ -12,6 +12,9 @@ import (
 // firstPause is the time between the first two attempts.
 const firstPause = 50 * time.Millisecond
 
+// LogAgainAfter is the time between two log lines about a failure that lasts.
+const LogAgainAfter = 15 * time.Minute
+
 // errAgain stands in for an attempt's error. That may come from a user's code, and backoff gives up on one that wraps its Permanent.
 var errAgain = errors.New("the attempt failed")
 
