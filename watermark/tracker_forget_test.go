@@ -202,10 +202,10 @@ func TestACommitBeyondTheEndIsRememberedAfterItsUserEnds(t *testing.T) {
 			b := newBare(t, watermark.Config{})
 			s := b.stage(1, 25)
 			call, end := use(b, dependencyOn(s), 0)
-			witness := b.watchOn(dependencyOn(s))
-			b.shows(witness, 0, watermark.StateBeyondEnd, s)
+			another := b.watchOn(dependencyOn(s))
+			b.shows(another, 0, watermark.StateBeyondEnd, s)
 			call.StaysFor(rig.Promptly) // One low end is not yet a finding.
-			require.NoError(t, witness.Close())
+			require.NoError(t, another.Close())
 			_ = call.GiveUp()
 			end()
 			b.outlast(use)

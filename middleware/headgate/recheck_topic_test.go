@@ -1,8 +1,6 @@
 package headgate_test
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -17,14 +15,6 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-func pageFor(t *testing.T, gate *headgate.Gate) string {
-	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
-	request.Header.Set("Accept", "text/html")
-	response := httptest.NewRecorder()
-	headgate.StatusHandler(gate).ServeHTTP(response, request)
-	return response.Body.String()
-}
-
 // refusesCopies checks that the log and the page name the recheck topic's problem before
 // any outage, and that it then holds a waived message. It returns the service, still running.
 func (r *recheckFixture) refusesCopies(form rig.Form, problem string) *gatedService {
@@ -34,7 +24,7 @@ func (r *recheckFixture) refusesCopies(form rig.Form, problem string) *gatedServ
 	line := r.log.Await(watermill.ErrorLogLevel, "The recheck topic can take no copy")
 	assert.Equal(t, r.copies, line.Fields["recheck_topic"])
 	assert.ErrorContains(t, line.Err, problem)
-	assert.Regexp(t, r.copies+" can take no copy.*"+problem, pageFor(t, gate))
+	assert.Regexp(t, r.copies+" can take no copy.*"+problem, page(gate))
 
 	s := r.start(gatedService{form: form, gate: gate})
 	require.NoError(t, gate.Waive(r.graph))
@@ -108,8 +98,8 @@ func TestCopiesThatNothingReadsAreNoticed(t *testing.T) {
 		time.Sleep(11 * time.Second)
 		for _, g := range []*headgate.Gate{gate, restarted} {
 			assert.EqualValues(t, 50, g.Status().RecheckTopic.Unread)
-			assert.Contains(t, pageFor(t, g), "nothing reads "+r.copies)
-			assert.NotContains(t, pageFor(t, g), "All is well")
+			assert.Contains(t, page(g), "nothing reads "+r.copies)
+			assert.NotContains(t, page(g), "All is well")
 		}
 		assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, "Nothing reads the copies"), 2, "once for each gate")
 

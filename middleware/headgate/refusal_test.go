@@ -17,20 +17,6 @@ import (
 	"github.com/headgate/headgate/watermark"
 )
 
-// untilOwnHold waits for the gate to show one hold of its own in a state, and returns it.
-func untilOwnHold(t *testing.T, gate *headgate.Gate, state watermark.State) (found watermark.OwnHold) {
-	t.Helper()
-	rig.Until(t, "the status shows "+string(state), func() bool {
-		for _, found = range gate.Status().OwnHolds {
-			if found.State == state {
-				return true
-			}
-		}
-		return false
-	})
-	return found
-}
-
 func TestADependencyOnTheGatedRouterIsRefusedByName(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		r := newFixture(t, 3)
@@ -41,13 +27,13 @@ func TestADependencyOnTheGatedRouterIsRefusedByName(t *testing.T) {
 		router.AddConsumerHandler("detect", r.topic, rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil), detector.Handle)
 		stop := rig.Run(t, router)
 
-		hold := untilOwnHold(t, gate, watermark.StateNotAttached)
+		hold := r.untilOwnHolds(gate, watermark.StateNotAttached, 1)[0]
 		assert.Equal(t, "build the graph", hold.Held.Handler)
 		for _, part := range []string{`"build the graph"`, "gate.Attach(&subscriberConfig)", "the gated handler alone"} {
 			assert.Contains(t, hold.Detail, part)
 		}
 		time.Sleep(20 * time.Second)
-		assert.Equal(t, hold.Held.Since, untilOwnHold(t, gate, watermark.StateNotAttached).Held.Since, "it is one hold, through each timeout")
+		assert.Equal(t, hold.Held.Since, r.untilOwnHolds(gate, watermark.StateNotAttached, 1)[0].Held.Since, "it is one hold, through each timeout")
 		assert.Len(t, r.log.Lines(watermill.ErrorLogLevel, "Refusing messages"), 1)
 		assert.Contains(t, page(gate), "not_attached")
 
@@ -70,7 +56,7 @@ func TestAnAttachedSubscriberWithNoMiddlewareIsNotAllWell(t *testing.T) {
 				router.AddConsumerHandler("detect", r.topic, subscriber, func(*message.Message) error { return nil })
 				rig.Run(t, router)
 
-				assert.Contains(t, untilOwnHold(t, gate, watermark.StateNotAttached).Detail, "router.AddMiddleware(gate.Middleware)")
+				assert.Contains(t, r.untilOwnHolds(gate, watermark.StateNotAttached, 1)[0].Detail, "router.AddMiddleware(gate.Middleware)")
 				if group != "" {
 					r.AwaitCommit(t, group, r.topic, 0, 3)
 				}
@@ -91,7 +77,7 @@ func TestTheMiddlewareHoldsAMessageOfATopicWithNoDependency(t *testing.T) {
 			gate: r.gate(headgate.Config{Dependencies: []watermark.Dependency{{Topic: r.Topic(t, 1), Group: r.graph}}}),
 		})
 
-		hold := untilOwnHold(t, s.gate, watermark.StateNoDependency)
+		hold := r.untilOwnHolds(s.gate, watermark.StateNoDependency, 1)[0]
 		assert.Contains(t, hold.Detail, `no dependency names topic "`+r.topic+`"`)
 		assert.Contains(t, hold.Detail, "Ungated")
 		s.stop()
@@ -126,7 +112,7 @@ func TestAMessageWithNoUsablePositionIsRefused(t *testing.T) {
 				stop := rig.Run(t, router)
 				require.NoError(t, bus.Publish("payments", message.NewMessage("uuid-1", nil)))
 
-				assert.Contains(t, untilOwnHold(t, gate, c.state).Detail, cause)
+				assert.Contains(t, r.untilOwnHolds(gate, c.state, 1)[0].Detail, cause)
 				began := time.Now()
 				stop()
 				assert.Zero(t, time.Since(began), "a refusal doesn't delay a shutdown")

@@ -89,11 +89,11 @@ func (in *incident) serveBoth(with setup) {
 // awaitFencing returns the time by which both other brokers had stopped listing
 // the victim. From then on the pipeline commits through them.
 func (in *incident) awaitFencing() time.Time {
-	for _, witness := range in.cluster.Brokers {
-		if witness == in.victim {
+	for _, survivor := range in.cluster.Brokers {
+		if survivor == in.victim {
 			continue
 		}
-		client := rig.NewOperator(in.t, []string{witness.Addr}).Client
+		client := rig.NewOperator(in.t, []string{survivor.Addr}).Client
 		rig.Insist(in.t, func(ctx context.Context) error {
 			request := kmsg.NewPtrMetadataRequest()
 			request.Topics = []kmsg.MetadataRequestTopic{}
@@ -149,7 +149,7 @@ func coordinatorIsFrozen(in *incident) {
 	in.serveBoth(setup{})
 	other := in.beside(in.spared())
 	other.serve(rig.AsMiddleware, setup{group: in.spared(), tracker: in.services[0].tracker})
-	doomed := patientTracker(t, in.kafka.Brokers())
+	doomed := longTimeoutTracker(t, in.kafka.Brokers())
 	in.advance(5)
 	other.advance(5)
 

@@ -122,8 +122,8 @@ func closesAtOnce(t *testing.T, tracker *watermark.Tracker, topic, group string)
 	return time.Since(began)
 }
 
-// patientTracker returns a tracker whose requests would outlast any test.
-func patientTracker(t *testing.T, brokers []string) *watermark.Tracker {
+// longTimeoutTracker returns a tracker whose requests would outlast any test.
+func longTimeoutTracker(t *testing.T, brokers []string) *watermark.Tracker {
 	return rig.WatchedTracker(t, watermark.Config{Brokers: brokers, MaxAge: time.Hour, Timeout: time.Minute})
 }
 
@@ -134,7 +134,7 @@ func TestTheCoordinatorIsFrozen(t *testing.T) {
 		s := p.serve(f, setup{group: spared()})
 		other := p.beside(spared())
 		neighbour := other.serve(f, setup{group: spared(), tracker: s.tracker})
-		doomed := patientTracker(t, p.kafka.Brokers())
+		doomed := longTimeoutTracker(t, p.kafka.Brokers())
 		p.advance(5)
 		other.advance(5)
 

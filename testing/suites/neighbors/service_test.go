@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/middleware/headgate"
+	"github.com/headgate/headgate/testing/support/gated"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
@@ -40,22 +39,23 @@ type service struct {
 	// work, if set, is what the handler does besides calling the API.
 	work func(context.Context) error
 
-	mu      sync.Mutex
-	handled map[watermark.Position]int
-	early   int // It counts the messages that came before the graph had them, with no mark.
+	journal gated.Journal
+	early   atomic.Int64 // It counts the messages that came before the graph had them, with no mark.
 }
 
 func newService(t *testing.T, partitions int32) *service {
 	k := rig.New(t)
 	return &service{
 		Kafka: k, t: t, partitions: partitions, topic: k.Topic(t, int(partitions)),
-		graph: k.Group(t, "graph"), detector: k.Group(t, "detector"), handled: map[watermark.Position]int{},
+		graph: k.Group(t, "graph"), detector: k.Group(t, "detector"),
 	}
 }
 
-func (s *service) handle(msg *message.Message) error {
+// handle is the service's handler, as the journal records it.
+func (s *service) handle(msg *message.Message) error { return s.journal.Recording(s.detect)(msg) }
+
+func (s *service) detect(msg *message.Message) error {
 	ctx := msg.Context()
-	partition, _ := kafka.MessagePartitionFromCtx(ctx)
 	offset, _ := kafka.MessagePartitionOffsetFromCtx(ctx)
 	early, marked := headgate.EarlyFromCtx(ctx)
 	if s.apiDown.Load() && !early.Lacks(s.graph) {
@@ -67,11 +67,8 @@ func (s *service) handle(msg *message.Message) error {
 			return err
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.handled[watermark.Position{Partition: partition, Offset: offset}]++
 	if !marked && offset >= s.graphAt.Load() {
-		s.early++
+		s.early.Add(1)
 	}
 	return nil
 }
@@ -107,11 +104,11 @@ func (s *service) start(with setup) *instance {
 	case noGate:
 		subscriber, err = kafka.NewSubscriber(config, nil)
 	case rig.AsSubscriber, rig.AsBoth:
-		var gated *headgate.Subscriber
-		gated, err = headgate.NewSubscriber(config, with.gate, in.log)
+		var own *headgate.Subscriber
+		own, err = headgate.NewSubscriber(config, with.gate, in.log)
 		require.NoError(s.t, err)
-		subscriber = gated
-		in.gate = gated.Gate()
+		subscriber = own
+		in.gate = own.Gate()
 	default:
 		in.gate, err = headgate.Attach(&config, with.gate, in.log)
 		require.NoError(s.t, err)
@@ -191,11 +188,10 @@ func (s *service) within(limit time.Duration, what string, condition func() bool
 
 // unhandled counts the records from an offset on that the handler has not finished.
 func (s *service) unhandled(from int64) (n int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	for p := range s.partitions {
+		handledAt := s.journal.Handled(p)
 		for offset := from; offset < s.end; offset++ {
-			if s.handled[watermark.Position{Partition: p, Offset: offset}] == 0 {
+			if handledAt[offset].IsZero() {
 				n++
 			}
 		}
@@ -204,12 +200,7 @@ func (s *service) unhandled(from int64) (n int) {
 }
 
 func (s *service) counts() (deliveries, early int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, n := range s.handled {
-		deliveries += n
-	}
-	return deliveries, s.early
+	return int(s.journal.Count()), int(s.early.Load())
 }
 
 // handlesAll checks that every record from an offset on is handled, and that none is early or dead-lettered.
@@ -221,59 +212,3 @@ func (s *service) handlesAll(from int64) {
 	require.Zero(s.t, s.unhandled(from), "lost")
 	require.Zero(s.t, s.deadLetters.Load(), "dead-lettered")
 }
-
-// deadLetters is a publisher that counts.
-type deadLetters struct{ atomic.Int64 }
-
-func (d *deadLetters) Publish(_ string, messages ...*message.Message) error {
-	d.Add(int64(len(messages)))
-	return nil
-}
-
-func (*deadLetters) Close() error { return nil }
-
-func (s *service) poisonQueue() message.HandlerMiddleware {
-	poison, err := middleware.PoisonQueue(&s.deadLetters, "dead-letters")
-	require.NoError(s.t, err)
-	return poison
-}
-
-// filteredPoisonQueue spares the messages that were reported.
-func (s *service) filteredPoisonQueue() message.HandlerMiddleware {
-	poison, err := middleware.PoisonQueueWithFilter(&s.deadLetters, "dead-letters", func(err error) bool {
-		return !errors.Is(err, headgate.ErrUnavailable)
-	})
-	require.NoError(s.t, err)
-	return poison
-}
-
-// expiringKeys is a deduplicator's store. Watermill's own starts a goroutine that never ends.
-type expiringKeys struct {
-	window time.Duration
-	mu     sync.Mutex
-	seen   map[string]time.Time
-}
-
-func (k *expiringKeys) IsDuplicate(_ context.Context, key string) (bool, error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if time.Since(k.seen[key]) < k.window {
-		return true, nil
-	}
-	k.seen[key] = time.Now()
-	return false, nil
-}
-
-func deduplicator(window time.Duration) message.HandlerMiddleware {
-	d := &middleware.Deduplicator{
-		KeyFactory: func(msg *message.Message) (string, error) { return msg.UUID, nil },
-		Repository: &expiringKeys{window: window, seen: map[string]time.Time{}},
-	}
-	return d.Middleware
-}
-
-func retry(tries int, interval time.Duration) message.HandlerMiddleware {
-	return middleware.Retry{MaxRetries: tries - 1, InitialInterval: interval, MaxInterval: interval, Multiplier: 1}.Middleware
-}
-
-func chain(all ...message.HandlerMiddleware) []message.HandlerMiddleware { return all }

@@ -103,55 +103,55 @@ func (d *dependency) noteAck(msg *sarama.ConsumerMessage) {
 	}
 }
 
-// witnessSubscriber shows the dependency each topic, which the gate's status has only until its subscriptions end.
-type witnessSubscriber struct {
+// reportingSubscriber shows the dependency each topic, which the gate's status has only until its subscriptions end.
+type reportingSubscriber struct {
 	kafkaSubscriber
 
 	dependency *dependency
 }
 
-func (w witnessSubscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	w.dependency.mu.Lock()
-	w.dependency.subscribed[topic] = true
-	w.dependency.mu.Unlock()
-	return w.kafkaSubscriber.Subscribe(ctx, topic)
+func (r reportingSubscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	r.dependency.mu.Lock()
+	r.dependency.subscribed[topic] = true
+	r.dependency.mu.Unlock()
+	return r.kafkaSubscriber.Subscribe(ctx, topic)
 }
 
-// witnessTracer shows the dependency each ack. Unlike a decorator, it leaves
+// reportingTracer shows the dependency each ack. Unlike a decorator, it leaves
 // the suite reading the subscriber's own channel.
-type witnessTracer struct {
+type reportingTracer struct {
 	kafka.SaramaTracer
 
 	dependency *dependency
 }
 
-func (witnessTracer) WrapConsumer(c sarama.Consumer) sarama.Consumer { return c }
+func (reportingTracer) WrapConsumer(c sarama.Consumer) sarama.Consumer { return c }
 
-func (witnessTracer) WrapPartitionConsumer(c sarama.PartitionConsumer) sarama.PartitionConsumer {
+func (reportingTracer) WrapPartitionConsumer(c sarama.PartitionConsumer) sarama.PartitionConsumer {
 	return c
 }
 
-func (w witnessTracer) WrapConsumerGroupHandler(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
-	return witnessHandler{h, w.dependency}
+func (r reportingTracer) WrapConsumerGroupHandler(h sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
+	return reportingHandler{h, r.dependency}
 }
 
-type witnessHandler struct {
+type reportingHandler struct {
 	sarama.ConsumerGroupHandler
 
 	dependency *dependency
 }
 
-func (w witnessHandler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
-	return w.ConsumerGroupHandler.ConsumeClaim(witnessSession{session, w.dependency}, claim)
+func (r reportingHandler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	return r.ConsumerGroupHandler.ConsumeClaim(reportingSession{session, r.dependency}, claim)
 }
 
-type witnessSession struct {
+type reportingSession struct {
 	sarama.ConsumerGroupSession
 
 	dependency *dependency
 }
 
-func (w witnessSession) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
-	w.dependency.noteAck(msg)
-	w.ConsumerGroupSession.MarkMessage(msg, metadata)
+func (r reportingSession) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
+	r.dependency.noteAck(msg)
+	r.ConsumerGroupSession.MarkMessage(msg, metadata)
 }

@@ -157,7 +157,7 @@ func (s *suite) pubSub(t *testing.T, group string) (message.Publisher, message.S
 		InitializeTopicDetails: &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1},
 	}
 	if s.form.gated {
-		subscriberConfig.Tracer = witnessTracer{dependency: c.dependency}
+		subscriberConfig.Tracer = reportingTracer{dependency: c.dependency}
 	}
 	if s.form.prompt {
 		subscriberConfig, err = promptcommit.Wrap(subscriberConfig, promptcommit.Config{}, nil)
@@ -170,20 +170,20 @@ func (s *suite) pubSub(t *testing.T, group string) (message.Publisher, message.S
 		assert.NoError(t, publisher.Close())
 	})
 	if s.form.gated {
-		return publisher, patient{witnessSubscriber{subscriber, c.dependency}}
+		return publisher, topicAwaiter{reportingSubscriber{subscriber, c.dependency}}
 	}
-	return publisher, patient{subscriber}
+	return publisher, topicAwaiter{subscriber}
 }
 
-// patient waits for a new topic to be served, which Apache Kafka does only some time after it has made it.
-type patient struct{ kafkaSubscriber }
+// topicAwaiter waits for a new topic to be served, which Apache Kafka does only some time after it has made it.
+type topicAwaiter struct{ kafkaSubscriber }
 
-func (p patient) SubscribeInitialize(topic string) error {
-	if err := p.kafkaSubscriber.SubscribeInitialize(topic); err != nil {
+func (a topicAwaiter) SubscribeInitialize(topic string) error {
+	if err := a.kafkaSubscriber.SubscribeInitialize(topic); err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-		if _, err := p.PartitionOffset(topic); err == nil || time.Now().After(deadline) {
+		if _, err := a.PartitionOffset(topic); err == nil || time.Now().After(deadline) {
 			return err
 		}
 	}

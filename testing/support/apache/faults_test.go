@@ -22,11 +22,11 @@ func TestFaultsTakeEffect(t *testing.T) {
 	}})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, cluster.Close()) }()
-	victim, witness := cluster.Brokers[0], cluster.Brokers[1]
+	victim, survivor := cluster.Brokers[0], cluster.Brokers[1]
 
 	awaitFencing := func(t *testing.T) {
 		require.Eventually(t, func() bool {
-			return witness.lists(ctx, victim) != nil && witness.lists(ctx, witness) == nil
+			return survivor.lists(ctx, victim) != nil && survivor.lists(ctx, survivor) == nil
 		}, time.Minute, 100*time.Millisecond)
 	}
 
@@ -60,7 +60,7 @@ func TestFaultsTakeEffect(t *testing.T) {
 
 	t.Run("the cluster restarts", func(t *testing.T) {
 		require.NoError(t, cluster.Stop(ctx))
-		require.Error(t, witness.lists(ctx))
+		require.Error(t, survivor.lists(ctx))
 		require.NoError(t, cluster.Restart(ctx))
 	})
 }
