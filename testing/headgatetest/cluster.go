@@ -1,7 +1,16 @@
 // Package headgatetest is a kit for testing gated services: a Kafka cluster,
 // records to hold, and ways to commit on behalf of a dependency and to waive it.
 //
-// A test that calls [New] needs only Go, since the cluster is embedded in the
+// Start with [New]. A test holds a message, and then releases it:
+//
+//	cluster := headgatetest.New(t)
+//	topic := cluster.Topic(t, 1)
+//	... // Start the gated service on cluster.Brokers().
+//	msg := cluster.Publish(t, topic, 0, "alice", message.NewMessage(watermill.NewUUID(), payment))
+//	headgatetest.AwaitHeld(t, gate, "graph", msg)
+//	cluster.CommitPast(t, "graph", msg)
+//
+// Such a test needs only Go, since the cluster is embedded in the
 // process. With HEADGATE_TEST_BROKERS set, the same test uses a real one.
 // In a [Bubble] it runs on fake time.
 //

@@ -1,5 +1,7 @@
 // Package commitmeta reads and writes what Headgate stores in the metadata of a commit.
-// It is not for users, and carries no promise: any release may change it. It can be imported
+// [Parse] reads the text, and [Metadata.String] writes it.
+//
+// The package is not for users, and carries no promise: any release may change it. It can be imported
 // only because no internal folder can serve both the tracker and the middleware.
 //
 // The stored format is a promise, and README.md describes it. The package does no I/O, and
