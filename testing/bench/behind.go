@@ -12,10 +12,10 @@ import (
 )
 
 // behindABacklog shows what the spacing of a dependency's commits costs a gated service that waits for it.
-func behindABacklog(ctx context.Context, l *lab) error {
+func behindABacklog(ctx context.Context, b *testbed) error {
 	const partitions = 12
-	each := sized(l, 10_000, 2_000)
-	topic, remove, err := l.backlog(ctx, partitions, each, payloadBytes)
+	each := sized(b, 10_000, 2_000)
+	topic, remove, err := b.backlog(ctx, partitions, each, payloadBytes)
 	if err != nil {
 		return err
 	}
@@ -23,14 +23,14 @@ func behindABacklog(ctx context.Context, l *lab) error {
 
 	drain := job{Topic: topic, Partitions: partitions, Drain: int64(partitions * each)}
 	ways := []way{ungatedPrompt, ungatedUnspaced}
-	rounds := sized(l, l.rounds, 1)
+	rounds := sized(b, b.rounds, 1)
 	finished := map[way][]float64{} // In milliseconds after the dependency's first message.
 	trailed := map[way][]float64{}  // In milliseconds after its last.
 	var later []float64
 	for round := range rounds {
 		for i := range ways {
 			w := ways[(i+round)%len(ways)]
-			dependency, gated, err := l.drainInARow(ctx, drain, w)
+			dependency, gated, err := b.drainInARow(ctx, drain, w)
 			if err != nil {
 				return err
 			}
@@ -46,16 +46,16 @@ func behindABacklog(ctx context.Context, l *lab) error {
 			w.String(), figure(quantile(finished[w], 0.5)), figure(slices.Min(finished[w])), figure(slices.Max(finished[w])), figure(quantile(trailed[w], 0.5)),
 		})
 	}
-	l.table(fmt.Sprintf("When the gated service finishes %d messages (ms, medians of %d rounds)", drain.Drain, rounds), rows)
-	l.atMost("a gated service", "finishes later than with no spacing, ms", quantile(later, 0.5), 100)
+	b.table(fmt.Sprintf("When the gated service finishes %d messages (ms, medians of %d rounds)", drain.Drain, rounds), rows)
+	b.atMost("a gated service", "finishes later than with no spacing, ms", quantile(later, 0.5), 100)
 	return nil
 }
 
 // drainInARow starts a gated service, and then the dependency that it waits for. It returns when each was at work.
-func (l *lab) drainInARow(ctx context.Context, drain job, dependencyWay way) (dependency, gated window, _ error) {
+func (b *testbed) drainInARow(ctx context.Context, drain job, dependencyWay way) (dependency, gated window, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	groups, err := stoppedAt(ctx, l.admin, 2, drain.Topic, drain.Partitions, 0)
+	groups, err := stoppedAt(ctx, b.admin, 2, drain.Topic, drain.Partitions, 0)
 	if err != nil {
 		return window{}, window{}, err
 	}
@@ -68,14 +68,14 @@ func (l *lab) drainInARow(ctx context.Context, drain job, dependencyWay way) (de
 	second.Own = groups[1]
 	second.Groups = []string{first.Own}
 
-	waiting, err := l.spawn(ctx, second)
+	waiting, err := b.spawn(ctx, second)
 	if err != nil {
 		return window{}, window{}, err
 	}
 	var firstOutcome outcome
-	err = l.awaitMember(ctx, second.Own)
+	err = b.awaitMember(ctx, second.Own)
 	if err == nil {
-		firstOutcome, err = l.do(ctx, first)
+		firstOutcome, err = b.do(ctx, first)
 	}
 	if err != nil {
 		cancel()
@@ -85,11 +85,11 @@ func (l *lab) drainInARow(ctx context.Context, drain job, dependencyWay way) (de
 }
 
 // awaitMember returns once a group's member has its partitions, and has had time to fetch them.
-func (l *lab) awaitMember(ctx context.Context, group string) error {
+func (b *testbed) awaitMember(ctx context.Context, group string) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for sleepUntil(ctx, time.Now().Add(20*ms)) {
-		described, err := l.admin.DescribeGroups(ctx, group)
+		described, err := b.admin.DescribeGroups(ctx, group)
 		if err == nil && described[group].State == "Stable" {
 			sleepUntil(ctx, time.Now().Add(500*ms))
 			return ctx.Err()

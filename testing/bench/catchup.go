@@ -22,7 +22,7 @@ const (
 
 // writer adds records to a topic, and commits each for a group once it is written.
 type writer struct {
-	*lab
+	*testbed
 	watermark.Dependency
 }
 
@@ -34,18 +34,18 @@ func (w writer) write(ctx context.Context, n int) error {
 	return commitOffsets(ctx, w.admin, w.Group, w.Topic, map[int32]int64{record.Partition: record.Offset + 1})
 }
 
-func catchUp(ctx context.Context, l *lab) error {
-	topic, remove, err := l.backlog(ctx, catchUpPartitions, 1, payloadBytes)
+func catchUp(ctx context.Context, b *testbed) error {
+	topic, remove, err := b.backlog(ctx, catchUpPartitions, 1, payloadBytes)
 	if err != nil {
 		return err
 	}
 	defer remove()
-	groups, err := stoppedAt(ctx, l.admin, 1, topic, catchUpPartitions, 1)
+	groups, err := stoppedAt(ctx, b.admin, 1, topic, catchUpPartitions, 1)
 	if err != nil {
 		return err
 	}
 	var wire tap
-	tracker, err := watermark.NewTracker(watermark.Config{Brokers: l.brokers, OverwriteSaramaConfig: wire.on(sarama.NewConfig())}, nil)
+	tracker, err := watermark.NewTracker(watermark.Config{Brokers: b.brokers, OverwriteSaramaConfig: wire.on(sarama.NewConfig())}, nil)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func catchUp(ctx context.Context, l *lab) error {
 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	w := writer{l, watermark.Dependency{Topic: topic, Group: groups[0]}}
+	w := writer{b, watermark.Dependency{Topic: topic, Group: groups[0]}}
 	if err := w.oneCaller(ctx, tracker); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (w writer) oneCaller(ctx context.Context, tracker *watermark.Tracker) error
 		func() error { return tracker.CatchUp(ctx, w.Dependency) },
 	}
 	took := make([][]float64, len(calls))
-	for n := range len(calls) * sized(w.lab, 150, 5) {
+	for n := range len(calls) * sized(w.testbed, 150, 5) {
 		// Calls are far enough apart for MaxReadsPerSecond to delay none.
 		sleepUntil(ctx, time.Now().Add(15*ms))
 		if err := w.write(ctx, n); err != nil {
@@ -133,8 +133,8 @@ func (r reader) caughtUp() error {
 
 // manyCallers has each caller call again as soon as it returns, while records and commits keep coming.
 func (w writer) manyCallers(ctx context.Context, tracker *watermark.Tracker, wire *tap) error {
-	callers := sized(w.lab, 1000, 50)
-	measured := window{time.Now(), time.Now().Add(sized(w.lab, 4*time.Second, 300*ms))}
+	callers := sized(w.testbed, 1000, 50)
+	measured := window{time.Now(), time.Now().Add(sized(w.testbed, 4*time.Second, 300*ms))}
 	var returned atomic.Int64
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() (err error) {

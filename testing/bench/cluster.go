@@ -18,11 +18,11 @@ const (
 	anotherRegion               = 50 * ms
 )
 
-// contender is a way to wait, with the habit of the dependencies that goes with it.
+// contender is a way to wait, with the dependencies' style of committing that goes with it.
 type contender struct {
 	name string
 	way
-	habit habit
+	commitStyle commitStyle
 }
 
 var (
@@ -32,9 +32,9 @@ var (
 )
 
 // onACluster has three brokers, three replicas of everything, and every client at the same distance from them.
-func onACluster(ctx context.Context, l *lab) error {
+func onACluster(ctx context.Context, b *testbed) error {
 	trips := []time.Duration{loopback, oneRegion, anotherRegion}
-	config := apache.Config{Brokers: 3, JVMFlags: sized(l, tunedJVM, nil)}
+	config := apache.Config{Brokers: 3, JVMFlags: sized(b, tunedJVM, nil)}
 	for _, trip := range trips[1:] {
 		d := newDistance(trip)
 		defer d.close()
@@ -46,33 +46,33 @@ func onACluster(ctx context.Context, l *lab) error {
 	}
 	defer func() { _ = cluster.Close() }()
 
-	sites := map[time.Duration]*lab{}
+	sites := map[time.Duration]*testbed{}
 	for i, trip := range trips {
 		var addrs []string
 		for _, b := range cluster.Brokers {
 			addrs = append(addrs, slices.Concat([]string{b.Addr}, b.ProxiedAddrs)[i])
 		}
-		sites[trip], err = l.on(ctx, strings.Join(addrs, ","))
+		sites[trip], err = b.on(ctx, strings.Join(addrs, ","))
 		if err != nil {
 			return err
 		}
 		defer sites[trip].close()
 		sites[trip].acksAll = true
 	}
-	for _, c := range sized(l, []contender{whenRaised, theJoin, whenRaised, theJoin, whenRaised}, nil) {
+	for _, c := range sized(b, []contender{whenRaised, theJoin, whenRaised, theJoin, whenRaised}, nil) {
 		// Three JVMs have their busy paths to compile.
-		if _, err := sites[loopback].run(ctx, c.heat(heat{length: 10 * time.Second}, 2000)); err != nil {
+		if _, err := sites[loopback].run(ctx, c.trial(trial{length: 10 * time.Second}, 2000)); err != nil {
 			return err
 		}
 	}
-	if err := l.roundTrips(ctx, trips, sites); err != nil {
+	if err := b.roundTrips(ctx, trips, sites); err != nil {
 		return err
 	}
 
 	rows := [][]string{{"round trip", "messages/s", "way to wait", "produce to handler p50", "over the turns", "p95", "p99", "requests a message", "readings/s", "commits/s"}}
-	for _, trip := range sized(l, trips, trips[1:2]) {
-		for _, rate := range sized(l, []float64{5, 50, 200, 5000}, []float64{200}) {
-			if l.only != nil && !l.only.MatchString(fmt.Sprintf("%dms/%.0f", trip/ms, rate)) {
+	for _, trip := range sized(b, trips, trips[1:2]) {
+		for _, rate := range sized(b, []float64{5, 50, 200, 5000}, []float64{200}) {
+			if b.only != nil && !b.only.MatchString(fmt.Sprintf("%dms/%.0f", trip/ms, rate)) {
 				continue
 			}
 			results, err := sites[trip].alternate(ctx, trip, rate)
@@ -82,19 +82,19 @@ func onACluster(ctx context.Context, l *lab) error {
 			for _, r := range results {
 				rows = append(rows, append([]string{trip.String(), fmt.Sprint(rate)}, r.cells()...))
 			}
-			l.judgeRow(trip, rate, results)
+			b.judgeRow(trip, rate, results)
 		}
 	}
-	l.table("Two dependencies, on three brokers (ms; readings and commits are for each dependency)", rows)
+	b.table("Two dependencies, on three brokers (ms; readings and commits are for each dependency)", rows)
 	return nil
 }
 
 // roundTrips shows what the proxies add to a request that does nothing.
-func (l *lab) roundTrips(ctx context.Context, trips []time.Duration, sites map[time.Duration]*lab) error {
+func (b *testbed) roundTrips(ctx context.Context, trips []time.Duration, sites map[time.Duration]*testbed) error {
 	rows := [][]string{{"set", "p50", "p99"}}
 	for _, trip := range trips {
 		var took []time.Duration
-		for range sized(l, 100, 5) {
+		for range sized(b, 100, 5) {
 			began := time.Now()
 			if _, err := sites[trip].client.Broker(0).Request(ctx, kmsg.NewPtrApiVersionsRequest()); err != nil {
 				return err
@@ -103,16 +103,16 @@ func (l *lab) roundTrips(ctx context.Context, trips []time.Duration, sites map[t
 		}
 		rows = append(rows, []string{trip.String(), figure(millis(quantile(took, 0.5))), figure(millis(quantile(took, 0.99)))})
 	}
-	l.table("The round trip of an ApiVersions request (ms)", rows)
+	b.table("The round trip of an ApiVersions request (ms)", rows)
 	return nil
 }
 
-func (c contender) heat(h heat, rate float64) heat {
-	h.habit = c.habit
-	h.ways = []way{c.way}
-	h.rate = rate
-	h.maxReadsPerSecond = c.habit.maxCommitsPerSecond
-	return h
+func (c contender) trial(t trial, rate float64) trial {
+	t.commitStyle = c.commitStyle
+	t.ways = []way{c.way}
+	t.rate = rate
+	t.maxReadsPerSecond = c.commitStyle.maxCommitsPerSecond
+	return t
 }
 
 // result is a contender's turns in one row.
@@ -123,20 +123,20 @@ type result struct {
 }
 
 // alternate gives the contenders their turns, each alone, and another first each time.
-func (l *lab) alternate(ctx context.Context, trip time.Duration, rate float64) ([]*result, error) {
+func (b *testbed) alternate(ctx context.Context, trip time.Duration, rate float64) ([]*result, error) {
 	results := []*result{{contender: theJoin}, {contender: defaults}}
-	if rate >= 200 && trip < anotherRegion && !l.quick {
+	if rate >= 200 && trip < anotherRegion && !b.quick {
 		results = append(results, &result{contender: whenRaised})
 	}
 	// A consumer takes a few round trips for each partition to start.
-	h := heat{warmUp: sized(l, 2*time.Second, 4*time.Second) + 50*trip, length: 3 * time.Second}
+	t := trial{warmUp: sized(b, 2*time.Second, 4*time.Second) + 50*trip, length: 3 * time.Second}
 	if rate < 50 {
-		h.length = 10 * time.Second
+		t.length = 10 * time.Second
 	}
-	for turn := range sized(l, l.turns, 1) {
+	for turn := range sized(b, b.turns, 1) {
 		for i := range results {
 			r := results[(turn+i)%len(results)]
-			played, err := l.run(ctx, r.heat(h, rate))
+			played, err := b.run(ctx, r.trial(t, rate))
 			if err != nil {
 				return nil, err
 			}
@@ -175,13 +175,13 @@ func (r *result) cells() []string {
 	}
 }
 
-func (l *lab) judgeRow(trip time.Duration, rate float64, results []*result) {
+func (b *testbed) judgeRow(trip time.Duration, rate float64, results []*result) {
 	joined := results[0]
 	for _, r := range results[1:] {
 		what := fmt.Sprintf("%s, %.0f a second, %s", trip, rate, r.name)
-		times := func(limit float64) { l.atMost(what, "p50, × the join's", r.delay(0.5)/joined.delay(0.5), limit) }
+		times := func(limit float64) { b.atMost(what, "p50, × the join's", r.delay(0.5)/joined.delay(0.5), limit) }
 		over := func(q, limit float64) {
-			l.atMost(what, fmt.Sprintf("p%.0f over the join's, ms", 100*q), r.delay(q)-joined.delay(q), limit)
+			b.atMost(what, fmt.Sprintf("p%.0f over the join's, ms", 100*q), r.delay(q)-joined.delay(q), limit)
 		}
 		switch {
 		case r.contender == whenRaised:
@@ -194,7 +194,7 @@ func (l *lab) judgeRow(trip time.Duration, rate float64, results []*result) {
 		case trip == oneRegion:
 			over(0.5, 6)
 			over(0.99, 15)
-			l.atMost(what, "requests, × the join's", r.requests()/joined.requests(), 1)
+			b.atMost(what, "requests, × the join's", r.requests()/joined.requests(), 1)
 		}
 	}
 }

@@ -14,32 +14,32 @@ type crowd struct {
 }
 
 // crowded times a small dependency on a tracker of its own, and then on one that many groups hold.
-func crowded(ctx context.Context, l *lab) error {
-	l, err := l.embedded(ctx)
+func crowded(ctx context.Context, b *testbed) error {
+	b, err := b.embedded(ctx)
 	if err != nil {
 		return err
 	}
-	defer l.close()
-	others := crowd{Partitions: sized(l, 2000, 20)}
-	others.Topic, _, err = l.backlog(ctx, others.Partitions, 1, 1)
+	defer b.close()
+	others := crowd{Partitions: sized(b, 2000, 20)}
+	others.Topic, _, err = b.backlog(ctx, others.Partitions, 1, 1)
 	if err != nil {
 		return err
 	}
-	others.Groups, err = stoppedAt(ctx, l.admin, sized(l, 200, 5), others.Topic, others.Partitions, 0)
+	others.Groups, err = stoppedAt(ctx, b.admin, sized(b, 200, 5), others.Topic, others.Partitions, 0)
 	if err != nil {
 		return err
 	}
 
 	var medians, tails []float64
 	for _, c := range []crowd{{}, others} {
-		h := l.heat(atRandom, bareTracker)
-		h.dependencies = 1
-		h.partitions = 1
-		h.crowd = c
-		h.name = fmt.Sprintf("%s, beside %d stopped groups that hold %d partitions", h.name, len(c.Groups), c.Partitions)
-		h.warmUp = sized(l, 5*time.Second, h.warmUp)
-		h.length = sized(l, 20*time.Second, h.length)
-		scores, _, err := l.scores(ctx, h)
+		t := b.trial(atRandom, bareTracker)
+		t.dependencies = 1
+		t.partitions = 1
+		t.crowd = c
+		t.name = fmt.Sprintf("%s, beside %d stopped groups that hold %d partitions", t.name, len(c.Groups), c.Partitions)
+		t.warmUp = sized(b, 5*time.Second, t.warmUp)
+		t.length = sized(b, 20*time.Second, t.length)
+		scores, _, err := b.scores(ctx, t)
 		if err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func crowded(ctx context.Context, l *lab) error {
 		medians = append(medians, s.median())
 		tails = append(tails, millis(quantile(s.fromCommit, 0.99)))
 	}
-	l.atMost("a small dependency", "commit to release p50, × a tracker of its own", medians[1]/medians[0], 3)
-	l.atMost("a small dependency", "p99, × a tracker of its own", tails[1]/tails[0], 3)
+	b.atMost("a small dependency", "commit to release p50, × a tracker of its own", medians[1]/medians[0], 3)
+	b.atMost("a small dependency", "p99, × a tracker of its own", tails[1]/tails[0], 3)
 	return nil
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/headgate/headgate/middleware/promptcommit"
 )
 
-// habit is how a dependency commits.
-type habit struct {
+// commitStyle is how a dependency commits.
+type commitStyle struct {
 	name    string
 	period  time.Duration // Zero means after each message.
 	members int           // The default is 1.
@@ -37,34 +37,34 @@ type habit struct {
 }
 
 // ticks returns one member's commit times, one with each call.
-func (h habit) ticks(random *rand.Rand, measured window) func() time.Time {
-	period := h.period
+func (style commitStyle) ticks(random *rand.Rand, measured window) func() time.Time {
+	period := style.period
 	changed := false
 	at := time.Now().Add(time.Duration(random.Float64() * float64(period)))
 	return func() time.Time {
 		pause := period
-		if h.random {
+		if style.random {
 			pause = time.Duration(random.ExpFloat64() * float64(period))
 		}
-		if h.thenPeriod > 0 && !changed && at.Add(pause).After(measured.From) {
-			pause = latest(at.Add(h.thenPause), measured.From).Sub(at)
-			period = h.thenPeriod
+		if style.thenPeriod > 0 && !changed && at.Add(pause).After(measured.From) {
+			pause = latest(at.Add(style.thenPause), measured.From).Sub(at)
+			period = style.thenPeriod
 			changed = true
 		}
 		at = at.Add(pause)
-		return at.Add(time.Duration((2*random.Float64() - 1) * float64(h.wander)))
+		return at.Add(time.Duration((2*random.Float64() - 1) * float64(style.wander)))
 	}
 }
 
 // dependency is a consumer group with an empty handler.
 type dependency struct {
-	habit
+	commitStyle
 
-	index int // Among the heat's dependencies.
+	index int // Among the trial's dependencies.
 	group string
 	job   job
 	tap   tap
-	// With a join in the heat, it also publishes what it has processed.
+	// With a join in the trial, it also publishes what it has processed.
 	progress *kgo.Client
 }
 
@@ -87,14 +87,14 @@ func (d *dependency) run(ctx context.Context) (err error) {
 	n := max(d.members, 1)
 	if d.promptPartition {
 		first = 1
-		members.Go(func() error { return d.exactMember(running, habit{}, 0, d.job.Partitions) })
+		members.Go(func() error { return d.exactMember(running, commitStyle{}, 0, d.job.Partitions) })
 	}
 	for m := range n {
 		members.Go(func() error {
 			if d.watermill > 0 {
 				return d.watermillMember(running)
 			}
-			return d.exactMember(running, d.habit, first+m, n)
+			return d.exactMember(running, d.commitStyle, first+m, n)
 		})
 	}
 	if err := members.Wait(); ctx.Err() == nil {
@@ -134,7 +134,7 @@ func (d *dependency) watermillMember(ctx context.Context) (err error) {
 }
 
 // exactMember owns the partition first, and each that is a multiple of stride after it.
-func (d *dependency) exactMember(ctx context.Context, h habit, first, stride int) error {
+func (d *dependency) exactMember(ctx context.Context, style commitStyle, first, stride int) error {
 	owned := map[int32]kgo.Offset{}
 	for p := first; p < d.job.Partitions; p += stride {
 		owned[int32(p)] = kgo.NewOffset().At(0)
@@ -161,7 +161,7 @@ func (d *dependency) exactMember(ctx context.Context, h habit, first, stride int
 				processed[r.Partition].Store(r.Offset + 1)
 			}
 			d.publish(ctx, batch)
-			if h.period == 0 {
+			if style.period == 0 {
 				if err := commitOffsets(ctx, admin, d.group, d.job.Topic, batch); err != nil {
 					return err
 				}
@@ -169,8 +169,8 @@ func (d *dependency) exactMember(ctx context.Context, h habit, first, stride int
 		}
 	})
 	loops.Go(func() error {
-		next := h.ticks(rand.New(rand.NewPCG(uint64(d.index), uint64(first))), d.job.Measured)
-		for h.period > 0 && sleepUntil(ctx, next()) {
+		next := style.ticks(rand.New(rand.NewPCG(uint64(d.index), uint64(first))), d.job.Measured)
+		for style.period > 0 && sleepUntil(ctx, next()) {
 			offsets := map[int32]int64{}
 			for p := range owned {
 				offsets[p] = processed[p].Load()

@@ -29,7 +29,7 @@ type advertised struct {
 func (a advertised) Addr() net.Addr { return a.addr }
 
 // distantGroups has a message wait for each of many groups, which commit at random. Only the tracker is far from the broker.
-func distantGroups(ctx context.Context, l *lab) error {
+func distantGroups(ctx context.Context, b *testbed) error {
 	d := newDistance(anotherRegion)
 	defer d.close()
 	var direct string
@@ -49,7 +49,7 @@ func distantGroups(ctx context.Context, l *lab) error {
 		return err
 	}
 	defer cluster.Close()
-	far, err := l.on(ctx, cluster.ListenAddrs()[0])
+	far, err := b.on(ctx, cluster.ListenAddrs()[0])
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func distantGroups(ctx context.Context, l *lab) error {
 		return err
 	}
 	admin := kadm.NewClient(near)
-	groups, err := stoppedAt(ctx, admin, sized(l, 200, 20), topic, 1, 1)
+	groups, err := stoppedAt(ctx, admin, sized(b, 200, 20), topic, 1, 1)
 	if err != nil {
 		return err
 	}
@@ -82,14 +82,14 @@ func distantGroups(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	measured := window{From: time.Now().Add(sized(l, 4*time.Second, time.Second))}
-	measured.To = measured.From.Add(sized(l, 15*time.Second, 2*time.Second))
+	measured := window{From: time.Now().Add(sized(b, 4*time.Second, time.Second))}
+	measured.To = measured.From.Add(sized(b, 15*time.Second, 2*time.Second))
 	delays := make([][]time.Duration, len(groups))
 	waits, ctx := errgroup.WithContext(ctx)
 	for g, group := range groups {
 		waits.Go(func() (err error) {
 			random := rand.New(rand.NewPCG(2, uint64(g)))
-			gap := sized(l, 4*time.Second, 300*ms)
+			gap := sized(b, 4*time.Second, 300*ms)
 			pause := func() time.Duration { return time.Duration(random.ExpFloat64() * float64(gap)) }
 			delays[g], err = timeReleases(ctx, tracker, admin, watermark.Dependency{Topic: topic, Group: group}, pause, measured)
 			return err
@@ -104,11 +104,11 @@ func distantGroups(ctx context.Context, l *lab) error {
 		return errNothingCommitted
 	}
 	requests, _ := wire.seen()
-	l.atMost(what, "until all are being read, s", reached.Seconds(), 10)
-	l.atMost(what, "commit to release p50, round trips", float64(quantile(all, 0.5))/float64(d.roundTrip), 3)
-	l.atMost(what, "p99, round trips", float64(quantile(all, 0.99))/float64(d.roundTrip), 6)
-	l.note(what, "the longest, ms", millis(slices.Max(all)))
-	l.note(what, "OffsetFetch requests a second", measured.perSecond(measured.count(requests, kmsg.OffsetFetch)))
+	b.atMost(what, "until all are being read, s", reached.Seconds(), 10)
+	b.atMost(what, "commit to release p50, round trips", float64(quantile(all, 0.5))/float64(d.roundTrip), 3)
+	b.atMost(what, "p99, round trips", float64(quantile(all, 0.99))/float64(d.roundTrip), 6)
+	b.note(what, "the longest, ms", millis(slices.Max(all)))
+	b.note(what, "OffsetFetch requests a second", measured.perSecond(measured.count(requests, kmsg.OffsetFetch)))
 	return nil
 }
 

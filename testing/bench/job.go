@@ -130,10 +130,10 @@ type process struct {
 	out, log bytes.Buffer
 }
 
-func (l *lab) spawn(ctx context.Context, j job) (*process, error) {
-	j.Brokers = l.brokers
-	if l.profiles != "" {
-		j.Profile = filepath.Join(l.profiles, strings.ReplaceAll(j.Way.String(), " ", "-")+".pprof")
+func (b *testbed) spawn(ctx context.Context, j job) (*process, error) {
+	j.Brokers = b.brokers
+	if b.profiles != "" {
+		j.Profile = filepath.Join(b.profiles, strings.ReplaceAll(j.Way.String(), " ", "-")+".pprof")
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -165,8 +165,8 @@ func (p *process) wait() (o outcome, err error) {
 }
 
 // do runs one job, in which at least each partition's first message must be handled.
-func (l *lab) do(ctx context.Context, j job) (outcome, error) {
-	p, err := l.spawn(ctx, j)
+func (b *testbed) do(ctx context.Context, j job) (outcome, error) {
+	p, err := b.spawn(ctx, j)
 	if err != nil {
 		return outcome{}, err
 	}

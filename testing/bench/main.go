@@ -26,7 +26,7 @@ import (
 
 type benchCase struct {
 	name, about string
-	run         func(context.Context, *lab) error
+	run         func(context.Context, *testbed) error
 }
 
 var cases = []benchCase{
@@ -104,62 +104,62 @@ func run(args []string, out io.Writer) error {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	l, err := openLab(ctx, *kafka, o, out)
+	b, err := openTestbed(ctx, *kafka, o, out)
 	if err != nil {
 		return err
 	}
-	defer l.close()
+	defer b.close()
 	if o.quick {
 		// Three brokers leave no CPU for another case.
 		alone := func(c benchCase) bool { return c.name == "cluster" }
-		if err := l.runTogether(ctx, slices.DeleteFunc(slices.Clone(chosen), alone)); err != nil || !slices.ContainsFunc(chosen, alone) {
+		if err := b.runTogether(ctx, slices.DeleteFunc(slices.Clone(chosen), alone)); err != nil || !slices.ContainsFunc(chosen, alone) {
 			return err
 		}
-		return l.runCase(ctx, chosen[slices.IndexFunc(chosen, alone)])
+		return b.runCase(ctx, chosen[slices.IndexFunc(chosen, alone)])
 	}
 	if *kafka == "apache" {
-		if err := l.warmUp(ctx); err != nil {
+		if err := b.warmUp(ctx); err != nil {
 			return fmt.Errorf("warming the broker up: %w", err)
 		}
 	}
 	for _, c := range chosen {
-		if err := l.runCase(ctx, c); err != nil {
+		if err := b.runCase(ctx, c); err != nil {
 			return err
 		}
 	}
-	_, err = fmt.Fprintf(out, "\nTargets missed: %d\n", l.missed)
+	_, err = fmt.Fprintf(out, "\nTargets missed: %d\n", b.missed)
 	return err
 }
 
 // warmUp has a new JVM compile its busy paths, which would otherwise count against whichever way ran first.
-func (l *lab) warmUp(ctx context.Context) error {
-	_, err := l.run(ctx, heat{habit: atOnce, ways: []way{subscriber}, rate: 5000, maxReadsPerSecond: raisedLimit, length: 15 * time.Second})
+func (b *testbed) warmUp(ctx context.Context) error {
+	_, err := b.run(ctx, trial{commitStyle: atOnce, ways: []way{subscriber}, rate: 5000, maxReadsPerSecond: raisedLimit, length: 15 * time.Second})
 	return err
 }
 
-func (l *lab) runCase(ctx context.Context, c benchCase) error {
+func (b *testbed) runCase(ctx context.Context, c benchCase) error {
 	began := time.Now()
-	l.heading(c.name + ": " + c.about)
-	if err := c.run(ctx, l); err != nil {
+	b.heading(c.name + ": " + c.about)
+	if err := c.run(ctx, b); err != nil {
 		return fmt.Errorf("case %s: %w", c.name, err)
 	}
-	l.conclude(c.name, time.Since(began))
+	b.conclude(c.name, time.Since(began))
 	return nil
 }
 
 // runTogether overlaps the cases, which spoils their figures. It prints them in order.
-func (l *lab) runTogether(ctx context.Context, chosen []benchCase) error {
+func (b *testbed) runTogether(ctx context.Context, chosen []benchCase) error {
 	running, ctx := errgroup.WithContext(ctx)
 	running.SetLimit(3)
 	printed := make([]strings.Builder, len(chosen))
 	for i, c := range chosen {
-		own := *l
+		own := *b
 		own.report = &report{out: &printed[i]}
 		running.Go(func() error { return own.runCase(ctx, c) })
 	}
 	err := running.Wait()
 	for i := range printed {
-		_, _ = io.WriteString(l.out, printed[i].String())
+		_, _ = io.WriteString(b.out, printed[i].String())
 	}
 	return err
 }

@@ -46,13 +46,13 @@ func TestACaseRunsInWorkersAndPrintsItsTargets(t *testing.T) {
 }
 
 func TestTheTapSeesEachCommit(t *testing.T) {
-	l, err := openLab(t.Context(), "embedded", options{}, io.Discard)
+	b, err := openTestbed(t.Context(), "embedded", options{}, io.Discard)
 	require.NoError(t, err)
-	defer l.close()
-	topic, _, err := l.topic(t.Context(), 2)
+	defer b.close()
+	topic, _, err := b.topic(t.Context(), 2)
 	require.NoError(t, err)
 	var wire tap
-	client, err := newClient(l.brokers, kgo.Dialer(wire.dialContext))
+	client, err := newClient(b.brokers, kgo.Dialer(wire.dialContext))
 	require.NoError(t, err)
 	defer client.Close()
 

@@ -21,37 +21,37 @@ type load struct {
 	cpu     float64 // The whole broker's, of one core. NaN unless the benchmark started Apache Kafka.
 }
 
-func manyMembers(ctx context.Context, l *lab) error {
-	members := sized(l, 100, 1)
-	rate := sized(l, 2000.0, 200)
+func manyMembers(ctx context.Context, b *testbed) error {
+	members := sized(b, 100, 1)
+	rate := sized(b, 2000.0, 200)
 	rows := [][]string{{"commits", "commits/s", "commits a message", "KiB/s added to __consumer_offsets", "broker's CPU, %"}}
 	var loads []load
-	for _, h := range []habit{byDefault, promptly} {
-		h.members = members
-		h.period = sized(l, h.period, 100*ms)
-		c, err := l.coordinatorLoad(ctx, h, rate)
+	for _, style := range []commitStyle{byDefault, promptly} {
+		style.members = members
+		style.period = sized(b, style.period, 100*ms)
+		c, err := b.coordinatorLoad(ctx, style, rate)
 		if err != nil {
-			return fmt.Errorf("commits %s: %w", h.name, err)
+			return fmt.Errorf("commits %s: %w", style.name, err)
 		}
 		loads = append(loads, c)
 		rows = append(rows, []string{
-			h.name, figure(c.commits), figure(c.commits / rate), figure(c.bytes / 1024), figure(100 * c.cpu),
+			style.name, figure(c.commits), figure(c.commits / rate), figure(c.bytes / 1024), figure(100 * c.cpu),
 		})
 	}
-	l.table(fmt.Sprintf("%d members with a partition each, at %.0f messages a second in all", members, rate), rows)
-	l.note("prompt commits", "commits, × the default's", loads[1].commits/loads[0].commits)
-	l.note("prompt commits", "bytes added to __consumer_offsets, × the default's", loads[1].bytes/loads[0].bytes)
-	l.note("prompt commits", "broker's CPU, × the default's", loads[1].cpu/loads[0].cpu)
+	b.table(fmt.Sprintf("%d members with a partition each, at %.0f messages a second in all", members, rate), rows)
+	b.note("prompt commits", "commits, × the default's", loads[1].commits/loads[0].commits)
+	b.note("prompt commits", "bytes added to __consumer_offsets, × the default's", loads[1].bytes/loads[0].bytes)
+	b.note("prompt commits", "broker's CPU, × the default's", loads[1].cpu/loads[0].cpu)
 	return nil
 }
 
-func (l *lab) coordinatorLoad(ctx context.Context, h habit, rate float64) (c load, err error) {
-	topic, remove, err := l.topic(ctx, h.members)
+func (b *testbed) coordinatorLoad(ctx context.Context, style commitStyle, rate float64) (c load, err error) {
+	topic, remove, err := b.topic(ctx, style.members)
 	if err != nil {
 		return c, err
 	}
 	defer remove()
-	d := &dependency{habit: h, group: unique("dependency"), job: job{Brokers: l.brokers, Topic: topic, Partitions: h.members}}
+	d := &dependency{commitStyle: style, group: unique("dependency"), job: job{Brokers: b.brokers, Topic: topic, Partitions: style.members}}
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -59,22 +59,22 @@ func (l *lab) coordinatorLoad(ctx context.Context, h habit, rate float64) (c loa
 	parts.Go(func() error { return d.run(ctx) })
 	parts.Go(func() error {
 		defer stop()
-		if err := l.awaitMembers(ctx, d.group, h.members); err != nil {
+		if err := b.awaitMembers(ctx, d.group, style.members); err != nil {
 			return err
 		}
-		if _, err := l.flow(ctx, topic, h.members, rate, time.Now().Add(sized(l, 2*time.Second, 100*ms))); err != nil {
+		if _, err := b.flow(ctx, topic, style.members, rate, time.Now().Add(sized(b, 2*time.Second, 100*ms))); err != nil {
 			return err
 		}
 
-		bytes := l.offsetsBytes(ctx)
+		bytes := b.offsetsBytes(ctx)
 		cpu := apacheCPU()
-		measured := window{From: time.Now(), To: time.Now().Add(sized(l, 6*time.Second, 400*ms))}
-		if _, err := l.flow(ctx, topic, h.members, rate, measured.To); err != nil {
+		measured := window{From: time.Now(), To: time.Now().Add(sized(b, 6*time.Second, 400*ms))}
+		if _, err := b.flow(ctx, topic, style.members, rate, measured.To); err != nil {
 			return err
 		}
 		measured.To = time.Now()
 		c.cpu = (apacheCPU() - cpu) * measured.perSecond(1)
-		c.bytes = (l.offsetsBytes(ctx) - bytes) * measured.perSecond(1)
+		c.bytes = (b.offsetsBytes(ctx) - bytes) * measured.perSecond(1)
 		requests, _ := d.tap.seen()
 		c.commits = measured.perSecond(measured.count(requests, kmsg.OffsetCommit))
 		return nil
@@ -84,11 +84,11 @@ func (l *lab) coordinatorLoad(ctx context.Context, h habit, rate float64) (c loa
 }
 
 // awaitMembers returns once a group has all its members, and no rebalance.
-func (l *lab) awaitMembers(ctx context.Context, group string, members int) error {
+func (b *testbed) awaitMembers(ctx context.Context, group string, members int) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
-		described, err := l.admin.DescribeGroups(ctx, group)
+		described, err := b.admin.DescribeGroups(ctx, group)
 		if g := described[group]; g.State == "Stable" && len(g.Members) == members {
 			return nil
 		}
@@ -99,9 +99,9 @@ func (l *lab) awaitMembers(ctx context.Context, group string, members int) error
 }
 
 // offsetsBytes returns the size of __consumer_offsets over all replicas, or NaN.
-func (l *lab) offsetsBytes(ctx context.Context) float64 {
+func (b *testbed) offsetsBytes(ctx context.Context) float64 {
 	var bytes int64
-	brokers, err := l.admin.DescribeAllLogDirs(ctx, nil)
+	brokers, err := b.admin.DescribeAllLogDirs(ctx, nil)
 	for _, dirs := range brokers {
 		dirs.EachPartition(func(p kadm.DescribedLogDirPartition) {
 			if p.Topic == "__consumer_offsets" {

@@ -22,7 +22,7 @@ type point struct {
 	reads, delay float64
 }
 
-// panel is delay against requests, for one habit of committing.
+// panel is delay against requests, for one style of committing.
 type panel struct {
 	title  string
 	points []point

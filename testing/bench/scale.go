@@ -29,15 +29,15 @@ type spread struct {
 	samples             int // Of the heap. Each forces a collection, which counts as CPU.
 }
 
-func scale(ctx context.Context, l *lab) error {
-	embedded, err := l.embedded(ctx)
+func scale(ctx context.Context, b *testbed) error {
+	embedded, err := b.embedded(ctx)
 	if err != nil {
 		return err
 	}
 	defer embedded.close()
 
-	sizes := sized(l, []int{10, 1000, 10_000}, []int{10, 100})
-	period := sized(l, time.Second, 100*ms)
+	sizes := sized(b, []int{10, 1000, 10_000}, []int{10, 100})
+	period := sized(b, time.Second, 100*ms)
 	rows := [][]string{{"partitions", "releases/s", "requests/s for each group", "CPU", "CPU ms a reading", "least heap MiB", "most"}}
 	var before cost
 	for i, partitions := range sizes {
@@ -52,29 +52,29 @@ func scale(ctx context.Context, l *lab) error {
 		if i > 0 {
 			what := fmt.Sprintf("%d partitions against %d", partitions, sizes[i-1])
 			growth := float64(partitions / sizes[i-1])
-			l.atMost(what, "requests, ×", c.requests/before.requests, 1.2)
-			l.atMost(what, "CPU time for each reading, ×", c.reading/before.reading, growth)
+			b.atMost(what, "requests, ×", c.requests/before.requests, 1.2)
+			b.atMost(what, "CPU time for each reading, ×", c.reading/before.reading, growth)
 			heap := float64(slices.Min(c.heap))
-			l.atMost(what, "heap, ×", heap/float64(slices.Min(before.heap)), growth)
-			l.atMost(fmt.Sprint(partitions, " partitions"), "heap bytes for each group and partition", heap/float64(scaleGroups*partitions), 1024)
+			b.atMost(what, "heap, ×", heap/float64(slices.Min(before.heap)), growth)
+			b.atMost(fmt.Sprint(partitions, " partitions"), "heap bytes for each group and partition", heap/float64(scaleGroups*partitions), 1024)
 		}
 		before = c
 	}
-	l.atMost(fmt.Sprint(sizes[len(sizes)-1], " partitions"), "CPU, × one core", before.cpu, 0.35)
-	l.table(fmt.Sprintf("%d groups that commit every partition every %s, on the embedded broker", scaleGroups, period), rows)
+	b.atMost(fmt.Sprint(sizes[len(sizes)-1], " partitions"), "CPU, × one core", before.cpu, 0.35)
+	b.table(fmt.Sprintf("%d groups that commit every partition every %s, on the embedded broker", scaleGroups, period), rows)
 	return nil
 }
 
 // fewWaiters runs both topics at once, each with a tracker and a broker of its own.
-func fewWaiters(ctx context.Context, l *lab) error {
+func fewWaiters(ctx context.Context, b *testbed) error {
 	const waiters = 10
-	sizes := []int{waiters, sized(l, 10_000, 100)}
-	period := sized(l, time.Second, 100*ms)
+	sizes := []int{waiters, sized(b, 10_000, 100)}
+	period := sized(b, time.Second, 100*ms)
 	costs := make([]cost, len(sizes))
 	both, ctx := errgroup.WithContext(ctx)
 	for i, partitions := range sizes {
 		both.Go(func() error {
-			embedded, err := l.embedded(ctx)
+			embedded, err := b.embedded(ctx)
 			if err != nil {
 				return err
 			}
@@ -91,25 +91,25 @@ func fewWaiters(ctx context.Context, l *lab) error {
 	for i, c := range costs {
 		rows = append(rows, []string{fmt.Sprint(sizes[i]), figure(c.releases), figure(c.requests), figure(100*c.cpu) + "%", figure(c.bytes)})
 	}
-	l.table(fmt.Sprintf("%d waiters, behind %d groups that commit every partition every %s, on the embedded broker", waiters, scaleGroups, period), rows)
+	b.table(fmt.Sprintf("%d waiters, behind %d groups that commit every partition every %s, on the embedded broker", waiters, scaleGroups, period), rows)
 	what := fmt.Sprintf("%d partitions against %d", sizes[1], sizes[0])
-	l.atMost(what, "CPU, ×", costs[1].cpu/costs[0].cpu, 2)
-	l.atMost(what, "bytes of the median reading, ×", costs[1].bytes/costs[0].bytes, 1)
+	b.atMost(what, "CPU, ×", costs[1].cpu/costs[0].cpu, 2)
+	b.atMost(what, "bytes of the median reading, ×", costs[1].bytes/costs[0].bytes, 1)
 	return nil
 }
 
-func (l *lab) follow(ctx context.Context, s spread, period time.Duration) (cost, error) {
+func (b *testbed) follow(ctx context.Context, s spread, period time.Duration) (cost, error) {
 	partitions := s.partitions
 	learning := 8
-	measuring := sized(l, 10, 4)
+	measuring := sized(b, 10, 4)
 	commits := learning + measuring + 1
-	topic, remove, err := l.backlog(ctx, partitions, commits, 1)
+	topic, remove, err := b.backlog(ctx, partitions, commits, 1)
 	if err != nil {
 		return cost{}, err
 	}
 	defer remove()
 	j := job{Way: bareTracker, Topic: topic, Partitions: s.waiters, Samples: s.samples}
-	j.Groups, err = stoppedAt(ctx, l.admin, scaleGroups, topic, partitions, 0)
+	j.Groups, err = stoppedAt(ctx, b.admin, scaleGroups, topic, partitions, 0)
 	if err != nil {
 		return cost{}, err
 	}
@@ -123,14 +123,14 @@ func (l *lab) follow(ctx context.Context, s spread, period time.Duration) (cost,
 			at := start.Add(period * time.Duration(g) / scaleGroups)
 			for offset := 1; err == nil && offset <= commits && sleepUntil(ctx, at); offset++ {
 				at = at.Add(period)
-				err = commitOffsets(ctx, l.admin, group, topic, level(partitions, offset))
+				err = commitOffsets(ctx, b.admin, group, topic, level(partitions, offset))
 			}
 			return err
 		})
 	}
 	var o outcome
 	parts.Go(func() (err error) {
-		o, err = l.do(ctx, j)
+		o, err = b.do(ctx, j)
 		return err
 	})
 	if err := parts.Wait(); err != nil {

@@ -21,15 +21,15 @@ type drain struct {
 }
 
 // drains has no gate and the given ways take turns over a backlog that two dependencies have committed.
-func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way) (map[way]drain, error) {
+func (b *testbed) drains(ctx context.Context, where string, rounds int, gated ...way) (map[way]drain, error) {
 	const partitions = 12
-	each := sized(l, 10_000, 2_000)
-	topic, remove, err := l.backlog(ctx, partitions, each, payloadBytes)
+	each := sized(b, 10_000, 2_000)
+	topic, remove, err := b.backlog(ctx, partitions, each, payloadBytes)
 	if err != nil {
 		return nil, err
 	}
 	defer remove()
-	groups, err := stoppedAt(ctx, l.admin, 2, topic, partitions, each)
+	groups, err := stoppedAt(ctx, b.admin, 2, topic, partitions, each)
 	if err != nil {
 		return nil, err
 	}
@@ -42,11 +42,11 @@ func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way
 		for i := range ways {
 			w := ways[(i+round)%len(ways)]
 			// A group that is behind, not a new one, whose first commit the subscriber would wait for.
-			own, err := stoppedAt(ctx, l.admin, 1, topic, partitions, 0)
+			own, err := stoppedAt(ctx, b.admin, 1, topic, partitions, 0)
 			if err != nil {
 				return nil, err
 			}
-			o, err := l.do(ctx, job{Way: w, Topic: topic, Partitions: partitions, Groups: groups, Own: own[0], Drain: int64(messages)})
+			o, err := b.do(ctx, job{Way: w, Topic: topic, Partitions: partitions, Groups: groups, Own: own[0], Drain: int64(messages)})
 			if err != nil {
 				return nil, err
 			}
@@ -67,37 +67,37 @@ func (l *lab) drains(ctx context.Context, where string, rounds int, gated ...way
 			w.String(), figure(d.rate), figure(d.ratio), figure(slices.Min(ratios)), figure(slices.Max(ratios)), figure(d.cpu),
 		})
 	}
-	l.table(fmt.Sprintf("A backlog of %.0f messages, %s (medians of %d rounds)", messages, where, rounds), rows)
+	b.table(fmt.Sprintf("A backlog of %.0f messages, %s (medians of %d rounds)", messages, where, rounds), rows)
 	return drains, nil
 }
 
-func backlog(ctx context.Context, l *lab) error {
-	drains, err := l.drains(ctx, onIdleMachine, sized(l, l.rounds, 1), middleware, subscriber, ungatedPrompt, ungatedUnspaced)
+func backlog(ctx context.Context, b *testbed) error {
+	drains, err := b.drains(ctx, onIdleMachine, sized(b, b.rounds, 1), middleware, subscriber, ungatedPrompt, ungatedUnspaced)
 	if err != nil {
 		return err
 	}
-	l.atLeast(middleware.String(), "rate, × no gate", drains[middleware].ratio, 0.97)
-	l.atLeast(subscriber.String(), "rate, × no gate", drains[subscriber].ratio, 0.97)
-	l.atLeast("a dependency with prompt commits", "rate, × Watermill's default", drains[ungatedPrompt].ratio, 0.97)
-	l.note("the same, with no spacing", "rate, × Watermill's default", drains[ungatedUnspaced].ratio)
+	b.atLeast(middleware.String(), "rate, × no gate", drains[middleware].ratio, 0.97)
+	b.atLeast(subscriber.String(), "rate, × no gate", drains[subscriber].ratio, 0.97)
+	b.atLeast("a dependency with prompt commits", "rate, × Watermill's default", drains[ungatedPrompt].ratio, 0.97)
+	b.note("the same, with no spacing", "rate, × Watermill's default", drains[ungatedUnspaced].ratio)
 	return nil
 }
 
 // bursts has the subscriber release a second's worth of heavy traffic at each commit.
-func bursts(ctx context.Context, l *lab) error {
-	h := l.heat(every(sized(l, time.Second, 100*ms)), subscriber)
-	h.rate = sized(l, 20_000.0, 2_000)
-	h.dependencies = 1
-	what := fmt.Sprintf("%.0f messages a second, commits %s", h.rate, h.name)
-	idle, err := l.drains(ctx, onIdleMachine, sized(l, 9, 1))
+func bursts(ctx context.Context, b *testbed) error {
+	t := b.trial(every(sized(b, time.Second, 100*ms)), subscriber)
+	t.rate = sized(b, 20_000.0, 2_000)
+	t.dependencies = 1
+	what := fmt.Sprintf("%.0f messages a second, commits %s", t.rate, t.name)
+	idle, err := b.drains(ctx, onIdleMachine, sized(b, 9, 1))
 	if err != nil {
 		return err
 	}
-	busy, err := l.drainAmid(ctx, h, sized(l, 9, 1))
+	busy, err := b.drainAmid(ctx, t, sized(b, 9, 1))
 	if err != nil {
 		return err
 	}
-	_, r, err := l.scores(ctx, h)
+	_, r, err := b.scores(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -110,19 +110,19 @@ func bursts(ctx context.Context, l *lab) error {
 		took := time.Duration(slices.Max(times) - slices.Min(times))
 		each = append(each, took.Seconds()/float64(len(times)))
 	}
-	l.atMost(what, "time to drain a batch, × no gate "+onIdleMachine, quantile(each, 0.5)*idle[ungated].rate, 1.3)
-	l.atMost(what, "time to drain a batch, × no gate "+amidTraffic, quantile(each, 0.5)*busy.rate, 1.3)
+	b.atMost(what, "time to drain a batch, × no gate "+onIdleMachine, quantile(each, 0.5)*idle[ungated].rate, 1.3)
+	b.atMost(what, "time to drain a batch, × no gate "+amidTraffic, quantile(each, 0.5)*busy.rate, 1.3)
 
 	// No dependency can be past a message before it is produced. The nearest
 	// to a partition that isn't held is one that is committed after each message.
-	h.name += ", but partition 0 after each message"
-	h.promptPartition = true
-	h.maxReadsPerSecond = raisedLimit
+	t.name += ", but partition 0 after each message"
+	t.promptPartition = true
+	t.maxReadsPerSecond = raisedLimit
 	p99 := map[way]float64{}
 	rows := [][]string{{"way to wait", "produce to handler p50", "p99", "less the time held, p50", "p99"}}
 	for _, w := range []way{ungated, subscriber} {
-		h.ways = []way{w}
-		r, err = l.run(ctx, h)
+		t.ways = []way{w}
+		r, err = b.run(ctx, t)
 		if err != nil {
 			return err
 		}
@@ -138,22 +138,22 @@ func bursts(ctx context.Context, l *lab) error {
 			w.String(), figure(quantile(whole, 0.5)), figure(quantile(whole, 0.99)), figure(quantile(unheld, 0.5)), figure(quantile(unheld, 0.99)),
 		})
 	}
-	l.table("Partition 0, with commits "+h.name+" (ms)", rows)
-	l.atMost(what, "p99 of a partition that isn't held, × no gate", p99[subscriber]/p99[ungated], 2)
+	b.table("Partition 0, with commits "+t.name+" (ms)", rows)
+	b.atMost(what, "p99 of a partition that isn't held, × no gate", p99[subscriber]/p99[ungated], 2)
 	return nil
 }
 
-// drainAmid drains a backlog with no gate, while the heat's producer and dependencies share the machine.
-func (l *lab) drainAmid(ctx context.Context, h heat, rounds int) (drain, error) {
-	h.ways = nil
-	h.length = time.Hour
+// drainAmid drains a backlog with no gate, while the trial's producer and dependencies share the machine.
+func (b *testbed) drainAmid(ctx context.Context, t trial, rounds int) (drain, error) {
+	t.ways = nil
+	t.length = time.Hour
 	flowing, stop := context.WithCancel(ctx)
 	ended := make(chan error)
 	go func() {
-		_, err := l.run(flowing, h)
+		_, err := b.run(flowing, t)
 		ended <- err
 	}()
-	drains, err := l.drains(ctx, amidTraffic, rounds)
+	drains, err := b.drains(ctx, amidTraffic, rounds)
 	stop()
 	if traffic := <-ended; !errors.Is(traffic, context.Canceled) {
 		err = errors.Join(err, traffic)

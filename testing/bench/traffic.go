@@ -41,30 +41,30 @@ func (s stamps) within(w window) (n int) {
 
 // flow produces to a new topic until the given time: rate messages a second, at
 // random times and to random partitions, the same in every run.
-func (l *lab) flow(ctx context.Context, topic string, partitions int, rate float64, until time.Time) (stamps, error) {
+func (b *testbed) flow(ctx context.Context, topic string, partitions int, rate float64, until time.Time) (stamps, error) {
 	random := rand.New(rand.NewPCG(1, 1))
 	produced := make(stamps, partitions)
 	payload := make([]byte, payloadBytes)
-	sent := kgo.AbortingFirstErrPromise(l.client)
+	sent := kgo.AbortingFirstErrPromise(b.client)
 	for at := time.Now(); at.Before(until); at = at.Add(time.Duration(random.ExpFloat64() / rate * float64(time.Second))) {
 		if time.Until(at) > 0 && !sleepUntil(ctx, at) {
 			break
 		}
 		p := random.IntN(partitions)
 		produced[p] = append(produced[p], time.Now().UnixNano())
-		l.client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(p), Value: payload}, sent.Promise())
+		b.client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(p), Value: payload}, sent.Promise())
 	}
 	return produced, sent.Err()
 }
 
 // backlog creates a topic with the same number of records in each partition.
-func (l *lab) backlog(ctx context.Context, partitions, each, bytes int) (topic string, remove func(), err error) {
-	topic, remove, err = l.topic(ctx, partitions)
+func (b *testbed) backlog(ctx context.Context, partitions, each, bytes int) (topic string, remove func(), err error) {
+	topic, remove, err = b.topic(ctx, partitions)
 	if err != nil {
 		return "", nil, err
 	}
 	// Batches as large as a Java producer's, so that a small fetch can be small.
-	client, err := newClient(l.brokers, kgo.ProducerBatchMaxBytes(16<<10), kgo.ProducerLinger(20*time.Millisecond))
+	client, err := newClient(b.brokers, kgo.ProducerBatchMaxBytes(16<<10), kgo.ProducerLinger(20*time.Millisecond))
 	if err == nil {
 		defer client.Close()
 		sent := kgo.AbortingFirstErrPromise(client)

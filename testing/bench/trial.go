@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// heat runs ways to wait at the same time, on the same messages and the same commits.
-type heat struct {
-	habit
+// trial runs ways to wait at the same time, on the same messages and the same commits.
+type trial struct {
+	commitStyle
 	ways []way
 
 	warmUp, length    time.Duration
@@ -26,7 +26,7 @@ type heat struct {
 	idle              time.Duration // For how long the dependencies run on after the last message.
 }
 
-// record is all that happened in a heat.
+// record is all that happened in a trial.
 type record struct {
 	job      job
 	produced stamps
@@ -35,31 +35,31 @@ type record struct {
 	outcomes map[way]outcome
 }
 
-func (l *lab) run(ctx context.Context, h heat) (*record, error) {
-	j := job{Brokers: l.brokers, Partitions: cmp.Or(h.partitions, 12), MaxReadsPerSecond: h.maxReadsPerSecond, Crowd: h.crowd, AcksAll: l.acksAll}
+func (b *testbed) run(ctx context.Context, t trial) (*record, error) {
+	j := job{Brokers: b.brokers, Partitions: cmp.Or(t.partitions, 12), MaxReadsPerSecond: t.maxReadsPerSecond, Crowd: t.crowd, AcksAll: b.acksAll}
 	var remove func()
 	var err error
-	j.Topic, remove, err = l.topic(ctx, j.Partitions)
+	j.Topic, remove, err = b.topic(ctx, j.Partitions)
 	if err != nil {
 		return nil, err
 	}
 	defer remove()
-	if slices.Contains(h.ways, join) {
-		j.Progress, remove, err = l.topic(ctx, 1)
+	if slices.Contains(t.ways, join) {
+		j.Progress, remove, err = b.topic(ctx, 1)
 		if err != nil {
 			return nil, err
 		}
 		defer remove()
 	}
-	for range cmp.Or(h.dependencies, 2) {
+	for range cmp.Or(t.dependencies, 2) {
 		j.Groups = append(j.Groups, unique("dependency"))
 	}
-	j.Measured.From = time.Now().Add(h.warmUp)
-	j.Measured.To = j.Measured.From.Add(h.length)
-	return l.play(ctx, h, j)
+	j.Measured.From = time.Now().Add(t.warmUp)
+	j.Measured.To = j.Measured.From.Add(t.length)
+	return b.play(ctx, t, j)
 }
 
-func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
+func (b *testbed) play(ctx context.Context, t trial, j job) (*record, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	var dependencies, workers sync.WaitGroup
 	defer dependencies.Wait()
@@ -67,15 +67,15 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 	defer stop(nil)
 	check := func(err error) {
 		if err != nil {
-			stop(fmt.Errorf("commits %s: %w", h.name, err))
+			stop(fmt.Errorf("commits %s: %w", t.name, err))
 		}
 	}
 
-	outcomes := make([]outcome, len(h.ways))
+	outcomes := make([]outcome, len(t.ways))
 	processes := map[way]*process{}
-	ended := make([]chan struct{}, len(h.ways))
-	for i, w := range h.ways {
-		p, err := l.spawn(ctx, j.by(w))
+	ended := make([]chan struct{}, len(t.ways))
+	for i, w := range t.ways {
+		p, err := b.spawn(ctx, j.by(w))
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +89,7 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 	}
 	var taps []*tap
 	for i, group := range j.Groups {
-		d := &dependency{habit: h.habit, index: i, group: group, job: j}
+		d := &dependency{commitStyle: t.commitStyle, index: i, group: group, job: j}
 		if p := processes[floor]; p != nil {
 			d.tap.onCommit = func() { p.tell(news{Committed: i}) }
 		}
@@ -99,11 +99,11 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 
 	r := &record{job: j, outcomes: map[way]outcome{}}
 	var err error
-	r.produced, err = l.flow(ctx, j.Topic, j.Partitions, cmp.Or(h.rate, 200), j.Measured.To)
+	r.produced, err = b.flow(ctx, j.Topic, j.Partitions, cmp.Or(t.rate, 200), j.Measured.To)
 	check(err)
-	sleepUntil(ctx, time.Now().Add(h.idle))
-	for _, t := range taps {
-		requests, commits := t.seen()
+	sleepUntil(ctx, time.Now().Add(t.idle))
+	for _, tap := range taps {
+		requests, commits := tap.seen()
 		r.requests = append(r.requests, requests)
 		r.commits = append(r.commits, commits)
 	}
@@ -112,7 +112,7 @@ func (l *lab) play(ctx context.Context, h heat, j job) (*record, error) {
 		until[m.partition] = m.offset + 1
 	}
 	// The last ends first, since in a row it needs the commits of those before it.
-	for i, w := range slices.Backward(h.ways) {
+	for i, w := range slices.Backward(t.ways) {
 		processes[w].tell(news{Until: until})
 		<-ended[i]
 		r.outcomes[w] = outcomes[i]
@@ -140,7 +140,7 @@ type passage struct {
 	commit            // The last of those that it needed.
 }
 
-// passages returns the messages whose last commit came while the heat was measured.
+// passages returns the messages whose last commit came while the trial was measured.
 func (r *record) passages() (all []passage) {
 	for p, times := range r.produced {
 		next := make([]int, len(r.commits)) // Each dependency's first commit that may be past the offset.
@@ -170,7 +170,7 @@ func (r *record) handledAt(w way, m passage) time.Time {
 	return time.Unix(0, r.outcomes[w].Handled[m.partition][m.offset])
 }
 
-// score is how one way did in one heat.
+// score is how one way did in one trial.
 type score struct {
 	fromCommit, fromProduce []time.Duration
 	throughput              float64
@@ -217,18 +217,18 @@ func (r *record) score(w way) (score, error) {
 	return s, nil
 }
 
-// scores runs a heat, and prints how each way did.
-func (l *lab) scores(ctx context.Context, h heat) (map[way]score, *record, error) {
-	r, err := l.run(ctx, h)
+// scores runs a trial, and prints how each way did.
+func (b *testbed) scores(ctx context.Context, t trial) (map[way]score, *record, error) {
+	r, err := b.run(ctx, t)
 	if err != nil {
 		return nil, nil, err
 	}
 	scores := map[way]score{}
 	rows := [][]string{{"way to wait", "commit to handler p50", "p99", "produce to handler p50", "p99", "messages/s", "reads/s", "writes/s", "CPU", "MiB"}}
-	for _, w := range h.ways {
+	for _, w := range t.ways {
 		s, err := r.score(w)
 		if err != nil {
-			return nil, nil, fmt.Errorf("commits %s: %w", h.name, err)
+			return nil, nil, fmt.Errorf("commits %s: %w", t.name, err)
 		}
 		delay := func(delays []time.Duration, q float64) string { return figure(millis(quantile(delays, q))) }
 		var p50, p99 string
@@ -242,7 +242,7 @@ func (l *lab) scores(ctx context.Context, h heat) (map[way]score, *record, error
 			figure(s.reads), figure(s.writes), figure(100*s.cpu) + "%", figure(mebibytes(s.resident)),
 		})
 	}
-	l.table("Commits "+h.name+" (ms; requests are for each dependency)", rows)
+	b.table("Commits "+t.name+" (ms; requests are for each dependency)", rows)
 	return scores, r, nil
 }
 

@@ -31,8 +31,8 @@ type options struct {
 	profiles string
 }
 
-// lab is a cluster to measure on, and the report so far.
-type lab struct {
+// testbed is a cluster to measure on, and the report so far.
+type testbed struct {
 	options
 	*report
 
@@ -43,62 +43,62 @@ type lab struct {
 	stop    func()
 }
 
-// openLab takes "embedded", "apache" or the addresses of a running cluster.
-func openLab(ctx context.Context, kafka string, o options, out io.Writer) (*lab, error) {
-	l := &lab{options: o, report: &report{out: out, judge: !o.quick}, stop: func() {}}
+// openTestbed takes "embedded", "apache" or the addresses of a running cluster.
+func openTestbed(ctx context.Context, kafka string, o options, out io.Writer) (*testbed, error) {
+	b := &testbed{options: o, report: &report{out: out, judge: !o.quick}, stop: func() {}}
 	switch {
 	case kafka == "embedded":
 		cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
 		if err != nil {
 			return nil, err
 		}
-		l.brokers = cluster.ListenAddrs()
-		l.stop = cluster.Close
+		b.brokers = cluster.ListenAddrs()
+		b.stop = cluster.Close
 	case kafka == "apache":
 		cluster, err := apache.Start(ctx, apache.Config{JVMFlags: tunedJVM})
 		if err != nil {
 			return nil, err
 		}
-		l.brokers = cluster.Addrs()
-		l.stop = func() { _ = cluster.Close() }
+		b.brokers = cluster.Addrs()
+		b.stop = func() { _ = cluster.Close() }
 	case strings.Contains(kafka, ":"):
-		l.brokers = strings.Split(kafka, ",")
+		b.brokers = strings.Split(kafka, ",")
 	default:
 		return nil, fmt.Errorf("-kafka %q: want embedded, apache or host:port", kafka)
 	}
 
 	var err error
-	l.client, err = newClient(l.brokers)
+	b.client, err = newClient(b.brokers)
 	if err != nil {
-		l.stop()
+		b.stop()
 		return nil, err
 	}
-	l.admin = kadm.NewClient(l.client)
-	if err := l.client.Ping(ctx); err != nil {
-		l.close()
+	b.admin = kadm.NewClient(b.client)
+	if err := b.client.Ping(ctx); err != nil {
+		b.close()
 		return nil, fmt.Errorf("no broker answers at %s: %w", kafka, err)
 	}
-	return l, nil
+	return b, nil
 }
 
-// embedded returns a lab with the same report on a new embedded broker, for more
+// embedded returns a testbed with the same report on a new embedded broker, for more
 // partitions than one small Apache Kafka can serve.
-func (l *lab) embedded(ctx context.Context) (*lab, error) {
-	return l.on(ctx, "embedded")
+func (b *testbed) embedded(ctx context.Context) (*testbed, error) {
+	return b.on(ctx, "embedded")
 }
 
-// on returns a lab with the same report on another cluster.
-func (l *lab) on(ctx context.Context, kafka string) (*lab, error) {
-	other, err := openLab(ctx, kafka, l.options, l.out)
+// on returns a testbed with the same report on another cluster.
+func (b *testbed) on(ctx context.Context, kafka string) (*testbed, error) {
+	other, err := openTestbed(ctx, kafka, b.options, b.out)
 	if err == nil {
-		other.report = l.report
+		other.report = b.report
 	}
 	return other, err
 }
 
-func (l *lab) close() {
-	l.client.Close()
-	l.stop()
+func (b *testbed) close() {
+	b.client.Close()
+	b.stop()
 }
 
 func newClient(brokers []string, more ...kgo.Opt) (*kgo.Client, error) {
@@ -114,19 +114,19 @@ func newClient(brokers []string, more ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // topic creates a topic, and returns once its leaders serve it.
-func (l *lab) topic(ctx context.Context, partitions int) (name string, remove func(), err error) {
+func (b *testbed) topic(ctx context.Context, partitions int) (name string, remove func(), err error) {
 	name = unique("topic")
-	if _, err := l.admin.CreateTopic(ctx, int32(partitions), -1, nil, name); err != nil {
+	if _, err := b.admin.CreateTopic(ctx, int32(partitions), -1, nil, name); err != nil {
 		return "", nil, fmt.Errorf("creating a topic: %w", err)
 	}
 	remove = func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
-		l.client.PurgeTopicsFromClient(name)
-		_, _ = l.admin.DeleteTopic(ctx, name)
+		b.client.PurgeTopicsFromClient(name)
+		_, _ = b.admin.DeleteTopic(ctx, name)
 	}
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline) && ctx.Err() == nil; {
-		ends, err := l.admin.ListEndOffsets(ctx, name)
+		ends, err := b.admin.ListEndOffsets(ctx, name)
 		if err == nil && ends.Error() == nil && len(ends[name]) == partitions {
 			return name, remove, nil
 		}
@@ -157,8 +157,8 @@ func level(partitions, offset int) map[int32]int64 {
 func unique(kind string) string { return "bench-" + kind + "-" + strings.ToLower(rand.Text()[:8]) }
 
 // sized returns the first of two sizes, or the second under -quick.
-func sized[T any](l *lab, full, quick T) T {
-	if l.quick {
+func sized[T any](b *testbed, full, quick T) T {
+	if b.quick {
 		return quick
 	}
 	return full
