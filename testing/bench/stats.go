@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -45,6 +46,15 @@ func busiestSecond(requests []request, key kmsg.Key) (most int) {
 // quantile needs at least one value.
 func quantile[T cmp.Ordered](values []T, q float64) T {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
+}
+
+// medianInterval returns two of the values, between which the true median lies with about 95% confidence.
+// It assumes nothing of their distribution: each value is below the median as often as a coin shows heads.
+func medianInterval(values []float64) (low, high float64) {
+	sorted := slices.Sorted(slices.Values(values))
+	n := float64(len(sorted))
+	below := max(int((n+1)/2-0.98*math.Sqrt(n)), 1)
+	return sorted[below-1], sorted[len(sorted)-below]
 }
 
 func millis(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -55,7 +55,7 @@ func (b *testbed) drains(ctx context.Context, where string, rounds int, gated ..
 		}
 	}
 	drains := map[way]drain{}
-	rows := [][]string{{"way to wait", "messages/s", "× no gate", "least", "most", "CPU µs a message"}}
+	rows := [][]string{{"way to wait", "messages/s", "× no gate", "95% from", "to", "CPU µs a message"}}
 	for _, w := range ways {
 		var ratios []float64
 		for round, rate := range rates[w] {
@@ -63,9 +63,8 @@ func (b *testbed) drains(ctx context.Context, where string, rounds int, gated ..
 		}
 		d := drain{quantile(rates[w], 0.5), quantile(ratios, 0.5), quantile(cpus[w], 0.5)}
 		drains[w] = d
-		rows = append(rows, []string{
-			w.String(), figure(d.rate), figure(d.ratio), figure(slices.Min(ratios)), figure(slices.Max(ratios)), figure(d.cpu),
-		})
+		low, high := medianInterval(ratios)
+		rows = append(rows, []string{w.String(), figure(d.rate), figure(d.ratio), figure(low), figure(high), figure(d.cpu)})
 	}
 	b.table(fmt.Sprintf("A backlog of %.0f messages, %s (medians of %d rounds)", messages, where, rounds), rows)
 	return drains, nil
