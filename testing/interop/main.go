@@ -1,7 +1,7 @@
 // Command interop puts gated Watermill routers behind real Kafka clients: Flink,
 // Kafka Streams, the Java consumer, librdkafka, franz-go and Watermill itself.
 //
-//	go run ./testing/interop [-parallel N] [scenario or prefix ...]
+//	go run ./testing/interop [-short] [-parallel N] [scenario or prefix ...]
 //
 // Each dependency works through a backlog, and at each release the gated handler
 // asks the dependency's own store whether it has the record. With safe settings
@@ -34,8 +34,9 @@ import (
 func main() {
 	// Trials mostly sleep, once their JVM is up, so it takes this many to keep two cores busy.
 	parallel := flag.Int("parallel", 8, "how many scenarios run at once; use 1 to measure delays")
+	short := flag.Bool("short", false, "stands for "+strings.Join(shortForm, " "))
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: interop [-parallel N] [scenario or prefix ...]")
+		fmt.Fprintln(os.Stderr, "usage: interop [-short] [-parallel N] [scenario or prefix ...]")
 		flag.PrintDefaults()
 		fmt.Fprintln(os.Stderr, "\nThe scenarios, which all run by default:")
 		for _, s := range scenarios {
@@ -43,7 +44,11 @@ func main() {
 		}
 	}
 	flag.Parse()
-	if err := run(flag.Args(), *parallel); err != nil {
+	prefixes := flag.Args()
+	if *short {
+		prefixes = append(prefixes, shortForm...)
+	}
+	if err := run(prefixes, *parallel); err != nil {
 		fmt.Fprintln(os.Stderr, "interop:", err)
 		os.Exit(1)
 	}

@@ -100,6 +100,11 @@ var scenarios = []scenario{
 	{name: "watermill-instant-ack", control: true, services: []service{watermillService(commitPromptly, middleware.InstantAck)}},
 }
 
+// shortForm chooses the scenarios that need no JVM, and four that do.
+var shortForm = []string{
+	"flink-aligned", "streams-then", "java-default-start", "java-consumer-commit-async", "franz-go", "librdkafka", "watermill",
+}
+
 // choose returns the scenarios whose names begin with one of the prefixes, or
 // all of them if there is none.
 func choose(prefixes []string) ([]scenario, error) {
