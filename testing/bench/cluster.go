@@ -36,7 +36,7 @@ func onACluster(ctx context.Context, b *testbed) error {
 	trips := []time.Duration{loopback, oneRegion, anotherRegion}
 	config := apache.Config{Brokers: 3, JVMFlags: sized(b, tunedJVM, nil)}
 	for _, trip := range trips[1:] {
-		d := newDistance(trip)
+		d := newDistance(trip, sleepExactly)
 		defer d.close()
 		config.Proxies = append(config.Proxies, d.proxy)
 	}

@@ -30,7 +30,7 @@ func (a advertised) Addr() net.Addr { return a.addr }
 
 // distantGroups has a message wait for each of many groups, which commit at random. Only the tracker is far from the broker.
 func distantGroups(ctx context.Context, b *testbed) error {
-	d := newDistance(anotherRegion)
+	d := newDistance(anotherRegion, sleepLoosely)
 	defer d.close()
 	var direct string
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ListenFn(func(network, addr string) (net.Listener, error) {

@@ -11,16 +11,22 @@ import (
 // distance runs TCP proxies that hold whatever passes for half a round trip, in each direction.
 type distance struct {
 	roundTrip time.Duration
-	ctx       context.Context
-	cancel    context.CancelFunc
-	running   sync.WaitGroup
+	// sleep is sleepExactly or sleepLoosely.
+	sleep   func(until time.Time)
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
-func newDistance(roundTrip time.Duration) *distance {
-	d := &distance{roundTrip: roundTrip}
+func newDistance(roundTrip time.Duration, sleep func(until time.Time)) *distance {
+	d := &distance{roundTrip: roundTrip, sleep: sleep}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d
 }
+
+// sleepLoosely may be a millisecond late, and blocks no thread. It is for hundreds of busy
+// connections: as many calls of sleepExactly at once can stall the whole process for a second.
+func sleepLoosely(until time.Time) { time.Sleep(time.Until(until)) }
 
 func (d *distance) close() {
 	d.cancel()
@@ -71,7 +77,7 @@ func (d *distance) carry(to, from net.Conn) {
 		}
 	})
 	for c := range chunks {
-		sleepExactly(c.due)
+		d.sleep(c.due)
 		if _, err := to.Write(c.data); err != nil {
 			_ = from.Close()
 		}

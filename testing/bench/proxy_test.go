@@ -20,7 +20,7 @@ func TestAProxyAddsItsRoundTripAndKeepsTheOrder(t *testing.T) {
 			_ = conn.Close()
 		}
 	}()
-	d := newDistance(anotherRegion)
+	d := newDistance(anotherRegion, sleepExactly)
 	defer d.close()
 	addr, err := d.proxy(echo.Addr().String())
 	require.NoError(t, err)
