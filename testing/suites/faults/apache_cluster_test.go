@@ -21,6 +21,7 @@ import (
 )
 
 // The cases share one cluster, and each leaves it whole. Each has both forms at once.
+// How soon the gate acts in each is tested on fake time, in coordinator_test.go.
 func TestApacheWithThreeBrokers(t *testing.T) {
 	cluster := rig.StartApache(t, apache.Config{Brokers: 3, Properties: map[string]string{
 		"broker.session.timeout.ms":    "6000",
@@ -157,13 +158,13 @@ func coordinatorIsFrozen(in *incident) {
 	func() {
 		defer in.mend(func(context.Context) error { return in.victim.Thaw() })
 		closesAtOnce(t, doomed, in.topic, in.dependency)
-		other.stayFresh(2 * time.Second)
 		in.holds(0, 5, watermark.StateUnreachable)
-		other.stayFresh(time.Second)
+		other.holds(0, 5, watermark.StateBehind)
 
 		in.awaitFencing()
-		in.releasesBy(0, 9, in.commit(0, 10).Add(5*time.Second))
-		other.stayFresh(time.Second)
+		other.kafka = in.kafka
+		in.advance(10)
+		other.advance(10)
 	}()
 	in.finish()
 	other.finish()
@@ -180,9 +181,9 @@ func coordinatorIsKilled(in *incident) {
 
 	in.victim.Kill()
 	defer in.mend(in.victim.Start)
-	in.shows(0, watermark.StateUnreachable, rig.Promptly)
+	in.shows(0, watermark.StateUnreachable, rig.Patience)
 	in.awaitFencing()
-	in.releasesBy(0, 9, in.commit(0, 10).Add(rig.Promptly))
+	in.advance(10)
 	in.produceAll(5)
 	in.finish()
 	hit.kafka = in.kafka
@@ -194,7 +195,7 @@ func clusterRestarts(in *incident) {
 	in.advance(5)
 
 	require.NoError(in.t, in.cluster.Stop(in.t.Context()))
-	in.shows(0, watermark.StateUnreachable, rig.Promptly)
+	in.shows(0, watermark.StateUnreachable, rig.Patience)
 	in.mend(in.cluster.Restart)
 	in.kafka = rig.Connect(in.t, in.cluster.Addrs()...) // The test's own connections have gone too.
 	in.shows(0, watermark.StateBehind, rig.Patience)

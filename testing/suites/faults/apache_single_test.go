@@ -57,6 +57,7 @@ func TestApacheWithOneBroker(t *testing.T) {
 	})
 	t.Run("a quota throttles fetches", func(t *testing.T) {
 		t.Parallel()
+		limitFetches(t, plain)
 		fetchesAreThrottled(fresh(t))
 	})
 	t.Run("a login expires and is renewed", func(t *testing.T) {
@@ -75,6 +76,21 @@ func TestApacheWithOneBroker(t *testing.T) {
 		p := fresh(t)
 		expire := realRetention(p)
 		retentionDeletes(p, startAtNewest, expire)
+	})
+}
+
+// limitFetches gives limitedTracker a quota of 1,000 bytes a second.
+func limitFetches(t *testing.T, broker string) {
+	admin := rig.NewOperator(t, []string{broker}).Admin
+	rig.Insist(t, func(ctx context.Context) error {
+		altered, err := admin.AlterClientQuotas(ctx, []kadm.AlterClientQuotaEntry{{
+			Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: new(limitedTracker)}},
+			Ops:    []kadm.AlterClientQuotaOp{{Key: "consumer_byte_rate", Value: 1000}},
+		}})
+		for _, a := range altered {
+			err = errors.Join(err, a.Err)
+		}
+		return err
 	})
 }
 

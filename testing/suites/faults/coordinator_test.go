@@ -209,7 +209,7 @@ func (p *pipeline) followsTheSuccessor(fenced time.Time, held int32, handler *pa
 	if floor := committed.Add(time.Second); floor.After(deadline) {
 		deadline = floor
 	}
-	time.Sleep(time.Until(deadline))
+	p.shows(handler.partition, watermark.StateRewound, time.Until(deadline))
 	handler.resume()
 	p.releasesBy(held, 5, deadline)
 	p.holds(handler.partition, handler.offset+1, watermark.StateRewound)

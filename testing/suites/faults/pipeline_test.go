@@ -120,8 +120,12 @@ func (p *pipeline) holds(partition int32, offset int64, state watermark.State) {
 }
 
 // shows waits until every service's status has the partition in that state.
+// The limit holds on fake time. On real time a busy machine could break it, so there it is rig.Patience.
 func (p *pipeline) shows(partition int32, state watermark.State, limit time.Duration) {
 	p.t.Helper()
+	if !bubble.Inside() {
+		limit = rig.Patience
+	}
 	require.EventuallyWithT(p.t, func(c *assert.CollectT) {
 		for _, s := range p.services {
 			assert.Equal(c, state, s.standing(partition).State, "the %s", s.form)
@@ -138,13 +142,15 @@ func (p *pipeline) withholds(partition int32, offset int64, d time.Duration) {
 	}
 }
 
-// releasesBy checks that every service handles the offset before the deadline.
+// releasesBy checks that every service handles the offset. On fake time it must do so before the deadline.
 func (p *pipeline) releasesBy(partition int32, offset int64, deadline time.Time) {
 	p.t.Helper()
 	for _, s := range p.services {
 		require.Eventually(p.t, func() bool { return !s.handledAt(partition, offset).IsZero() }, rig.Patience, rig.Tick,
 			"the %s never released partition %d offset %d", s.form, partition, offset)
-		assert.LessOrEqual(p.t, s.handledAt(partition, offset).Sub(deadline), time.Duration(0), "the %s was late", s.form)
+		if bubble.Inside() {
+			assert.LessOrEqual(p.t, s.handledAt(partition, offset).Sub(deadline), time.Duration(0), "the %s was late", s.form)
+		}
 	}
 }
 

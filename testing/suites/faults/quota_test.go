@@ -1,50 +1,60 @@
-//go:build apache
-
 package faults_test
 
 import (
-	"context"
 	"crypto/rand"
-	"errors"
+	"testing"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headgate/headgate/testing/support/faulty"
 	"github.com/headgate/headgate/testing/support/rig"
 	"github.com/headgate/headgate/watermark"
 )
 
-// fetchesAreThrottled leaves a chain's last stage short of one record, which is far larger than the tracker's quota.
-func fetchesAreThrottled(p *pipeline) {
-	t, admin := p.t, rig.NewOperator(p.t, p.kafka.Brokers())
-	config := kafka.DefaultSaramaSubscriberConfig()
-	config.ClientID = "limited"
-	rig.Insist(t, func(ctx context.Context) error {
-		altered, err := admin.Admin.AlterClientQuotas(ctx, []kadm.AlterClientQuotaEntry{{
-			Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: new("limited-headgate")}},
-			Ops:    []kadm.AlterClientQuotaOp{{Key: "consumer_byte_rate", Value: 1000}},
-		}})
-		for _, a := range altered {
-			err = errors.Join(err, a.Err)
-		}
-		return err
+// A tracker on the config of limitedClient has the client ID limitedTracker.
+const (
+	limitedClient  = "limited"
+	limitedTracker = limitedClient + "-headgate"
+)
+
+func TestAQuotaOnFetchesDelaysNoRelease(t *testing.T) {
+	rig.Bubble(t, func(t *testing.T) {
+		cluster, p := embedded(t, 1)
+		faulty.OnReply(cluster, func(call faulty.Call, reply *kmsg.FetchResponse) error {
+			if call.ClientID == limitedTracker {
+				reply.Topics = nil
+				reply.ThrottleMillis = 100_000
+			}
+			return nil
+		})
+		fetchesAreThrottled(p)
 	})
+}
+
+// fetchesAreThrottled leaves a chain's last stage short of one record, which is far larger than the quota of limitedTracker.
+func fetchesAreThrottled(p *pipeline) {
+	t := p.t
 	graph := watermark.Stage{Topic: p.kafka.Topic(t, 1), Group: p.kafka.Group(t, "graph")}
 	large := &kgo.Record{Topic: graph.Topic, Value: make([]byte, 100_000)}
 	_, _ = rand.Read(large.Value)
-	require.NoError(t, admin.Client.ProduceSync(t.Context(), large).FirstErr())
+	require.NoError(t, rig.NewOperator(t, p.kafka.Brokers()).Client.ProduceSync(t.Context(), large).FirstErr())
 	p.kafka.Commit(t, graph.Group, graph.Topic, 0, 0)
 	p.kafka.Commit(t, p.dependency, p.topic, 0, 5)
 
+	config := kafka.DefaultSaramaSubscriberConfig()
+	config.ClientID = limitedClient
 	tracker := rig.WatchedTracker(t, watermark.Config{Brokers: p.kafka.Brokers(), OverwriteSaramaConfig: config})
 	chained := p.serve(rig.AsMiddleware, setup{tracker: tracker, then: []watermark.Stage{graph}})
 	direct := p.beside(p.kafka.Group(t, "aggregates"))
 	other := direct.serve(rig.AsMiddleware, setup{tracker: tracker})
 	direct.advance(5)
+	// The status can name the quota before the first message has arrived, and has had its fresh reading.
+	p.holds(0, 0, watermark.StateBehind)
 	rig.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, chained.standing(0).Detail, "quota") })
 
 	failed := other.failedReadings()
