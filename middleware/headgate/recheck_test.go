@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -373,20 +374,31 @@ func TestAResultThatGoesByItsOriginalsOffsetNeverReplacesALaterOne(t *testing.T)
 	})
 }
 
-// seenKeys is a Deduplicator's store, whose keys expire when the test says so.
-type seenKeys struct{ sync.Map }
+// seenKeys is a Deduplicator's store, whose keys expire when the test says so. It drops
+// only copies, since the join of their handler may make the original come again.
+type seenKeys struct {
+	sync.Map
 
-func (s *seenKeys) IsDuplicate(_ context.Context, key string) (bool, error) {
+	copies string // It is the recheck topic.
+}
+
+func (s *seenKeys) IsDuplicate(ctx context.Context, key string) (bool, error) {
 	_, seen := s.LoadOrStore(key, true)
-	return seen, nil
+	return seen && message.SubscribeTopicFromCtx(ctx) == s.copies, nil
 }
 
 func TestACopyThatADeduplicatorDropsComesAgainUntilItReachesTheGate(t *testing.T) {
 	t.Parallel()
 	r := newRecheckFixture(t, 1)
 	gate := r.waivedGate()
-	var seen seenKeys
-	router := rig.Router(rig.AsMiddleware, gate, (&middleware.Deduplicator{Repository: &seen}).Middleware)
+	seen := &seenKeys{copies: r.copies}
+	// Each handler would write its defaults into the Deduplicator, with no lock, so all fields are set.
+	deduplicator := &middleware.Deduplicator{
+		KeyFactory: middleware.NewMessageHasherAdler32(math.MaxInt64),
+		Repository: seen,
+		Timeout:    time.Minute,
+	}
+	router := rig.Router(rig.AsMiddleware, gate, deduplicator.Middleware)
 	subscriber := rig.Subscriber(t, rig.AsMiddleware, gate, r.subscriberConfig(r.detector), nil)
 	copies := &gated.Journal{}
 	router.AddConsumerHandler("detect", r.topic, subscriber, new(gated.Journal).Handle)

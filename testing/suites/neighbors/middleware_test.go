@@ -60,6 +60,7 @@ func deduplicator(window time.Duration) message.HandlerMiddleware {
 	d := &middleware.Deduplicator{
 		KeyFactory: func(msg *message.Message) (string, error) { return msg.UUID, nil },
 		Repository: &expiringKeys{window: window, seen: map[string]time.Time{}},
+		Timeout:    time.Minute, // Each handler would write the default here, with no lock.
 	}
 	return d.Middleware
 }
