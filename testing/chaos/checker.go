@@ -166,7 +166,7 @@ func (c *checker) behind(e entry) (behind dependencySet) {
 	return behind
 }
 
-// judge holds a delivery that is early to a waiver and a mark, and notes that it is owed a recheck.
+// judge holds a delivery that is early to a waiver and a mark, and notes that it needs a recheck.
 // The gate's own mark makes it early too, though the work may be done and only its commit missing.
 func (c *checker) judge(e entry) {
 	behind := c.behind(e)
