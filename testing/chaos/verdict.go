@@ -10,57 +10,30 @@ import (
 
 // verdict is nil if the gates were right, the controls were caught, and the run was hard enough to mean something.
 func verdict(c *checker, control bool) error {
-	var failures failures
-	failIf := failures.addIf
-	for _, g := range gatedGroups(false) {
-		t, lost := &c.tallies[g], c.missing(g)
-		for _, b := range breaches(c, g) {
-			failIf(b.count > 0, "%s had %d %s", g, b.count, b.what)
-		}
-		failIf(!c.wentEarly(g), "%s had nothing early under a waiver, so the run proves too little", g)
-		failIf(t.waitedOut == 0, "%s waited out no API that was down and not waived, so the run proves too little", g)
-		failIf(t.lifted == 0, "%s had nothing early after a call that failed, so the run proves too little", g)
-		failIf(t.audits == 0, "%s never compared its marks with its gate's count, so the run proves too little", g)
-		failIf(t.violations[partial] > 0, "%s acked %d deliveries with no answer from an API and no mark", g, t.violations[partial])
-		failIf(c.neverInFull(g) > 0, "%s never checked %d messages in full", g, c.neverInFull(g))
-		failIf(t.violations[poisoned] > 0, "%s made %d dead letters", g, t.violations[poisoned])
-		failIf(lost > 0, "%s never handled %d messages", g, lost)
-		blockers := []group{aggregates, graph, balances}
-		if g == viaOrigin {
-			blockers = []group{aggregates}
-		}
-		for _, blocker := range blockers {
-			failIf(t.holds[blocker] == 0, "%s was never held by %s, so the run proves too little", g, blocker)
-		}
-	}
-	failIf(c.tallies[extractor].committed == 0, "%s committed no transaction, so the run proves too little", extractor)
-	failIf(c.tallies[extractor].aborted == 0, "%s aborted no transaction, so the run proves too little", extractor)
-	failIf(control && c.tallies[offByOne].violations[unwaived] == 0, "the checker did not catch the gate that is off by one")
-	failIf(control && c.tallies[offByOne].violations[partial] == 0, "the checker did not catch the handler that ignores an API that is down")
-	for _, b := range breaches(c, careless) {
-		failIf(control && b.count == 0, "the checker did not catch the careless gate's %s", b.what)
-	}
-	for _, groups := range [][]group{dependencies, gatedGroups(control), {brokers}, {controller}} {
-		killed := slices.ContainsFunc(groups, func(g group) bool { return c.tallies[g].faults[kill]+c.tallies[g].faults[crash] > 0 })
-		failIf(!killed, "nothing was killed among %v, so the run proves too little", groups)
-	}
-	return errors.Join(errors.Join(failures...), refundsVerdict(c, control))
+	return errors.Join(slices.Concat(wrongs(c), gaps(c, control))...)
 }
 
-func refundsVerdict(c *checker, control bool) error {
-	var failures failures
-	t, lost := &c.tallies[refunder], c.missing(refunder)
-	failures.addIf(t.violations[unmarked] > 0, "%s had %d deliveries that a dependency had not read, with no mark", refunder, t.violations[unmarked])
-	failures.addIf(t.violations[unwaived] > 0, "%s had %d refunds before %s had their postings", refunder, t.violations[unwaived], books)
-	failures.addIf(t.violations[uncounted] > 0, "%s had %d audits that found early deliveries uncounted", refunder, t.violations[uncounted])
-	failures.addIf(t.violations[poisoned] > 0, "%s made %d dead letters", refunder, t.violations[poisoned])
-	failures.addIf(lost > 0, "%s never handled %d messages", refunder, lost)
-	for _, g := range []group{ledger, archive} {
-		failures.addIf(c.refunds.skipped[g] == 0, "%s had nothing that %s skipped, so the run proves too little", refunder, g)
+// wrongs returns the promises that the gates have broken. It is for a run that is over.
+func wrongs(c *checker) (found failures) {
+	for _, g := range gatedGroups(false) {
+		t := &c.tallies[g]
+		for _, b := range breaches(c, g) {
+			found.addIf(b.count > 0, "%s had %d %s", g, b.count, b.what)
+		}
+		found.addIf(t.violations[partial] > 0, "%s acked %d deliveries with no answer from an API and no mark", g, t.violations[partial])
+		found.addIf(c.neverInFull(g) > 0, "%s never checked %d messages in full", g, c.neverInFull(g))
 	}
-	failures.addIf(c.refunds.unmarked == 0, "%s had nothing without a mark, so the run proves too little", refunder)
-	failures.addIf(control && c.tallies[markless].violations[unmarked] == 0, "the checker did not catch the gate that marks nothing")
-	return errors.Join(failures...)
+	for _, g := range append(gatedGroups(false), refunder) {
+		deadLetters := c.tallies[g].violations[poisoned]
+		lost := c.missing(g)
+		found.addIf(deadLetters > 0, "%s made %d dead letters", g, deadLetters)
+		found.addIf(lost > 0, "%s never handled %d messages", g, lost)
+	}
+	t := &c.tallies[refunder]
+	found.addIf(t.violations[unmarked] > 0, "%s had %d deliveries that a dependency had not read, with no mark", refunder, t.violations[unmarked])
+	found.addIf(t.violations[unwaived] > 0, "%s had %d refunds before %s had their postings", refunder, t.violations[unwaived], books)
+	found.addIf(t.violations[uncounted] > 0, "%s had %d audits that found early deliveries uncounted", refunder, t.violations[uncounted])
+	return found
 }
 
 // failures are the reasons why a run has failed.
