@@ -11,7 +11,9 @@ import (
 
 // progress is what the producer and the faults pace themselves by.
 type progress struct {
+	wanted  atomic.Int64 // How many payments the producer means to write.
 	through atomic.Int64 // How many payments the slowest gated group has handled.
+	proven  atomic.Bool  // The run has no gaps.
 
 	// These count the gated groups that have been put to a test, the controls aside.
 	metADeadAPI atomic.Int64 // A call has failed.
@@ -25,7 +27,7 @@ type progress struct {
 	refundsEnded   atomic.Bool  // The last refund is in the journal.
 }
 
-func (p *progress) update(c *checker) {
+func (p *progress) update(c *checker, control bool) {
 	count := func(tested func(group) bool) (n int64) {
 		for _, g := range gatedGroups(false) {
 			if tested(g) {
@@ -35,6 +37,7 @@ func (p *progress) update(c *checker) {
 		return n
 	}
 	p.through.Store(int64(min(c.tallies[viaSubscriber].done, c.tallies[viaMiddleware].done)))
+	p.proven.Store(len(gaps(c, control)) == 0)
 	p.refundsWaiting.Store(int64(c.missing(refunder)))
 	p.overtakings.Store(int64(c.refunds.overtakings))
 	p.metADeadAPI.Store(count(func(g group) bool { return c.tallies[g].failedCalls > 0 }))
@@ -67,8 +70,8 @@ func follow(ctx context.Context, j *journal, c *checker, o options, p *progress)
 		if err := j.replay(c.see); err != nil {
 			return err
 		}
-		p.update(c)
-		left := o.messages - c.produced
+		p.update(c, o.control)
+		left := int(p.wanted.Load()) - c.produced
 		if err := stuck("the producer", c.produced, left); err != nil {
 			return err
 		}

@@ -34,6 +34,9 @@ type options struct {
 	patience time.Duration
 }
 
+// mostMessages is how many payments a run may take while it has yet to meet all that it is meant to test.
+func (o options) mostMessages() int { return o.messages + 200_000 }
+
 func (o options) validate() error {
 	switch {
 	case o.messages < 1 || o.messages > math.MaxInt32:
@@ -49,7 +52,7 @@ func (o options) validate() error {
 func main() {
 	var o options
 	flag.Uint64Var(&o.seed, "seed", 1, "decides the traffic and the faults")
-	flag.IntVar(&o.messages, "messages", 1_000_000, "how many payments to produce")
+	flag.IntVar(&o.messages, "messages", 1_000_000, "how many payments to produce, at least")
 	flag.IntVar(&o.rate, "rate", 10_000, "payments a second, at most")
 	flag.BoolVar(&o.control, "control", false, "add three gates that make mistakes, and fail unless all are caught")
 	flag.DurationVar(&o.patience, "patience", time.Minute, "how long a group with work to do may do none")
@@ -96,7 +99,7 @@ func supervise(ctx context.Context, o options) (err error) {
 	}
 
 	log.Print("starting the services")
-	c := newChecker(o.messages)
+	c := newChecker(o.mostMessages())
 	err = run(ctx, o, cluster, dir, c)
 	printTable(os.Stdout, c, o.control)
 	if ctx.Err() != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -29,7 +28,9 @@ func clientOptions(addrs []string, more ...kgo.Opt) []kgo.Opt {
 // produce writes the payments at a steady rate. While one partition has no
 // leader, the others go on. It slows down when it is far ahead of the gated
 // groups, since a gate that is deep in a backlog has nothing to hold.
-func produce(ctx context.Context, client *kgo.Client, j *journal, o options, through *atomic.Int64) error {
+//
+// The faults end with the payments. So while the run has gaps it writes more, a second's worth at a time.
+func produce(ctx context.Context, client *kgo.Client, j *journal, o options, p *progress) error {
 	const ticksPerSecond, farAheadSeconds, slowdown = 20, 6, 4
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -42,14 +43,20 @@ func produce(ctx context.Context, client *kgo.Client, j *journal, o options, thr
 	}
 
 	random := rand.New(rand.NewPCG(o.seed, 0))
-	for sent, due := 0, 0.0; sent < o.messages && sleep(ctx, time.Second/ticksPerSecond); {
+	wanted := o.messages
+	for sent, due := 0, 0.0; sent < wanted && sleep(ctx, time.Second/ticksPerSecond); {
 		step := float64(o.rate) / ticksPerSecond
-		if sent-int(through.Load()) > farAheadSeconds*o.rate {
+		if sent-int(p.through.Load()) > farAheadSeconds*o.rate {
 			step /= slowdown
 		}
-		for due += step; sent < min(int(due), o.messages); sent++ {
+		due += step
+		for ; sent < min(int(due), wanted); sent++ {
 			account := []byte{byte(random.Uint32())}
 			client.Produce(ctx, &kgo.Record{Topic: paymentsTopic, Key: account, Value: payload(uint32(sent), 0)}, acknowledged)
+		}
+		if sent == wanted && !p.proven.Load() {
+			wanted = min(wanted+o.rate, o.mostMessages())
+			p.wanted.Store(int64(wanted))
 		}
 	}
 	_ = client.Flush(ctx) // It fails only if ctx has ended.

@@ -108,6 +108,7 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 		})
 	}
 	var p progress
+	p.wanted.Store(int64(o.messages))
 	traffic, endTraffic := context.WithCancel(ctx)
 	defer endTraffic()
 	newSaboteur := func(stream uint64) *saboteur {
@@ -120,7 +121,7 @@ func run(ctx context.Context, o options, cluster *apache.Cluster, dir string, c 
 	start(func() error { return follow(ctx, j, c, o, &p) })
 	start(func() error {
 		defer endTraffic()
-		return produce(ctx, client, j, o, &p.through)
+		return produce(ctx, client, j, o, &p)
 	})
 	deletionsEnded := make(chan struct{})
 	start(func() error {
