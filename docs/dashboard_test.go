@@ -43,7 +43,8 @@ func TestEveryQueryOfTheDashboardGivesDataOnTheDrill(t *testing.T) {
 	target := freeAddress(t)
 	p := startPrometheus(t, target)
 	began := time.Now()
-	run(t, example, "-drill", "-duration", "8s", "-listen", target)
+	// The graph is down for half of this time. Its lag shows only once the partition's end is read, which may take 5 s.
+	run(t, example, "-drill", "-duration", "16s", "-listen", target)
 
 	gates := p.offered(board, "gate")
 	require.Equal(t, []string{"aml"}, gates)
