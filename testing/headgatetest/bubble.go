@@ -15,6 +15,7 @@ import (
 // In the bubble, [New] returns an embedded cluster on a network in memory, whatever
 // the environment says. Every sarama config must go through [Cluster.Configure].
 // The test must close all that it starts, and can't call t.Run or t.Parallel.
+// With -race, GOMAXPROCS is 1 while a bubble runs, since Go's race detector can otherwise crash on its timers.
 //
 // sarama sets three limits:
 //   - Its publishers share channels, so a test that publishes with one in a bubble must not

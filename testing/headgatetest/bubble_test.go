@@ -2,6 +2,8 @@ package headgatetest_test
 
 import (
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +74,27 @@ func TestAGateInABubbleOutlastsGarbageCollections(t *testing.T) {
 		})
 		runtime.GC()
 	}
+}
+
+// With -race and two threads, this crashes Go 1.26's race detector.
+func TestTimersThatAreDueTogetherAllFire(t *testing.T) {
+	const goroutines, timers = 8, 5000
+	threads := runtime.GOMAXPROCS(0)
+	headgatetest.Bubble(t, func(t *testing.T) {
+		var fired atomic.Int64
+		var running sync.WaitGroup
+		for range goroutines {
+			running.Go(func() {
+				for range timers {
+					<-time.After(0)
+					fired.Add(1)
+				}
+			})
+		}
+		running.Wait()
+		assert.EqualValues(t, goroutines*timers, fired.Load())
+	})
+	assert.Equal(t, threads, runtime.GOMAXPROCS(0), "the other tests have their threads back")
 }
 
 func TestABubblesClusterIsEmbeddedAndOnNoSocket(t *testing.T) {

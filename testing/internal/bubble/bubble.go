@@ -20,6 +20,10 @@ const longestTimer = 10 * time.Minute
 // Test runs a test in a new bubble.
 func Test(t *testing.T, test func(*testing.T)) {
 	t.Helper()
+	if raceDetector {
+		threads.enter()
+		defer threads.leave()
+	}
 	// The first of sarama's meters starts a goroutine that never ends, so it must be made outside.
 	metrics.NewMeter().Stop()
 	synctest.Test(t, func(t *testing.T) {
