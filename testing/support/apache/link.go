@@ -5,7 +5,12 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 )
+
+// dropDelay is how long a link keeps a connection that it can't forward. A broker that
+// was accepted and then dropped connects again with no pause, and would keep a core busy.
+const dropDelay = 100 * time.Millisecond
 
 // link is a TCP proxy, from one broker to the controller, that can be cut.
 type link struct {
@@ -65,6 +70,7 @@ func (l *link) forward(from net.Conn) {
 
 	to, err := new(net.Dialer).DialContext(ctx, "tcp", l.target)
 	if err != nil {
+		time.Sleep(dropDelay)
 		return
 	}
 	defer func() { _ = to.Close() }()
