@@ -29,7 +29,8 @@ type server struct {
 func (s *server) propertiesPath() string { return filepath.Join(s.dir, "server.properties") }
 
 func (s *server) java(args ...string) *exec.Cmd {
-	return jvm.Command(s.classpath, slices.Concat(s.jvmFlags, args)...)
+	temporary := "-Djava.io.tmpdir=" + s.dir // Snappy unpacks a library there, which a killed JVM leaves behind.
+	return jvm.Command(s.classpath, slices.Concat([]string{temporary}, s.jvmFlags, args)...)
 }
 
 // format writes the server's properties and prepares its storage.
