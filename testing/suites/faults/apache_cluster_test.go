@@ -31,6 +31,7 @@ func TestApacheWithThreeBrokers(t *testing.T) {
 		name string
 		run  func(*incident)
 	}{
+		{"a leader moves after a replicated write", leaderMovesAfterAWrite},
 		{"the coordinator is cut off from the controller", coordinatorIsCutOff},
 		{"the coordinator is frozen", coordinatorIsFrozen},
 		{"the coordinator is killed", coordinatorIsKilled},
