@@ -34,7 +34,7 @@ var (
 // onACluster has three brokers, three replicas of everything, and every client at the same distance from them.
 func onACluster(ctx context.Context, b *testbed) error {
 	trips := []time.Duration{loopback, oneRegion, anotherRegion}
-	config := apache.Config{Brokers: 3, JVMFlags: sized(b, tunedJVM, nil)}
+	config := sized(b, forMeasuring(3), apache.Config{Brokers: 3})
 	for _, trip := range trips[1:] {
 		d := newDistance(trip, sleepExactly)
 		defer d.close()

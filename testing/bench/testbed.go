@@ -18,7 +18,14 @@ import (
 	"github.com/headgate/headgate/testing/support/apache"
 )
 
-var tunedJVM = []string{"-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g"}
+// forMeasuring describes a cluster with Java's optimising compiler and Kafka's usual threads, which the tests do without.
+func forMeasuring(brokers int) apache.Config {
+	return apache.Config{
+		Brokers:    brokers,
+		JVMFlags:   []string{"-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g"},
+		Properties: map[string]string{"num.network.threads": "3", "num.io.threads": "8", "group.coordinator.threads": "4"},
+	}
+}
 
 // options are the command's flags.
 type options struct {
@@ -55,7 +62,7 @@ func openTestbed(ctx context.Context, kafka string, o options, out io.Writer) (*
 		b.brokers = cluster.ListenAddrs()
 		b.stop = cluster.Close
 	case kafka == "apache":
-		cluster, err := apache.Start(ctx, apache.Config{JVMFlags: tunedJVM})
+		cluster, err := apache.Start(ctx, forMeasuring(1))
 		if err != nil {
 			return nil, err
 		}

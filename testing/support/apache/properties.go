@@ -104,6 +104,11 @@ func defaults(brokers int) map[string]string {
 		"log.initial.task.delay.ms":                        "0",       // Retention otherwise starts 30 s late.
 		"log.cleaner.dedupe.buffer.size":                   "8388608", // The default takes 128 MB of the heap.
 		"log.index.size.max.bytes":                         "1048576",
+
+		// The brokers share a few cores with the tests, where more threads would only take turns.
+		"num.network.threads":       "1",
+		"num.io.threads":            "2",
+		"group.coordinator.threads": "1",
 	}
 }
 
