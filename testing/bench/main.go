@@ -110,12 +110,7 @@ func run(args []string, out io.Writer) error {
 	}
 	defer b.close()
 	if o.quick {
-		// Three brokers leave no CPU for another case.
-		alone := func(c benchCase) bool { return c.name == "cluster" }
-		if err := b.runTogether(ctx, slices.DeleteFunc(slices.Clone(chosen), alone)); err != nil || !slices.ContainsFunc(chosen, alone) {
-			return err
-		}
-		return b.runCase(ctx, chosen[slices.IndexFunc(chosen, alone)])
+		return b.runTogether(ctx, chosen)
 	}
 	if *kafka == "apache" {
 		if err := b.warmUp(ctx); err != nil {
