@@ -84,6 +84,9 @@ func runSuite(t *testing.T, f form, names ...string) {
 	t.Parallel()
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
+			if name == "unordered" && testing.Short() {
+				t.Skip("the ordered run has each of these tests")
+			}
 			t.Parallel()
 			s := &suite{cluster: headgatetest.New(t), form: f, features: variants[name], cases: map[*testing.T]*testCase{}}
 			s.tracker = rig.Tracker(t, watermark.Config{Brokers: s.cluster.Brokers()}, nil)

@@ -26,7 +26,7 @@ const (
 	AsBoth       Form = "both"
 )
 
-// InForms runs a test in each form, in parallel. With no forms it takes the middleware and the subscriber.
+// InForms runs a test in each form, in parallel. With no forms it takes the usual ones.
 func InForms(t *testing.T, test func(*testing.T, Form), forms ...Form) {
 	t.Parallel()
 	eachForm(t, forms, func(t *testing.T, form Form) {
@@ -35,9 +35,18 @@ func InForms(t *testing.T, test func(*testing.T, Form), forms ...Form) {
 	})
 }
 
+// usualForms are the middleware and the subscriber. The short run on a real cluster
+// has only the first, since it is about the broker and both ask the same of that.
+func usualForms() []Form {
+	if testing.Short() && onRealCluster() {
+		return []Form{AsMiddleware}
+	}
+	return []Form{AsMiddleware, AsSubscriber}
+}
+
 func eachForm(t *testing.T, forms []Form, test func(*testing.T, Form)) {
 	if len(forms) == 0 {
-		forms = []Form{AsMiddleware, AsSubscriber}
+		forms = usualForms()
 	}
 	for _, form := range forms {
 		t.Run(string(form), func(t *testing.T) { test(t, form) })
