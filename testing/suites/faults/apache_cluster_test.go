@@ -192,6 +192,9 @@ func coordinatorIsKilled(in *incident) {
 }
 
 func clusterRestarts(in *incident) {
+	if testing.Short() {
+		in.t.Skip("this starts four more JVMs, and TestTheWholeClusterRestarts shows it on the embedded broker")
+	}
 	in.serveBoth(setup{})
 	in.advance(5)
 

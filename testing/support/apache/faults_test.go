@@ -48,9 +48,6 @@ func TestFaultsTakeEffect(t *testing.T) {
 		require.NoError(t, cluster.Ready(ctx))
 	})
 
-	if testing.Short() {
-		return // The rest starts six more JVMs. The faults suite and the chaos run can't pass unless it holds.
-	}
 	t.Run("a killed broker and controller start again", func(t *testing.T) {
 		require.NoError(t, cluster.KillController())
 		require.ErrorContains(t, cluster.Ready(ctx), "controller is not running")

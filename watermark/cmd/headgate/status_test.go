@@ -152,10 +152,13 @@ func TestStatusAsJSON(t *testing.T) {
 func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		r, _ := newFaultyFixture(t)
-		const partitions = 10_000
+		partitions := 10_000
+		if testing.Short() {
+			partitions = 1000
+		}
 		ends := make([]int, partitions)
 		commits := kadm.Offsets{}
-		ends[9876] = 50
+		ends[876] = 50
 		r.topic("payments", ends...)
 		for p := range int32(partitions) {
 			commits.AddOffset("payments"+r.suffix, p, 0, -1)
@@ -163,13 +166,13 @@ func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 		require.NoError(t, r.Admin.CommitAllOffsets(t.Context(), "graph"+r.suffix, commits))
 
 		summary := r.run(0, "status payments%:graph%")
-		assert.Regexp(t, `^payments: 10000 partitions, lag 50, laggard graph \(behind on 1\)\nThe oldest.*\n\nPARTITION.*\n9876 `, summary)
-		assert.Contains(t, summary, "8 of 10000 partitions in 1 topic. Use --all")
+		assert.Regexp(t, fmt.Sprintf(`^payments: %d partitions, lag 50, laggard graph \(behind on 1\)\nThe oldest.*\n\nPARTITION.*\n876 `, partitions), summary)
+		assert.Contains(t, summary, fmt.Sprintf("8 of %d partitions in 1 topic. Use --all", partitions))
 		for _, text := range []string{summary, r.run(1, "check payments%:graph%, payments%:grpah%")} {
 			assert.Less(t, strings.Count(text, "\n"), 24)
 		}
 
-		assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 1s"), "partition 9876 (behind")
+		assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 1s"), "partition 876 (behind")
 		assert.Equal(t, 4+partitions, strings.Count(r.run(0, "status payments%:graph% --all"), "\n"))
 		var whole struct {
 			Topics []struct{ Partitions []json.RawMessage }

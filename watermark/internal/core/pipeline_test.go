@@ -211,8 +211,12 @@ func TestPipelineTrailsByOneCommitIntervalForEachStage(t *testing.T) {
 	t.Parallel()
 	// It also takes the tracker a moment to see the last commit.
 	const reading = 100 * time.Millisecond
+	longest := 4
+	if testing.Short() {
+		longest = 2
+	}
 	for _, interval := range []time.Duration{100 * time.Millisecond, time.Second, 8 * time.Second} {
-		for stages := 1; stages <= 4; stages++ {
+		for stages := 1; stages <= longest; stages++ {
 			for i, shape := range []pipelineShape{pipelineBarrier, pipelineAside, pipelineThen} {
 				if shape == pipelineThen && stages == 1 {
 					continue
