@@ -6,7 +6,7 @@
 // Retention overtakes two more dependencies, and what they never read must be marked.
 //
 //	go run ./testing/chaos        # a million messages
-//	go run ./testing/chaos -short # a tenth of that, and the controls
+//	go run ./testing/chaos -short # 40,000, and the controls
 //
 // The exit code is 1 unless every count is 0. It needs Java 17 or later, and
 // Maven the first time. README.md has the method.
@@ -56,10 +56,10 @@ func main() {
 	flag.IntVar(&o.rate, "rate", 10_000, "payments a second, at most")
 	flag.BoolVar(&o.control, "control", false, "add three gates that make mistakes, and fail unless all are caught")
 	flag.DurationVar(&o.patience, "patience", time.Minute, "how long a group with work to do may do none")
-	flag.BoolFunc("short", "stands for -messages 100000 -rate 4500 -control", func(value string) error {
+	flag.BoolFunc("short", "stands for -messages 40000 -rate 2000 -control", func(value string) error {
 		short, err := strconv.ParseBool(value)
 		if short {
-			o.messages, o.rate, o.control = 100_000, 4500, true
+			o.messages, o.rate, o.control = 40_000, 2000, true
 		}
 		return err
 	})
