@@ -148,6 +148,9 @@ func TestEveryMiddlewareOfWatermills(t *testing.T) {
 			})
 		})
 		t.Run(name+" inside", func(t *testing.T) {
+			if testing.Short() {
+				t.Skip("the short form has only the order that the README shows")
+			}
 			rig.Bubble(t, func(t *testing.T) {
 				with := goThroughIncidents(t, inside(rig.AsMiddleware))
 				if !slices.Contains(swallowing, name) {
