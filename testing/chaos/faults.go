@@ -117,6 +117,8 @@ func (s *saboteur) crashAtACopy(ctx context.Context, m *member) error {
 func (s *saboteur) harassBrokers(ctx context.Context, cluster *apache.Cluster) error {
 	order := []fault{kill, isolate, kill, freeze}
 	for i := 0; s.rest(2*time.Second, 6*time.Second); i++ {
+		// A fault here can stop the traffic for a whole incident, so the gated groups first get to go early in one.
+		reachWithin(s.traffic, 2*longestOutage, &s.wentEarly, everyGroup)
 		f, b := order[i%len(order)], cluster.Brokers[s.draw(len(cluster.Brokers))]
 		name := fmt.Sprintf("broker %d", b.ID)
 		s.note(f, brokers, name)
