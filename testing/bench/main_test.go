@@ -40,6 +40,9 @@ func TestMistakesAreRefused(t *testing.T) {
 }
 
 func TestACaseRunsInWorkersAndPrintsItsTargets(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the quick benchmark runs every case")
+	}
 	var out strings.Builder
 	require.NoError(t, run([]string{"-quick", "-cases", "backlog"}, &out))
 	assert.Regexp(t, `Headgate subscriber +\| rate, × no gate +\| \d+\.\d+ +\| ≥ 0\.97`, out.String())
