@@ -246,8 +246,9 @@ type countingInterceptor struct{ atomic.Int64 }
 
 func (c *countingInterceptor) OnConsume(*sarama.ConsumerMessage) { c.Add(1) }
 
+// It isn't parallel, since it moves 256 MB. With -race, a bubble beside it would leave it a part of one thread.
 func TestSubscriberStopsFetchingADeepBacklogAndStillRebalances(t *testing.T) {
-	inEitherProtocol(t, rig.AsSubscriber, func(t *testing.T, m *team) {
+	runProtocols(t, rig.AsSubscriber, func(t *testing.T, m *team) {
 		// A subscription's partitions share 32 MB: about 250 of these records each.
 		const records, size = 1000, 32 << 10
 		value := make([]byte, size)
