@@ -153,12 +153,14 @@ func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 	rig.Bubble(t, func(t *testing.T) {
 		r, _ := newFaultyFixture(t)
 		partitions := 10_000
+		behind := 9876
 		if testing.Short() {
 			partitions = 1000
+			behind = 876
 		}
 		ends := make([]int, partitions)
 		commits := kadm.Offsets{}
-		ends[876] = 50
+		ends[behind] = 50
 		r.topic("payments", ends...)
 		for p := range int32(partitions) {
 			commits.AddOffset("payments"+r.suffix, p, 0, -1)
@@ -166,13 +168,13 @@ func TestTenThousandPartitionsFitAScreen(t *testing.T) {
 		require.NoError(t, r.Admin.CommitAllOffsets(t.Context(), "graph"+r.suffix, commits))
 
 		summary := r.run(0, "status payments%:graph%")
-		assert.Regexp(t, fmt.Sprintf(`^payments: %d partitions, lag 50, laggard graph \(behind on 1\)\nThe oldest.*\n\nPARTITION.*\n876 `, partitions), summary)
+		assert.Regexp(t, fmt.Sprintf(`^payments: %d partitions, lag 50, laggard graph \(behind on 1\)\nThe oldest.*\n\nPARTITION.*\n%d `, partitions, behind), summary)
 		assert.Contains(t, summary, fmt.Sprintf("8 of %d partitions in 1 topic. Use --all", partitions))
 		for _, text := range []string{summary, r.run(1, "check payments%:graph%, payments%:grpah%")} {
 			assert.Less(t, strings.Count(text, "\n"), 24)
 		}
 
-		assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 1s"), "partition 876 (behind")
+		assert.Contains(t, r.run(1, "wait payments%:graph% --timeout 1s"), fmt.Sprintf("partition %d (behind", behind))
 		assert.Equal(t, 4+partitions, strings.Count(r.run(0, "status payments%:graph% --all"), "\n"))
 		var whole struct {
 			Topics []struct{ Partitions []json.RawMessage }
